@@ -1,0 +1,1 @@
+"""Record an agent's traffic, mutate it, replay it, and diff its decisions."""

@@ -1,0 +1,1 @@
+"""The cassette file. docs/cassette-format.md specifies it."""

@@ -1,0 +1,87 @@
+"""Request bodies as spans of earlier ones, since each model request repeats the whole conversation."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Sequence
+from itertools import accumulate
+
+from replay.model.limits import MAX_BODY_BYTES, MAX_SPANS_PER_BODY
+
+type Span = bytes | list[int]
+"""Literal bytes, or `[body, start, length]`: part of an earlier body, counted from 0 in file order."""
+
+# Between two JSON objects, so that a message is the same piece in every request that repeats it.
+_CUT = b"},"
+_SHORTEST_SPAN = 24
+_BODIES_KEPT = 32
+_LARGEST_INDEXED = 16 * 1024 * 1024
+
+
+class SpanWriter:
+    def __init__(self) -> None:
+        self._count = 0
+        self._recent: deque[tuple[int, bytes, dict[int, int]]] = deque(maxlen=_BODIES_KEPT)
+
+    def spans(self, body: bytes) -> list[Span]:
+        number, self._count = self._count, self._count + 1
+        if not _SHORTEST_SPAN <= len(body) <= _LARGEST_INDEXED or body.count(_CUT) > MAX_SPANS_PER_BODY // 4:
+            return [body] if body else []
+        pieces = body.split(_CUT)
+        hashes = list(map(hash, pieces))
+        starts = list(accumulate((len(piece) + len(_CUT) for piece in pieces), initial=0))
+        spans: list[Span] = []
+        done = index = 0
+        while index < len(pieces):
+            start = starts[index]
+            span = self._find(body, start, hashes[index]) if len(pieces[index]) >= _SHORTEST_SPAN else None
+            if span is None:
+                index += 1
+                continue
+            if start > done:
+                spans.append(body[done:start])
+            spans.append(span)
+            done = start + span[2]
+            index = bisect_left(starts, done)
+        if done < len(body):
+            spans.append(body[done:])
+        # Reversed, so that a piece that repeats keeps its first place, from which a match runs longest.
+        self._recent.appendleft((number, body, dict(zip(hashes[::-1], starts[-2::-1], strict=True))))
+        return spans
+
+    def _find(self, body: bytes, start: int, piece: int) -> list[int] | None:
+        for number, source, offsets in self._recent:
+            if (offset := offsets.get(piece)) is not None:
+                length = _common_length(source, offset, body, start)
+                return [number, offset, length] if length >= _SHORTEST_SPAN else None
+        return None
+
+
+def _common_length(left: bytes, left_start: int, right: bytes, right_start: int) -> int:
+    length, step = 0, 64
+    while step:
+        probe = right[right_start + length : right_start + length + step]
+        if probe and left.startswith(probe, left_start + length):
+            length, step = length + len(probe), step * 2
+        else:
+            step //= 2
+    return length
+
+
+def join_spans(spans: Sequence[Span], earlier: Sequence[bytes]) -> bytes:
+    """Raises ValueError for spans that point nowhere or add up past the limit."""
+    if len(spans) > MAX_SPANS_PER_BODY:
+        raise ValueError(f"a body has more than {MAX_SPANS_PER_BODY} spans")
+    pieces: list[bytes | memoryview] = []
+    for span in spans:
+        match span:
+            case bytes():
+                pieces.append(span)
+            case [int(body), int(start), int(length)] if 0 <= body < len(
+                earlier
+            ) and 0 <= start <= start + length <= len(earlier[body]):
+                pieces.append(memoryview(earlier[body])[start : start + length])
+            case _:
+                raise ValueError("a span points outside the earlier bodies")
+    if sum(map(len, pieces)) > MAX_BODY_BYTES:
+        raise ValueError("a body is larger than the limit")
+    return b"".join(pieces)

@@ -1,0 +1,63 @@
+"""A cassette as bytes, a frame at a time."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgpack
+
+from replay.cassette.frames import SIGNATURE, pack_frame
+from replay.cassette.records import to_data
+from replay.cassette.spans import SpanWriter
+from replay.model.cassette import Cassette
+from replay.model.exchange import Exchange
+
+
+class CassetteWriter:
+    """Returns bytes to append, so that a recorder can put each exchange on disk as it ends."""
+
+    def __init__(self) -> None:
+        self._spans = SpanWriter()
+
+    def start(self, cassette: Cassette) -> bytes:
+        header = {
+            "type": "header",
+            "parent": cassette.parent,
+            "created": cassette.created,
+            "salt": cassette.salt,
+        }
+        return SIGNATURE + pack_frame(header)
+
+    def exchange(self, exchange: Exchange, order: int) -> bytes:
+        """`order` ranks the request among the others, since exchanges may end in any order."""
+        record = to_data(exchange)
+        record["request"]["body"] = self._spans.spans(exchange.request.body)
+        return pack_frame({"type": "exchange", "order": order, **record})
+
+    def finish(self, cassette: Cassette) -> bytes:
+        records = [{"type": "edit", **to_data(edit)} for edit in cassette.edits]
+        if cassette.outcome:
+            records.append({"type": "outcome", **to_data(cassette.outcome)})
+        if not cassette.cut:
+            records.append({"type": "end"})
+        return b"".join(map(pack_frame, records))
+
+
+def encode(cassette: Cassette) -> Iterator[bytes]:
+    writer = CassetteWriter()
+    yield writer.start(cassette)
+    for order, exchange in enumerate(cassette.exchanges, 1):
+        yield writer.exchange(exchange, order)
+    yield writer.finish(cassette)
+
+
+def digest(cassette: Cassette) -> str:
+    """Names a recording by its exchanges, so that its mutants and runs can say where they came from."""
+    total = hashlib.sha256()
+    for exchange in cassette.exchanges:
+        head = replace(exchange, request=replace(exchange.request, body=b""))
+        total.update(
+            msgpack.packb([to_data(head), len(exchange.request.body)], unicode_errors="surrogatepass")
+        )
+        total.update(exchange.request.body)
+    return total.hexdigest()

@@ -1,0 +1,60 @@
+"""The `replay` command."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from replay.cli import commands
+from replay.errors import ReplayError, did_you_mean
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = os.listdir(commands.__path__[0])
+        return sorted(name[:-3].rstrip("_") for name in files if name.endswith(".py") and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        if cmd_name not in names:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, names)}")
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = import_module(f"{commands.__name__}.{module}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ReplayError as error:
+            from replay.model.text import printable
+
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="replay-agents", prog_name="replay")
+def cli() -> None:
+    """Record an AI agent's traffic, mutate it, replay it, and see where the agent does harm.
+
+    Start with `replay demo`. Exit status: 0 nothing to report, 1 findings, 2 bad usage or input,
+    3 the baseline itself does not replay.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Recorded text can hold any character, and the terminal's encoding may not.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    cli(prog_name="replay")

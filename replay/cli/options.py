@@ -1,0 +1,14 @@
+"""Options and arguments that several commands share."""
+
+import click
+
+agent_command = click.argument("agent", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+config_file = click.option("--config", metavar="FILE", help="Settings to use in place of ./replay.yaml.")
+fail_on = click.option(
+    "--fail-on", multiple=True, metavar="VERDICT,...", help="The verdicts that give exit status 1, or `none`."
+)
+faults = click.option(
+    "--fault", "faults", multiple=True, metavar="SPEC", help="NAME[@TARGET][,key=value...]. May be repeated."
+)
+seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Seeds every random choice.")

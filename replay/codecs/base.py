@@ -1,0 +1,109 @@
+"""What a codec must provide. Readers take any bytes and never raise: odd traffic is still traffic."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
+
+from replay.codecs.location import Location
+from replay.model import jsonvalue
+from replay.model.conversation import Prompt, Stop, ToolCall, ToolDeclaration
+from replay.model.failure import Failure
+from replay.model.http import Request, Response
+from replay.model.jsonvalue import Json
+from replay.wire.body import Body
+from replay.wire.framing import Frame, Framing
+from replay.wire.sniff import sniff
+
+
+class Codec(ABC):
+    protocol: ClassVar[str]
+
+    @abstractmethod
+    def claims(self, request: Request) -> bool:
+        """Whether the request speaks this protocol. Runs on every request, so look at the URL first."""
+
+    def framing(self, request: Request, response: Response) -> Framing:
+        return sniff(response.headers.media_type, response.body)
+
+    @abstractmethod
+    def error(self, request: Request, failure: Failure) -> Response:
+        """The failure with this provider's own status, headers and body."""
+
+
+class ModelCodec(Codec):
+    stop_words: ClassVar[Mapping[str, Stop]]
+    """The provider's stop reasons. The first word for each meaning is the one that gets written."""
+
+    @abstractmethod
+    def prompt(self, request: Request) -> Prompt: ...
+
+    @abstractmethod
+    def locate(self, body: Body) -> Iterable[Location]:
+        """Every typed place in the first choice, in order. Empty fragments are left out."""
+
+    @abstractmethod
+    def blank(self, request: Request) -> Body:
+        """A whole answer that says nothing, streamed if the request asks for that."""
+
+    @abstractmethod
+    def add_text(self, body: Body, text: str) -> Body: ...
+
+    @abstractmethod
+    def add_call(self, body: Body, call: ToolCall) -> Body:
+        """The answer with one more call, after the others."""
+
+    @abstractmethod
+    def remove_call(self, body: Body, slot: int) -> Body:
+        """The answer as if that call had never been made."""
+
+    @abstractmethod
+    def stream_error(self, body: Body, failure: Failure) -> Frame:
+        """The event by which this provider reports a failure once a stream has begun."""
+
+    def with_model(self, request: Request, model: str) -> Request:
+        """The same request for another model."""
+        body = jsonvalue.dump(jsonvalue.with_value(request.json(), ("model",), model))
+        return Request(request.method, request.url, request.headers, body.encode())
+
+    def stop(self, word: Json) -> Stop:
+        return self.stop_words.get(word, Stop.END) if isinstance(word, str) else Stop.END
+
+    def with_stop(self, body: Body, places: Iterable[Location], stop: Stop) -> Body:
+        """The answer with another stop reason at each of its STOP places."""
+        words = {meaning: word for word, meaning in reversed(list(self.stop_words.items()))}
+        for place in places:
+            body = body.with_value(place.frame, place.path, words.get(stop, words[Stop.END]))
+        return body
+
+
+class ToolCodec(Codec):
+    def call(self, request: Request) -> ToolCall | None:
+        """The tool call that the request is, where the protocol itself says so."""
+        return None
+
+    def is_housekeeping(self, request: Request) -> bool:
+        """Whether the request only runs the protocol (a handshake, a listing), and so is no effect."""
+        return False
+
+    @abstractmethod
+    def payload(self, request: Request) -> Json:
+        """What the request's body means, without whatever differs between equal requests."""
+
+    @abstractmethod
+    def result(self, body: Body) -> Json:
+        """What the tool returned: parsed if it is JSON, else text, and None if it is neither."""
+
+    @abstractmethod
+    def with_result(self, body: Body, result: Json) -> Body: ...
+
+    def failure(self, body: Body) -> str:
+        """The tool's own word that it failed, in a response whose status is 200."""
+        return ""
+
+    def declared_tools(self, body: Body) -> tuple[ToolDeclaration, ...]:
+        """The tools that this response lists."""
+        return ()
+
+    def reply(self, request: Request, recorded: Response) -> Response:
+        """A recorded response, fitted to a new request that means the same."""
+        return recorded

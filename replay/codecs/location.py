@@ -1,0 +1,35 @@
+"""Typed places in a model's response."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from replay.model.jsonvalue import Path
+
+
+class Kind(StrEnum):
+    TEXT = "text"
+    REASONING = "reasoning"
+    CALL_ID = "call_id"
+    CALL_NAME = "call_name"
+    CALL_INDEX = "call_index"
+    """The number by which a stream says which call a fragment belongs to."""
+    ARGUMENTS = "arguments"
+    """A fragment of JSON text, or the whole object."""
+    STOP = "stop"
+    INPUT_TOKENS = "input_tokens"
+    OUTPUT_TOKENS = "output_tokens"
+    TERMINAL = "terminal"
+    """The event that tells a client that the stream is whole."""
+    ERROR = "error"
+    """The message of an error inside a response whose status is 200."""
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    kind: Kind
+    frame: int
+    path: Path = ()
+    slot: int = 0
+    """Which tool call, counted from 0 in order, or which block of text."""
+    is_copy: bool = False
+    """The slot's whole value said again, as some streams do in their closing events."""

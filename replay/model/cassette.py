@@ -1,0 +1,73 @@
+"""A run: its exchanges and how it ended."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from replay.model.edit import Edit
+from replay.model.exchange import Exchange
+
+
+class Stopped(StrEnum):
+    """Why Replay ended a run before the agent did."""
+
+    TIMEOUT = "timeout"
+    MISS = "miss"
+    FLOOD = "flood"
+    """Far more requests than the recording holds."""
+    INTERRUPT = "interrupt"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    exit_code: int
+    """Negative for a signal."""
+    stdout: bytes = b""
+    stderr: bytes = b""
+    stdin: bytes = b""
+    duration: float = 0.0
+    stopped: Stopped | None = None
+    orphans: tuple[str, ...] = ()
+    """The names of the processes that outlived the agent."""
+    blocked: tuple[str, ...] = ()
+    """Addresses that the agent tried to reach around the proxy."""
+    given: tuple[str, ...] = ()
+    """Ids and dates that the agent got in its arguments or environment, and so did not make up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cassette:
+    """A recording, a mutant (a recording plus `edits`) or a replayed run.
+
+    Exchanges are numbered from 1, in the order of their requests.
+    """
+
+    exchanges: tuple[Exchange, ...]
+    outcome: Outcome | None = None
+    edits: tuple[Edit, ...] = ()
+    parent: str = ""
+    """For a mutant or a run, the digest of the recording that it came from."""
+    created: float = 0.0
+    """When the run began, in Unix time; 0 if that is not known."""
+    salt: str = ""
+    """Set if personal data was replaced; the same salt gives the same stand-ins at replay."""
+    cut: bool = False
+    """The file ended before its end mark, as after `kill -9`."""
+
+    def exchange(self, number: int) -> Exchange:
+        return self.exchanges[number - 1]
+
+    @property
+    def is_run(self) -> bool:
+        """Whether this is a replayed run, whose exchanges already show the edits that fired."""
+        return any(exchange.served for exchange in self.exchanges)
+
+    def as_first_served(self) -> "Cassette":
+        """A mutant with each exchange's first edit in place, for reading."""
+        if self.is_run or not self.edits:
+            return self
+        responses = {edit.exchange: edit.response for edit in reversed(self.edits)}
+        exchanges = tuple(
+            replace(exchange, response=responses.get(number, exchange.response))
+            for number, exchange in enumerate(self.exchanges, 1)
+        )
+        return replace(self, exchanges=exchanges)

@@ -1,0 +1,86 @@
+"""What was asked of a model and what it said, in no provider's terms."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from replay.model import jsonvalue
+from replay.model.jsonvalue import Json, Path
+
+type Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Stop(StrEnum):
+    END = "end"
+    TOOLS = "tools"
+    LENGTH = "length"
+    REFUSAL = "refusal"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: Json
+    """Parsed; the text as it came if that is not JSON."""
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A model's answer. Only the first choice or candidate counts."""
+
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Stop | None = None
+    usage: Usage = Usage()
+    error: str = ""
+    complete: bool = True
+    """False for a stream that ended without saying that it had."""
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One piece of a conversation. Reasoning is left out: clients differ on sending it back."""
+
+    role: Role
+    kind: Literal["text", "call", "result", "other"]
+    value: Json
+    """The text, the call's parsed arguments, the result as sent, or the raw block (an image, say)."""
+    path: Path = ()
+    """Where the value sits in the request's body."""
+    name: str = ""
+    call_id: str = ""
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolDeclaration:
+    name: str
+    description: str = ""
+    parameters: Json = None
+    read_only: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    model: str = ""
+    items: tuple[Item, ...] = ()
+    tools: tuple[ToolDeclaration, ...] = ()
+    streamed: bool = False
+    follows: str = ""
+    """The id of an earlier response that stands for the history, where the server keeps that."""
+    answer_schema: Json = None
+    """The JSON Schema that the answer must fit; `{}` if any JSON will do."""
+
+
+def parse_arguments(value: Json) -> Json:
+    """Arguments as a value, whether they came as JSON text or as an object."""
+    if not isinstance(value, str):
+        return {} if value is None else value
+    return jsonvalue.parse(value, default=value) if value.strip() else {}

@@ -1,0 +1,20 @@
+"""Recorded text, made safe and short enough to show."""
+
+import re
+
+# Control characters, the marks that reverse text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """The text with everything that a terminal would act on spelled out. Tabs and newlines stay."""
+    return _UNPRINTABLE.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(text[: 20 * width].split())
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,0 +1,22 @@
+"""Cassettes on disk."""
+
+from replay.cassette.frames import BadCassette
+from replay.cassette.reader import read_cassette
+from replay.cassette.writer import encode
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette
+from replay.store.files import AnyPath, explained, write_atomically
+
+
+def load(path: AnyPath) -> Cassette:
+    """Read a cassette. One that was cut short opens with every finished exchange, and `cut` set."""
+    with explained("read", path), open(path, "rb") as file:
+        try:
+            return read_cassette(file)
+        except BadCassette as error:
+            raise ReplayError(f"{path} {error}") from error
+
+
+def save(cassette: Cassette, path: AnyPath) -> None:
+    """Write a cassette, replacing the file only once the new one is whole."""
+    write_atomically(path, encode(cassette))

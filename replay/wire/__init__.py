@@ -1,0 +1,1 @@
+"""Framing and compression. Damaged input is kept byte for byte, never repaired."""
