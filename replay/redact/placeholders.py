@@ -1,0 +1,5 @@
+"""What stands where a secret was."""
+
+import re
+
+PLACEHOLDER = re.compile(r"REDACTED-[0-9]+")
