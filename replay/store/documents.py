@@ -1,0 +1,186 @@
+"""The one reader of the YAML and JSON files that users type."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeAliasType, Union, get_args, get_origin
+
+from pydantic import BaseModel, RootModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from replay.errors import ReplayError, did_you_mean
+from replay.model import jsonvalue
+from replay.model.jsonvalue import Json, Path
+from replay.model.limits import MAX_SETTINGS_BYTES
+from replay.model.text import one_line
+from replay.store.files import AnyPath, read_bytes
+from replay.wire.text import decode_text
+from replay.wire.yamltext import parse_yaml
+
+_EXPECTED = {
+    "dict_type": "expected keys with values",
+    "model_type": "expected keys with values",
+    "model_attributes_type": "expected keys with values",
+    "list_type": "expected a list",
+    "tuple_type": "expected a list",
+    "set_type": "expected a list",
+    "frozen_set_type": "expected a list",
+    "string_type": "expected text (use quotes)",
+}
+
+
+def load_document[M: BaseModel](path: AnyPath, model: type[M]) -> M:
+    """The file as a model. Field names may be in any letter case, and have `-` for `_`."""
+    source = _Source(path)
+    data = source.respelled({} if source.data is None else source.data, model, ())
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise source.explain(data, error.errors()) from error
+
+
+def error_at(path: AnyPath, keys: Path, problem: str) -> ReplayError:
+    """An error, for the caller to raise, at the line of a key path such as `("rules", 2, "tool")`."""
+    return _Source(path).error(keys, problem)
+
+
+class _Source:
+    def __init__(self, path: AnyPath) -> None:
+        self._name = str(path)
+        self._lines: dict[Path, int] = {}
+        self._fields: dict[Path, list[str]] = {}
+        text = decode_text(read_bytes(path, MAX_SETTINGS_BYTES), self._name)
+        exact = jsonvalue.parse(text)
+        if exact is not None:
+            text = text.replace("\t", " ")
+        # JSON is read as YAML too, which finds its lines and repeated keys.
+        parsed = parse_yaml(text, self._name, self._lines)
+        self.data: Json = parsed if exact is None else exact
+
+    def error(self, keys: Path, problem: str) -> ReplayError:
+        node, typed = self.data, list[str | int]()
+        for step in keys:
+            if isinstance(node, dict) and step not in node:
+                step = next((key for key in node if _fold(key) == _fold(str(step))), step)
+            node = jsonvalue.get(node, step)
+            typed.append(step)
+        prefixes = (tuple(typed[:length]) for length in range(len(typed), -1, -1))
+        line = next((self._lines[prefix] for prefix in prefixes if prefix in self._lines), 1)
+        place = one_line(jsonvalue.path_text(tuple(typed)).removeprefix("$").removeprefix("."))
+        return ReplayError(f"{self._name}, line {line}: {f'{place}: ' if place else ''}{problem}")
+
+    def respelled(self, value: Json, annotation: Any, keys: Path) -> Json:
+        """The value with field names and fixed choices spelled as the annotation has them."""
+        kinds = list(_alternatives(annotation))
+        if isinstance(value, str):
+            return _choice(value, kinds)
+        if isinstance(value, list):
+            items = [get_args(kind)[0] for kind in kinds if _is_sequence(kind)]
+            return [self.respelled(item, items, (*keys, index)) for index, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        if members := [get_args(kind)[1] for kind in kinds if _is_a(get_origin(kind), Mapping)]:
+            return {key: self.respelled(member, members, (*keys, key)) for key, member in value.items()}
+        models = [kind for kind in kinds if _is_a(kind, BaseModel)]
+        return self._as_fields(value, models, keys) if models else value
+
+    def _as_fields(self, value: dict[str, Json], models: list[type[BaseModel]], keys: Path) -> Json:
+        fields = [
+            (field.validation_alias if isinstance(field.validation_alias, str) else name, field)
+            for model in models
+            for name, field in model.model_fields.items()
+        ]
+        names = {_fold(name): name for name, _ in fields}
+        self._fields[keys] = list(names.values())
+        result, seen = {}, set()
+        for key, member in value.items():
+            name = names.get(_fold(key), key)
+            if name in seen:
+                raise self.error((*keys, key), f"the key {name!r} appears twice. Keep one of them.")
+            seen.add(name)
+            matching = [field for known, field in fields if known == name]
+            if not matching and not any(model.model_config.get("extra") for model in models):
+                raise self._unknown((*keys, key))
+            kinds = list(_alternatives([field.annotation for field in matching]))
+            if member is None and kinds and all(_is_section(kind) for kind in kinds):
+                # A section whose entries are all commented out.
+                continue
+            result[name] = self.respelled(member, kinds, (*keys, name))
+        return result
+
+    def _unknown(self, keys: Path) -> ReplayError:
+        known = self._fields.get(keys[:-1], [])
+        listed = f" The keys here are {', '.join(known)}." if known else ""
+        return self.error(keys, f"unknown key.{did_you_mean(_fold(str(keys[-1]))[:100], known) or listed}")
+
+    def explain(self, data: Json, errors: list[ErrorDetails]) -> ReplayError:
+        # The deepest error is in the member of a union that was meant; a misspelt key explains a missing one.
+        keys, error = max(
+            ((_keys_of(data, error), error) for error in errors),
+            key=lambda pair: (len(pair[0]), pair[1]["type"] == "extra_forbidden"),
+        )
+        match error["type"]:
+            case "extra_forbidden":
+                return self._unknown(keys)
+            case "missing":
+                return self.error(keys, "this key is required. Add it.")
+            case "value_error" | "assertion_error":
+                return self.error(keys, f"{str(error['ctx']['error']).rstrip('.')}.".replace("?.", "?"))
+        expected = _EXPECTED.get(error["type"], error["msg"].replace("Input should be", "expected"))
+        found = one_line(json.dumps(error["input"], ensure_ascii=False, default=repr), 60)
+        return self.error(keys, f"{expected}; found {found}.")
+
+
+def _keys_of(data: Json, error: ErrorDetails) -> Path:
+    """The error's location without the names that pydantic adds for the members of a union."""
+    keys: list[str | int] = []
+    for step in error["loc"][: -1 if error["type"] == "missing" else None]:
+        in_list = isinstance(data, list) and isinstance(step, int) and step < len(data)
+        if in_list or (isinstance(data, dict) and step in data):
+            data = data[step]
+            keys.append(step)
+    return (*keys, error["loc"][-1]) if error["type"] == "missing" else tuple(keys)
+
+
+def _fold(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _choice(text: str, kinds: list[Any]) -> str:
+    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+    choices += [member.value for kind in kinds if _is_a(kind, Enum) for member in kind]
+    if str not in kinds and text not in choices:
+        with suppress(StopIteration):
+            return next(each for each in choices if isinstance(each, str) and _fold(each) == _fold(text))
+    return text
+
+
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    """The types that an annotation, or a list of them, allows."""
+    if isinstance(annotation, list):
+        for member in annotation:
+            yield from _alternatives(member)
+    elif isinstance(annotation, TypeAliasType):
+        yield from _alternatives(annotation.__value__)
+    elif get_origin(annotation) is Annotated:
+        yield from _alternatives(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        yield from _alternatives(list(get_args(annotation)))
+    elif _is_a(annotation, RootModel):
+        yield from _alternatives(annotation.model_fields["root"].annotation)
+    else:
+        yield NoneType if annotation is None else annotation
+
+
+def _is_a(kind: Any, base: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base)
+
+
+def _is_sequence(kind: Any) -> bool:
+    return _is_a(get_origin(kind), (Sequence, set, frozenset))
+
+
+def _is_section(kind: Any) -> bool:
+    return _is_sequence(kind) or _is_a(get_origin(kind) or kind, (Mapping, BaseModel))
