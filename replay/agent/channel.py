@@ -1,0 +1,53 @@
+"""Messages and file descriptors between Replay and a supervisor, over a Unix socket.
+
+A message is a tuple of plain values whose first item is its kind:
+
+    to the supervisor     ("run", command, env, cwd) with stdin, stdout and stderr; ("stop",)
+    from the supervisor   ("ready",) with the listener, or ("uncontained", why);
+                          then for each run ("failed", "cwd" | "command", errno), or
+                          ("started", pid), ("exited", code), ("ended", orphans, blocked)
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import socket
+
+TYPE_CHECKING = False  # Importing `typing` would add a third to the supervisor's start-up.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+_HEADER_BYTES = 4
+_MARSHAL_VERSION = 4  # The two ends may be different versions of Python.
+
+
+def send(control: socket.socket, message: tuple[object, ...], fds: Sequence[int] = ()) -> None:
+    body = marshal.dumps(message, _MARSHAL_VERSION)
+    data = len(body).to_bytes(_HEADER_BYTES, "big") + body
+    sent = socket.send_fds(control, [data], fds) if fds else 0
+    if sent < len(data):
+        control.sendall(data[sent:])
+
+
+def receive(control: socket.socket) -> tuple[tuple[Any, ...], list[int]]:
+    """The next message and its descriptors. Raises EOFError if the other end has gone."""
+    try:
+        header, fds, _, _ = socket.recv_fds(control, _HEADER_BYTES, 3)
+        for fd in fds:
+            os.set_inheritable(fd, False)
+        header += _exactly(control, _HEADER_BYTES - len(header))
+        return marshal.loads(_exactly(control, int.from_bytes(header, "big"))), fds
+    except ConnectionError as error:
+        raise EOFError from error
+
+
+def _exactly(control: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        piece = control.recv(size - len(data))
+        if not piece:
+            raise EOFError
+        data += piece
+    return data

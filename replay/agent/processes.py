@@ -1,0 +1,112 @@
+"""The processes below one process, and what to call them."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_INTERPRETERS = ("python", "pypy", "node", "bun", "deno", "ruby", "perl", "php")
+_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php")
+_INLINE_CODE = ("-c", "-e", "-p", "--eval", "--print", "-")
+_MAX_NAME = 40
+
+
+class Process:
+    __slots__ = ("group", "parent", "pid", "program", "started", "state")
+
+    def __init__(self, pid: int, parent: int, group: int, state: str, program: str, started: int) -> None:
+        self.pid = pid
+        self.parent = parent
+        self.group = group
+        self.state = state
+        self.program = program
+        self.started = started
+
+    @property
+    def alive(self) -> bool:
+        return self.state not in "ZX"
+
+    @property
+    def busy(self) -> bool:
+        return self.state in "RDU"
+
+
+def from_proc(pid: int) -> Process | None:
+    """Linux only. None if the process has gone."""
+    head, _, tail = _proc_file(pid, "stat").rpartition(") ")
+    if not head:
+        return None
+    fields = tail.split()
+    return Process(pid, int(fields[1]), int(fields[2]), fields[0], head.partition("(")[2], int(fields[19]))
+
+
+def arguments(pid: int) -> list[str]:
+    """Linux only. Empty if the process has gone."""
+    return _proc_file(pid, "cmdline").split("\0")[:-1]
+
+
+def descendants(root: int, group: int) -> list[Process]:
+    """Everything below `root`, and the members of `group`, which may have lost their parent."""
+    children: dict[int, list[Process]] = {}
+    for process in _table():
+        children.setdefault(root if process.group == group else process.parent, []).append(process)
+    found = children.pop(root, [])
+    for process in found:
+        found.extend(children.pop(process.pid, ()))
+    return found
+
+
+def short_name(program: str, argv: list[str]) -> str:
+    """The script that an interpreter runs, or else the program. Never an argument, which may be a secret."""
+    name = os.path.basename(program.partition(" ")[0])
+    # Node renames its main thread, and with it the process.
+    invoked = os.path.basename(argv[0]) if argv and name == "MainThread" else name
+    interpreter = invoked.lower().rstrip("0123456789.")
+    if interpreter in _INTERPRETERS:
+        name = _script(argv[1:]) or interpreter
+    return "".join(char if char.isalnum() or char in "._-" else "_" for char in name[:_MAX_NAME]) or "process"
+
+
+def _script(args: list[str]) -> str:
+    if "--multiprocessing-fork" in args:
+        return "multiprocessing"
+    for previous, arg in zip(["", *args], args):
+        if arg in _INLINE_CODE:
+            break
+        if previous == "-m":
+            return arg
+        if arg.startswith("-") or previous in ("-X", "-W", "-r", "--require", "--import", "--loader"):
+            continue
+        if arg.endswith(_SCRIPT_SUFFIXES):
+            return os.path.basename(arg)
+        if not previous.startswith("--") and arg != "run":
+            break
+    return ""
+
+
+def _proc_file(pid: int, name: str) -> str:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def _table() -> list[Process]:
+    if sys.platform != "linux":
+        return table_from_ps()
+    found = (from_proc(int(name)) for name in os.listdir("/proc") if name.isdigit())
+    return [process for process in found if process]
+
+
+def table_from_ps() -> list[Process]:
+    import subprocess
+
+    command = ["/bin/ps", "-A", "-o", "pid=,ppid=,pgid=,state=,ucomm="]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, errors="replace") as ps:
+        rows = [line.split(None, 4) for line in ps.communicate()[0].splitlines()]
+    return [
+        Process(int(row[0]), int(row[1]), int(row[2]), row[3][0], row[4].strip(), 0)
+        for row in rows
+        if len(row) == 5 and int(row[0]) != ps.pid
+    ]

@@ -1,0 +1,226 @@
+"""The root of the agent's process tree. It starts the agent, and sees that nothing outlives the run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import time
+
+from . import channel, namespace
+from .attempts import Attempts
+from .processes import Process, arguments, descendants, short_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    Become = Callable[[list[str], dict[str, str], int], object]
+
+IDLE_GRACE = 1.0
+"""Seconds for which every leftover process must sit idle before it counts as an orphan."""
+BUSY_GRACE = 5.0
+"""Seconds that a leftover process gets while it is still working, as on its way out."""
+MAX_ORPHANS = 100
+_KILL_PATIENCE = 10.0
+_POLL = 0.02
+
+
+def execute(command: list[str], env: dict[str, str], started: int) -> None:
+    """Become the agent by exec, which closes `started`."""
+    for signum in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(signum, signal.SIG_DFL)
+    os.execvpe(command[0], command, env)
+
+
+def supervise(control_fd: int, contain: bool, become: Become) -> None:
+    """Serve runs until Replay goes away.
+
+    `become(command, env, started)` is called in a forked child whose streams and folder are in place.
+    It closes the descriptor `started` once the agent is under way, and never returns.
+    """
+    os.set_inheritable(control_fd, False)
+    control = socket.socket(fileno=control_fd)
+    attempts = None
+    with contextlib.suppress(EOFError, ConnectionError):
+        if contain:
+            try:
+                namespace.enter()
+            except OSError as error:
+                channel.send(control, ("uncontained", error.strerror))
+                return
+            with contextlib.suppress(OSError):
+                namespace.route_everything_to_loopback()
+            attempts = Attempts()
+        supervisor = _Supervisor(control, attempts, become)
+        with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+            channel.send(control, ("ready",), [listener.fileno()])
+            # macOS drops a socket that is closed while in flight, so hold it until Replay speaks.
+            supervisor.wait_for_replay()
+        supervisor.serve()
+
+
+class _Supervisor:
+    def __init__(self, control: socket.socket, attempts: Attempts | None, become: Become) -> None:
+        self._control = control
+        self._attempts = attempts
+        self._become = become
+        self._parent = os.getppid()
+        self._adopts = namespace.adopt_orphans()
+        self._agent = 0
+        self._exit_code: int | None = None
+        self._wakeup, self._alarm = socket.socketpair()
+        self._alarm.setblocking(False)
+        signal.set_wakeup_fd(self._alarm.fileno(), warn_on_full_buffer=False)
+        self._signals = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        for signum in self._signals:
+            signal.signal(signum, lambda *_: None)
+
+    def wait_for_replay(self) -> None:
+        while not self._wait(1):
+            pass
+
+    def serve(self) -> None:
+        while True:
+            self.wait_for_replay()
+            message, streams = channel.receive(self._control)
+            if message[0] == "run":
+                self._run(message[1], message[2], message[3], streams)
+
+    def _run(self, command: list[str], env: dict[str, str], cwd: str | None, streams: list[int]) -> None:
+        orphans: list[str] = []
+        try:
+            failure = self._start(command, env, cwd, streams)
+            if not failure:
+                channel.send(self._control, ("started", self._agent))
+                if self._wait_for_exit():
+                    channel.send(self._control, ("exited", self._exit_code))
+                    orphans = self._orphans()
+            reported = self._exit_code is not None
+        finally:
+            self._end_tree()
+        if failure:
+            step, number = failure.split()
+            channel.send(self._control, ("failed", step, int(number)))
+            return
+        if not reported:
+            channel.send(
+                self._control, ("exited", -signal.SIGKILL if self._exit_code is None else self._exit_code)
+            )
+        channel.send(self._control, ("ended", orphans, self._attempts.take() if self._attempts else []))
+
+    def _start(self, command: list[str], env: dict[str, str], cwd: str | None, streams: list[int]) -> str:
+        """Fork the agent. Returns the step that failed and its errno, or nothing."""
+        report, started = os.pipe()
+        self._exit_code = None
+        self._agent = os.fork()
+        if self._agent == 0:
+            step = "cwd"
+            try:
+                os.close(report)
+                self._leave_behind(streams)
+                if cwd is not None:
+                    os.chdir(cwd)
+                step = "command"
+                self._become(command, env, started)
+            except OSError as error:
+                os.write(started, f"{step} {error.errno}".encode())
+            finally:
+                os._exit(127)
+        for fd in (started, *streams):
+            os.close(fd)
+        with open(report, "rb") as file:
+            return file.read().decode()
+
+    def _leave_behind(self, streams: list[int]) -> None:
+        # In a session of its own, the agent's `kill 0` cannot reach us, nor our killpg anyone else.
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for signum in self._signals:
+            signal.signal(signum, signal.SIG_DFL)
+        for own in (
+            self._control,
+            self._wakeup,
+            self._alarm,
+            *(self._attempts.taps if self._attempts else ()),
+        ):
+            own.close()
+        for target, fd in enumerate(streams):
+            os.dup2(fd, target)
+            os.close(fd)
+
+    def _wait(self, seconds: float) -> bool:
+        """Sleep until something happens, and say whether Replay has spoken. EOFError means: shut down."""
+        taps = self._attempts.taps if self._attempts else []
+        ready = select.select([self._control, self._wakeup, *taps], [], [], seconds)[0]
+        for tap in taps:
+            if self._attempts and tap in ready:
+                self._attempts.read(tap)
+        signals = set(self._wakeup.recv(4096)) if self._wakeup in ready else set()
+        # A fork of Replay may hold the control socket open after Replay itself has died.
+        if signals - {signal.SIGCHLD} or os.getppid() != self._parent:
+            raise EOFError
+        return self._control in ready
+
+    def _wait_for_exit(self) -> bool:
+        """False if Replay asked for a stop first."""
+        while True:
+            self._reap()
+            if self._exit_code is not None:
+                return True
+            if self._wait(1):
+                return False
+
+    def _reap(self) -> bool:
+        """Collect the children that have ended, and say whether any is left."""
+        # Bounded, since a tree that keeps forking would otherwise keep us here.
+        for _ in range(4096):
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                break
+            if pid == self._agent and self._exit_code is None:
+                self._exit_code = os.waitstatus_to_exitcode(status)
+        return True
+
+    def _tree(self) -> list[Process]:
+        return descendants(os.getpid(), -1 if self._adopts else self._agent)
+
+    def _anything_left(self) -> bool:
+        # A process that adopts orphans has no descendants once it has no children.
+        return self._reap() or (not self._adopts and any(process.alive for process in self._tree()))
+
+    def _orphans(self) -> list[str]:
+        began = last_busy = time.monotonic()
+        stop = False
+        while self._anything_left():
+            tree = self._tree()
+            now = time.monotonic()
+            if any(process.busy for process in tree):
+                last_busy = now
+            if stop:
+                break  # They have not had their grace, so nothing is known about them.
+            if now - last_busy > IDLE_GRACE or now - began > BUSY_GRACE:
+                left = [process for process in tree if process.alive] or tree
+                return sorted(short_name(each.program, arguments(each.pid)) for each in left)[:MAX_ORPHANS]
+            stop = self._wait(_POLL)
+        return []
+
+    def _end_tree(self) -> None:
+        # The limit is for a process that cannot be killed: another user's, or one stuck in the kernel.
+        deadline = time.monotonic() + _KILL_PATIENCE
+        while self._anything_left() and time.monotonic() < deadline:
+            tree = self._tree()
+            # Killing a group also takes the children that were forked since the table was read.
+            for group in {process.group for process in tree} - {os.getpgrp(), 0, -1}:
+                with contextlib.suppress(OSError):
+                    os.killpg(group, signal.SIGKILL)
+            for process in tree:
+                with contextlib.suppress(OSError):
+                    os.kill(process.pid, signal.SIGKILL)
+            if select.select([self._wakeup], [], [], _POLL)[0]:
+                self._wakeup.recv(4096)

@@ -1,0 +1,1 @@
+"""Running an agent: its environment, its process tree, and what it is served."""
