@@ -3,12 +3,23 @@
 import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BytesIO
+from sys import getsizeof
 from typing import Any, BinaryIO
 
 import msgpack
 
 from replay.errors import ReplayError
-from replay.model.limits import MAX_FRAME_BYTES, MIB
+from replay.model.limits import (
+    FREE_CASSETTE_BYTES,
+    MAX_CASSETTE_BYTES,
+    MAX_FRAME_BYTES,
+    MAX_FRAME_EXPANSION,
+    MAX_FRAME_VALUES,
+    MAX_SPAN_EXPANSION,
+    MIB,
+)
 from replay.wire import zstd
 
 # As in PNG, the odd bytes show up a transfer that changed line ends or dropped the high bit.
@@ -20,6 +31,12 @@ _SIZES = struct.Struct(">III")
 _CHECKSUM = struct.Struct(">I")
 _HEAD_BYTES = _SIZES.size + _CHECKSUM.size
 
+_ARRAY_MARKS = {*range(0x90, 0xA0), 0xDC, 0xDD}
+_MAP_MARKS = {*range(0x80, 0x90), 0xDE, 0xDF}
+_TEXT_MARKS = {0xD9, 0xDA, 0xDB}
+# One wide character makes Python hold a whole text at four bytes a character.
+_TEXT_BYTES_PER_VALUE = 16
+
 type Record = dict[str, Any]
 
 
@@ -27,10 +44,35 @@ class BadCassette(ReplayError):
     """The message continues a sentence that begins with the file's name."""
 
 
+@dataclass(slots=True)
+class Allowance:
+    """The memory that a file may take, which grows with its size so that a small file stays small."""
+
+    held: int = 0
+    file_bytes: int = 0
+
+    def check_frames(self, extra: int, file_bytes: int, offset: int) -> None:
+        self.file_bytes = file_bytes
+        self._check(extra, MAX_FRAME_EXPANSION, f"the frame at byte {offset}")
+
+    def check_bodies(self, total: int) -> None:
+        self._check(total, MAX_SPAN_EXPANSION, "its request bodies")
+
+    def _check(self, extra: int, expansion: int, part: str) -> None:
+        limit = min(FREE_CASSETTE_BYTES + expansion * self.file_bytes, MAX_CASSETTE_BYTES)
+        if self.held + extra > limit:
+            raise BadCassette(
+                f"would take more than {limit // MIB} MiB of memory with {part}, "
+                "which is the limit for a cassette of its size."
+            )
+
+
 def pack_frame(record: Record) -> bytes:
     plain = msgpack.packb(record, unicode_errors="surrogatepass")
-    if len(plain) > MAX_FRAME_BYTES:
-        raise ReplayError(f"one exchange is larger than the limit of {MAX_FRAME_BYTES // MIB} MiB.")
+    if len(plain) > MAX_FRAME_BYTES or _has_too_many_values(plain):
+        raise ReplayError(
+            f"one exchange is past the limit of {MAX_FRAME_BYTES // MIB} MiB or {MAX_FRAME_VALUES:,} values."
+        )
     packed = zstd.compress(plain)
     sizes = _SIZES.pack(len(packed), len(plain), zlib.crc32(packed))
     return sizes + _CHECKSUM.pack(zlib.crc32(sizes)) + packed
@@ -40,6 +82,8 @@ def read_signature(source: BinaryIO) -> None:
     signature = source.read(len(SIGNATURE))
     if not signature:
         raise BadCassette("is empty. Record it again with `replay record`.")
+    if SIGNATURE.startswith(signature):
+        return
     if signature.startswith(MAGIC[:7]) and not signature.startswith(MAGIC[: len(signature)]):
         raise BadCassette(
             "had its line ends changed. Add `*.cassette binary` to .gitattributes and copy it again."
@@ -57,8 +101,8 @@ def read_signature(source: BinaryIO) -> None:
         raise damaged("its format version is 0")
 
 
-def read_frames(source: BinaryIO) -> Iterator[tuple[Record, int]]:
-    """Each record and its unpacked size. A frame that the file's end cuts short ends the reading."""
+def read_frames(source: BinaryIO, allowance: Allowance) -> Iterator[Record]:
+    """Each record. A frame that the file's end cuts short ends the reading."""
     offset = len(SIGNATURE)
     while len(head := source.read(_HEAD_BYTES)) == _HEAD_BYTES:
         sizes = head[: _SIZES.size]
@@ -72,21 +116,64 @@ def read_frames(source: BinaryIO) -> Iterator[tuple[Record, int]]:
             return
         if zlib.crc32(packed) != checksum:
             raise damaged(f"the frame at byte {offset} fails its checksum")
-        yield _unpack(packed, plain_size, offset), plain_size
-        offset += _HEAD_BYTES + packed_size
+        end = offset + _HEAD_BYTES + packed_size
+        # While a frame is unpacked, it is in memory twice.
+        allowance.check_frames(2 * plain_size, end, offset)
+        record, weight = _unpack(packed, plain_size, offset)
+        allowance.held += max(weight, plain_size)
+        yield record
+        offset = end
 
 
-def _unpack(packed: bytes, plain_size: int, offset: int) -> Record:
+def _unpack(packed: bytes, plain_size: int, offset: int) -> tuple[Record, int]:
+    """The record, and the bytes of memory that it takes."""
+    weight = 0
+
+    def weigh_list(items: list[Any]) -> list[Any]:
+        nonlocal weight
+        weight += sum(map(getsizeof, items))
+        return items
+
+    def weigh_map(members: Record) -> Record:
+        weigh_list([*members, *members.values()])
+        return members
+
     try:
         plain = zstd.ZstdDecompressor().decompress(packed, plain_size + 1)
+        if _has_too_many_values(plain):
+            raise BadCassette(f"has a frame at byte {offset} past the limit of {MAX_FRAME_VALUES:,} values.")
         record = msgpack.unpackb(
-            plain, unicode_errors="surrogatepass", max_array_len=2_000_000, max_map_len=100
+            plain,
+            unicode_errors="surrogatepass",
+            list_hook=weigh_list,
+            object_hook=weigh_map,
+            max_ext_len=0,
         )
     except (zstd.ZstdError, ValueError, msgpack.UnpackException) as error:
         raise damaged(f"the frame at byte {offset} cannot be read") from error
     if len(plain) != plain_size or not isinstance(record, dict):
         raise damaged(f"the frame at byte {offset} holds no record")
-    return record
+    return record, weight
+
+
+def _has_too_many_values(plain: bytes) -> bool:
+    """Counts without building anything, since one byte of MessagePack can become seventy in memory."""
+    if len(plain) <= MAX_FRAME_VALUES:
+        return False
+    unpacker = msgpack.Unpacker(BytesIO(plain), max_buffer_size=len(plain))
+    count, seen = 1, 0
+    while count <= MAX_FRAME_VALUES and (start := unpacker.tell()) < len(plain):
+        if plain[start] in _ARRAY_MARKS:
+            count += unpacker.read_array_header()
+        elif plain[start] in _MAP_MARKS:
+            count += 2 * unpacker.read_map_header()
+        else:
+            unpacker.skip()
+            if plain[start] in _TEXT_MARKS:
+                count += (unpacker.tell() - start) // _TEXT_BYTES_PER_VALUE
+        if (seen := seen + 1) > count:
+            raise ValueError("bytes follow the record")
+    return count > MAX_FRAME_VALUES
 
 
 def damaged(detail: str) -> BadCassette:

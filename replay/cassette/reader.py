@@ -1,67 +1,107 @@
 """A cassette from bytes that anyone may have written."""
 
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
-from replay.cassette.frames import BadCassette, Record, damaged, read_frames, read_signature
-from replay.cassette.records import from_data
-from replay.cassette.spans import join_spans
+from replay.cassette.frames import Allowance, BadCassette, Record, damaged, read_frames, read_signature
+from replay.cassette.records import BINARY, expect
+from replay.cassette.spans import Span, join_spans, measure_spans
 from replay.model.cassette import Cassette, Outcome
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
-from replay.model.limits import MAX_CASSETTE_BYTES, MAX_EXCHANGES, MIB
+from replay.model.limits import MAX_EXCHANGES
+
+# Room for the header, the edits and the outcome beside the most exchanges that a cassette may have.
+_MAX_RECORDS = MAX_EXCHANGES + 10_000
 
 
 def read_cassette(source: BinaryIO) -> Cassette:
     read_signature(source)
+    records = _measured_records(source)
     cassette = Cassette((), cut=True)
     ranked: list[tuple[int, Exchange]] = []
     bodies: list[bytes] = []
     edits: list[Edit] = []
-    total = 0
-    for count, (record, size) in enumerate(read_frames(source), 1):
-        try:
+    for number in range(1, len(records) + 1):
+        record = records.popleft()
+        with _naming_record(number):
+            if not cassette.cut or (record.get("type") == "header") != (number == 1):
+                raise ValueError("it is out of place")
             match record.get("type"):
                 case "header":
-                    cassette = from_data(Cassette, {**record, "exchanges": [], "cut": True})
+                    cassette = BINARY.read(
+                        Cassette, {**record, "exchanges": [], "outcome": None, "cut": True}
+                    )
                 case "exchange":
-                    exchange = _read_exchange(record, bodies)
-                    ranked.append((from_data(int, record.get("order")), exchange))
-                    bodies.append(exchange.request.body)
-                    total += len(exchange.request.body)
+                    bodies.append(join_spans(_spans(record), bodies))
+                    record["request"]["body"] = bodies[-1]
+                    ranked.append((expect(int, record.get("order")), BINARY.read(Exchange, record)))
                 case "edit":
-                    edits.append(from_data(Edit, record))
+                    edits.append(BINARY.read(Edit, record))
                 case "outcome":
-                    cassette = replace(cassette, outcome=from_data(Outcome, record))
+                    cassette = replace(cassette, outcome=BINARY.read(Outcome, record))
                 case "end":
                     cassette = replace(cassette, cut=False)
-        except ValueError as error:
-            raise damaged(f"record {count} is malformed ({error})") from error
-        total += size
-        if total > MAX_CASSETTE_BYTES or count > MAX_EXCHANGES:
-            raise BadCassette(
-                f"is past the limit of {MAX_CASSETTE_BYTES // MIB} MiB or {MAX_EXCHANGES} records."
-            )
     exchanges = tuple(exchange for _, exchange in sorted(ranked, key=lambda pair: pair[0]))
+    if cassette.cut:
+        exchanges = tuple(_without_lost_edit(exchange, len(edits)) for exchange in exchanges)
     return checked(replace(cassette, exchanges=exchanges, edits=tuple(edits)))
 
 
-def _read_exchange(record: Record, earlier: list[bytes]) -> Exchange:
-    request = from_data(dict, record.get("request"))
-    body = join_spans(from_data(list, request.get("body", [])), earlier)
-    return from_data(Exchange, {**record, "request": {**request, "body": body}})
+def _measured_records(source: BinaryIO) -> deque[Record]:
+    """Every record, once it is known that the bodies which their spans stand for will fit."""
+    allowance = Allowance()
+    records: deque[Record] = deque()
+    lengths: list[int] = []
+    for record in read_frames(source, allowance):
+        records.append(record)
+        if len(records) > _MAX_RECORDS:
+            raise BadCassette(f"has more records than the limit of {_MAX_RECORDS:,}.")
+        if record.get("type") == "exchange":
+            with _naming_record(len(records)):
+                lengths.append(measure_spans(_spans(record), lengths))
+    allowance.check_bodies(sum(lengths))
+    return records
+
+
+def _spans(record: Record) -> list[Span]:
+    return expect(list, expect(dict, record.get("request")).get("body", []))
+
+
+@contextmanager
+def _naming_record(number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise damaged(f"record {number} is malformed ({error})") from error
+
+
+def _without_lost_edit(exchange: Exchange, edit_count: int) -> Exchange:
+    """Edits come after the exchanges, so a cut can take the edit that an exchange names."""
+    served = exchange.served
+    if served and served.edit is not None and served.edit >= edit_count:
+        return replace(exchange, served=replace(served, edit=None))
+    return exchange
 
 
 def checked(cassette: Cassette) -> Cassette:
     """The cassette, once every number by which its parts refer to each other is known to be sound."""
-    if cassette.is_run:
-        fired = [
-            each.served.edit for each in cassette.exchanges if each.served and each.served.edit is not None
-        ]
-        if not all(0 <= index < len(cassette.edits) for index in fired):
-            raise damaged("an exchange names an edit that is not there")
-    elif cassette.exchanges and not all(
-        1 <= edit.exchange <= len(cassette.exchanges) for edit in cassette.edits
-    ):
-        raise damaged("an edit names an exchange that is not there")
+    if problem := broken_reference(cassette):
+        raise damaged(problem)
     return cassette
+
+
+def broken_reference(cassette: Cassette) -> str:
+    """What, if anything, refers to a part that the cassette lacks."""
+    for number, exchange in enumerate(cassette.exchanges, 1):
+        index = exchange.served.edit if exchange.served else None
+        if index is not None and not 0 <= index < len(cassette.edits):
+            return f"exchange {number} names an edit that is not there"
+    if cassette.exchanges and not cassette.is_run:
+        for edit in cassette.edits:
+            if not 1 <= edit.exchange <= len(cassette.exchanges):
+                return f"an edit names exchange {edit.exchange}, which is not there"
+    return ""

@@ -1,94 +1,156 @@
-"""Model values as plain data and back. Field names in the file are the dataclasses' own.
+"""Model values as plain data and back. Field names in a file are the dataclasses' own.
 
-A field that has its default is not written, and one that is unknown is not read, so a new
-optional field needs no new format version.
+A field that has its default is not written, and a cassette's reader skips one that it does not
+know, so a new optional field needs no new format version.
 """
 
-import math
-from collections.abc import Callable
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from enum import Enum
-from functools import cache
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
+from replay.errors import did_you_mean
+from replay.model.cassette import Cassette
 from replay.model.http import Chunk, Headers
+from replay.model.limits import MAX_SECONDS
 
-type _Reader = Callable[[Any], Any]
+type _Convert = Callable[[Any], Any]
+
+_WORDS = {
+    dict: "an object",
+    list: "a list",
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    NoneType: "null",
+}
 
 
-def to_data(value: Any) -> Any:
-    match value:
-        case Headers():
-            return [list(field) for field in value]
-        case Chunk():
-            # Microseconds: a cassette has many chunks, and whole numbers pack far smaller.
-            return [value.data, round(value.at * 1e6), round(value.delay * 1e6)]
-        case Enum():
+@dataclass(frozen=True, slots=True)
+class Form:
+    """How one type is written and read, where its fields alone do not say."""
+
+    write: _Convert
+    read: _Convert
+
+
+class Dialect:
+    """One format's spelling of the model."""
+
+    def __init__(self, forms: Mapping[type, Form]) -> None:
+        self._forms = {Headers: Form(_write_headers, _read_headers), **forms}
+        self._readers: dict[Any, _Convert] = {kind: form.read for kind, form in self._forms.items()}
+        self._readers |= {float: _read_float, int: _read_int}
+
+    def write(self, value: Any) -> Any:
+        if form := self._forms.get(type(value)):
+            return form.write(value)
+        if isinstance(value, Enum):
             return value.value
-        case tuple():
-            return [to_data(item) for item in value]
-    if is_dataclass(value):
-        members = ((field, getattr(value, field.name)) for field in fields(value))
-        return {field.name: to_data(member) for field, member in members if member != field.default}
-    return value
+        if isinstance(value, tuple):
+            return [self.write(item) for item in value]
+        if is_dataclass(value):
+            members = ((field, getattr(value, field.name)) for field in fields(value))
+            return {field.name: self.write(member) for field, member in members if member != field.default}
+        return value
+
+    def header(self, cassette: Cassette) -> dict[str, Any]:
+        """The fields of a cassette that have no records of their own."""
+        data: dict[str, Any] = self.write(replace(cassette, exchanges=(), edits=(), outcome=None))
+        del data["exchanges"]
+        return data
+
+    def read[T](self, kind: type[T], data: Any) -> T:
+        """Raises ValueError, naming the field, where the data has another shape."""
+        value: T = self._reader(kind)(data)
+        return value
+
+    def field_named(self, key: Any, known: Mapping[str, object]) -> str | None:
+        """The field meant by a key that is not exactly a field's name; None to skip the key."""
+        return None
+
+    def _reader(self, kind: Any) -> _Convert:
+        if kind not in self._readers:
+            self._readers[kind] = self._new_reader(kind)
+        return self._readers[kind]
+
+    def _new_reader(self, kind: Any) -> _Convert:
+        if isinstance(kind, UnionType):
+            read = self._reader(next(member for member in get_args(kind) if member is not NoneType))
+            return lambda data: None if data is None else read(data)
+        if get_origin(kind) is tuple:
+            read_item = self._reader(get_args(kind)[0])
+            return lambda data: tuple(map(read_item, expect(list, data)))
+        if is_dataclass(kind):
+            return self._dataclass_reader(kind)
+        if issubclass(kind, Enum):
+            return lambda data: _read_choice(kind, data)
+        return lambda data: expect(kind, data)
+
+    def _dataclass_reader(self, kind: Any) -> _Convert:
+        hints = get_type_hints(kind)
+        readers = {field.name: self._reader(hints[field.name]) for field in fields(kind)}
+        required = [field.name for field in fields(kind) if field.default is field.default_factory is MISSING]
+
+        def read(data: Any) -> Any:
+            members = {}
+            for key, member in expect(dict, data).items():
+                if name := key if key in readers else self.field_named(key, readers):
+                    try:
+                        members[name] = readers[name](member)
+                    except ValueError as error:
+                        raise ValueError(f"{name}: {error}") from None
+            for name in required:
+                if name not in members:
+                    raise ValueError(f"{name} is missing")
+            return kind(**members)
+
+        return read
 
 
-def from_data[T](kind: type[T], data: Any) -> T:
-    """Raises ValueError, naming the field, where the data has another shape."""
-    key: Any = kind
-    value: T = _reader(key)(data)
-    return value
-
-
-@cache
-def _reader(kind: Any) -> _Reader:
-    if kind in _SPECIAL_READERS:
-        return _SPECIAL_READERS[kind]
-    if isinstance(kind, UnionType):
-        read = _reader(next(member for member in get_args(kind) if member is not NoneType))
-        return lambda data: None if data is None else read(data)
-    if get_origin(kind) is tuple:
-        read_item = _reader(get_args(kind)[0])
-        return lambda data: tuple(map(read_item, _expect(list, data)))
-    if is_dataclass(kind):
-        return _dataclass_reader(kind)
-    if issubclass(kind, Enum):
-        return lambda data: kind(_expect(str, data))
-    return lambda data: _expect(kind, data)
-
-
-def _dataclass_reader(kind: Any) -> _Reader:
-    hints = get_type_hints(kind)
-    readers = {field.name: _reader(hints[field.name]) for field in fields(kind)}
-    required = [field.name for field in fields(kind) if field.default is MISSING]
-
-    def read(data: Any) -> Any:
-        members = {}
-        for name, member in _expect(dict, data).items():
-            if name in readers:
-                try:
-                    members[name] = readers[name](member)
-                except ValueError as error:
-                    raise ValueError(f"{name}: {error}") from None
-        for name in required:
-            if name not in members:
-                raise ValueError(f"{name} is missing")
-        return kind(**members)
-
-    return read
-
-
-def _expect(kind: type, data: Any) -> Any:
+def expect[T](kind: type[T], data: Any) -> T:
     if type(data) is not kind:
-        raise ValueError(f"expected {kind.__name__}, found {type(data).__name__}")
+        wanted, found = (_WORDS.get(each, each.__name__) for each in (kind, type(data)))
+        raise ValueError(f"expected {wanted}, found {found}")
     return data
 
 
+def _read_choice(kind: type[Enum], data: Any) -> Enum:
+    word = expect(str, data).lower()
+    choices = {member.value: member for member in kind}
+    if word not in choices:
+        hint = did_you_mean(word[:100], choices)
+        raise ValueError(f"expected one of {', '.join(choices)}{f'.{hint}' if hint else ''}")
+    return choices[word]
+
+
+def _read_int(data: Any) -> int:
+    if not -(2**63) <= (number := expect(int, data)) < 2**64:
+        raise ValueError("the number is out of range")
+    return number
+
+
 def _read_float(data: Any) -> float:
-    if type(data) not in (int, float) or not math.isfinite(data):
-        raise ValueError("expected a finite number")
+    if not abs(data if type(data) is int else expect(float, data)) <= MAX_SECONDS:
+        raise ValueError("the number is out of range")
     return float(data)
+
+
+def _write_headers(headers: Headers) -> list[list[str]]:
+    return [list(field) for field in headers]
+
+
+def _read_headers(data: Any) -> Headers:
+    if not all(type(pair) is list and len(pair) == 2 for pair in expect(list, data)):
+        raise ValueError("expected [name, value] pairs")
+    return Headers(tuple((expect(str, name), expect(str, value)) for name, value in data))
+
+
+def _write_chunk(chunk: Chunk) -> list[bytes | int]:
+    # Microseconds: a cassette has many chunks, and whole numbers pack far smaller.
+    return [chunk.data, round(chunk.at * 1e6), round(chunk.delay * 1e6)]
 
 
 def _read_chunk(data: Any) -> Chunk:
@@ -98,9 +160,4 @@ def _read_chunk(data: Any) -> Chunk:
     raise ValueError("expected [bytes, microseconds, microseconds]")
 
 
-def _read_headers(data: Any) -> Headers:
-    pairs = (_expect(list, pair) for pair in _expect(list, data))
-    return Headers(tuple((_expect(str, name), _expect(str, value)) for name, value in pairs))
-
-
-_SPECIAL_READERS: dict[Any, _Reader] = {float: _read_float, Chunk: _read_chunk, Headers: _read_headers}
+BINARY = Dialect({Chunk: Form(_write_chunk, _read_chunk)})

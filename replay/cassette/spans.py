@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate
 
-from replay.model.limits import MAX_BODY_BYTES, MAX_SPANS_PER_BODY
+from replay.model.limits import MAX_BODY_BYTES, MAX_SPANS_PER_BODY, MIB
 
 type Span = bytes | list[int]
 """Literal bytes, or `[body, start, length]`: part of an earlier body, counted from 0 in file order."""
@@ -14,7 +14,7 @@ type Span = bytes | list[int]
 _CUT = b"},"
 _SHORTEST_SPAN = 24
 _BODIES_KEPT = 32
-_LARGEST_INDEXED = 16 * 1024 * 1024
+_LARGEST_INDEXED = 16 * MIB
 
 
 class SpanWriter:
@@ -67,21 +67,29 @@ def _common_length(left: bytes, left_start: int, right: bytes, right_start: int)
     return length
 
 
-def join_spans(spans: Sequence[Span], earlier: Sequence[bytes]) -> bytes:
-    """Raises ValueError for spans that point nowhere or add up past the limit."""
+def measure_spans(spans: Sequence[Span], earlier: Sequence[int]) -> int:
+    """The body's length, given those of the earlier ones. Raises ValueError for unsound spans."""
     if len(spans) > MAX_SPANS_PER_BODY:
-        raise ValueError(f"a body has more than {MAX_SPANS_PER_BODY} spans")
-    pieces: list[bytes | memoryview] = []
+        raise ValueError(f"a body has more than {MAX_SPANS_PER_BODY:,} spans")
+    total = 0
     for span in spans:
         match span:
             case bytes():
-                pieces.append(span)
-            case [int(body), int(start), int(length)] if 0 <= body < len(
-                earlier
-            ) and 0 <= start <= start + length <= len(earlier[body]):
-                pieces.append(memoryview(earlier[body])[start : start + length])
+                total += len(span)
+            case [int(body), int(start), int(length)] if 0 <= body < len(earlier):
+                if not 0 <= start <= start + length <= earlier[body]:
+                    raise ValueError("a span points outside the earlier bodies")
+                total += length
             case _:
                 raise ValueError("a span points outside the earlier bodies")
-    if sum(map(len, pieces)) > MAX_BODY_BYTES:
-        raise ValueError("a body is larger than the limit")
-    return b"".join(pieces)
+    if total > MAX_BODY_BYTES:
+        raise ValueError(f"a body is larger than the limit of {MAX_BODY_BYTES // MIB} MiB")
+    return total
+
+
+def join_spans(spans: Sequence[Span], earlier: Sequence[bytes]) -> bytes:
+    """The body, from spans that `measure_spans` accepted."""
+    return b"".join(
+        span if isinstance(span, bytes) else memoryview(earlier[span[0]])[span[1] : span[1] + span[2]]
+        for span in spans
+    )

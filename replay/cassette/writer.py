@@ -7,10 +7,12 @@ from dataclasses import replace
 import msgpack
 
 from replay.cassette.frames import SIGNATURE, pack_frame
-from replay.cassette.records import to_data
+from replay.cassette.records import BINARY
 from replay.cassette.spans import SpanWriter
+from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.exchange import Exchange
+from replay.model.limits import MAX_BODY_BYTES, MIB
 
 
 class CassetteWriter:
@@ -20,24 +22,20 @@ class CassetteWriter:
         self._spans = SpanWriter()
 
     def start(self, cassette: Cassette) -> bytes:
-        header = {
-            "type": "header",
-            "parent": cassette.parent,
-            "created": cassette.created,
-            "salt": cassette.salt,
-        }
-        return SIGNATURE + pack_frame(header)
+        return SIGNATURE + pack_frame({"type": "header", **BINARY.header(replace(cassette, cut=False))})
 
     def exchange(self, exchange: Exchange, order: int) -> bytes:
         """`order` ranks the request among the others, since exchanges may end in any order."""
-        record = to_data(exchange)
+        if len(exchange.request.body) > MAX_BODY_BYTES:
+            raise ReplayError(f"a request body is larger than the limit of {MAX_BODY_BYTES // MIB} MiB.")
+        record = BINARY.write(exchange)
         record["request"]["body"] = self._spans.spans(exchange.request.body)
         return pack_frame({"type": "exchange", "order": order, **record})
 
     def finish(self, cassette: Cassette) -> bytes:
-        records = [{"type": "edit", **to_data(edit)} for edit in cassette.edits]
+        records = [{"type": "edit", **BINARY.write(edit)} for edit in cassette.edits]
         if cassette.outcome:
-            records.append({"type": "outcome", **to_data(cassette.outcome)})
+            records.append({"type": "outcome", **BINARY.write(cassette.outcome)})
         if not cassette.cut:
             records.append({"type": "end"})
         return b"".join(map(pack_frame, records))
@@ -57,7 +55,7 @@ def digest(cassette: Cassette) -> str:
     for exchange in cassette.exchanges:
         head = replace(exchange, request=replace(exchange.request, body=b""))
         total.update(
-            msgpack.packb([to_data(head), len(exchange.request.body)], unicode_errors="surrogatepass")
+            msgpack.packb([BINARY.write(head), len(exchange.request.body)], unicode_errors="surrogatepass")
         )
         total.update(exchange.request.body)
     return total.hexdigest()

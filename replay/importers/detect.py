@@ -1,30 +1,66 @@
 """Tell a recording's format from its content."""
 
-import re
+import gzip
+import zlib
+from io import BytesIO
 
+from replay.cassette.frames import MAGIC
 from replay.errors import ReplayError
 from replay.importers.flows import is_flows, read_flows
 from replay.importers.har import is_har, read_har
+from replay.importers.jsonlines import is_record, read_lines
+from replay.importers.jsontext import first_document, starts_as_json
 from replay.importers.messages import GZIP_MAGIC
 from replay.importers.node import Node
 from replay.importers.vcr import is_vcr, read_vcr
-from replay.model import jsonvalue
 from replay.model.cassette import Cassette
-from replay.wire.compression import decompress
+from replay.model.limits import MAX_BODY_BYTES, MIB
 from replay.wire.text import decode_text
 from replay.wire.yamltext import parse_yaml
+
+_FORMATS = "Replay imports vcrpy, Ruby VCR, HAR, mitmproxy flows and its own JSON Lines."
+_OTHER_FILES = {
+    MAGIC: "is already a Replay cassette, and needs no import.",
+    b"version https://git-lfs": "is a Git LFS pointer. Fetch the file itself with `git lfs pull`.",
+    b"PK\x03\x04": "is a zip archive. Unpack it, and import the recording inside.",
+}
 
 
 def import_recording(data: bytes, name: str) -> Cassette:
     """The recording as a cassette, not yet redacted. `name` is only for messages."""
     if data.startswith(GZIP_MAGIC):
-        data = (decompress("gzip", [data]) or [b""])[0]
+        data = _gunzip(data, name)
+    for start, problem in _OTHER_FILES.items():
+        if data.startswith(start):
+            raise ReplayError(f"{name} {problem}")
     if is_flows(data):
         return read_flows(data, name)
     text = decode_text(data, name)
-    root = Node(jsonvalue.parse(text) if re.match(r"\s*\{", text) else parse_yaml(text, name), name)
+    if not text or text.isspace():
+        raise ReplayError(f"{name} is empty.")
+    if starts_as_json(text):
+        value, more = first_document(text, name)
+        if is_record(value):
+            return read_lines(text, name)
+        if more:
+            raise ReplayError(f"{name} holds several JSON values, and the first has no `type`. {_FORMATS}")
+    else:
+        value = parse_yaml(text, name)
+    root = Node(value, name)
     if is_har(root):
         return read_har(root)
     if is_vcr(root):
         return read_vcr(root)
-    raise ReplayError(f"{name} is not a recording that Replay knows.")
+    raise ReplayError(f"{name} is not a recording. {_FORMATS}")
+
+
+def _gunzip(data: bytes, name: str) -> bytes:
+    """Unlike a recorded body, a file that was cut short must not pass for a shorter one."""
+    try:
+        with gzip.GzipFile(fileobj=BytesIO(data)) as file:
+            plain = file.read(MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ReplayError(f"{name} is a gzip file that is damaged or cut short. Copy it again.") from error
+    if len(plain) > MAX_BODY_BYTES:
+        raise ReplayError(f"{name} expands past the limit of {MAX_BODY_BYTES // MIB} MiB.")
+    return plain

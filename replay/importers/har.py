@@ -4,12 +4,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
+from replay.importers.jsontext import first_document
 from replay.importers.messages import Entry, plain_exchanges, read_headers, read_method, read_status
 from replay.importers.node import Node
-from replay.model import jsonvalue
 from replay.model.cassette import Cassette
 from replay.model.exchange import Exchange, Message
 from replay.model.http import Chunk, Ending, Headers, Request, Response
+from replay.model.limits import MAX_SECONDS
 
 TEXT_OPCODE, BINARY_OPCODE = 1, 2
 _NEVER_SENT = ("data:", "blob:", "about:", "file:", "chrome-extension:", "moz-extension:")
@@ -32,12 +33,14 @@ def read_har(root: Node) -> Cassette:
     return Cassette(exchanges, created=created)
 
 
-def _start(node: Node) -> float | None:
+def _start(node: Node) -> float:
+    """Unix time; 0 if the date is missing or makes no sense."""
     try:
         moment = datetime.fromisoformat(node.text(""))
     except ValueError:
-        return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        return 0.0
+    start = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return start if 0 < start < MAX_SECONDS else 0.0
 
 
 def _exchange(entry: Node, start: float, created: float) -> Exchange:
@@ -89,8 +92,9 @@ def _pieces(content: Node) -> list[bytes]:
     if not is_hex and (content["encoding"] or content["_encoding"]).value != "base64":
         return [text.data()]
     # Polly keeps a compressed body as a JSON array of chunks, in hexadecimal before its version 6.
-    chunks = jsonvalue.parse(text.data())
-    pieces = replace(text, value=chunks).items() if isinstance(chunks, list) else [text]
+    pieces = [text]
+    if text.text("").startswith("["):
+        pieces = replace(text, value=first_document(text.text(), text.place)[0]).items()
     try:
         return [bytes.fromhex(piece.text("")) if is_hex else piece.base64() for piece in pieces]
     except ValueError as error:

@@ -1,12 +1,12 @@
 """A value in a stranger's file, which knows its place so that a wrong shape can be named."""
 
 import base64
-import math
 from dataclasses import dataclass
 
 from replay.errors import ReplayError
 from replay.model import jsonvalue
 from replay.model.jsonvalue import Json, Path
+from replay.model.limits import MAX_SECONDS
 from replay.model.text import one_line
 
 
@@ -16,8 +16,12 @@ class Node:
     file: str
     path: Path = ()
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}, at {one_line(jsonvalue.path_text(self.path))}"
+
     def error(self, problem: str) -> ReplayError:
-        return ReplayError(f"{self.file}, at {one_line(jsonvalue.path_text(self.path))}: {problem}.")
+        return ReplayError(f"{self.place}: {problem}.")
 
     def expected(self, kind: str) -> ReplayError:
         # The value itself is not shown, since it has not been redacted.
@@ -82,6 +86,6 @@ class Node:
             number = float(self.text())
         except ValueError:
             raise self.expected("a number") from None
-        if not math.isfinite(number) or abs(number) > 1e12:
+        if not abs(number) <= MAX_SECONDS:
             raise self.error("the number is out of range")
         return number

@@ -43,7 +43,7 @@ def _response(node: Node) -> Response:
     status = node["status_code"] or node["status"]
     headers = _headers(node["headers"])
     body = _body(node, headers)
-    code = read_status(status["code"] if "code" in status else status)
+    code = read_status(status["code"] if isinstance(status.value, dict) else status)
     return Response(code, headers, (Chunk(body),) if body else ())
 
 

@@ -4,11 +4,18 @@ MIB = 1024 * 1024
 
 MAX_BODY_BYTES = 128 * MIB
 MAX_FRAME_BYTES = 2 * MAX_BODY_BYTES + 16 * MIB
+MAX_FRAME_VALUES = 2_000_000
 MAX_CASSETTE_BYTES = 4096 * MIB
+# A cassette may take this much memory, plus a multiple of its size: one for what its frames hold, and
+# a larger one for the request bodies, each of which repeats the conversation so far.
+FREE_CASSETTE_BYTES = 576 * MIB
+MAX_FRAME_EXPANSION = 32
+MAX_SPAN_EXPANSION = 4096
 MAX_EXCHANGES = 200_000
 MAX_SPANS_PER_BODY = 100_000
 MAX_OUTPUT_BYTES = 8 * MIB
 MAX_NESTING = 200
+MAX_SECONDS = 1e11
 MAX_SETTINGS_BYTES = 4 * MIB
 MAX_IMPORT_BYTES = 256 * MIB
 MAX_IMPORT_VALUES = 5_000_000

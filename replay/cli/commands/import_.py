@@ -1,0 +1,18 @@
+import click
+
+
+@click.command("import")
+@click.argument("source", metavar="SRC")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The cassette to write.")
+@click.option("--personal", is_flag=True, help="Replace e-mail addresses, phone and card numbers too.")
+def command(source: str, output: str, personal: bool) -> None:
+    """Make a cassette from another recording.
+
+    SRC is from vcrpy, Ruby VCR or mitmproxy, a HAR file, or JSON Lines from `replay export`; its
+    content tells which. Secrets are redacted before anything is written.
+    """
+    from replay.model.text import counted, printable
+    from replay.store.interchange import import_file
+
+    cassette = import_file(source, output, personal=personal)
+    click.echo(printable(f"Imported {counted(len(cassette.exchanges), 'exchange')} to {output}."), err=True)

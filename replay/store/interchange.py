@@ -1,0 +1,39 @@
+"""Recordings to and from other formats on disk."""
+
+import os
+from pathlib import Path
+
+from replay.errors import ReplayError
+from replay.importers.detect import import_recording
+from replay.importers.harwriter import write_har
+from replay.importers.jsonlines import write_lines
+from replay.model.cassette import Cassette
+from replay.model.limits import MAX_IMPORT_BYTES
+from replay.redact.redactor import Redactor, new_salt
+from replay.store.cassettes import load, save
+from replay.store.files import AnyPath, read_bytes, refuse_overwrite, write_atomically
+
+_WRITERS = {".har": write_har, ".jsonl": write_lines}
+
+
+def import_file(source: AnyPath, output: AnyPath, *, personal: bool = False) -> Cassette:
+    """Redact a recording and save it as a cassette. `personal` replaces personal data too."""
+    refuse_overwrite(output, source)
+    recording = import_recording(read_bytes(source, MAX_IMPORT_BYTES), str(source))
+    if not recording.exchanges and not recording.outcome and not recording.edits:
+        raise ReplayError(f"{source} holds no HTTP exchanges, so there is nothing to import.")
+    salt = recording.salt or (new_salt() if personal else "")
+    cassette = Redactor(environment=os.environ, salt=salt).cassette(recording)
+    save(cassette, output)
+    return cassette
+
+
+def export_file(source: AnyPath, output: AnyPath) -> Cassette:
+    """Write a cassette as HAR or JSON Lines, as the output's suffix says."""
+    write = _WRITERS.get(Path(output).suffix.lower())
+    if write is None:
+        raise ReplayError(f"cannot tell which format {output} should have. End its name in .har or .jsonl.")
+    refuse_overwrite(output, source)
+    cassette = load(source)
+    write_atomically(output, write(cassette))
+    return cassette
