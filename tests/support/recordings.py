@@ -1,0 +1,46 @@
+"""Records an agent once for a whole test run, however many workers ask for it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from tests.support.agents import LIGHT, Agent
+from tests.support.commands import replay
+from tests.support.upstream import Upstream
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Shared between tests: copy `cassette` before changing it. The upstream at `url` is gone."""
+
+    agent: Agent
+    cassette: Path
+    url: str
+    stdout: str
+
+    @property
+    def command(self):
+        return self.agent.command(self.url)
+
+    def command_of(self, agent):
+        return agent.command(self.url)
+
+
+def record_once(folder, agent=LIGHT, *flags, tls=True):
+    agent = agent.using(*flags)
+    home = folder / hashlib.sha256(repr((agent, tls)).encode()).hexdigest()[:12]
+    home.mkdir(parents=True, exist_ok=True)
+    cassette, facts = home / "refund.cassette", home / "facts.json"
+    with FileLock(home / "lock"):
+        if not facts.exists():
+            with Upstream(tls=tls) as upstream:
+                command = agent.command(upstream.url)
+                done = replay(
+                    "record", "-o", cassette, "--upstream-ca", upstream.ca, "--", *command, cwd=home
+                )
+            assert done.status == 0, f"could not record {agent}:\n{done.output}"
+            facts.write_text(json.dumps({"url": upstream.url, "stdout": done.stdout}))
+    return Recording(agent, cassette, **json.loads(facts.read_text()))
