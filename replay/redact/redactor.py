@@ -1,13 +1,14 @@
 """Cleans requests, exchanges and whole cassettes."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from replay.model.cassette import Cassette, Outcome
 from replay.model.exchange import Exchange
-from replay.model.http import Headers, Request
-from replay.redact.placeholders import PLACEHOLDER
+from replay.model.http import Request
+from replay.redact.passes import Pass, Passes
+from replay.redact.traffic import visit_cassette, visit_exchange, visit_outcome, visit_request
 
 
 def new_salt() -> str:
@@ -15,25 +16,30 @@ def new_salt() -> str:
 
 
 class Redactor:
+    """Remembers every secret that it meets, and replaces it in whatever it is given from then on.
+
+    The values of secret-named variables in `environment` are known from the start. A salt switches on
+    stand-ins for personal data. One thread at a time may use a redactor.
+    """
+
     def __init__(self, environment: Mapping[str, str] | None = None, salt: str = "") -> None:
         self._salt = salt
-        self._known: dict[str, str] = {}
+        self._passes = Passes(environment or {}, salt)
 
     def request(self, request: Request) -> Request:
-        fields = []
-        for name, value in request.headers:
-            if name.lower() in ("authorization", "x-api-key", "api-key") and not PLACEHOLDER.search(value):
-                scheme, space, secret = value.rpartition(" ")
-                value = scheme + space + self._known.setdefault(secret, f"REDACTED-{len(self._known) + 1}")
-            fields.append((name, value))
-        return replace(request, headers=Headers.of(fields))
+        return self._clean(request, visit_request)
 
     def exchange(self, exchange: Exchange) -> Exchange:
-        return replace(exchange, request=self.request(exchange.request))
+        return self._clean(exchange, visit_exchange)
 
     def outcome(self, outcome: Outcome) -> Outcome:
-        return outcome
+        return self._clean(outcome, visit_outcome)
 
     def cassette(self, cassette: Cassette) -> Cassette:
-        exchanges = tuple(map(self.exchange, cassette.exchanges))
-        return replace(cassette, exchanges=exchanges, salt=self._salt or cassette.salt)
+        """Also finds a secret in exchanges before the one that gives it away."""
+        return replace(self._clean(cassette, visit_cassette), salt=self._salt or cassette.salt)
+
+    def _clean[T](self, value: T, walk: Callable[[T, Pass], T]) -> T:
+        walk(value, self._passes.learn)
+        clean = walk(value, self._passes.replace)
+        return walk(clean, self._passes.disguise) if self._salt else clean
