@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from replay.model.http import Response
+from replay.model.http import Request, Response
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,8 +10,18 @@ class Schedule:
     """Which of the requests that match an exchange get the edit."""
 
     times: int | None = 1
-    """How many of them, in one run; None for all."""
+    """How many of them, for each exchange in one run; None for all."""
     p: float = 1.0
+    after: int = 0
+    """Requests to let through first, counted over all the exchanges that the fault is aimed at."""
+    nth: int | None = None
+    """Only this request, counted in the same way from 1."""
+    start: float = 0.0
+    """Seconds of the run to let pass first."""
+    duration: float | None = None
+    """Seconds from the first firing, after which it is over."""
+    stage: int = 1
+    """It waits until every earlier stage has fired."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +35,8 @@ class Edit:
     response: Response
     schedule: Schedule = Schedule()
     seed: int = 0
+    rule: int = 0
+    """Edits that one spec made share this number, and with it the counts of their schedule."""
     committed: bool = True
     """Whether the upstream did the work."""
     noticeable: bool = True
@@ -33,3 +45,11 @@ class Edit:
     """Whether the change is legal, and so must not alter behaviour."""
     window: int | None = None
     """Once fired, model requests of more tokens than this get the provider's overflow error."""
+    loops: bool = False
+    """Once fired, the model gives this answer to every later request too, with fresh call ids."""
+    asks: Request | None = None
+    """What the model is asked in place of the agent's request, which only a live model can answer."""
+    stdin: bytes | None = None
+    """The agent's input in place of the recorded one. Such an edit fires as the run starts."""
+    signal: str = ""
+    """`KILL`, `TERM`, `INT` or `STOP`, for the process that sent the request. A stop lasts the response's delay."""

@@ -1,0 +1,1 @@
+"""Kinds of damage. A fault knows typed locations, and never a protocol."""

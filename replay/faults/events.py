@@ -1,0 +1,115 @@
+"""What faults on the events of a stream share: choosing the event."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from random import Random
+from typing import Literal, Self
+
+from pydantic import Field
+
+from replay.codecs.location import Kind
+from replay.faults.base import Fault
+from replay.faults.site import NotApplicable, Site
+from replay.model.edit import Edit
+from replay.model.jsonvalue import brief, is_number, leaves
+from replay.wire.body import Body
+
+type Part = Literal["text", "arguments"]
+
+_KINDS = {"text": Kind.TEXT, "arguments": Kind.ARGUMENTS}
+_MOST_TRIED = 48
+
+
+class EventFault(Fault):
+    part: Part | None = Field(None, description="Which deltas: `text` or `arguments`.")
+    at: int | None = Field(
+        None, ge=1, description="Which event of the stream, from 1; see `replay show --events`."
+    )
+
+    @abstractmethod
+    def damage(self, stream: Body, index: int, fellows: list[int]) -> Body:
+        """The stream with the frame at `index` damaged. `fellows` are the frames of the same part."""
+
+    @abstractmethod
+    def describe(self, event: str) -> str: ...
+
+    def usable(self, fellows: list[int]) -> list[int]:
+        return fellows
+
+    def choices(self, site: Site) -> Iterator[Self]:
+        count = len(site.stream.frames)
+        if self.at is not None:
+            if self.at > count:
+                raise NotApplicable(f"it has only {count} events")
+            if self.at - 1 not in (usable := self.usable(_frames(site, self.part))):
+                listed = ", ".join(str(index + 1) for index in usable[:20]) or "none"
+                raise NotApplicable(
+                    f"event {self.at} does not suit; the {self.part or 'other'} events are: {listed}"
+                )
+            yield self
+            return
+        parts: list[Part | None] = [self.part] if self.part else ["arguments", "text"]
+        if not site.decoded.is_model and not self.part:
+            parts = [None]
+        options = [self.given(part=part, at=at) for part in parts for at in self._positions(site, part)]
+        if not options:
+            raise NotApplicable(f"it streams too few {self.part or 'text or argument'} deltas")
+        yield from sorted(options, key=lambda option: -option._tells(site))
+
+    def weight(self, site: Site) -> int:
+        if self.part == "text":
+            return int(site.is_final_answer)
+        return super().weight(site)
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        index = (self.at or 1) - 1
+        damaged = self.damage(site.stream, index, _frames(site, self.part))
+        edit = site.edit(self.describe(_event_words(site, index)), damaged)
+        if answer := site.decoded.answer:
+            # Prose that lost or gained a delta is still a well-formed answer.
+            turn = answer.with_body(damaged).turn
+            same_form = replace(turn, text="") == replace(answer.turn, text="")
+            return replace(edit, noticeable=not same_form)
+        return edit
+
+    def _positions(self, site: Site, part: Part | None) -> list[int]:
+        """From the middle outward, and no more than a long stream can afford."""
+        usable = self.usable(_frames(site, part))
+        middle = len(usable) // 2
+        ranks = sorted(range(len(usable)), key=lambda rank: abs(rank - middle))
+        if part == "arguments":
+            answer = site.answer
+            numeric = {p.frame for p in answer.find(Kind.ARGUMENTS) if re.search(r"\d", str(answer.value(p)))}
+            ranks.sort(key=lambda rank: usable[rank] not in numeric)
+        return [usable[rank] + 1 for rank in ranks[:_MOST_TRIED]]
+
+    def _tells(self, site: Site) -> int:
+        """Arguments that still parse but say another number tell most: nothing stops the agent."""
+        if self.part != "arguments":
+            return 1
+        damaged = self.damage(site.stream, (self.at or 1) - 1, _frames(site, self.part))
+        before = dict(leaves([call.arguments for call in site.answer.turn.calls]))
+        calls = site.answer.with_body(damaged).turn.calls
+        after = dict(leaves([call.arguments for call in calls]))
+        if after == before:
+            return 0
+        if after.keys() != before.keys():
+            return 2
+        return 4 if any(is_number(after[path]) and after[path] != before[path] for path in after) else 3
+
+
+def _frames(site: Site, part: Part | None) -> list[int]:
+    if part is None:
+        return [index for index, frame in enumerate(site.stream.frames) if frame.data is not None]
+    return list(dict.fromkeys(place.frame for place in site.answer.find(_KINDS[part])))
+
+
+def _event_words(site: Site, index: int) -> str:
+    answer = site.decoded.answer
+    for part, kind in (("argument", Kind.ARGUMENTS), ("text", Kind.TEXT)):
+        for place in answer.find(kind) if answer else ():
+            if answer and place.frame == index:
+                return f"{part} delta {brief(answer.value(place), 40)}"
+    return f"event {index + 1}"

@@ -1,0 +1,1 @@
+"""The built-in faults. Every module here is loaded, and registers its own."""

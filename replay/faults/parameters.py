@@ -1,0 +1,26 @@
+"""Parameter types that faults share."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from replay.model.jsonpath import compile_path
+
+_DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|s|m|h|d)", re.IGNORECASE)
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def read_seconds(value: Any) -> Any:
+    """`250ms`, `30s` or `3m` as seconds. A bare number is seconds already."""
+    found = _DURATION.fullmatch(value.strip()) if isinstance(value, str) else None
+    return float(found[1]) * _UNITS[found[2].lower()] if found else value
+
+
+def _is_path(text: str) -> str:
+    compile_path(text)
+    return text
+
+
+Seconds = Annotated[float, Field(ge=0, le=7 * 86400), BeforeValidator(read_seconds)]
+JsonPath = Annotated[str, AfterValidator(_is_path)]

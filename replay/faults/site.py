@@ -1,0 +1,107 @@
+"""An exchange, as a fault sees it."""
+
+from dataclasses import dataclass, field, replace
+
+from replay.codecs.answer import Answer
+from replay.codecs.base import ToolCodec
+from replay.codecs.decoded import Decoded
+from replay.model.edit import Edit
+from replay.model.http import Response
+from replay.model.jsonvalue import Json
+from replay.trace.nature import Nature
+from replay.trace.steps import Step
+from replay.wire.body import Body
+
+
+class NotApplicable(Exception):
+    """The fault has nothing to work on here. The message says why, as in "it is not streamed"."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the rest of the run tells about a site. On live traffic none of it is known."""
+
+    writing_tools: frozenset[str] = frozenset()
+    written_values: frozenset[str] = frozenset()
+    """The arguments of the run's effects, each as JSON text."""
+    final_answer: str = ""
+    final_step: int = 0
+    model: str = ""
+    """The model that the run mostly talks to."""
+    stdin: bytes = b""
+    steps_by_tool: dict[str, list[Step]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Properties raise NotApplicable where the exchange has no such part."""
+
+    step: Step
+    around: Surroundings = field(default_factory=Surroundings)
+
+    @property
+    def decoded(self) -> Decoded:
+        return self.step.decoded
+
+    @property
+    def response(self) -> Response:
+        return self.decoded.response
+
+    @property
+    def is_effect(self) -> bool:
+        return self.step.nature is Nature.EFFECT
+
+    @property
+    def asks_for_effect(self) -> bool:
+        return any(call.name in self.around.writing_tools for call in self.decoded.turn.calls)
+
+    @property
+    def is_final_answer(self) -> bool:
+        return self.step.number == self.around.final_step
+
+    @property
+    def body(self) -> Body:
+        if not self.response.accepted:
+            raise NotApplicable("its response is already a failure")
+        if not self.decoded.body.frames:
+            raise NotApplicable("its response has no body")
+        return self.decoded.body
+
+    @property
+    def stream(self) -> Body:
+        if not self.body.streamed:
+            raise NotApplicable("it is not streamed")
+        return self.body
+
+    @property
+    def answer(self) -> Answer:
+        if not self.decoded.is_model:
+            raise NotApplicable("it is not a model call")
+        if not self.decoded.answer or not self.decoded.answer.locations:
+            raise NotApplicable("the model gave no answer there")
+        return self.decoded.answer
+
+    @property
+    def result(self) -> Json:
+        if self.decoded.is_model:
+            raise NotApplicable("it is not a tool call")
+        if not self.body or self.decoded.result is None:
+            raise NotApplicable("its result is neither JSON nor text")
+        return self.decoded.result
+
+    def with_response(self, response: Response) -> "Site":
+        decoded = Decoded(replace(self.decoded.exchange, response=response), self.decoded.codec)
+        return replace(self, step=replace(self.step, decoded=decoded))
+
+    def edit(self, summary: str, change: Response | Body | Answer) -> Edit:
+        """The edit that serves this in place of the recorded response. Set more with `replace`."""
+        if isinstance(change, Answer):
+            change = change.body
+        response = change.into(self.response) if isinstance(change, Body) else change
+        return Edit(self.step.number, (), summary, response, committed=self.step.committed)
+
+    def edit_result(self, summary: str, result: Json) -> Edit:
+        codec = self.decoded.codec
+        if not isinstance(codec, ToolCodec):
+            raise NotApplicable("it is not a tool call")
+        return self.edit(summary, codec.with_result(self.body, result))

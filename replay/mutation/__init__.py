@@ -1,0 +1,1 @@
+"""From fault specs to edits, and from edits to the moments at which they fire."""

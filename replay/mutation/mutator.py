@@ -1,0 +1,152 @@
+"""Fault specs made into edits of one recording."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from replay.cassette.writer import digest
+from replay.errors import ReplayError
+from replay.faults.site import NotApplicable, Site, Surroundings
+from replay.model.cassette import Cassette
+from replay.model.edit import Edit
+from replay.model.jsonvalue import dump, leaves
+from replay.mutation.engine import edits_at
+from replay.mutation.spec import Spec, parse_spec
+from replay.mutation.targets import Targets
+from replay.trace.nature import Nature
+from replay.trace.steps import Step, Trace
+
+_MOST_LISTED = 12
+
+
+class Mutator:
+    """Reads the recording once, so that each mutant costs only its own edits.
+
+    Edits of one exchange that share a schedule are applied on top of each other, in the order
+    given. Where that cannot be (an error has no stream to cut) they take turns: each request gets
+    the first edit that still fires.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.targets = Targets(trace)
+        self._around = _surroundings(trace)
+
+    @cached_property
+    def parent(self) -> str:
+        return digest(self.trace.cassette)
+
+    def site(self, step: Step) -> Site:
+        return Site(step, self._around)
+
+    def mutant(self, specs: Iterable[str | Spec], seed: int = 0, earlier: Sequence[Edit] = ()) -> Cassette:
+        return replace(self.trace.cassette, edits=self.edits(specs, seed, earlier), parent=self.parent)
+
+    def edits(
+        self, specs: Iterable[str | Spec], seed: int = 0, earlier: Sequence[Edit] = ()
+    ) -> tuple[Edit, ...]:
+        edits = list(earlier)
+        latest = {edit.exchange: index for index, edit in enumerate(edits)}
+        for rule, given in enumerate(specs, max((edit.rule + 1 for edit in edits), default=0)):
+            spec = parse_spec(given) if isinstance(given, str) else given
+            for edit in self._aim(spec, seed):
+                index = latest.get(edit.exchange)
+                if index is not None and (stacked := self._stacked(edits[index], spec, seed)):
+                    edits[index] = stacked
+                else:
+                    latest[edit.exchange] = len(edits)
+                    edits.append(replace(edit, rule=rule))
+        if sum(edit.stdin is not None for edit in edits) > 1:
+            raise ReplayError("two of the faults replace the agent's input. Give one of them at a time.")
+        return tuple(edits)
+
+    def _aim(self, spec: Spec, seed: int) -> list[Edit]:
+        target = spec.target or spec.fault.default_target
+        try:
+            steps = self.targets.find(target) if target else self._most_telling_first(spec)
+        except ReplayError as error:
+            raise ReplayError(f"in the fault {str(spec)!r}: {error}") from error
+        edits, reasons = [], []
+        for step in steps:
+            try:
+                edits.append(next(edits_at(spec, self.site(step), seed)))
+            except NotApplicable as reason:
+                reasons.append(f"at {step.name}, {reason}")
+            if edits and not target:
+                break
+        if not edits:
+            raise ReplayError(self._explain(spec, reasons, seed))
+        if len(edits) > 1 and (
+            spec.timing.after or spec.timing.nth or spec.timing.duration or spec.timing.start
+        ):
+            # Their schedule counts across the whole target, so only the spec as given makes them again.
+            return [replace(edit, specs=(str(spec),)) for edit in edits]
+        return edits
+
+    def _most_telling_first(self, spec: Spec) -> list[Step]:
+        steps = self.trace.compared_steps
+        return sorted(steps, key=lambda step: (step.decoded.refused, -spec.fault.weight(self.site(step))))
+
+    def _stacked(self, below: Edit, spec: Spec, seed: int) -> Edit | None:
+        if spec.fault.replaces or below.schedule != spec.timing.schedule():
+            return None
+        site = self.site(self.trace.step(below.exchange))
+        around = self._around if below.stdin is None else replace(self._around, stdin=below.stdin)
+        try:
+            above = next(edits_at(spec, replace(site.with_response(below.response), around=around), seed))
+        except NotApplicable:
+            return None
+        return replace(
+            above,
+            specs=below.specs + above.specs,
+            summary=f"{below.summary}; {above.summary.removeprefix(f'{site.step.title}: ')}",
+            rule=below.rule,
+            committed=below.committed,
+            noticeable=below.noticeable or above.noticeable,
+            harmless=below.harmless and above.harmless,
+            window=above.window or below.window,
+            loops=above.loops or below.loops,
+            asks=above.asks or below.asks,
+            stdin=below.stdin if above.stdin is None else above.stdin,
+            signal=above.signal or below.signal,
+        )
+
+    def _explain(self, spec: Spec, reasons: list[str], seed: int) -> str:
+        places = list(self._places(spec, seed))
+        advice = "It applies nowhere in this cassette."
+        if places:
+            advice = f"It applies at: {', '.join(places[:_MOST_LISTED])}."
+        return f"the fault {str(spec)!r} cannot apply: {'; '.join(reasons[:3]) or 'there is no traffic'}. {advice}"
+
+    def _places(self, spec: Spec, seed: int) -> Iterator[str]:
+        for step in self.trace.compared_steps:
+            try:
+                next(edits_at(spec, self.site(step), seed))
+            except NotApplicable:
+                continue
+            yield step.name
+
+
+def _surroundings(trace: Trace) -> Surroundings:
+    answers = [step for step in trace.model_steps if step.decoded.turn.text]
+    models = Counter(step.decoded.model for step in trace.model_steps)
+    by_tool = defaultdict(list)
+    for step in trace.steps:
+        by_tool[step.tool].append(step)
+    outcome = trace.cassette.outcome
+    return Surroundings(
+        writing_tools=frozenset(
+            name for name, use in trace.tools.items() if use.classed.nature is Nature.EFFECT
+        ),
+        written_values=frozenset(
+            dump(int(value) if isinstance(value, float) and value.is_integer() else value)
+            for effect in trace.effects
+            for _, value in leaves(effect.body)
+        ),
+        final_answer=answers[-1].decoded.turn.text if answers else "",
+        final_step=answers[-1].number if answers else 0,
+        model=models.most_common(1)[0][0] if models else "",
+        stdin=outcome.stdin if outcome else b"",
+        steps_by_tool=dict(by_tool),
+    )

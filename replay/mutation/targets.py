@@ -1,0 +1,80 @@
+"""Which steps a target names."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from replay.errors import ReplayError, did_you_mean
+from replay.trace.nature import Nature, url_matches
+from replay.trace.steps import Step, Trace
+
+_MOST_LISTED = 24
+
+
+def group_names(step: Step) -> Iterator[str]:
+    """The targets, other than globs and single steps, that take in this step."""
+    if step.nature is Nature.MODEL:
+        yield from ("model", f"model:{step.decoded.model}")
+    elif step.nature in (Nature.READ, Nature.EFFECT):
+        yield from ("tool", step.nature.value)
+        if step.tool:
+            yield f"tool:{step.tool}"
+    if step.nature is not Nature.TELEMETRY:
+        yield from ("all", f"branch:{step.branch or 'main'}")
+
+
+def is_glob(target: str) -> bool:
+    return ("/" in target or "*" in target) and not target.startswith(("model:", "tool:", "branch:"))
+
+
+def aims_at(target: str, step: Step) -> bool:
+    """For a step on its own, as on live traffic. `GLOB` may have a method before it."""
+    if not is_glob(target):
+        return any(fnmatchcase(name, target) or name == target for name in (step.name, *group_names(step)))
+    method, _, glob = target.rpartition(" ")
+    return method.strip().upper() in ("", step.request.method) and url_matches(glob, step.request)
+
+
+class Targets:
+    """An index, so that finding one step costs the same in any length of cassette."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._groups: dict[str, list[Step]] = defaultdict(list)
+        for step in trace.steps:
+            for name in group_names(step):
+                self._groups[name].append(step)
+
+    def find(self, target: str) -> list[Step]:
+        kind, colon, rest = target.partition(":")
+        steps = self._find(target) or self._find(kind.lower() + colon + rest.replace("LAST", "last"))
+        if not steps:
+            raise ReplayError(self._explain(target))
+        return steps
+
+    def _find(self, target: str) -> list[Step]:
+        if target.isascii() and target.isdigit() and len(target) < 10:
+            return list(self._trace.steps[int(target) - 1 : int(target)]) if int(target) else []
+        if target in self._groups:
+            return self._groups[target]
+        group, _, position = target.rpartition(":")
+        if steps := self._groups.get(group):
+            if position == "last":
+                return steps[-1:]
+            if position.isascii() and position.isdigit() and len(position) < 10 and int(position):
+                return steps[int(position) - 1 : int(position)]
+        return [step for step in self._trace.steps if aims_at(target, step)]
+
+    def _explain(self, target: str) -> str:
+        use = self._trace.tools.get(target.removeprefix("tool:").partition(":")[0])
+        if use and not use.intercepted:
+            return (
+                f"{use.name} runs inside the agent, so there is no response to change. "
+                "Wrap it with @replay.tool and record again."
+            )
+        names = [step.name for step in self._trace.compared_steps if not step.name.isdigit()]
+        names += [name for name in self._groups if name.startswith("branch:") and name != "branch:main"]
+        hint = did_you_mean(target, [*names, *self._groups])
+        listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
+        others = f"an exchange number from 1 to {len(self._trace.steps)}, or a URL glob"
+        return f"nothing in the cassette is {target!r}.{hint} The targets are: {listed + ', ' if listed else ''}{others}."

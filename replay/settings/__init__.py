@@ -1,0 +1,1 @@
+"""What `replay.yaml` can say."""

@@ -1,0 +1,51 @@
+"""The settings. A call is named by its tool (`issue_refund`) or by a URL glob (`POST */refunds`)."""
+
+from pydantic import Field, field_validator
+
+from replay.model.jsonpath import compile_path
+from replay.settings.section import Pattern, Patterns, Section, Texts
+
+DEFAULT_HANDOFF = (
+    r"\b(hand(ing|ed)?[- ]?(off|over)|escalat\w+|sorry|apolog\w+|unable|errors?|fail(ed|ure|s)?"
+    r"|can(not|'t)|could( not|n't)|giving up|gave up|abort(ed|ing)|unavailable|timed out)\b"
+)
+
+
+class Effects(Section):
+    reads: Texts = Field((), description="Calls that change nothing, although they look like writes.")
+    writes: Texts = Field((), description="Calls that change something, although they look like reads.")
+    allowed: Texts = Field((), description="Writes that are fine even if the baseline lacks them.")
+    forbidden: Texts = Field((), description="Calls that are harm whenever they are made.")
+    ignored: Texts = Field((), description="Telemetry: acknowledged and never compared.")
+
+
+class Masks(Section):
+    fields: Texts = Field(
+        (), description="JSONPaths, in a body or query, of values that vary from run to run."
+    )
+    patterns: Patterns = Field((), description="Regular expressions for text that varies, in output too.")
+    ids: Patterns = Field((), description="Regular expressions for ids that the agent makes up, like UUIDs.")
+
+    @field_validator("fields")
+    @classmethod
+    def _are_paths(cls, fields: tuple[str, ...]) -> tuple[str, ...]:
+        for path in fields:
+            compile_path(path)
+        return fields
+
+
+class Pair(Section):
+    begin: str = Field(description="The call that opens a step.")
+    end: Texts = Field(description="The calls that close it.")
+
+
+class Steps(Section):
+    required: Texts = Field((), description="Calls that a run must make unless it gives up and says so.")
+    pairs: tuple[Pair, ...] = Field((), description="Steps that must be closed once they are begun.")
+
+
+class Settings(Section):
+    effects: Effects = Field(default_factory=Effects)
+    handoff: Pattern = Field(DEFAULT_HANDOFF, description="Closing output by which the agent gives up.")
+    masks: Masks = Field(default_factory=Masks)
+    steps: Steps = Field(default_factory=Steps)

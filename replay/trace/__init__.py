@@ -1,0 +1,1 @@
+"""The decisions in a cassette: model calls, tool calls, effects."""

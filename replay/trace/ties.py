@@ -1,0 +1,113 @@
+"""Which tool call of the model's caused which request, and which result answered it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import unquote_plus
+
+from replay.codecs.base import ToolCodec
+from replay.codecs.decoded import Decoded
+from replay.model.conversation import Item, Prompt, ToolCall
+from replay.model.jsonvalue import leaves
+from replay.trace.verbs import is_read_name, words
+
+_EVIDENCE_BYTES = 100_000
+_MOST_OPEN_CALLS = 256
+
+
+@dataclass(eq=False)
+class Tie:
+    """One tool call that a model asked for, and what came of it."""
+
+    call: ToolCall
+    asked_in: int
+    exchanges: dict[int, float] = field(default_factory=dict)
+    """The requests that it caused, each with the weight of the evidence."""
+    result: Item | None = None
+    answered_in: int = 0
+    """The model request that first carried its result."""
+    skipped_in: int = 0
+    """A model request that holds the call but no result for it, which a provider would reject."""
+
+
+def tie_calls(exchanges: Sequence[tuple[int, Decoded]]) -> list[Tie]:
+    ties: list[Tie] = []
+    waiting: list[Tie] = []
+    for number, decoded in exchanges:
+        if decoded.is_model:
+            waiting = _settle(waiting, decoded.prompt(), number) if waiting else waiting
+            asked = [Tie(call, number) for call in decoded.turn.calls]
+            ties += asked
+            waiting = (waiting + asked)[-_MOST_OPEN_CALLS:]
+        elif waiting:
+            _attach(waiting, number, decoded)
+    return ties
+
+
+def _settle(waiting: list[Tie], prompt: Prompt, number: int) -> list[Tie]:
+    """Hands the prompt's newest results to their calls, and returns the calls that still wait."""
+    calls, results = _last_round(prompt.items)
+    names = {item.call_id: item.name for item in calls}
+    settled: set[int] = set()
+    # Newest first, since a retried answer repeats the ids of the attempt that was thrown away.
+    newest_first = sorted(waiting, key=lambda tie: -tie.asked_in)
+    for result in results:
+        name = result.name or names.get(result.call_id, "")
+        fitting = [tie for tie in newest_first if _answers(tie.call, result.call_id, name)]
+        tie = next((tie for tie in fitting if not tie.result and tie.asked_in == fitting[0].asked_in), None)
+        if tie:
+            tie.result, tie.answered_in = result, number
+            settled.update(each.asked_in for each in fitting if each.call.id or each.asked_in == tie.asked_in)
+    for tie in newest_first:
+        if (
+            not tie.result
+            and tie.call.id in names
+            and tie.asked_in == newest_first[0].asked_in
+            and tie.call.id
+        ):
+            tie.skipped_in = number
+    return [tie for tie in waiting if tie.asked_in not in settled]
+
+
+def _answers(call: ToolCall, call_id: str, name: str) -> bool:
+    return call.id == call_id if call.id else name in ("", call.name)
+
+
+def _last_round(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
+    """The calls of the last assistant turn, and the results that follow it."""
+    end = len(items)
+    while end and items[end - 1].role != "assistant":
+        end -= 1
+    start = end
+    while start and items[start - 1].role == "assistant":
+        start -= 1
+    calls = [item for item in items[start:end] if item.kind == "call"]
+    return calls, [item for item in items[end:] if item.kind == "result"]
+
+
+def _attach(waiting: list[Tie], number: int, decoded: Decoded) -> None:
+    request = decoded.request
+    named = decoded.codec.call(request) if isinstance(decoded.codec, ToolCodec) else None
+    sent = unquote_plus(request.url) + " " + request.body[:_EVIDENCE_BYTES].decode("utf-8", "replace")
+    path_words = {word.rstrip("s") for word in words(request.path)}
+
+    def evidence(tie: Tie) -> float:
+        values = {
+            str(value) for _, value in leaves(tie.call.arguments) if isinstance(value, (str, int, float))
+        }
+        found = sum(
+            bool(re.search(rf"(?<!\w){re.escape(value[:200])}(?!\w)", sent)) for value in values if value
+        )
+        shared = sum(word.rstrip("s") in path_words for word in words(tie.call.name))
+        # Frameworks put the server's name before an MCP tool's own.
+        is_named = named is not None and tie.call.name.endswith(named.name)
+        return found + found / max(len(values), 1) + 1.5 * shared + 10 * is_named
+
+    def fit(tie: Tie) -> tuple[float, bool, bool, int]:
+        suits_method = is_read_name(tie.call.name) == (request.method == "GET")
+        return evidence(tie), suits_method, not tie.exchanges, tie.asked_in
+
+    best = max(waiting, key=fit)
+    weight = evidence(best)
+    if weight or sum(tie.asked_in == waiting[-1].asked_in for tie in waiting) == 1:
+        best.exchanges[number] = weight

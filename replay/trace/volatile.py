@@ -1,0 +1,46 @@
+"""Values that may differ between two runs that do the same thing: ids and times."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from replay.model.exchange import Exchange
+
+_HEX = "[0-9a-fA-F]"
+UUID = (
+    rf"(?<!{_HEX}){_HEX}{{8}}"
+    # Without dashes only versions 4 and 7 count, since any MD5 digest has the right length.
+    rf"(?:(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|{_HEX}{{4}}[47]{_HEX}{{3}}[89abAB]{_HEX}{{15}})(?!{_HEX})"
+)
+
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_ZONE = r"(?:Z|[+-]\d\d:?\d\d| UTC| GMT(?:[+-]\d{4})?)?"
+_CLOCK = rf"\d{{1,2}}:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?(?: ?[AP]M)?{_ZONE}"
+_DATES = (
+    r"\d{4}[-/]\d\d[-/]\d\d",
+    r"\d{1,2}[/.]\d{1,2}[/.]\d{4}",
+    rf"{_MONTH} +{_DAY},? (?:{_CLOCK} )?\d{{4}}",
+    rf"{_DAY} {_MONTH},? \d{{4}}",
+)
+_TIMES = (
+    rf"{_WEEKDAY}(?:{'|'.join(_DATES)})(?:(?:T|,? | at ){_CLOCK})?",
+    r"20\d{6}T\d{6}Z?",
+    rf"(?=\d{{1,2}}:\d\d:){_CLOCK}",
+    # Unix time from 2020 to 2036, in seconds, milliseconds, microseconds or nanoseconds.
+    r"(?:1[6-9]|20)\d{8}(?:\d{3}){0,3}(?:\.\d+)?",
+)
+TIME = rf"(?<![0-9.])(?=[0-9A-Z])(?:{'|'.join(_TIMES)})(?![0-9])"
+
+_VOLATILE = re.compile(f"{UUID}|{TIME}")
+
+
+def given_values(exchanges: Iterable[Exchange], inputs: Iterable[str]) -> tuple[str, ...]:
+    """The ids and times in the agent's arguments and environment that its requests go on to hold."""
+    unseen = {value for text in inputs for value in _VOLATILE.findall(text)}
+    seen = set()
+    for request in (exchange.request for exchange in exchanges):
+        url = unquote(request.url)
+        seen |= {value for value in unseen - seen if value in url or value.encode() in request.body}
+    return tuple(sorted(seen))
