@@ -43,9 +43,8 @@ def replay_home() -> Path:
 
 def certificates_in(pem: bytes) -> list[bytes]:
     """The certificates of a PEM file, without any key or comment that stands beside them."""
-    return [
-        b"\n".join(map(bytes.strip, found.splitlines())) + b"\n" for found in _PEM_CERTIFICATE.findall(pem)
-    ]
+    blocks = (filter(None, map(bytes.strip, found.splitlines())) for found in _PEM_CERTIFICATE.findall(pem))
+    return [b"\n".join(lines) + b"\n" for lines in blocks]
 
 
 def usual_roots() -> list[bytes]:

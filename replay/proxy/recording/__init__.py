@@ -1,0 +1,1 @@
+"""Recording through mitmproxy: flows become exchanges, and exchanges go to a sink."""

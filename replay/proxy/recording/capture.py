@@ -1,0 +1,114 @@
+"""From one mitmproxy flow, as it happens, to an exchange."""
+
+import time
+from dataclasses import replace
+
+from mitmproxy import http
+from mitmproxy.websocket import WebSocketMessage
+
+from replay.codecs.decoded import decode
+from replay.model.exchange import Exchange, Message
+from replay.model.http import Chunk, Ending, Headers, Request, Response
+from replay.model.limits import MAX_BODY_BYTES
+from replay.wire.transfer import plain_request, plain_response
+
+MAX_PIECES = 1_000_000
+"""Chunks in one response, or messages on one WebSocket."""
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Capture:
+    """Holds a flow's bytes as they crossed the wire. Its methods run while the client waits, so do little."""
+
+    def __init__(self, request: http.Request, started: float, branch: str) -> None:
+        self.host = host_and_port(request)
+        self.too_large = False
+        self._began = time.monotonic()
+        self._started = started
+        self._branch = branch
+        target = _text(request.data.path) if request.data.path.startswith(b"/") else ""
+        self._request = Request(request.method, f"{request.scheme}://{self.host}{target}", _headers(request))
+        self._response: Response | None = None
+        self._chunks: list[Chunk] = []
+        self._messages: list[Message] = []
+        self._size = 0
+        self.sent = False
+        """Whether the client finished its request. Until then the upstream has seen none of it."""
+
+    def request_body(self, body: bytes | None) -> None:
+        """None stands for a body that mitmproxy passed on without keeping it."""
+        self.sent = True
+        if body is None or len(body) > MAX_BODY_BYTES:
+            self.too_large = True
+        else:
+            self._request = replace(self._request, body=body)
+
+    def head(self, response: http.Response) -> None:
+        self._response = Response(response.status_code, _headers(response), at=self._now())
+
+    def chunk(self, data: bytes) -> list[bytes]:
+        """mitmproxy's stream callback. It returns what to send on, where `b""` would end the body."""
+        if not data:
+            return []
+        if self._has_room(data):
+            self._chunks.append(Chunk(data, self._now()))
+        return [data]
+
+    def message(self, message: WebSocketMessage) -> None:
+        if self._has_room(message.content):
+            self._messages.append(Message(message.from_client, message.content, message.is_text, self._now()))
+
+    def exchange(self, ending: Ending) -> Exchange:
+        """What arrived, still compressed; `stored_form` does the slow part."""
+        head = self._response or Response(0, at=self._now())
+        response = replace(head, chunks=tuple(self._chunks), ending=ending)
+        return Exchange(self._request, response, self._started, self._branch, tuple(self._messages))
+
+    def _has_room(self, data: bytes) -> bool:
+        self._size += len(data)
+        if self._size > MAX_BODY_BYTES or len(self._chunks) + len(self._messages) >= MAX_PIECES:
+            self.too_large = True
+            self._chunks.clear()
+            self._messages.clear()
+        return not self.too_large
+
+    def _now(self) -> float:
+        return time.monotonic() - self._began
+
+
+def stored_form(wire: Exchange) -> Exchange:
+    """The exchange as a cassette holds it. Raises BodyTooLarge if a body expands past the limit."""
+    request = plain_request(wire.request)
+    exchange = replace(wire, request=request, response=plain_response(wire.response, request.method))
+    if exchange.response.ending is Ending.STALL and _reached_its_last_event(exchange):
+        return replace(exchange, response=replace(exchange.response, ending=Ending.COMPLETE))
+    return exchange
+
+
+def _reached_its_last_event(exchange: Exchange) -> bool:
+    """Clients hang up as soon as they have a stream's last event, often before the body's end arrives."""
+    decoded = decode(exchange)
+    if not decoded.body.streamed:
+        return False
+    if decoded.answer:
+        return decoded.turn.complete
+    return any(frame.data == "[DONE]" for frame in decoded.body.frames)
+
+
+def host_and_port(request: http.Request) -> str:
+    host = f"[{request.host}]" if ":" in request.host else request.host
+    return host if request.port == _DEFAULT_PORTS.get(request.scheme) else f"{host}:{request.port}"
+
+
+def _headers(message: http.Message) -> Headers:
+    return Headers.of(
+        (name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields
+    )
+
+
+def _text(target: bytes) -> str:
+    try:
+        return target.decode()
+    except UnicodeDecodeError:
+        return target.decode("latin-1")

@@ -1,0 +1,187 @@
+"""Record one run of an agent."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from replay.codecs.decoded import decode
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette, Outcome, Stopped
+from replay.model.http import Ending
+from replay.model.text import counted
+from replay.proxy.authority import Authority
+from replay.proxy.recording.destination import Destination
+from replay.proxy.recording.messages import Plan, Report
+from replay.proxy.recording.process import RecordingProxy
+from replay.proxy.recording.route import Route
+from replay.runner.environment import agent_environment
+from replay.runner.sandbox import Sandbox
+from replay.store.cassettes import load
+from replay.store.files import AnyPath, refuse_overwrite
+
+_GRACE_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    cassette: Cassette
+    path: Path
+    """Where the cassette is: beside the output, if the run failed and the output already existed."""
+    warnings: tuple[str, ...] = ()
+
+
+def record(
+    command: Sequence[str],
+    output: AnyPath,
+    *,
+    upstream_ca: AnyPath | None = None,
+    personal: bool = False,
+    env: Mapping[str, str] | None = None,
+    cwd: AnyPath | None = None,
+    stdin: bytes | None = None,
+    echo: bool = True,
+) -> Recording:
+    """Run `command` through the recording proxy, and write its traffic and outcome to `output`.
+
+    `env` is the agent's whole environment, ours by default. Without `stdin`, ours is passed on.
+    An agent that fails is no error; a recording that is empty or not whole raises ReplayError.
+    """
+    if isinstance(command, str) or not command:
+        raise ReplayError(
+            f"the command must be a list of words, such as ['python', 'agent.py'], not {command!r}."
+        )
+    command = [os.fspath(word) for word in command]
+    refuse_overwrite(output, *command, *([upstream_ca] if upstream_ca else []))
+    environment = dict(os.environ if env is None else env)
+    route = Route.of(environment, upstream_ca)
+    authority = Authority.load()
+    bundle = authority.bundle_file()
+    destination = Destination.choose(output)
+
+    async def run() -> tuple[Outcome, Report]:
+        async with Sandbox.open(contain=False) as sandbox:
+            plan = Plan(
+                destination.draft, authority.folder, route, tuple(command), environment, personal, sandbox.pid
+            )
+            with _signals_passed_on(sandbox) as received, RecordingProxy.open(plan) as proxy:
+                proxied = agent_environment(environment, proxy.port, bundle)
+                outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
+                outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
+                return outcome, proxy.finish(outcome)
+
+    try:
+        outcome, report = _wait_for(run())
+    except BaseException:
+        _salvage(destination)
+        raise
+    return _settle(destination, outcome, report)
+
+
+def _wait_for[T](work: Coroutine[None, None, T]) -> T:
+    """Like `asyncio.run`, and also from a notebook or an async test, where a loop is already running."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
+
+
+@contextmanager
+def _signals_passed_on(sandbox: Sandbox) -> Iterator[list[int]]:
+    """The agent gets the signal and a moment to end by itself. A second signal ends it at once."""
+    loop = asyncio.get_running_loop()
+    received: list[int] = []
+
+    def pass_on(number: int) -> None:
+        told = not received and sandbox.signal(number)
+        received.append(number)
+        loop.call_later(_GRACE_SECONDS if told else 0, sandbox.stop, Stopped.INTERRUPT)
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                previous[number] = signal.signal(
+                    number, lambda got, _: loop.call_soon_threadsafe(pass_on, got)
+                )
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _salvage(destination: Destination) -> Path | None:
+    """Keeps what a broken recording holds, if it holds anything."""
+    if not destination.draft.exists():
+        return None
+    if load(destination.draft).exchanges:
+        return destination.set_aside()
+    destination.discard()
+    return None
+
+
+def _settle(destination: Destination, outcome: Outcome, report: Report) -> Recording:
+    untouched = f"{destination.target} is unchanged."
+    replacing = destination.draft != destination.target
+    if report.failures:
+        kept = _salvage(destination)
+        lines = [f"the recording failed: {'; '.join(report.failures)}.", *report.notes]
+        lines.append(f"What was recorded is in {kept}, marked as cut." if kept else "Nothing was saved.")
+        raise ReplayError("\n".join([*lines, untouched] if replacing else lines))
+    cassette = load(destination.draft)
+    if not cassette.exchanges:
+        destination.discard()
+        raise ReplayError(
+            _no_traffic(outcome, report, untouched if replacing else "No cassette was written.")
+        )
+    warnings = [*report.notes, *_doubts(cassette)]
+    failure = _failure(cassette, outcome)
+    if failure and replacing:
+        path = destination.set_aside()
+        return Recording(cassette, path, (*warnings, f"{failure}, so {untouched} This run is in {path}."))
+    return Recording(cassette, destination.accept(), tuple(warnings))
+
+
+def _failure(cassette: Cassette, outcome: Outcome) -> str:
+    if outcome.stopped:
+        return "The run was interrupted"
+    if outcome.exit_code < 0:
+        return f"The agent was ended by signal {-outcome.exit_code}"
+    if outcome.exit_code:
+        return f"The agent exited with status {outcome.exit_code}"
+    if not any(exchange.response.status for exchange in cassette.exchanges):
+        return "No upstream answered"
+    return ""
+
+
+def _doubts(cassette: Cassette) -> list[str]:
+    """Reasons why the cassette may make a poor baseline."""
+    if all(decode(exchange).refused for exchange in cassette.exchanges):
+        return ["Every request failed, so the cassette holds only errors. `replay show` lists them."]
+    broken = sum(exchange.response.ending is not Ending.COMPLETE for exchange in cassette.exchanges)
+    return (
+        [f"{counted(broken, 'response')} did not reach an end, and will replay that way."] if broken else []
+    )
+
+
+def _no_traffic(outcome: Outcome, report: Report, files: str) -> str:
+    if outcome.stopped:
+        return f"the run was interrupted with no traffic recorded. {files}"
+    failed = f"the agent failed before its first request (exit status {outcome.exit_code})"
+    causes = [
+        *([failed] if outcome.exit_code else ["the agent made no request, or answered from a cache"]),
+        "its HTTP client ignores HTTPS_PROXY and HTTP_PROXY, or sets a proxy of its own",
+        "it makes its requests in a container, or in a process that was already running",
+    ]
+    lines = [f"no traffic was recorded. {files}", *report.notes, "Likely causes:"]
+    return "\n".join([*lines, *(f"  - {cause}" for cause in causes), "`replay doctor -- CMD` looks into it."])
