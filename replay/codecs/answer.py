@@ -45,7 +45,7 @@ class Answer:
     def turn(self) -> Turn:
         calls = tuple(
             ToolCall(
-                name=str(self.joined(Kind.CALL_NAME, slot)),
+                name=str(self.joined(Kind.CALL_NAME, slot) or ""),
                 arguments=parse_arguments(self.joined(Kind.ARGUMENTS, slot)),
                 id=str(self._last(Kind.CALL_ID, slot) or ""),
             )
@@ -60,7 +60,7 @@ class Answer:
             stop=Stop.TOOLS if calls and stop is Stop.END else stop,
             usage=Usage(self._count(Kind.INPUT_TOKENS), self._count(Kind.OUTPUT_TOKENS)),
             error=str(self._last(Kind.ERROR) or ""),
-            complete=not self.body.streamed or bool(self.find(Kind.TERMINAL)),
+            complete=self.codec.is_complete(self.body, self.locations),
         )
 
     def with_body(self, body: Body) -> "Answer":
@@ -122,6 +122,7 @@ def compose(codec: ModelCodec, request: Request, turn: Turn) -> Response:
         answer = answer.with_call(call)
     answer = answer.with_stop(turn.stop or (Stop.TOOLS if turn.calls else Stop.END))
     counts = {Kind.INPUT_TOKENS: turn.usage.input_tokens, Kind.OUTPUT_TOKENS: turn.usage.output_tokens}
+    counts[Kind.TOTAL_TOKENS] = sum(counts.values())
     for place in answer.locations:
         if place.kind in counts:
             answer = answer.with_value(place, counts[place.kind])

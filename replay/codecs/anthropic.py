@@ -1,15 +1,18 @@
 """Anthropic messages, also as Vertex AI serves them."""
 
+import re
 from collections.abc import Iterator
 from types import MappingProxyType
 
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import block_items, content_items, result_content
+from replay.codecs.fragments import arguments_text, without_empty_arguments
 from replay.codecs.location import Kind, Location
+from replay.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration
 from replay.model.failure import Cause, Failure
 from replay.model.http import Request, Response
-from replay.model.jsonvalue import Json, Path, dump, get, get_dict, get_list, get_text
+from replay.model.jsonvalue import Json, Path, get, get_dict, get_list, get_text
 from replay.wire.body import Body
 from replay.wire.framing import WHOLE, Frame
 from replay.wire.sse import SSE
@@ -24,6 +27,7 @@ _ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
+_VERTEX_PATH = re.compile(r"/models/(?P<model>[^/:]+):(?:rawPredict|streamRawPredict)")
 _USAGE = {"input_tokens": Kind.INPUT_TOKENS, "output_tokens": Kind.OUTPUT_TOKENS}
 _PROSE = {"text": Kind.TEXT, "thinking": Kind.REASONING}
 
@@ -60,7 +64,7 @@ class AnthropicMessages(ModelCodec):
         for index, message in enumerate(get_list(asked, "messages")):
             items += _items(message, ("messages", index, "content"))
         return Prompt(
-            model=get_text(asked, "model"),
+            model=model_in_url(_VERTEX_PATH, request) or get_text(asked, "model"),
             items=tuple(items),
             tools=tuple(
                 ToolDeclaration(
@@ -73,8 +77,14 @@ class AnthropicMessages(ModelCodec):
             or get(asked, "output_format", "schema"),
         )
 
-    def locate(self, body: Body) -> Iterator[Location]:
-        return _stream_locations(body) if body.streamed else _whole_locations(body)
+    def with_model(self, request: Request, model: str) -> Request:
+        if model_in_url(_VERTEX_PATH, request):
+            return with_model_in_url(_VERTEX_PATH, request, model)
+        return super().with_model(request, model)
+
+    def locate(self, body: Body) -> list[Location]:
+        places = _stream_locations(body) if body.streamed else _whole_locations(body)
+        return without_empty_arguments(body, places)
 
     def blank(self, request: Request) -> Body:
         prompt = self.prompt(request)
@@ -100,8 +110,7 @@ class AnthropicMessages(ModelCodec):
         block = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         if not body.streamed:
             return _add_whole_block(body, block)
-        text = call.arguments if isinstance(call.arguments, str) else dump(call.arguments)
-        delta = {"type": "input_json_delta", "partial_json": text}
+        delta = {"type": "input_json_delta", "partial_json": arguments_text(call)}
         return _add_streamed_block(body, {**block, "input": {}}, delta)
 
     def remove_call(self, body: Body, slot: int) -> Body:
@@ -163,9 +172,8 @@ def _closing_locations(holder: Json, frame: int, path: Path) -> Iterator[Locatio
     if get(holder, "stop_reason"):
         yield Location(Kind.STOP, frame, (*path, "stop_reason"))
     if get(holder, "type") == "error":
-        yield Location(
-            Kind.ERROR, frame, ("error", "message") if get(holder, "error", "message") else ("type",)
-        )
+        said = ("error", "message") if get(holder, "error", "message") else ("type",)
+        yield Location(Kind.ERROR, frame, (*path, *said))
 
 
 def _whole_locations(body: Body) -> Iterator[Location]:
@@ -184,6 +192,7 @@ def _whole_locations(body: Body) -> Iterator[Location]:
 def _stream_locations(body: Body) -> Iterator[Location]:
     slots: dict[str, int] = {}
     count = 0
+    with_deltas = {str(get(event, "index")) for _, event in body.values() if get(event, "delta")}
     for frame, event in body.values():
         index = str(get(event, "index"))
         match get(event, "type"):
@@ -195,11 +204,11 @@ def _stream_locations(body: Body) -> Iterator[Location]:
                 if get(block, "type") == "tool_use":
                     slots[index], count = count, count + 1
                     yield from _call_locations(frame, ("content_block",), slots[index])
-                    if get(block, "input"):
+                    if get(block, "input") or index not in with_deltas:
                         yield Location(Kind.ARGUMENTS, frame, ("content_block", "input"), slots[index])
             case "content_block_delta":
                 yield from _prose_locations(get(event, "delta"), frame, ("delta",))
-                if index in slots and get_text(event, "delta", "partial_json"):
+                if index in slots and isinstance(get(event, "delta", "partial_json"), str):
                     yield Location(Kind.CALL_INDEX, frame, ("index",), slots[index])
                     yield Location(Kind.ARGUMENTS, frame, ("delta", "partial_json"), slots[index])
             case "message_delta" | "error":

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from replay.codecs.location import Location
+from replay.codecs.location import Kind, Location
 from replay.model import jsonvalue
 from replay.model.conversation import Prompt, Stop, ToolCall, ToolDeclaration
 from replay.model.failure import Failure
@@ -39,7 +39,10 @@ class ModelCodec(Codec):
 
     @abstractmethod
     def locate(self, body: Body) -> Iterable[Location]:
-        """Every typed place in the first choice, in order. Empty fragments are left out."""
+        """Every typed place in the first choice, in order.
+
+        Empty fragments are left out, except for one in a call that has no other arguments.
+        """
 
     @abstractmethod
     def blank(self, request: Request) -> Body:
@@ -65,6 +68,10 @@ class ModelCodec(Codec):
         body = jsonvalue.dump(jsonvalue.with_value(request.json(), ("model",), model))
         return Request(request.method, request.url, request.headers, body.encode())
 
+    def is_complete(self, body: Body, places: Iterable[Location]) -> bool:
+        """Whether a body with these locations says that it is whole."""
+        return not body.streamed or any(place.kind is Kind.TERMINAL for place in places)
+
     def stop(self, word: Json) -> Stop:
         return self.stop_words.get(word, Stop.END) if isinstance(word, str) else Stop.END
 
@@ -72,7 +79,7 @@ class ModelCodec(Codec):
         """The answer with another stop reason at each of its STOP places."""
         words = {meaning: word for word, meaning in reversed(list(self.stop_words.items()))}
         for place in places:
-            body = body.with_value(place.frame, place.path, words.get(stop, words[Stop.END]))
+            body = body.with_value(place.frame, place.path, words.get(stop) or words[Stop.END])
         return body
 
 

@@ -18,8 +18,9 @@ class Kind(StrEnum):
     STOP = "stop"
     INPUT_TOKENS = "input_tokens"
     OUTPUT_TOKENS = "output_tokens"
+    TOTAL_TOKENS = "total_tokens"
     TERMINAL = "terminal"
-    """The event that tells a client that the stream is whole."""
+    """The event that tells a client that the stream is whole: its terminator, else its finish reason."""
     ERROR = "error"
     """The message of an error inside a response whose status is 200."""
 

@@ -4,8 +4,13 @@ from functools import cache
 
 from replay.codecs.anthropic import AnthropicMessages
 from replay.codecs.base import Codec
+from replay.codecs.bedrock_converse import BedrockConverse
+from replay.codecs.bedrock_invoke import BedrockAnthropic, BedrockChat, BedrockText
+from replay.codecs.gemini import Gemini
 from replay.codecs.http import PlainHttp
+from replay.codecs.ollama import Ollama
 from replay.codecs.openai_chat import OpenAIChat
+from replay.codecs.openai_responses import OpenAIResponses
 from replay.model.http import Request
 from replay.plugins import load_plugins
 
@@ -14,7 +19,10 @@ from replay.plugins import load_plugins
 def codecs() -> tuple[Codec, ...]:
     """In the order in which they are asked. The last claims everything."""
     third_party = [codec() for codec in load_plugins("replay.codecs")]
-    return (*third_party, OpenAIChat(), AnthropicMessages(), PlainHttp())
+    models = [OpenAIChat(), OpenAIResponses(), AnthropicMessages(), Gemini(), Ollama()]
+    bedrock = [BedrockConverse(), BedrockAnthropic(), BedrockChat(), BedrockText()]
+    tools = [PlainHttp()]
+    return (*third_party, *models, *bedrock, *tools)
 
 
 def codec_for(request: Request) -> Codec:

@@ -1,0 +1,36 @@
+"""What the codecs share in finding locations and writing calls."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from replay.codecs.location import Kind, Location
+from replay.model.conversation import ToolCall
+from replay.model.jsonvalue import Json, Path, dump, get
+from replay.wire.body import Body
+
+
+def without_empty_arguments(body: Body, places: Iterable[Location]) -> list[Location]:
+    """A call whose fragments are all empty keeps the first, so that it can be given arguments."""
+    found = list(places)
+    fragments = [place for place in found if place.kind is Kind.ARGUMENTS and not place.is_copy]
+    empty = {place for place in fragments if body.get(place.frame, place.path) == ""}
+    placed = {place.slot for place in fragments if place not in empty}
+    for place in fragments:
+        if place.slot not in placed:
+            placed.add(place.slot)
+            empty.remove(place)
+    return [place for place in found if place not in empty] if empty else found
+
+
+def usage_locations(body: Body, frame: int, path: Path, kinds: Mapping[str, Kind]) -> Iterator[Location]:
+    usage = body.get(frame, path)
+    return (Location(kind, frame, (*path, key)) for key, kind in kinds.items() if get(usage, key) is not None)
+
+
+def error_locations(holder: Json, frame: int, path: Path = ()) -> Iterator[Location]:
+    """An `error` member, be it text or an object with a message."""
+    if error := get(holder, "error"):
+        yield Location(Kind.ERROR, frame, (*path, "error", *(["message"] if get(error, "message") else [])))
+
+
+def arguments_text(call: ToolCall) -> str:
+    return call.arguments if isinstance(call.arguments, str) else dump(call.arguments)
