@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.agents import ANTHROPIC, LIGHT, LIGHT_CAREFUL, OPENAI, PARALLEL, SEARCH
+from tests.support.agents import ANTHROPIC, LIGHT, LIGHT_CAREFUL, OPENAI, PARALLEL, SDK_AGENTS, SEARCH
 from tests.support.commands import run
 from tests.support.upstream import ANSWER, OTHER_CUSTOMER, REFUND, Reply, ask_for
 
@@ -67,3 +67,13 @@ def test_the_confused_agent_pays_the_other_customer(upstream):
     work(OPENAI.using("--async", "--no-stream", "--wrong-customer"), upstream)
 
     assert upstream.refunds == [{**REFUND, "customer_id": OTHER_CUSTOMER}]
+
+
+@pytest.mark.parametrize("agent", [LIGHT, *SDK_AGENTS], ids=str)
+def test_an_agent_is_recorded_once_however_often_it_is_asked_for(agent, recorded):
+    first = recorded(agent)
+    written = first.cassette.stat().st_mtime_ns
+
+    assert first.stdout == ANSWER + "\n"
+    assert recorded(agent) == first
+    assert first.cassette.stat().st_mtime_ns == written

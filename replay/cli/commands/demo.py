@@ -1,0 +1,29 @@
+"""`replay demo`"""
+
+import click
+
+
+@click.command("demo")
+@click.option("--keep", metavar="DIR", help="Leave the cassette and both agents in DIR.")
+def command(keep: str | None) -> None:
+    """See the whole job on a bundled agent, with no key or network.
+
+    Records a refund agent against a scripted model and shop, damages the recording in a few ways,
+    shows the harm, and then shows a fixed agent passing.
+    """
+    from pathlib import Path
+    from textwrap import indent
+
+    from replay.demo.tour import Command, DemoFailed, Narration, Output, tour
+
+    try:
+        for beat in tour(None if keep is None else Path(keep)):
+            match beat:
+                case Narration(text):
+                    click.secho(indent(text, "# ") + "\n", fg="cyan")
+                case Command(text):
+                    click.secho(f"$ {text}", bold=True)
+                case Output(text):
+                    click.echo(f"{text}\n")
+    except DemoFailed as failure:
+        raise click.ClickException(f"the demo failed. {failure} Its output is above.") from failure
