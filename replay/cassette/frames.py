@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
-from sys import getsizeof
 from typing import Any, BinaryIO
 
 import msgpack
@@ -31,11 +30,15 @@ _SIZES = struct.Struct(">III")
 _CHECKSUM = struct.Struct(">I")
 _HEAD_BYTES = _SIZES.size + _CHECKSUM.size
 
+_QUICK, _THOROUGH = 3, 11
+_FIRST_COLUMN = msgpack.packb("sizes")
 _ARRAY_MARKS = {*range(0x90, 0xA0), 0xDC, 0xDD}
 _MAP_MARKS = {*range(0x80, 0x90), 0xDE, 0xDF}
 _TEXT_MARKS = {0xD9, 0xDA, 0xDB}
 # One wide character makes Python hold a whole text at four bytes a character.
 _TEXT_BYTES_PER_VALUE = 16
+# What a value takes in memory, at most, beyond its own bytes.
+_VALUE_BYTES = 72
 
 type Record = dict[str, Any]
 
@@ -73,9 +76,20 @@ def pack_frame(record: Record) -> bytes:
         raise ReplayError(
             f"one exchange is past the limit of {MAX_FRAME_BYTES // MIB} MiB or {MAX_FRAME_VALUES:,} values."
         )
-    packed = zstd.compress(plain)
+    packed = _compress(plain)
     sizes = _SIZES.pack(len(packed), len(plain), zlib.crc32(packed))
     return sizes + _CHECKSUM.pack(zlib.crc32(sizes)) + packed
+
+
+def _compress(plain: bytes) -> bytes:
+    if len(plain) > MIB // 4 or (split := plain.rfind(_FIRST_COLUMN)) < 0:
+        return zstd.compress(plain, _QUICK)
+    # Each zstd block has its own code tables, and text and timing have very different bytes.
+    packer = zstd.ZstdCompressor(_THOROUGH)
+    packer.set_pledged_input_size(len(plain))
+    return packer.compress(plain[:split], packer.FLUSH_BLOCK) + packer.compress(
+        plain[split:], packer.FLUSH_FRAME
+    )
 
 
 def read_signature(source: BinaryIO) -> None:
@@ -120,18 +134,20 @@ def read_frames(source: BinaryIO, allowance: Allowance) -> Iterator[Record]:
         # While a frame is unpacked, it is in memory twice.
         allowance.check_frames(2 * plain_size, end, offset)
         record, weight = _unpack(packed, plain_size, offset)
-        allowance.held += max(weight, plain_size)
+        allowance.held += weight
         yield record
         offset = end
 
 
 def _unpack(packed: bytes, plain_size: int, offset: int) -> tuple[Record, int]:
     """The record, and the bytes of memory that it takes."""
-    weight = 0
+    weight = plain_size
 
     def weigh_list(items: list[Any]) -> list[Any]:
         nonlocal weight
-        weight += sum(map(getsizeof, items))
+        weight += _VALUE_BYTES * len(items)
+        if str in set(map(type, items)):
+            weight += sum(4 * len(item) for item in items if type(item) is str)
         return items
 
     def weigh_map(members: Record) -> Record:

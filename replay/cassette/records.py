@@ -4,10 +4,13 @@ A field that has its default is not written, and a cassette's reader skips one t
 know, so a new optional field needs no new format version.
 """
 
+from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from enum import Enum
-from types import NoneType, UnionType
+from io import BytesIO
+from itertools import accumulate, chain, pairwise, repeat
+from types import GenericAlias, NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from replay.errors import did_you_mean
@@ -17,6 +20,7 @@ from replay.model.limits import MAX_SECONDS
 
 type _Convert = Callable[[Any], Any]
 
+_COLUMNS = (("sizes", "I"), ("gaps", "q"), ("delays", "q"))
 _WORDS = {
     dict: "an object",
     list: "a list",
@@ -39,13 +43,16 @@ class Form:
 class Dialect:
     """One format's spelling of the model."""
 
-    def __init__(self, forms: Mapping[type, Form]) -> None:
+    def __init__(self, forms: Mapping[Any, Form]) -> None:
         self._forms = {Headers: Form(_write_headers, _read_headers), **forms}
         self._readers: dict[Any, _Convert] = {kind: form.read for kind, form in self._forms.items()}
         self._readers |= {float: _read_float, int: _read_int}
 
     def write(self, value: Any) -> Any:
-        if form := self._forms.get(type(value)):
+        kind: Any = type(value)
+        if kind is tuple and value:
+            kind = GenericAlias(tuple, (type(value[0]), ...))
+        if form := self._forms.get(kind):
             return form.write(value)
         if isinstance(value, Enum):
             return value.value
@@ -148,16 +155,31 @@ def _read_headers(data: Any) -> Headers:
     return Headers(tuple((expect(str, name), expect(str, value)) for name, value in data))
 
 
-def _write_chunk(chunk: Chunk) -> list[bytes | int]:
-    # Microseconds: a cassette has many chunks, and whole numbers pack far smaller.
-    return [chunk.data, round(chunk.at * 1e6), round(chunk.delay * 1e6)]
+def _write_chunks(chunks: tuple[Chunk, ...]) -> dict[str, Any]:
+    """As columns of whole numbers: a cassette has many chunks, and so they pack smaller and load faster."""
+    times = [round(chunk.at * 1e6) for chunk in chunks]
+    delays = [round(chunk.delay * 1e6) for chunk in chunks]
+    return {
+        "data": b"".join(chunk.data for chunk in chunks),
+        "sizes": [len(chunk.data) for chunk in chunks],
+        "gaps": [later - earlier for earlier, later in pairwise([0, *times])],
+        **({"delays": delays} if any(delays) else {}),
+    }
 
 
-def _read_chunk(data: Any) -> Chunk:
-    match data:
-        case [bytes(content), int(at), int(delay)]:
-            return Chunk(content, at / 1e6, delay / 1e6)
-    raise ValueError("expected [bytes, microseconds, microseconds]")
+def _read_chunks(data: Any) -> tuple[Chunk, ...]:
+    body = expect(bytes, expect(dict, data).get("data"))
+    try:
+        sizes, gaps, delays = (array(code, expect(list, data.get(column, []))) for column, code in _COLUMNS)
+    except (TypeError, OverflowError):
+        raise ValueError("expected lists of whole numbers") from None
+    if sum(sizes) != len(body) or len(gaps) != len(sizes) or len(delays) not in (0, len(sizes)):
+        raise ValueError("the columns do not fit the data")
+    if sum(map(abs, chain(gaps, delays))) > MAX_SECONDS * 1e6:
+        raise ValueError("a time is out of range")
+    times = [at / 1e6 for at in accumulate(gaps)]
+    waits = [delay / 1e6 for delay in delays] or repeat(0.0)
+    return tuple(map(Chunk, map(BytesIO(body).read, sizes), times, waits))
 
 
-BINARY = Dialect({Chunk: Form(_write_chunk, _read_chunk)})
+BINARY = Dialect({tuple[Chunk, ...]: Form(_write_chunks, _read_chunks)})

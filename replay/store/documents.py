@@ -68,7 +68,8 @@ class _Source:
             typed.append(step)
         prefixes = (tuple(typed[:length]) for length in range(len(typed), -1, -1))
         line = next((self._lines[prefix] for prefix in prefixes if prefix in self._lines), 1)
-        place = one_line(jsonvalue.path_text(tuple(typed)).removeprefix("$").removeprefix("."))
+        place = one_line("".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in typed))
+        place = place.removeprefix(".")
         return ReplayError(f"{self._name}, line {line}: {f'{place}: ' if place else ''}{problem}")
 
     def respelled(self, value: Json, annotation: Any, keys: Path) -> Json:

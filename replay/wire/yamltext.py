@@ -29,6 +29,7 @@ _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,300})")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+][0-9]+)?")
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _VALUE_WEIGHT = 16
+_TOO_DEEP = f"values nest deeper than the limit of {MAX_NESTING}"
 
 
 def parse_yaml(text: str, name: str, lines: dict[Path, int] | None = None) -> Json:
@@ -53,6 +54,8 @@ def parse_yaml(text: str, name: str, lines: dict[Path, int] | None = None) -> Js
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ReplayError:
     line = error.problem_mark.line if error.problem_mark else 0
     detail = error.problem or ""
+    if "nesting depth" in detail:
+        return ReplayError(f"{name}, line {line + 1}: {_TOO_DEEP}.")
     if error.context and error.context_mark and error.context_mark.line != line:
         detail += f", {error.context} that starts on line {error.context_mark.line + 1}"
     indent = re.match(r" *\t", text.split("\n", line + 1)[min(line, text.count("\n"))])
@@ -98,7 +101,7 @@ class _Builder:
 
     def _reach(self, depth: int, event: Any) -> None:
         if depth > MAX_NESTING:
-            raise self._error(event, f"values nest deeper than the limit of {MAX_NESTING}")
+            raise self._error(event, _TOO_DEEP)
         self._deepest = max(self._deepest, depth)
 
     def _value(self, event: Any, path: Path) -> Json:
