@@ -12,6 +12,7 @@ from replay.model.http import Chunk, Headers, Request, Response
 from replay.redact.deltas import changed_fragments, with_fragments
 from replay.redact.passes import Form, Pass
 from replay.redact.spans import Span, difference, spliced, spliced_pieces, to_bytes, to_text
+from replay.redact.values import is_word
 from replay.wire.body import Body
 from replay.wire.compression import BodyTooLarge, compress, decompress
 from replay.wire.framing import Frame, Framing
@@ -87,9 +88,12 @@ def _visit_pieces(request: Request, response: Response, visit: Pass) -> list[byt
     pieces = [chunk.data for chunk in response.chunks]
     codec = codec_for(request)
     framing = codec.framing(request, response)
+    model = codec if isinstance(codec, ModelCodec) and response.accepted else None
+    if model:
+        visit = _sparing_words(visit)
     if framing.streamed:
         body = Body.read(response, framing)
-        locations = codec.locate(body) if isinstance(codec, ModelCodec) and response.accepted else ()
+        locations = model.locate(body) if model else ()
         changes = changed_fragments([frame.value for frame in body.frames], locations, visit)
         payloads = {
             index: with_fragments(body.frames[index].data or "", body.frames[index].value, fragments)
@@ -102,6 +106,11 @@ def _visit_pieces(request: Request, response: Response, visit: Pass) -> list[byt
     whole = b"".join(pieces)
     spans = visit(whole, _form(response.headers, whole))
     return spliced_pieces(pieces, spans) if spans else pieces
+
+
+def _sparing_words(visit: Pass) -> Pass:
+    """A plain word that a model says is its decision, and stands in the prompt's prose in any case."""
+    return lambda text, form: [span for span in visit(text, form) if not is_word(text[span.start : span.end])]
 
 
 def _with_offsets(body: Body) -> Iterator[tuple[int, Frame, int]]:

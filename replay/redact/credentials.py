@@ -16,8 +16,10 @@ SCHEME = re.compile(
 )
 _ANY_SCHEME = re.compile(rb"[A-Za-z][A-Za-z0-9-]{0,23}+ ++(?=\S)")
 _SIGNED_PART = re.compile(rb'(?i:signature|response|token)="?([\w+/%=-]++)')
-_COOKIE = re.compile(rb'(?:\A|[;,]) *+([^=;, ]*+)=(?:\\*+")?((?:[^;"\\]|\\++[^;"\\])*+)')
-_SET_COOKIE = re.compile(rb'(?:\A|[,\n]) *+([^=;,\s]++)=(?:\\*+")?((?:[^;,\n"\\]|,(?! )|\\++[^;"\\])*+)')
+_COOKIE = re.compile(rb"(?:\A|;) *+([^=; ]*+)=([^;]*+)")
+# Some recorders join several into one field. A comma inside `Expires` is followed by no `name=`.
+_SET_COOKIE = re.compile(rb"(?:\A|, |\n)([^=;,\s]++)=((?:[^;,\n]|,(?! [\w.-]{1,100}+=))*+)")
+_QUOTED = re.compile(rb'(\\*+")(.*)\1')
 _SESSION_COOKIE = re.compile(rb"(?i)sess|sid|auth|token|jwt|[cx]srf|secret|key|login")
 
 
@@ -53,11 +55,14 @@ def _basic(encoded: bytes) -> Iterator[Finding]:
 
 def _cookies(header: bytes, pattern: re.Pattern[bytes]) -> Iterator[Finding]:
     for cookie in pattern.finditer(header):
-        name, value = cookie.groups()
+        name, (start, end) = cookie[1], cookie.span(2)
+        if quoted := _QUOTED.fullmatch(header, start, end):
+            start, end = quoted.span(2)
+        value = header[start:end]
         if not is_placeholder(value):
             # Cookies also hold regions, languages and customer numbers, which mean something elsewhere.
             plain = unquote_to_bytes(value)
             hunt = bool(_SESSION_COOKIE.search(name)) or (looks_generated(plain, 16) and b"://" not in plain)
-            yield Finding(*cookie.span(2), value, hunt)
+            yield Finding(start, end, value, hunt)
             if plain != value:
                 yield Finding(0, 0, plain, hunt)

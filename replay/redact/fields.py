@@ -1,6 +1,6 @@
 """Values under a secret's name: in JSON at any depth of quoting, URLs, forms, XML and plain text.
 
-The text is searched and not parsed, so that cut or malformed documents are cleaned too and no other byte moves.
+The text is searched, not parsed, so that cut or malformed documents are cleaned too and no other byte moves.
 """
 
 import re
@@ -19,19 +19,22 @@ from replay.redact.values import looks_generated
 _FOLD = bytes.maketrans(
     string.ascii_uppercase.encode() + b"=>\"'\\]", string.ascii_lowercase.encode() + b"::    "
 )
-_NAME_BACKWARDS = re.compile(b":( {0,18}+)(?:%s)" % "|".join(ending[::-1] for ending in ENDINGS).encode())
+_NAME_BACKWARDS = re.compile(
+    b":( {0,18}+|d5%%)(?:%s)" % "|".join(ending[::-1] for ending in ENDINGS).encode()
+)
 _NAME_CHARACTERS = (string.ascii_letters + string.digits + "_-.").encode()
 _LONGEST_NAME = 100
 
 _BLANK = rb"(?:\s|\\++[nrt]){0,200}+"
 _OPENING = re.compile(rb"""%s(\[%s)?(\\{0,15}+"|')""" % (_BLANK, _BLANK))
 _NEXT_ITEM = re.compile(rb"""%s(,)%s(\\{0,15}+"|')""" % (_BLANK, _BLANK))
+_QUOTED_NAME_END = re.compile(rb"""(\\*+"|') *+:""")
 _QUOTE = re.compile(rb'(?<!\\)\\*+"')
 _SINGLE_QUOTED = re.compile(rb"""((?:[^'"\\\n]|\\++[^'"\\\n])*+)'""")
 _NUMBER = re.compile(rb" ?([1-9][0-9]{3,}+)(?=\s*+[,}]|\\++n)")
 _PARAMETER = re.compile(rb"""(?:[^&#\s"'<>\\]|\\++/)*+""")
 _FORM_VALUE = re.compile(rb"[^&\r\n]*+")
-_WORD = re.compile(rb" ?((?:%s)?[\w+/.~%%-]++=*+)(?![(\[])" % SCHEME.pattern)
+_WORD = re.compile(rb" ?((?:%s)?[\w+/.~%%!@#$^-]++=*+)(?![(\[])" % SCHEME.pattern)
 _ELEMENT = re.compile(rb'([^<>"\\\s]++)<\\*+/')
 _COOKIE_LINE = re.compile(rb""" ?([^\r\n"'\\]*+)""")
 _LOGPROB = re.compile(rb'(?i)[\s\\",]{1,40}+(?:log_?prob|bytes|token_?id)')
@@ -61,15 +64,15 @@ def _after_name(text: bytes, name_end: int, after: int, is_form: bool) -> Iterat
     if before.endswith(b"\\"):
         before, name = (b"&", name[5:]) if name.startswith("u0026") else (b"\n", name[1:])
     in_query = before.endswith((b"?", b"&", b"&amp;")) or (is_form and not before)
-    if separator in (b"=", b"]=") and (in_query or is_form or separator == b"]="):
+    if separator.upper() == b"%5D=" or (separator in (b"=", b"]=") and (in_query or is_form)):
         yield from _parameter(text, name, after, _FORM_VALUE if is_form else _PARAMETER)
     if in_query or (role := field_role(name)) is Role.PLAIN:
         return
     if separator == b">":
         if before.endswith((b"<", b":")) and (element := _ELEMENT.match(text, after)):
             yield from _placed(element[1], after, role)
-    elif separator.rstrip(b": ").endswith((b'"', b"'")) and separator.endswith(b":"):
-        yield from _member(text, after, role)
+    elif quoted := _QUOTED_NAME_END.fullmatch(separator):
+        yield from _member(text, after, role, quoted[1])
     else:
         yield from _assignment(text, name, after, role)
 
@@ -95,16 +98,17 @@ def _unescaped(value: bytes, depth: int) -> bytes:
     return value
 
 
-def _member(text: bytes, after: int, role: Role) -> Iterator[Finding]:
+def _member(text: bytes, after: int, role: Role, quote: bytes) -> Iterator[Finding]:
     """A string, a list of strings or a number after a quoted name. An object, such as a schema, is left."""
     if role is Role.SECRET and (number := _NUMBER.match(text, after)):
         yield Finding(*number.span(1), number[1], hunt=False, is_number=True)
     opening = _OPENING.match(text, after)
-    while opening and (end := _string_end(text, opening.end(), opening[2])) is not None:
+    # Any other quote closes the string around the name, as when a delta ends at the colon.
+    while opening and opening[2] == quote and (end := _string_end(text, opening.end(), quote)) is not None:
         if role is Role.DOUBTFUL and _LOGPROB.match(text, end):
             return
-        yield from _placed(text[opening.end() : end], opening.end(), role, len(opening[2]).bit_length())
-        opening = _NEXT_ITEM.match(text, end + len(opening[2])) if opening[1] else None
+        yield from _placed(text[opening.end() : end], opening.end(), role, len(quote).bit_length())
+        opening = _NEXT_ITEM.match(text, end + len(quote)) if opening[1] else None
 
 
 def _string_end(text: bytes, start: int, quote: bytes) -> int | None:
@@ -151,7 +155,7 @@ def _assignment(text: bytes, name: str, after: int, role: Role) -> Iterator[Find
         if end is None or text[start : start + 1] in b",:]} \r\n\\":
             return
     elif word := _WORD.match(text, after):
-        start, end, depth = word.start(1), word.start(1) + len(word[1].rstrip(b".")), 0
+        start, end, depth = word.start(1), word.start(1) + len(word[1].rstrip(b".!")), 0
     else:
         return
     value = text[start:end]

@@ -1,4 +1,4 @@
-"""The passes over traffic. All visit the same texts: to learn secrets, to replace them, to disguise people."""
+"""Three passes over the same texts: learn the secrets, replace them, disguise personal data."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

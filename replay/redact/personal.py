@@ -1,6 +1,6 @@
 """Stand-ins for e-mail addresses, phone numbers and card numbers.
 
-A stand-in depends only on the salt and the value, and lies in a range that nobody has, so it is never replaced again.
+A stand-in depends only on the salt and the value. It lies in a range of its own, so it is replaced only once.
 """
 
 import hmac
@@ -8,13 +8,14 @@ import re
 import string
 from collections.abc import Iterator
 
-from replay.redact.placeholders import holds_placeholder
+from replay.redact.placeholders import STAND_IN_DOMAIN, holds_placeholder
 from replay.redact.spans import Span
 
-_DOMAIN = b"redacted.example"
 _AT_DOMAIN = re.compile(rb"(@|%40)((?:[A-Za-z0-9-]{1,63}+\.){1,8}[A-Za-z]{2,24}+)(?![\w-])")
 _LOCAL_CHARACTERS = (string.ascii_letters + string.digits + "._+-").encode()
-_ENCODED_LOCAL = re.compile(rb"(?:%(?!2[Bb])[0-9A-Fa-f]{2})|((?:[\w.-]|%2[Bb])++)")
+_ENCODED_LOCAL = re.compile(
+    rb"%(?!2[Bb])[0-9A-Fa-f]{2}|\\++(?:u[0-9A-Fa-f]{4}|[nrtbf])?|((?:[\w.-]|%2[Bb])++)"
+)
 _ESCAPE_END = re.compile(rb"u[0-9A-Fa-f]{4}|[nrtbf]|")
 _FILE_ENDINGS = (b".png", b".jpg", b".jpeg", b".gif", b".svg", b".webp", b".js", b".css")
 _LONGEST_LOCAL = 80
@@ -48,10 +49,12 @@ def _addresses(text: bytes, salt: bytes) -> Iterator[Span]:
         window = text[max(0, found.start() - _LONGEST_LOCAL) : found.start()]
         local = _local_part(window) if sign == b"@" else _encoded_local_part(window)
         in_url = window.removesuffix(local).endswith(b"//") or holds_placeholder(local) or local == b"git"
-        if local and not in_url and domain != _DOMAIN and not domain.endswith(_FILE_ENDINGS):
+        if local and not in_url and domain != STAND_IN_DOMAIN and not domain.endswith(_FILE_ENDINGS):
             address = local.lower().replace(b"%2b", b"+") + b"@" + domain
             name = hmac.digest(salt, address, "sha256").hex()[:12].encode()
-            yield Span(found.start() - len(local), found.end(), b"person%s%s%s" % (name, sign, _DOMAIN))
+            yield Span(
+                found.start() - len(local), found.end(), b"person%s%s%s" % (name, sign, STAND_IN_DOMAIN)
+            )
 
 
 def _local_part(window: bytes) -> bytes:

@@ -3,13 +3,14 @@
 import re
 
 PLACEHOLDER = re.compile(r"REDACTED-[0-9]+")
+STAND_IN_DOMAIN = b"redacted.example"
 _STEM = b"REDACTED-"
 _IN_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 
 # What other recorders, templates and documentation put in a secret's place.
 _FOREIGN = re.compile(
     rb"<[^<>]*+>|\{\{[^{}]*+\}\}|\$?\{\w++\}|\$[A-Z_]++|[xX*.]{3,}+"
-    rb"|[\[_]{0,2}(?:FILTERED|REDACTED|SCRUBBED|MASKED|DUMMY|PLACEHOLDER)[A-Z_-]*+\]?"
+    rb"|[\[_]{0,2}(?:FILTERED|REDACTED|SCRUBBED|MASKED|DUMMY|PLACEHOLDER|YOUR)[A-Z_-]*+\]?"
 )
 
 
@@ -19,7 +20,7 @@ def is_placeholder(value: bytes) -> bool:
 
 
 def holds_placeholder(value: bytes) -> bool:
-    return _STEM in value
+    return _STEM in value or STAND_IN_DOMAIN in value
 
 
 class Numbering:

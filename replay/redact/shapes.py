@@ -14,11 +14,12 @@ _KEYS = (
     rb"AIza[\w-]{35}(?![\w-])|ya29\.[\w.-]{20,}(?<!\.)|GOCSPX-[\w-]{20,}+",  # Google
     rb"A[KS]IA[A-Z0-9]{16}(?![\w-])|ABSK[A-Za-z0-9+/]{60,}+=*+",  # AWS
     rb"gh[pousr]_[A-Za-z0-9]{30,}+|github_pat_\w{30,}+|glpat-[\w-]{20,}+",  # GitHub, GitLab
-    rb"xox[abeprs]-[\w-]{15,}+|xapp-[\w-]{20,}+|(?<=hooks\.slack\.com/services/)T\w++/B\w++/\w{20,}+",  # Slack
+    rb"xox[abeprs]-[\w-]{15,}+|xapp-[\w-]{20,}+",  # Slack
+    rb"(?<=hooks\.slack\.com/services/)T\w++/B\w++/\w{20,}+",
     rb"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}+|whsec_[A-Za-z0-9+/]{24,}+=*+",  # Stripe
     rb"eyJ[\w-]{8,}+\.eyJ[\w-]++\.[\w-]*+",  # JSON Web Token
     rb"(?:hf|gsk|r8|npm)_[A-Za-z0-9]{30,}+",  # Hugging Face, Groq, Replicate, npm
-    rb"(?:xai|pplx|tvly|nvapi|pypi)-[\w-]{32,}+|lsv2_\w{30,}+",  # xAI, Perplexity, Tavily, NVIDIA, PyPI, LangSmith
+    rb"(?:xai|pplx|tvly|nvapi|pypi)-[\w-]{32,}+|lsv2_\w{30,}+",  # xAI, Perplexity, Tavily, LangSmith...
     rb"SG\.[\w-]{22}\.[\w-]{43}",  # SendGrid
 )
 # A key starts a word, and the letter that ends an escape such as `\n` or `%20` is no part of that word.

@@ -10,7 +10,7 @@ LONGEST_HUNTED = 16_384
 _WORDS = re.compile(rb"(?:(?:[A-Z]?[a-z]++|[A-Z]++)(?:[-_.,' ]++|\Z))++")
 _NUMBER = re.compile(rb"[-+.0-9]++")
 _DOCUMENT = re.compile(rb'[\[{]\s*+["\[{]')
-_TOKEN = re.compile(rb"[\w+/=.~%:|!*$-]++")
+_TOKEN = re.compile(rb"[\w+/=.~%:|!*$@#^-]++")
 _DIGIT = re.compile(rb"[0-9]")
 _CASE_CHANGE = re.compile(rb"[a-z][A-Z]")
 
@@ -25,6 +25,10 @@ def is_distinctive(value: bytes) -> bool:
     if is_placeholder(value) or holds_placeholder(value):
         return False
     return not _WORDS.fullmatch(value) or len(value) >= (28 if b" " in value else 16)
+
+
+def is_word(value: bytes) -> bool:
+    return value.isalpha() and bool(_WORDS.fullmatch(value)) and not is_distinctive(value)
 
 
 def looks_generated(value: bytes, shortest: int = SHORTEST_HUNTED) -> bool:
