@@ -6,11 +6,12 @@ import signal
 import threading
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from replay.codecs.decoded import decode
+from replay.codecs.base import ToolCodec
+from replay.codecs.decoded import Decoded, decode
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette, Outcome, Stopped
 from replay.model.http import Ending
@@ -24,6 +25,7 @@ from replay.runner.environment import agent_environment
 from replay.runner.sandbox import Sandbox
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
+from replay.trace.nature import Nature, by_request
 
 _GRACE_SECONDS = 2.0
 
@@ -69,18 +71,18 @@ def record(
             plan = Plan(
                 destination.draft, authority.folder, route, tuple(command), environment, personal, sandbox.pid
             )
-            with _signals_passed_on(sandbox) as received, RecordingProxy.open(plan) as proxy:
-                proxied = agent_environment(environment, proxy.port, bundle)
-                outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
-                outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
-                return outcome, proxy.finish(outcome)
+            with _signals_passed_on(sandbox) as received, ExitStack() as on_error:
+                with RecordingProxy.open(plan) as proxy:
+                    # Only now is the file ours: another recording may have taken its name first.
+                    on_error.callback(_salvage, destination)
+                    proxied = agent_environment(environment, proxy.port, bundle)
+                    outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
+                    outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
+                    report = proxy.finish(outcome)
+                on_error.pop_all()
+                return outcome, report
 
-    try:
-        outcome, report = _wait_for(run())
-    except BaseException:
-        _salvage(destination)
-        raise
-    return _settle(destination, outcome, report)
+    return _settle(destination, *_wait_for(run()))
 
 
 def _wait_for[T](work: Coroutine[None, None, T]) -> T:
@@ -166,12 +168,23 @@ def _failure(cassette: Cassette, outcome: Outcome) -> str:
 
 def _doubts(cassette: Cassette) -> list[str]:
     """Reasons why the cassette may make a poor baseline."""
-    if all(decode(exchange).refused for exchange in cassette.exchanges):
+    work = [each for each in map(decode, cassette.exchanges) if not _is_plumbing(each)]
+    broken = sum(each.response.ending is not Ending.COMPLETE for each in work)
+    if not work:
+        return [
+            "The cassette holds only telemetry or handshakes. `replay doctor -- CMD` tells what was missed."
+        ]
+    if all(each.refused for each in work):
         return ["Every request failed, so the cassette holds only errors. `replay show` lists them."]
-    broken = sum(exchange.response.ending is not Ending.COMPLETE for exchange in cassette.exchanges)
     return (
         [f"{counted(broken, 'response')} did not reach an end, and will replay that way."] if broken else []
     )
+
+
+def _is_plumbing(decoded: Decoded) -> bool:
+    if not isinstance(decoded.codec, ToolCodec):
+        return False
+    return by_request(decoded.codec, decoded.request).nature in (Nature.TELEMETRY, Nature.PROTOCOL)
 
 
 def _no_traffic(outcome: Outcome, report: Report, files: str) -> str:

@@ -116,6 +116,12 @@ def test_a_run_with_no_traffic_names_the_likely_causes_and_keeps_the_old_file(or
     assert os.listdir(existing.parent) == ["run.cassette"]
 
 
+def test_a_cassette_that_holds_only_telemetry_says_so(plain_upstream, output):
+    recording = record(["curl", "-sS", "-d", "{}", f"{plain_upstream.url}/v1/traces"], output, stdin=b"")
+
+    assert "holds only telemetry" in recording.warnings[0]
+
+
 def test_an_upstream_that_fails_verification_gets_nothing_and_is_named_with_the_fix(existing):
     with Origin(tls=True) as stranger:
         recording = record(["sh", "-c", f"curl -s {stranger.url}/ok; true"], existing, stdin=b"")

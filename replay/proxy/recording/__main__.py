@@ -1,5 +1,7 @@
 """The proxy process of `replay record`. It ends when its standard input closes."""
 
+# mypy: allow-untyped-calls
+
 import asyncio
 import contextlib
 import logging
@@ -67,10 +69,14 @@ class _Parent:
         send(self._outbox, Listening(addresses[0][1]) if addresses else refusal)
         threading.Thread(target=self._listen, daemon=True).start()
 
+    def end(self, outcome: Outcome | None) -> None:
+        if not self.ended.done():
+            self.ended.set_result(outcome)
+
     def _listen(self) -> None:
         message = receive(self._inbox)
         outcome = message.outcome if isinstance(message, AgentEnded) else None
-        self._loop.call_soon_threadsafe(self.ended.set_result, outcome)
+        self._loop.call_soon_threadsafe(self.end, outcome)
 
 
 async def _serve(plan: Plan, roots: Path, inbox: IO[bytes], outbox: IO[bytes]) -> Report:
@@ -92,10 +98,9 @@ async def _serve(plan: Plan, roots: Path, inbox: IO[bytes], outbox: IO[bytes]) -
     master.addons.add(recorder, ProxyChain(plan.route), troubles, parent)
 
     serving = asyncio.create_task(master.run())
-    await asyncio.wait([serving, parent.ended], return_when=asyncio.FIRST_COMPLETED)
-    if serving.done():
-        serving.result()
-    if outcome := parent.ended.result():
+    # Should mitmproxy stop by itself, the cassette is cut, and awaiting it below raises the cause.
+    serving.add_done_callback(lambda _: parent.end(None))
+    if outcome := await parent.ended:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(recorder.until_idle(), _LAST_BYTES_SECONDS)
         recorder.flush()

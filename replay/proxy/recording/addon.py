@@ -105,7 +105,7 @@ class Recorder:
         self._finish_flow(flow, Ending.RESET)
         if flow.killable:
             # The agent must see a broken connection, as it will at replay, and not mitmproxy's 502 page.
-            flow.kill()
+            flow.kill()  # type: ignore[no-untyped-call]
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         if flow.websocket and (flight := self._flows.get(flow.id)):

@@ -93,6 +93,8 @@ def _reached_its_last_event(exchange: Exchange) -> bool:
         return False
     if decoded.answer:
         return decoded.turn.complete
+    if decoded.result is not None:
+        return True
     return any(frame.data == "[DONE]" for frame in decoded.body.frames)
 
 

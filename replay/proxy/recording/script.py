@@ -27,7 +27,7 @@ class RecordScript:
         loader.add_option("replay_cassette", str, "recording.cassette", "The cassette file to record to.")
 
     def running(self) -> None:
-        ctx.options.update(**PROXY_OPTIONS)
+        ctx.options.update(**PROXY_OPTIONS)  # type: ignore[no-untyped-call]
         try:
             self._open()
         except ReplayError as error:

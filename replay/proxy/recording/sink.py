@@ -10,7 +10,8 @@ from pathlib import Path
 from replay.cassette.writer import CassetteWriter
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette, Outcome
-from replay.model.exchange import Exchange
+from replay.model.exchange import Exchange, Message
+from replay.model.http import Chunk
 from replay.model.limits import MAX_CASSETTE_BYTES, MAX_EXCHANGES, MIB
 from replay.proxy.recording.capture import stored_form
 from replay.redact.redactor import Redactor
@@ -109,7 +110,7 @@ class CassetteSink:
             written = load(self._path)
             clean = self._redactor.cassette(replace(written, outcome=outcome, cut=cut))
             if clean.outcome:
-                given = tuple(given_values(clean.exchanges, inputs))
+                given = given_values(clean.exchanges, inputs)
                 clean = replace(clean, outcome=replace(clean.outcome, given=given))
             if self._writable and clean.exchanges == written.exchanges:
                 self._append(self._writer.finish(clean))
@@ -126,7 +127,7 @@ class CassetteSink:
 
 def _size_when_read(exchange: Exchange) -> int:
     """At least what the reader counts against its limit."""
-    pieces = [*exchange.response.chunks, *exchange.messages]
+    pieces: list[Chunk | Message] = [*exchange.response.chunks, *exchange.messages]
     fields = [*exchange.request.headers, *exchange.response.headers, (exchange.request.url, exchange.branch)]
     return (
         2 * len(exchange.request.body)
