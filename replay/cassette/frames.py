@@ -39,6 +39,7 @@ _TEXT_MARKS = {0xD9, 0xDA, 0xDB}
 _TEXT_BYTES_PER_VALUE = 16
 # What a value takes in memory, at most, beyond its own bytes.
 _VALUE_BYTES = 72
+_MAP_BYTES = 232
 
 type Record = dict[str, Any]
 
@@ -151,7 +152,10 @@ def _unpack(packed: bytes, plain_size: int, offset: int) -> tuple[Record, int]:
         return items
 
     def weigh_map(members: Record) -> Record:
-        weigh_list([*members, *members.values()])
+        nonlocal weight
+        weight += _MAP_BYTES
+        if members:
+            weigh_list([*members, *members.values()])
         return members
 
     try:

@@ -26,7 +26,7 @@ _WORDS = {
     list: "a list",
     str: "text",
     int: "a whole number",
-    float: "a number",
+    float: "a decimal number",
     bool: "true or false",
     NoneType: "null",
 }
@@ -134,6 +134,8 @@ def _read_choice(kind: type[Enum], data: Any) -> Enum:
 
 
 def _read_int(data: Any) -> int:
+    if type(data) is float and data.is_integer():
+        data = int(data)
     if not -(2**63) <= (number := expect(int, data)) < 2**64:
         raise ValueError("the number is out of range")
     return number

@@ -121,7 +121,7 @@ def _take(record: Json, wanted: str) -> Json:
 
 
 def _read_header(record: dict[str, Json]) -> Cassette:
-    if (version := _take(record, "version")) not in (None, VERSION):
+    if (version := _take(record, "version")) not in (None, VERSION, str(VERSION)):
         raise ValueError(
             f"this Replay reads version {VERSION}, not {jsonvalue.brief(version)}. Upgrade Replay"
         )

@@ -13,7 +13,7 @@ import yaml
 
 from replay.errors import ReplayError
 from replay.model.jsonvalue import Json, Path
-from replay.model.limits import MAX_IMPORT_VALUES, MAX_NESTING, MIB
+from replay.model.limits import MAX_YAML_VALUES, MAX_NESTING, MIB
 
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_CORE}str", f"{_CORE}timestamp", f"{_CORE}python/str", f"{_CORE}python/unicode"}
@@ -107,8 +107,8 @@ class _Builder:
     def _value(self, event: Any, path: Path) -> Json:
         self._note(path, event)
         self._values += 1
-        if self._values > MAX_IMPORT_VALUES:
-            raise self._error(event, f"there are more values than the limit of {MAX_IMPORT_VALUES:,}")
+        if self._values > MAX_YAML_VALUES:
+            raise self._error(event, f"there are more values than the limit of {MAX_YAML_VALUES:,}")
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, len(path))
         weight, deepest, self._deepest = self._weight, self._deepest, 0

@@ -159,7 +159,7 @@ def test_a_bomb_is_refused_before_it_takes_memory(name):
 
 def test_frames_that_are_too_large_together_are_refused():
     with pytest.raises(ReplayError, match=r"more than 57\d MiB of memory"):
-        read(START + pack_frame({"a": bytes(8 * MIB)}) * 200)
+        read(START + pack_frame({"a": bytes(8 * MIB)}) * 100)
 
 
 @pytest.mark.parametrize(

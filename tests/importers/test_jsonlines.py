@@ -27,9 +27,10 @@ def test_any_cassette_survives_export_and_import():
         TEXT.replace("\n", "\r\n\r\n").encode("utf-16"),
         ("# note\n" + TEXT.replace("\n", "\n// note\n")).encode(),
         TEXT.replace('"type"', '"Type"').replace('"exit_code"', '"Exit-Code"').encode(),
+        TEXT.replace('"status":200', '"status":200.0').encode(),
         "".join(json.dumps(json.loads(line), indent=2) for line in TEXT.splitlines()).encode(),
     ],
-    ids=["as written", "bom", "windows", "comments", "letter case", "indented"],
+    ids=["as written", "bom", "windows", "comments", "letter case", "200.0", "indented"],
 )
 def test_the_sample_of_version_1_reads_the_same_however_it_is_saved(data):
     assert import_recording(data, "in") == SAMPLE
