@@ -74,22 +74,22 @@ class Answer:
         places = self.find(kind, slot)
         if not all(isinstance(self.value(place), str) for place in places):
             return self.with_value(places[-1], parse_arguments(value) if kind is Kind.ARGUMENTS else value)
-        rest, body = value if isinstance(value, str) else jsonvalue.dump(value), self.body
+        text = value if isinstance(value, str) else jsonvalue.dump(value)
+        changes, start = [], 0
         for place in places:
             old = self.value(place)
-            size = len(rest) if place is places[-1] else len(old)
-            if rest[:size] != old:
-                body = body.with_value(place.frame, place.path, rest[:size])
-            rest = rest[size:]
-        return self.with_body(body)
+            end = len(text) if place is places[-1] else start + len(old)
+            if text[start:end] != old:
+                changes.append((place.frame, place.path, text[start:end]))
+            start = end
+        return self.with_body(self.body.with_values(changes))
 
     def with_copies_agreeing(self) -> "Answer":
         """Every repeat of a value made to say what its fragments now say."""
-        body = self.body
-        for place in self.locations:
-            if place.is_copy and (whole := self.joined(place.kind, place.slot)) != self.value(place):
-                body = body.with_value(place.frame, place.path, whole)
-        return self.with_body(body)
+        copies = [place for place in self.locations if place.is_copy]
+        wholes = {key: self.joined(*key) for key in {(place.kind, place.slot) for place in copies}}
+        stale = [place for place in copies if self.value(place) != wholes[place.kind, place.slot]]
+        return self.with_body(self.body.with_values((p.frame, p.path, wholes[p.kind, p.slot]) for p in stale))
 
     def with_text(self, text: str) -> "Answer":
         if self.find(Kind.TEXT):

@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import block_items, content_items, result_content
-from replay.codecs.fragments import arguments_text, without_empty_arguments
+from replay.codecs.fragments import arguments_text, without_block, without_empty_arguments
 from replay.codecs.location import Kind, Location
 from replay.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration
@@ -117,13 +117,7 @@ class AnthropicMessages(ModelCodec):
         name = next(p for p in self.locate(body) if p.kind is Kind.CALL_NAME and p.slot == slot)
         if not body.streamed:
             return body.without_value(0, name.path[:-1])
-        removed = body.get(name.frame, ("index",))
-        for frame, event in body.values():
-            if type(index := get(event, "index")) is int and type(removed) is int and index > removed:
-                body = body.with_value(frame, ("index",), index - 1)
-            elif index == removed and get_text(event, "type").startswith("content_block"):
-                body = body.splice(frame, frame + 1, [Frame(b"")])
-        return body.with_frames(frame for frame in body.frames if frame.raw)
+        return without_block(body, ("index",), body.get(name.frame, ("index",)))
 
 
 def _error_body(failure: Failure) -> dict[str, Json]:

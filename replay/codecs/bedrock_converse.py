@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from replay.codecs.bedrock import Bedrock, action, asked_framing, exception_locations, model_id
 from replay.codecs.content import block_items
-from replay.codecs.fragments import arguments_text, usage_locations, without_empty_arguments
+from replay.codecs.fragments import arguments_text, usage_locations, without_block, without_empty_arguments
 from replay.codecs.location import Kind, Location
 from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration, parse_arguments
 from replay.model.http import Request
@@ -97,14 +97,10 @@ class BedrockConverse(Bedrock):
         name = next(p for p in self.locate(body) if p.kind is Kind.CALL_NAME and p.slot == slot)
         if not body.streamed:
             return body.without_value(0, name.path[:-2])
-        removed, gone = body.get(name.frame, (*name.path[:-3], _INDEX)), set()
-        for frame, kind, path in _events(body):
-            index = body.get(frame, (*path, _INDEX))
-            if index == removed and kind.startswith("contentBlock"):
-                gone.add(frame)
-            elif type(index) is int and type(removed) is int and index > removed:
-                body = body.with_value(frame, (*path, _INDEX), index - 1)
-        return body.with_frames(frame for index, frame in enumerate(body.frames) if index not in gone)
+        removed = body.get(name.frame, (*name.path[:-3], _INDEX))
+        for path in {path for _, kind, path in _events(body) if kind.startswith("contentBlock")}:
+            body = without_block(body, (*path, _INDEX), removed)
+        return body
 
 
 def _items(role: Role, content: Json, path: Path) -> Iterator[Item]:

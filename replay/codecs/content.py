@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from replay.model.conversation import Item, Role
 from replay.model.jsonvalue import Json, Path, get, get_list, get_text
 
+OPENAI_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+
 
 def content_items(role: Role, content: Json, path: Path) -> Iterator[Item]:
     if isinstance(content, str) and content:

@@ -32,5 +32,20 @@ def error_locations(holder: Json, frame: int, path: Path = ()) -> Iterator[Locat
         yield Location(Kind.ERROR, frame, (*path, "error", *(["message"] if get(error, "message") else [])))
 
 
+def without_block(body: Body, path: Path, removed: Json) -> Body:
+    """Drops the events whose index at `path` is `removed`, and closes the gap: SDKs use it as a position."""
+    if removed is None:
+        return body
+    indexes = [get(frame.value, *path) for frame in body.frames]
+    body = body.with_values(
+        (frame, path, index - 1)
+        for frame, index in enumerate(indexes)
+        if type(index) is int and type(removed) is int and index > removed
+    )
+    return body.with_frames(
+        frame for frame, index in zip(body.frames, indexes, strict=True) if index != removed
+    )
+
+
 def arguments_text(call: ToolCall) -> str:
     return call.arguments if isinstance(call.arguments, str) else dump(call.arguments)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from types import MappingProxyType
 
 from replay.codecs.base import ModelCodec
-from replay.codecs.content import content_items, result_content
+from replay.codecs.content import OPENAI_ROLES, content_items, result_content
 from replay.codecs.fragments import arguments_text, without_empty_arguments
 from replay.codecs.location import Kind, Location
 from replay.codecs.openai_chat_locations import DONE, chat_locations, first_choice
 from replay.codecs.openai_errors import error_body
 from replay.codecs.urlmodel import model_in_url, with_model_in_url
-from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration, parse_arguments
+from replay.model.conversation import Item, Prompt, Stop, ToolCall, ToolDeclaration, parse_arguments
 from replay.model.failure import Failure
 from replay.model.http import Request, Response
 from replay.model.jsonvalue import Json, Path, get, get_dict, get_list, get_text
@@ -20,7 +20,6 @@ from replay.wire.framing import WHOLE, Frame
 from replay.wire.sse import SSE
 
 _AZURE_PATH = re.compile(r"/openai/deployments/(?P<model>[^/]+)/")
-_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 
 
 class OpenAIChat(ModelCodec):
@@ -98,10 +97,9 @@ class OpenAIChat(ModelCodec):
 
     def remove_call(self, body: Body, slot: int) -> Body:
         places = [place for place in chat_locations(body) if "tool_calls" in place.path]
-        for place in places:
-            # SDKs use the index as a position in a list, so it must have no gaps.
-            if place.kind is Kind.CALL_INDEX and place.slot > slot:
-                body = body.with_value(place.frame, place.path, max(0, body.get(place.frame, place.path) - 1))
+        # SDKs use the index as a position in a list, so it must have no gaps.
+        later = [place for place in places if place.kind is Kind.CALL_INDEX and place.slot > slot]
+        body = body.with_values((p.frame, p.path, max(0, body.get(p.frame, p.path) - 1)) for p in later)
         entries = dict.fromkeys((place.frame, place.path[:5]) for place in places if place.slot == slot)
         for frame, path in reversed(entries):
             is_last = len(body.get(frame, path[:-1])) == 1
@@ -109,18 +107,18 @@ class OpenAIChat(ModelCodec):
         return body
 
     def _add_deltas(self, body: Body, deltas: list[Json]) -> Body:
-        """Puts them before the finish reason, but after any content that shares its chunk."""
+        """Puts them after all content, and before the last finish reason: some servers send several."""
         places = self.locate(body)
-        ends = [place for place in places if place.kind in (Kind.STOP, Kind.TERMINAL)]
+        frames = {kind: [place.frame for place in places if place.kind is kind] for kind in Kind}
         first = next((get_dict(value) for _, value in body.values() if get(value, "choices")), {})
         head = {key: value for key, value in first.items() if key not in ("choices", "usage")}
         chunks = [_chunk(head, delta) for delta in deltas]
-        position = ends[0].frame if ends else len(body.frames)
-        content = (Kind.TEXT, Kind.CALL_NAME, Kind.ARGUMENTS)
-        if any(place.frame == position and place.kind in content for place in places):
-            chunks.append(_chunk(head, {}, body.get(position, ends[0].path)))
-            body = body.with_value(position, ends[0].path, None)
-            position += 1
+        position = (frames[Kind.STOP] or frames[Kind.TERMINAL] or [len(body.frames)])[-1]
+        last_content = max(frames[Kind.TEXT] + frames[Kind.CALL_NAME] + frames[Kind.ARGUMENTS], default=-1)
+        if frames[Kind.STOP] and last_content >= position:
+            reason = (*first_choice(body.get(position)), "finish_reason")
+            chunks.append(_chunk(head, {}, body.get(position, reason)))
+            body, position = body.with_value(position, reason, None), last_content + 1
         return body.insert(position, map(body.framing.frame, chunks))
 
 
@@ -154,7 +152,7 @@ def message_items(message: Json, path: Path) -> Iterator[Item]:
         call_id = get_text(message, "tool_call_id")
         yield Item("tool", "result", result_content(content), (*path, "content"), name, call_id)
         return
-    yield from content_items(_ROLES.get(role, "user"), content, (*path, "content"))
+    yield from content_items(OPENAI_ROLES.get(role, "user"), content, (*path, "content"))
     for position, call in enumerate(get_list(message, "tool_calls")):
         yield Item(
             "assistant",

@@ -16,29 +16,34 @@ _USAGE = {
     "completion_tokens": Kind.OUTPUT_TOKENS,
     "total_tokens": Kind.TOTAL_TOKENS,
 }
+_LLAMA_CPP_TIMINGS = {"prompt_n": Kind.INPUT_TOKENS, "predicted_n": Kind.OUTPUT_TOKENS}
 
 
 def chat_locations(body: Body) -> Iterator[Location]:
     slots = _Slots()
     ends = {index for index, frame in enumerate(body.frames) if (frame.data or "").strip() == DONE}
+    if body.streamed and not ends:
+        # Some servers never send the terminator, and their answers are whole all the same.
+        ends = set(
+            [at for at, value in body.values() if get(value, *first_choice(value), "finish_reason")][-1:]
+        )
     for index, frame in enumerate(body.frames):
-        if index in ends:
-            yield Location(Kind.TERMINAL, index)
         if choice := first_choice(frame.value):
             yield from _message_locations(body, index, choice, slots)
             if reason := get(frame.value, *choice, "finish_reason"):
                 kind = Kind.ERROR if reason == "error" else Kind.STOP
                 yield Location(kind, index, (*choice, "finish_reason"))
-                # Some servers never send the terminator, and their answers are whole all the same.
-                if body.streamed and not ends:
-                    yield Location(Kind.TERMINAL, index)
             yield from error_locations(get(frame.value, *choice), index, choice)
+        # The last count found is the one that holds, so the standard place comes last.
+        yield from usage_locations(body, index, ("timings",), _LLAMA_CPP_TIMINGS)
         for path in (("x_groq", "usage"), ("usage",)):
             yield from usage_locations(body, index, path, _USAGE)
         is_bare_error = "error" in (frame.name, get(frame.value, "object")) and not get(frame.value, "error")
         if is_bare_error and frame.value:
             yield Location(Kind.ERROR, index, ("message",) if get(frame.value, "message") else ())
         yield from error_locations(frame.value, index)
+        if index in ends:
+            yield Location(Kind.TERMINAL, index)
 
 
 def first_choice(value: Json) -> Path:

@@ -6,12 +6,12 @@ from itertools import count
 from types import MappingProxyType
 
 from replay.codecs.base import ModelCodec
-from replay.codecs.content import content_items, result_content
-from replay.codecs.fragments import arguments_text, without_empty_arguments
+from replay.codecs.content import OPENAI_ROLES, content_items, result_content
+from replay.codecs.fragments import arguments_text, without_block, without_empty_arguments
 from replay.codecs.location import Kind, Location
 from replay.codecs.openai_errors import error_body
 from replay.codecs.openai_responses_locations import CALL_ARGUMENTS, FINAL_EVENTS, Locator
-from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration, parse_arguments
+from replay.model.conversation import Item, Prompt, Stop, ToolCall, ToolDeclaration, parse_arguments
 from replay.model.failure import Cause, Failure
 from replay.model.http import Request, Response
 from replay.model.jsonvalue import Json, Path, get, get_dict, get_list, get_text
@@ -19,7 +19,6 @@ from replay.wire.body import Body
 from replay.wire.framing import WHOLE, Frame
 from replay.wire.sse import SSE
 
-_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 _INCOMPLETE = {Stop.LENGTH: "max_output_tokens", Stop.REFUSAL: "content_filter"}
 _INPUT_KEYS = (b'"input"', b'"prompt"', b'"previous_response_id"', b'"conversation"')
 
@@ -132,13 +131,7 @@ class OpenAIResponses(ModelCodec):
         for place in reversed(places):
             if "output" in place.path:
                 body = body.without_value(place.frame, place.path[:-1])
-        if type(removed) is not int:
-            return body
-        body = body.with_frames(frame for frame in body.frames if get(frame.value, "output_index") != removed)
-        for frame, event in body.values():
-            if type(index := get(event, "output_index")) is int and index > removed:
-                body = body.with_value(frame, ("output_index",), index - 1)
-        return _renumbered(body)
+        return _renumbered(without_block(body, ("output_index",), removed))
 
     def with_stop(self, body: Body, places: Iterable[Location], stop: Stop) -> Body:
         status = "incomplete" if stop in _INCOMPLETE else "completed"
@@ -169,13 +162,13 @@ def _items(entry: Json, path: Path) -> Iterator[Item]:
     elif kind.removesuffix("_output") in CALL_ARGUMENTS:
         yield Item("tool", "result", result_content(get(entry, "output")), (*path, "output"), call_id=call_id)
     elif kind == "message":
-        role = _ROLES.get(get_text(entry, "role"), "user")
+        role = OPENAI_ROLES.get(get_text(entry, "role"), "user")
         yield from content_items(role, get(entry, "content"), (*path, "content"))
     elif kind != "reasoning":
         yield Item("tool" if kind.endswith("_output") else "assistant", "other", entry, path)
 
 
-def _event(body: Body, name: str, **fields: Json) -> Frame:
+def _event(body: Body, name: str, /, **fields: Json) -> Frame:
     kind = f"response.{name}"
     return body.framing.frame({"type": kind, "sequence_number": 0, **fields}, kind)
 
@@ -208,7 +201,5 @@ def _renumbered(body: Body) -> Body:
     numbers = [
         (frame, n) for frame, event in body.values() if type(n := get(event, "sequence_number")) is int
     ]
-    for due, (frame, number) in enumerate(numbers, numbers[0][1] if numbers else 0):
-        if number != due:
-            body = body.with_value(frame, ("sequence_number",), due)
-    return body
+    due = enumerate(numbers, numbers[0][1] if numbers else 0)
+    return body.with_values((frame, ("sequence_number",), new) for new, (frame, old) in due if new != old)

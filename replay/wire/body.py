@@ -57,8 +57,15 @@ class Body:
         return self.splice(index, index + 1, [self.framing.rewrite(self.frames[index], data)])
 
     def with_value(self, index: int, path: Path, value: Json) -> "Body":
-        changed = jsonvalue.with_value(self.frames[index].value, path, value)
-        return self.with_data(index, jsonvalue.dump(changed))
+        return self.with_values([(index, path, value)])
+
+    def with_values(self, changes: Iterable[tuple[int, Path, Json]]) -> "Body":
+        """Many edits in one pass over the frames."""
+        frames = list(self.frames)
+        for index, path, value in changes:
+            changed = jsonvalue.with_value(frames[index].value, path, value)
+            frames[index] = self.framing.rewrite(frames[index], jsonvalue.dump(changed))
+        return self.with_frames(frames)
 
     def without_value(self, index: int, path: Path) -> "Body":
         return self.with_value(index, (), jsonvalue.without(self.frames[index].value, path))

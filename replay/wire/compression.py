@@ -20,6 +20,10 @@ class BodyTooLarge(ReplayError):
         super().__init__(f"a body expands to more than the limit of {limit // MIB} MiB")
 
 
+class _Unproven(Exception):
+    """The bytes ended without showing that they are in the coding."""
+
+
 class _Member(Protocol):
     @property
     def eof(self) -> bool: ...
@@ -41,7 +45,7 @@ def decompress(coding: str, chunks: Sequence[bytes], limit: int = MAX_BODY_BYTES
                 if size > limit:
                     raise BodyTooLarge(limit)
                 plain.append(piece)
-        except (zlib.error, zstd.ZstdError, brotli.error):
+        except (zlib.error, zstd.ZstdError, brotli.error, _Unproven):
             continue
         return plain
     return None
@@ -53,8 +57,7 @@ def _readers(coding: str) -> list[Callable[[Sequence[bytes], int], Iterable[byte
             return [partial(_read_members, lambda: zlib.decompressobj(_GZIP_WINDOW))]
         case "deflate":
             # Servers send it both with and without the zlib wrapper.
-            raw = partial(_read_members, lambda: zlib.decompressobj(-zlib.MAX_WBITS))
-            return [partial(_read_members, zlib.decompressobj), raw]
+            return [partial(_read_members, zlib.decompressobj), _read_bare_deflate]
         case "zstd":
             return [partial(_read_members, zstd.ZstdDecompressor)]
         case "br":
@@ -63,7 +66,7 @@ def _readers(coding: str) -> list[Callable[[Sequence[bytes], int], Iterable[byte
 
 
 def _read_members(new_member: Callable[[], _Member], chunks: Sequence[bytes], limit: int) -> Iterator[bytes]:
-    member = new_member()
+    member, room = new_member(), limit
     for data in chunks:
         pieces = []
         while data and limit >= 0:
@@ -73,10 +76,23 @@ def _read_members(new_member: Callable[[], _Member], chunks: Sequence[bytes], li
             limit -= len(pieces[-1])
             data = member.unused_data if member.eof else b""
         yield b"".join(pieces)
+    if limit == room and any(chunks) and not member.eof:
+        raise _Unproven
+
+
+def _read_bare_deflate(chunks: Sequence[bytes], limit: int) -> Iterator[bytes]:
+    member = zlib.decompressobj(-zlib.MAX_WBITS)
+    for data in chunks:
+        piece = member.decompress(data, limit + 1)
+        limit -= len(piece)
+        yield piece
+    # It has no signature, and plain JSON often reads as its beginning, so only a clean end counts.
+    if not member.eof or member.unused_data:
+        raise _Unproven
 
 
 def _read_brotli(chunks: Sequence[bytes], limit: int) -> Iterator[bytes]:
-    reader = brotli.Decompressor()
+    reader, room = brotli.Decompressor(), limit
     for data in chunks:
         pieces = [reader.process(data, output_buffer_limit=MIB)]
         limit -= len(pieces[-1])
@@ -84,6 +100,8 @@ def _read_brotli(chunks: Sequence[bytes], limit: int) -> Iterator[bytes]:
             pieces.append(reader.process(b"", output_buffer_limit=MIB))
             limit -= len(pieces[-1])
         yield b"".join(pieces)
+    if limit == room and any(chunks) and not reader.is_finished():
+        raise _Unproven
 
 
 def compress(coding: str, chunks: Sequence[bytes]) -> tuple[list[bytes], bytes]:
