@@ -13,7 +13,7 @@ import yaml
 
 from replay.errors import ReplayError
 from replay.model.jsonvalue import Json, Path
-from replay.model.limits import MAX_YAML_VALUES, MAX_NESTING, MIB
+from replay.model.limits import MAX_NESTING, MAX_YAML_VALUES, MIB
 
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_CORE}str", f"{_CORE}timestamp", f"{_CORE}python/str", f"{_CORE}python/unicode"}
