@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Protocol
 
 from mitmproxy import connection, http
@@ -87,9 +88,20 @@ class Recorder:
             flight.capture.request_body(flow.request.raw_content)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        if flow.response and (flight := self._flows.get(flow.id)):
-            flight.capture.head(flow.response)
-            flow.response.stream = flight.capture.chunk
+        flight = self._flows.get(flow.id)
+        if not (flow.response and flight):
+            return
+        status = flow.response.status_code
+        if status < HTTPStatus.OK and status != HTTPStatus.SWITCHING_PROTOCOLS:
+            # mitmproxy takes it for the final response, and would leave the agent waiting for ever.
+            del self._flows[flow.id]
+            flight.sink.fail(
+                f"{flight.capture.host} sent an interim {status}, which mitmproxy cannot pass on"
+            )
+            _hang_up(flow)
+            return
+        flight.capture.head(flow.response)
+        flow.response.stream = flight.capture.chunk
 
     def response(self, flow: http.HTTPFlow) -> None:
         if flow.response and flow.response.raw_content and (flight := self._flows.get(flow.id)):
@@ -103,9 +115,8 @@ class Recorder:
             self._finish_flow(flow, Ending.STALL)
             return
         self._finish_flow(flow, Ending.RESET)
-        if flow.killable:
-            # The agent must see a broken connection, as it will at replay, and not mitmproxy's 502 page.
-            flow.kill()  # type: ignore[no-untyped-call]
+        # The agent must see a broken connection, as it will at replay, and not mitmproxy's 502 page.
+        _hang_up(flow)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         if flow.websocket and (flight := self._flows.get(flow.id)):
@@ -133,3 +144,8 @@ class Recorder:
             )
         elif flight.capture.sent:
             flight.sink.add(flight.capture.exchange(ending), flight.order)
+
+
+def _hang_up(flow: http.HTTPFlow) -> None:
+    if flow.killable:
+        flow.kill()  # type: ignore[no-untyped-call]

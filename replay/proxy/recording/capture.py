@@ -104,13 +104,11 @@ def host_and_port(request: http.Request) -> str:
 
 
 def _headers(message: http.Message) -> Headers:
-    return Headers.of(
-        (name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields
-    )
+    return Headers.of((_text(name), _text(value)) for name, value in message.headers.fields)
 
 
-def _text(target: bytes) -> str:
+def _text(raw: bytes) -> str:
     try:
-        return target.decode()
+        return raw.decode()
     except UnicodeDecodeError:
-        return target.decode("latin-1")
+        return raw.decode("latin-1")

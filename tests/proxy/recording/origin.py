@@ -145,5 +145,13 @@ class _Routes(BaseHTTPRequestHandler):
         for _ in range(int(self.rest)):
             self.wfile.write(bytes(1 << 20))
 
+    def route_interim(self):
+        self.wfile.write(b"HTTP/1.1 103 Early Hints\r\n\r\n")
+        self.route_ok()
+
+    def route_trailer(self):
+        self.stream(EVENTS[0])
+        self.wfile.write(b"0\r\nchecksum: 1\r\n\r\n")
+
     def route_echo(self):
         self.reply(self.body)
