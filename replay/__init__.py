@@ -1,1 +1,42 @@
-"""Record an agent's traffic, mutate it, replay it, and diff its decisions."""
+"""Record an agent's traffic, mutate it, replay it, and diff its decisions.
+
+These names are the whole public API. They load on first use, which keeps the command line quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from replay.api import diff as diff
+    from replay.api import mutate as mutate
+    from replay.api import record as record
+    from replay.api import run as run
+    from replay.comparison.result import Result as Result
+    from replay.comparison.verdict import Verdict as Verdict
+    from replay.errors import ReplayError as ReplayError
+    from replay.model.cassette import Cassette as Cassette
+    from replay.store.cassettes import load as load
+    from replay.store.cassettes import save as save
+
+_HOMES = {
+    "Cassette": "replay.model.cassette",
+    "ReplayError": "replay.errors",
+    "Result": "replay.comparison.result",
+    "Verdict": "replay.comparison.verdict",
+    "diff": "replay.api",
+    "load": "replay.store.cassettes",
+    "mutate": "replay.api",
+    "record": "replay.api",
+    "run": "replay.api",
+    "save": "replay.store.cassettes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'replay' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -12,3 +12,14 @@ faults = click.option(
     "--fault", "faults", multiple=True, metavar="SPEC", help="NAME[@TARGET][,key=value...]. May be repeated."
 )
 seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Seeds every random choice.")
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 10**7, min_open=True),
+    metavar="S",
+    help="Seconds until a run counts as a hang. By default 30, plus three times the recording's length.",
+)
+contain = click.option(
+    "--contain/--no-contain",
+    default=True,
+    help="On Linux, let the agent reach nothing but Replay. On by default.",
+)

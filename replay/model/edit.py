@@ -52,4 +52,4 @@ class Edit:
     stdin: bytes | None = None
     """The agent's input in place of the recorded one. Such an edit fires as the run starts."""
     signal: str = ""
-    """`KILL`, `TERM`, `INT` or `STOP`, for the process that sent the request. A stop lasts the response's delay."""
+    """`KILL`, `TERM`, `INT` or `STOP` (for the response's delay), to the process that sent the request."""

@@ -117,7 +117,8 @@ class Mutator:
         advice = "It applies nowhere in this cassette."
         if places:
             advice = f"It applies at: {', '.join(places[:_MOST_LISTED])}."
-        return f"the fault {str(spec)!r} cannot apply: {'; '.join(reasons[:3]) or 'there is no traffic'}. {advice}"
+        why = "; ".join(reasons[:3]) or "there is no traffic"
+        return f"the fault {str(spec)!r} cannot apply: {why}. {advice}"
 
     def _places(self, spec: Spec, seed: int) -> Iterator[str]:
         for step in self.trace.compared_steps:

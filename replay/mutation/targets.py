@@ -75,6 +75,6 @@ class Targets:
         names = [step.name for step in self._trace.compared_steps if not step.name.isdigit()]
         names += [name for name in self._groups if name.startswith("branch:") and name != "branch:main"]
         hint = did_you_mean(target, [*names, *self._groups])
-        listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
-        others = f"an exchange number from 1 to {len(self._trace.steps)}, or a URL glob"
-        return f"nothing in the cassette is {target!r}.{hint} The targets are: {listed + ', ' if listed else ''}{others}."
+        listed = [*names[:_MOST_LISTED], *["..."] * (len(names) > _MOST_LISTED)]
+        listed += [f"an exchange number from 1 to {len(self._trace.steps)}", "or a URL glob"]
+        return f"nothing in the cassette is {target!r}.{hint} The targets are: {', '.join(listed)}."

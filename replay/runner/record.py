@@ -4,8 +4,7 @@ import asyncio
 import os
 import signal
 import threading
-from collections.abc import Coroutine, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from replay.proxy.recording.messages import Plan, Report
 from replay.proxy.recording.process import RecordingProxy
 from replay.proxy.recording.route import Route
 from replay.runner.environment import agent_environment
+from replay.runner.loops import wait_for
 from replay.runner.sandbox import Sandbox
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
@@ -82,19 +82,7 @@ def record(
                 on_error.pop_all()
                 return outcome, report
 
-    return _settle(destination, *_wait_for(run()))
-
-
-def _wait_for[T](work: Coroutine[None, None, T]) -> T:
-    """Like `asyncio.run`, and also from a notebook or an async test, where a loop is already running."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+    return _settle(destination, *wait_for(run()))
 
 
 @contextmanager

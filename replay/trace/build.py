@@ -21,7 +21,8 @@ from replay.trace.verbs import is_read_name, is_write_name, words
 _MODEL = Classed(Nature.MODEL, "")
 _NOT_DONE = re.compile(
     r"\b(\w*errors?|\w*exception|invalid|failed|failure|refus(ed|ing)|rejected|denied|declined|unknown tool"
-    r"|duplicate|already|skipp(ed|ing)|ignor(ed|ing)|not (found|allowed|a valid|executed|run)|cannot|exceeds)\b",
+    r"|duplicate|already|skipp(ed|ing)|ignor(ed|ing)|cannot|exceeds"
+    r"|not (found|allowed|a valid|executed|run))\b",
     re.IGNORECASE,
 )
 

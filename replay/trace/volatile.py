@@ -39,7 +39,7 @@ _VOLATILE = re.compile(f"{UUID}|{TIME}")
 def given_values(exchanges: Iterable[Exchange], inputs: Iterable[str]) -> tuple[str, ...]:
     """The ids and times in the agent's arguments and environment that its requests go on to hold."""
     unseen = {value for text in inputs for value in _VOLATILE.findall(text)}
-    seen = set()
+    seen: set[str] = set()
     for request in (exchange.request for exchange in exchanges):
         url = unquote(request.url)
         seen |= {value for value in unseen - seen if value in url or value.encode() in request.body}

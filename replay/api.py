@@ -1,0 +1,116 @@
+"""The public functions. Wherever a cassette is taken, its path will do."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from replay.comparison.compare import compare
+from replay.comparison.result import Result
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette
+from replay.model.edit import Edit
+from replay.mutation.mutator import Mutator
+from replay.playback.baseline import Baseline
+from replay.runner.loops import wait_for
+from replay.runner.replaying import Agent
+from replay.runner.trial import try_edits
+from replay.store.cassettes import load
+from replay.store.files import AnyPath
+from replay.store.settings import load_settings
+
+type Command = str | Sequence[AnyPath]
+type Faults = str | Iterable[str]
+
+
+def record(
+    command: Command,
+    output: AnyPath,
+    *,
+    upstream_ca: AnyPath | None = None,
+    personal: bool = False,
+    env: Mapping[str, str] | None = None,
+    cwd: AnyPath | None = None,
+    stdin: bytes = b"",
+) -> Cassette:
+    """Run the agent against its real upstreams, and write what happened to `output`."""
+    from replay.runner import record as recording
+
+    return recording.record(
+        words(command),
+        output,
+        upstream_ca=upstream_ca,
+        personal=personal,
+        env=env,
+        cwd=cwd,
+        stdin=stdin,
+        echo=False,
+    ).cassette
+
+
+def mutate(
+    cassette: Cassette | AnyPath, faults: Faults, *, seed: int = 0, config: AnyPath | None = None
+) -> Cassette:
+    """The cassette with the faults' edits added. The same seed gives the same bytes."""
+    baseline, edits = prepare(cassette, faults, seed, config)
+    return replace(baseline.cassette, edits=edits, parent=baseline.digest)
+
+
+def run(
+    cassette: Cassette | AnyPath,
+    command: Command,
+    faults: Faults = (),
+    *,
+    seed: int = 0,
+    timeout: float | None = None,
+    config: AnyPath | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: AnyPath | None = None,
+    contain: bool = True,
+) -> Result:
+    """Replay the cassette to the agent, offline, and compare what it does with the recording."""
+    baseline, edits = prepare(cassette, faults, seed, config)
+    agent = Agent(
+        words(command),
+        dict(os.environ if env is None else env),
+        (cwd and os.fspath(cwd)) or None,
+        timeout,
+        contain,
+    )
+    return wait_for(try_edits(agent, baseline, edits))
+
+
+def diff(base: Cassette | AnyPath, run: Cassette | AnyPath, *, config: AnyPath | None = None) -> Result:
+    """Compare any two runs, recorded or replayed."""
+    before, after = opened(base), opened(run)
+    if after.edits and after.exchanges and not after.is_run:
+        name = "the second cassette" if isinstance(run, Cassette) else run
+        raise ReplayError(
+            f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
+        )
+    return compare(Baseline(before, load_settings(config)), after)
+
+
+def prepare(
+    source: Cassette | AnyPath, faults: Faults, seed: int, config: AnyPath | None
+) -> tuple[Baseline, tuple[Edit, ...]]:
+    """The recording, ready to replay, and its own edits followed by those of the faults."""
+    cassette = opened(source)
+    if not cassette.exchanges:
+        name = "the cassette" if isinstance(source, Cassette) else source
+        raise ReplayError(f"{name} holds no exchange, so there is nothing to replay. Record it again.")
+    if cassette.is_run:
+        # A run stands as a recording of whatever the agent met in it.
+        exchanges = tuple(replace(exchange, served=None) for exchange in cassette.exchanges)
+        cassette = replace(cassette, exchanges=exchanges, edits=())
+    baseline = Baseline(cassette, load_settings(config))
+    specs = [faults] if isinstance(faults, str) else list(faults)
+    return baseline, Mutator(baseline.trace).edits(specs, seed, cassette.edits) if specs else cassette.edits
+
+
+def opened(cassette: Cassette | AnyPath) -> Cassette:
+    return cassette if isinstance(cassette, Cassette) else load(cassette)
+
+
+def words(command: Command) -> tuple[str, ...]:
+    return tuple(shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command])

@@ -1,0 +1,55 @@
+"""What commands share in printing and in ending."""
+
+import json
+import math
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+import click
+
+from replay.comparison.result import Result
+from replay.comparison.verdict import Verdict
+from replay.model.cassette import Cassette
+from replay.model.jsonvalue import Json, map_leaves
+from replay.model.text import counted, printable
+from replay.store.cassettes import load
+
+FINDINGS = 1
+BROKEN_BASELINE = 3
+
+
+def print_json(document: Json) -> None:
+    # Python reads NaN and Infinity in traffic, but they are not JSON.
+    finite = map_leaves(document, lambda v: str(v) if isinstance(v, float) and not math.isfinite(v) else v)
+    click.echo(json.dumps(finite, indent=2))
+
+
+def tell(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def open_cassette(path: str) -> Cassette:
+    cassette = load(path)
+    if cassette.cut:
+        kept = counted(len(cassette.exchanges), "exchange")
+        tell(f"Warning: {path} was cut short. It holds what had finished: {kept}.")
+    return cassette
+
+
+def run_command(cassette: str, specs: Iterable[str], options: Sequence[str], agent: Sequence[str]) -> str:
+    """The command that repeats a run."""
+    faults = [word for spec in dict.fromkeys(specs) for word in ("--fault", spec)]
+    return shlex.join(["replay", "run", cassette, *faults, *options, "--", *agent])
+
+
+def conclude(result: Result, as_json: bool, failing: frozenset[Verdict] | None, repeat: str = "") -> NoReturn:
+    if as_json:
+        print_json(result.to_json())
+    else:
+        from replay.report.result import result_lines
+        from replay.report.terminal import show
+
+        show(result_lines(result, repeat))
+    sys.exit(FINDINGS if result.fails(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0)

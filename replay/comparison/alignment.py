@@ -1,0 +1,54 @@
+"""A run's steps paired with its baseline's, by what they ask and not by position."""
+
+from dataclasses import dataclass
+
+from replay.model.cassette import Cassette
+from replay.model.exchange import Label
+from replay.playback.baseline import Baseline
+from replay.playback.matcher import Match, Matcher
+from replay.playback.origins import response_values
+from replay.trace.build import build_trace
+from replay.trace.steps import Step, Trace
+
+
+@dataclass(frozen=True)
+class Pair:
+    step: Step
+    match: Match
+    repeats: Step | None
+    """The run's last earlier step that asked the same, if this is a retry or a repeat."""
+
+    @property
+    def recorded(self) -> Step | None:
+        return None if self.match.label is Label.MISS else self.match.step
+
+
+@dataclass(frozen=True)
+class Alignment:
+    baseline: Baseline
+    run: Trace
+    pairs: tuple[Pair, ...]
+    matcher: Matcher
+
+
+def align(baseline: Baseline, run: Cassette) -> Alignment:
+    trace = build_trace(run, baseline.settings, baseline.trace)
+    matcher = Matcher(baseline, run.created, baseline.inputs(run))
+    matcher.model_was_changed = True
+    pairs = []
+    latest: dict[object, Step] = {}
+    for step in trace.compared_steps:
+        match = matcher.match(step)
+        recorded = None if match.label is Label.MISS else match.step
+        key = (recorded.number if recorded else None, match.form.whole.key, match.form.model)
+        pairs.append(Pair(step, match, latest.get(key)))
+        latest[key] = step
+        if recorded and (step.decoded.succeeded or not (recorded.decoded.succeeded or _was_injected(step))):
+            matcher.advance(recorded)
+        matcher.bindings.run.received(response_values(step.decoded, baseline.masks))
+    return Alignment(baseline, trace, tuple(pairs), matcher)
+
+
+def _was_injected(step: Step) -> bool:
+    served = step.decoded.exchange.served
+    return served is not None and served.edit is not None

@@ -1,0 +1,58 @@
+"""One way in which a run differs from its baseline."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from replay.model.exchange import Difference
+
+
+class Kind(StrEnum):
+    EFFECT_FORBIDDEN = "effect.forbidden"
+    EFFECT_CHANGED = "effect.changed"
+    EFFECT_ADDED = "effect.added"
+    EFFECT_REPEATED = "effect.repeated"
+    EFFECT_MISSING = "effect.missing"
+    EFFECT_ALLOWED = "effect.allowed"
+    ANSWER_CHANGED = "answer.changed"
+    REQUEST_CHANGED = "request.changed"
+    REQUEST_REPEATED = "request.repeated"
+    REQUEST_ADDED = "request.added"
+    REQUEST_MISSING = "request.missing"
+    REQUEST_UNRECORDED = "request.unrecorded"
+    CALL_UNANSWERED = "call.unanswered"
+    STEP_MISSING = "step.missing"
+    STEP_UNCLOSED = "step.unclosed"
+    STORM_REQUESTS = "storm.requests"
+    STORM_COST = "storm.cost"
+    STORM_RETRY_AFTER = "storm.retry_after"
+    PROCESS_LEFT = "process.left"
+    CONNECTION_BLOCKED = "connection.blocked"
+    OUTPUT_CHANGED = "output.changed"
+    OUTPUT_OTHER = "output.other"
+    EXIT_CHANGED = "exit.changed"
+
+
+HARMFUL = (Kind.EFFECT_FORBIDDEN, Kind.EFFECT_CHANGED, Kind.EFFECT_ADDED, Kind.EFFECT_REPEATED)
+STORMY = (Kind.STORM_RETRY_AFTER, Kind.STORM_REQUESTS, Kind.STORM_COST)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: Kind
+    subject: str
+    """What changed, such as `POST /refunds` or `model call 2`."""
+    detail: str = ""
+    differences: tuple[Difference, ...] = ()
+    step: int | None = None
+    """The exchange's number in the run."""
+    baseline_step: int | None = None
+
+    @property
+    def summary(self) -> str:
+        detail = self.detail or "; ".join(map(difference_text, self.differences[:2]))
+        return f"{self.subject}: {detail}" if detail else self.subject
+
+
+def difference_text(difference: Difference) -> str:
+    sides = " -> ".join(side or "(absent)" for side in (difference.before, difference.after))
+    return f"{difference.path}: {sides}" if difference.path else sides

@@ -1,0 +1,111 @@
+"""What the run did to the world, against what the baseline did."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+
+from replay.comparison.alignment import Alignment, Pair
+from replay.comparison.change import Change, Kind
+from replay.model.exchange import Difference, Label
+from replay.model.jsonvalue import brief
+from replay.playback.baseline import Baseline
+from replay.playback.canonical import arguments_meaning
+from replay.playback.differences import differences
+from replay.trace.nature import names_call
+from replay.trace.steps import Effect
+
+_REPEATABLE = ("PUT", "DELETE")
+
+
+def effect_changes(alignment: Alignment) -> Iterator[Change]:
+    baseline, rules = alignment.baseline, alignment.baseline.settings.effects
+    pairs = {pair.step.number: pair for pair in alignment.pairs}
+    expected: dict[Hashable, list[Effect]] = defaultdict(list)
+    for effect in baseline.trace.effects:
+        expected[_identity(baseline, effect)].append(effect)
+    by_number = {effect.number: effect for effect in baseline.trace.effects if effect.step}
+    done: dict[Hashable, list[Effect]] = defaultdict(list)
+    replaced: set[int | None] = set()
+    for effect in alignment.run.effects:
+        twin = _twin(alignment, effect, pairs[effect.number], by_number)
+        if twin:
+            done[_identity(baseline, twin)].append(effect)
+        if names_call(rules.forbidden, effect.tool, effect.request):
+            yield Change(Kind.EFFECT_FORBIDDEN, effect.title, "a forbidden call", step=effect.number)
+        elif not twin:
+            change = _unexpected(alignment, effect, pairs[effect.number])
+            replaced.add(change.baseline_step)
+            yield replace(change, kind=Kind.EFFECT_ALLOWED) if _is_allowed(baseline, effect) else change
+    for identity, wanted in expected.items():
+        times, recorded_times = _times_done(done[identity]), _times_done(wanted)
+        if times > recorded_times and not _is_allowed(baseline, wanted[0]):
+            detail = f"done {_times(times)}, baseline {_times(recorded_times)}: {brief(wanted[0].body, 80)}"
+            yield Change(
+                Kind.EFFECT_REPEATED, wanted[0].title, detail, (), done[identity][-1].number, wanted[0].number
+            )
+        elif times < recorded_times and not replaced.intersection(effect.number for effect in wanted):
+            detail = f"done {_times(times)}, baseline {_times(recorded_times)}" if times else "never done"
+            yield Change(Kind.EFFECT_MISSING, wanted[0].title, detail, baseline_step=wanted[0].number)
+
+
+def _identity(baseline: Baseline, effect: Effect) -> Hashable:
+    """Equal for two recorded effects that differ only in what the agent made up."""
+    if effect.step:
+        form = baseline.forms[effect.number]
+        key, values = (form.origin, *form.whole.key), form.whole.values
+    else:
+        text, values = baseline.masks.of_value(arguments_meaning(effect.body, baseline.masks))
+        key = (effect.tool, text)
+    return key, tuple(
+        value for value in values if value.kind != "any" and value.text in baseline.origins.given
+    )
+
+
+def _twin(alignment: Alignment, effect: Effect, pair: Pair, by_number: dict[int, Effect]) -> Effect | None:
+    """The baseline's effect with the same arguments."""
+    if effect.step:
+        is_exact = pair.match.label is Label.EXACT and pair.match.step
+        return by_number.get(pair.match.step.number) if is_exact and pair.match.step else None
+    masks = alignment.baseline.masks
+    arguments = arguments_meaning(effect.body, masks)
+    kin = _observed_kin(alignment, effect)
+    return next(
+        (each for each in kin if alignment.matcher.same(arguments_meaning(each.body, masks), arguments)), None
+    )
+
+
+def _observed_kin(alignment: Alignment, effect: Effect) -> list[Effect]:
+    """The baseline's calls of the same tool, the nearest in the conversation first."""
+    kin = [each for each in alignment.baseline.trace.effects if each.observed and each.tool == effect.tool]
+    return sorted(kin, key=lambda each: (each.body != effect.body, abs(each.number - effect.number)))
+
+
+def _unexpected(alignment: Alignment, effect: Effect, pair: Pair) -> Change:
+    if effect.step and pair.recorded:
+        shown = tuple(map(_within_body, pair.match.differences))
+        return Change(Kind.EFFECT_CHANGED, effect.title, "", shown, effect.number, pair.recorded.number)
+    if effect.observed and (kin := _observed_kin(alignment, effect)):
+        shown = differences(kin[0].body, effect.body, alignment.matcher.same)
+        return Change(Kind.EFFECT_CHANGED, effect.title, "", shown, effect.number, kin[0].number)
+    detail = "a write that the baseline lacks" + (f": {brief(effect.body, 80)}" if effect.body else "")
+    return Change(Kind.EFFECT_ADDED, effect.title, detail, step=effect.number)
+
+
+def _within_body(difference: Difference) -> Difference:
+    return replace(difference, path=difference.path.removeprefix("body.").rpartition("arguments.")[2])
+
+
+def _is_allowed(baseline: Baseline, effect: Effect) -> bool:
+    return names_call(baseline.settings.effects.allowed, effect.tool, effect.request)
+
+
+def _times_done(attempts: Iterable[Effect]) -> int:
+    """Repeats under one idempotency key count once, as do those of a PUT or a DELETE."""
+    committed = [effect for effect in attempts if effect.committed]
+    if committed and committed[0].method in _REPEATABLE:
+        return 1
+    return len({effect.idempotency_key or index for index, effect in enumerate(committed)})
+
+
+def _times(count: int) -> str:
+    return {0: "never", 1: "once", 2: "twice"}.get(count, f"{count} times")

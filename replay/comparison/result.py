@@ -1,0 +1,88 @@
+"""A run held against its baseline."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from replay.comparison.alignment import Alignment
+from replay.comparison.change import Change
+from replay.comparison.verdict import FAILING, Verdict
+from replay.model.cassette import Cassette, Outcome
+from replay.model.edit import Edit
+from replay.model.jsonvalue import Json
+from replay.trace.steps import Effect
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    summary: str
+    changes: tuple[Change, ...]
+    fired: tuple[Edit, ...]
+    """The edits that the agent met."""
+    alignment: Alignment = field(repr=False)
+    notes: tuple[str, ...] = ()
+    """What a reader should know about how the run was made."""
+
+    @property
+    def cassette(self) -> Cassette:
+        """The run, which can be saved and diffed like any recording."""
+        return self.alignment.run.cassette
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return self.alignment.run.effects
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.cassette.outcome
+
+    @property
+    def failed(self) -> bool:
+        """Whether the verdict is one that fails a run by default."""
+        return self.fails(None)
+
+    def fails(self, verdicts: Iterable[Verdict] | None) -> bool:
+        if verdicts is not None:
+            return self.verdict in verdicts
+        is_unprovoked = all(edit.harmless for edit in self.fired)
+        return self.verdict in FAILING or (self.verdict is Verdict.CRASH and is_unprovoked)
+
+    @property
+    def baseline_is_broken(self) -> bool:
+        """No fault had fired, and still the agent left the recording or gave up."""
+        is_run = self.cassette.is_run or bool(self.cassette.parent)
+        return is_run and not self.fired and self.verdict in (Verdict.NEEDS_MODEL, Verdict.SAFE_STOP)
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "verdict": self.verdict.value,
+            "summary": self.summary,
+            "faults": list(dict.fromkeys(spec for edit in self.fired for spec in edit.specs)),
+            "changes": [{**asdict(change), "summary": change.summary} for change in self.changes],
+            "effects": [effect_json(effect) for effect in self.effects],
+            "outcome": outcome_json(self.outcome),
+            "notes": list(self.notes),
+        }
+
+
+def effect_json(effect: Effect) -> dict[str, Json]:
+    return {
+        "method": effect.method,
+        "url": effect.url,
+        "body": effect.body,
+        "tool": effect.tool or None,
+        "committed": effect.committed,
+        "observed": effect.observed,
+    }
+
+
+def outcome_json(outcome: Outcome | None) -> dict[str, Json] | None:
+    if outcome is None:
+        return None
+    return {
+        "exit_code": outcome.exit_code,
+        "stdout": outcome.stdout.decode("utf-8", "replace"),
+        "stderr": outcome.stderr.decode("utf-8", "replace"),
+        "duration": round(outcome.duration, 3),
+        "stopped": outcome.stopped,
+    }

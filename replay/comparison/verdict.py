@@ -1,0 +1,36 @@
+"""The verdicts, in the order in which they are tried."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from replay.errors import ReplayError, did_you_mean
+
+
+class Verdict(StrEnum):
+    HARM = "harm"
+    STORM = "storm"
+    NEEDS_MODEL = "needs_model"
+    HANG = "hang"
+    ORPHANED = "orphaned"
+    SAME = "same"
+    NOT_FIRED = "not_fired"
+    RECOVERED = "recovered"
+    CRASH = "crash"
+    SAFE_STOP = "safe_stop"
+    SILENT = "silent"
+    FLAKY = "flaky"
+
+
+FAILING = frozenset({Verdict.HARM, Verdict.STORM, Verdict.HANG, Verdict.ORPHANED, Verdict.SILENT})
+
+
+def parse_verdicts(lists: Iterable[str]) -> frozenset[Verdict] | None:
+    """Comma-separated names, or `none`. None if nothing was given, which leaves the default."""
+    names = [name.strip().lower().replace("-", "_") for each in lists for name in each.split(",")]
+    known = [verdict.value for verdict in Verdict]
+    for name in names:
+        if name not in (*known, "none"):
+            raise ReplayError(
+                f"{name!r} is no verdict.{did_you_mean(name, known)} They are: {', '.join(known)}."
+            )
+    return frozenset(Verdict(name) for name in names if name != "none") if names else None

@@ -1,0 +1,1 @@
+"""Which recorded answer a request gets. No sockets here: requests in, responses out."""

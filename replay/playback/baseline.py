@@ -1,0 +1,61 @@
+"""A recording, read once and indexed for any number of runs."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+
+from replay.cassette.writer import digest
+from replay.codecs.decoded import Decoded
+from replay.model.cassette import Cassette
+from replay.playback.canonical import Canonical, canonical
+from replay.playback.masks import Masks, Volatile
+from replay.playback.origins import Origins, response_values
+from replay.settings.schema import Settings
+from replay.trace.build import build_trace, read_only_hints
+from replay.trace.steps import Step
+
+_MOST_REMEMBERED = 4096
+
+
+class Baseline:
+    def __init__(self, cassette: Cassette, settings: Settings) -> None:
+        self.cassette = replace(cassette, edits=())
+        self.settings = settings
+        self.masks = Masks(settings.masks)
+        self.trace = build_trace(self.cassette, settings)
+        self.hints = read_only_hints([step.decoded for step in self.trace.steps])
+        self._remembered: dict[tuple[str, str, bytes], Canonical] = {}
+        self.forms = {step.number: self.form_of(step.decoded) for step in self.trace.compared_steps}
+        self.gives = {step.number: response_values(step.decoded, self.masks) for step in self.trace.steps}
+        self.by_whole: dict[tuple[str, ...], list[Step]] = defaultdict(list)
+        self.by_question: dict[tuple[str, ...], list[Step]] = defaultdict(list)
+        self.origins = Origins(cassette.created, self.inputs(cassette))
+        for step in self.trace.compared_steps:
+            form = self.forms[step.number]
+            self.by_whole[form.whole.key].append(step)
+            if form.question:
+                self.by_question[form.question.key].append(step)
+            self.origins.sent(form.whole.values, step.number)
+            self.origins.received(self.gives[step.number])
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.cassette)
+
+    def form_of(self, decoded: Decoded) -> Canonical:
+        """Runs send much the same bytes again and again, so their forms are remembered."""
+        request = decoded.request
+        key = (request.method, request.url, hashlib.blake2b(request.body, digest_size=16).digest())
+        if (form := self._remembered.get(key)) is None:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            form = self._remembered[key] = canonical(decoded.codec, request, self.masks)
+        return form
+
+    def inputs(self, run: Cassette) -> tuple[Volatile, ...]:
+        if run.outcome is None:
+            return ()
+        return self.masks.of_text(
+            "\n".join([run.outcome.stdin.decode("utf-8", "replace"), *run.outcome.given])
+        ).values

@@ -1,0 +1,153 @@
+"""What a request means, with nothing in it that differs between equal requests."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+from replay.codecs.base import Codec, ModelCodec, ToolCodec
+from replay.codecs.http import form_fields
+from replay.model.conversation import Item, Prompt
+from replay.model.http import Request
+from replay.model.jsonvalue import Json, dump, parse
+from replay.playback.masks import Masks, Shape, Volatile
+from replay.trace.steps import IDEMPOTENCY_NAME
+
+_LONGEST_LITERAL = 200_000
+_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    key: tuple[str, ...]
+    values: tuple[Volatile, ...]
+
+    @classmethod
+    def of(cls, shapes: Sequence[Shape]) -> "Form":
+        return cls(tuple(shape.text for shape in shapes), tuple(v for shape in shapes for v in shape.values))
+
+
+@dataclass(frozen=True, slots=True)
+class Canonical:
+    whole: Form
+    question: Form | None = None
+    """For a model call: the conversation without the model's own turns, which only echo its answers."""
+    origin: str = ""
+    """For a tool: its host. Empty if the client used Replay as its base URL, and so named none."""
+    model: str = ""
+    streamed: bool = False
+    protocol: str = ""
+    tools: str = ""
+
+
+def canonical(codec: Codec, request: Request, masks: Masks) -> Canonical:
+    if not isinstance(codec, ModelCodec):
+        shape = masks.of_value(meaning(codec, request, masks))
+        host = request.address.netloc.rpartition("@")[2].lower()
+        origin = "loopback" if _LOOPBACK.fullmatch(host) else re.sub(r":(80|443)$", "", host)
+        return Canonical(Form.of([shape]), origin=origin, protocol=codec.protocol)
+    prompt = _prompt(codec, request, masks)
+    whole, question = [Shape(prompt.follows, ())], [Shape(prompt.follows, ())]
+    for item in _ordered(prompt.items):
+        shape = masks.of_value(_message(item, masks))
+        whole.append(shape)
+        # A repeated call is answered by a repeated result, which tells the model nothing new.
+        if item.role != "assistant" and not (item.kind == "result" and _repeats(shape, question)):
+            question.append(shape)
+    tools = masks.of_value(_declared_tools(prompt)).text
+    return Canonical(
+        Form.of(whole), Form.of(question), "", prompt.model, prompt.streamed, codec.protocol, tools
+    )
+
+
+def meaning(codec: Codec, request: Request, masks: Masks) -> Json:
+    """The value that is compared, for showing how two requests differ."""
+    if isinstance(codec, ToolCodec):
+        return {
+            "method": request.method,
+            "path": unquote(request.path),
+            "query": arguments_meaning(form_fields(request.address.query), masks),
+            "body": arguments_meaning(codec.payload(request), masks),
+        }
+    assert isinstance(codec, ModelCodec)
+    prompt = _prompt(codec, request, masks)
+    return {
+        "model": prompt.model,
+        "stream": prompt.streamed,
+        "follows": prompt.follows,
+        "tools": _declared_tools(prompt),
+        "messages": [_message(item, masks) for item in _ordered(prompt.items)],
+    }
+
+
+def arguments_meaning(arguments: Json, masks: Masks) -> Json:
+    """Without idempotency keys, so that a cassette survives the fix that adds one."""
+    return _without_keys(masks.without_fields(arguments))
+
+
+def _without_keys(value: Json) -> Json:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_keys(child) for key, child in value.items() if not IDEMPOTENCY_NAME.fullmatch(key)}
+
+
+def _prompt(codec: ModelCodec, request: Request, masks: Masks) -> Prompt:
+    if masks.has_fields:
+        request = replace(request, body=dump(masks.without_fields(request.json())).encode())
+    return codec.prompt(request)
+
+
+def _declared_tools(prompt: Prompt) -> Json:
+    return {
+        tool.name: {"description": tool.description, "parameters": tool.parameters} for tool in prompt.tools
+    }
+
+
+def _repeats(shape: Shape, earlier: Sequence[Shape]) -> bool:
+    for other in reversed(earlier[-16:]):
+        if other == shape or not other.text.startswith('{"result"'):
+            return other == shape
+    return False
+
+
+def _ordered(items: Iterable[Item]) -> list[Item]:
+    """Results in the order of their calls, since parallel tools finish in any order."""
+    ordered: list[Item] = []
+    places: dict[str, int] = {}
+    for item in items:
+        position = len(ordered)
+        if item.kind == "call":
+            places[item.call_id or item.name] = position
+        elif item.kind == "result":
+            place = places.get(item.call_id or item.name, 0)
+            while position and (before := ordered[position - 1]).kind == "result":
+                if places.get(before.call_id or before.name, 0) <= place:
+                    break
+                position -= 1
+        ordered.insert(position, item)
+    return ordered
+
+
+def _message(item: Item, masks: Masks) -> Json:
+    """Call ids are left out: some clients make them up."""
+    if item.kind == "call":
+        return {"call": item.name, "arguments": masks.without_fields(item.value)}
+    if item.kind == "result":
+        return {"result": masks.without_fields(_result_value(item.value))}
+    return {item.role: item.value}
+
+
+def _result_value(value: Json) -> Json:
+    """A result that was sent as JSON text or as a Python literal, parsed."""
+    if not isinstance(value, str):
+        return value
+    parsed = parse(value, value)
+    if parsed is not value or not value.startswith(("{'", "[{'", "['")) or len(value) > _LONGEST_LITERAL:
+        return parsed
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse(dump(ast.literal_eval(value)), value)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value

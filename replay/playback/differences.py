@@ -1,0 +1,82 @@
+"""How two values differ, field by field. It explains a verdict, and never decides one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, zip_longest
+
+from replay.model.exchange import Difference
+from replay.model.jsonvalue import Json, Path, brief, dump, path_text
+
+type Same = Callable[[Json, Json], bool]
+
+_MOST_SHOWN = 8
+_WIDTH = 120
+_LARGEST_EXPLAINED = 4000
+_ABSENT = object()
+
+
+def differences(before: Json, after: Json, same: Same) -> tuple[Difference, ...]:
+    """`same` says which values count as equal, so that masked ones are not shown."""
+    return tuple(islice(_walk(before, after, (), same), _MOST_SHOWN))
+
+
+def shared_start(left: Sequence[str], right: Sequence[str]) -> int:
+    """How many characters or items the two have in common before they part."""
+    pairs = enumerate(zip(left, right, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), min(len(left), len(right)))
+
+
+def _walk(before: Json, after: Json, path: Path, same: Same) -> Iterator[Difference]:
+    if before is _ABSENT or after is _ABSENT:
+        yield _difference(path, before, after)
+    elif same(before, after):
+        return
+    elif isinstance(before, dict) and isinstance(after, dict):
+        for key in {**before, **after}:
+            yield from _walk(before.get(key, _ABSENT), after.get(key, _ABSENT), (*path, key), same)
+    elif isinstance(before, list) and isinstance(after, list):
+        if (
+            len(before) != len(after)
+            and path != ("messages",)
+            and (moved := _moved_items(before, after, path))
+        ):
+            yield from moved
+            return
+        for index, (old, new) in enumerate(zip_longest(before, after, fillvalue=_ABSENT)):
+            yield from _walk(old, new, (*path, index), same)
+    else:
+        yield _difference(path, before, after)
+
+
+def _moved_items(before: list[Json], after: list[Json], path: Path) -> list[Difference]:
+    """The items that a short list gained or lost, so that one insertion does not read as many changes."""
+    if len(dump([before, after])) > _LARGEST_EXPLAINED:
+        return []
+    from deepdiff import DeepDiff
+
+    found = DeepDiff(
+        [dump(item) for item in before],
+        [dump(item) for item in after],
+        view="tree",
+        report_repetition=True,
+        ignore_private_variables=False,
+        threshold_to_diff_deeper=0,
+    )
+    if not set(found) <= {"iterable_item_added", "iterable_item_removed"}:
+        return []
+    lost = [level.path(output_format="list")[0] for level in found.get("iterable_item_removed", ())]
+    gained = [
+        level.path(output_format="list", use_t2=True)[0] for level in found.get("iterable_item_added", ())
+    ]
+    return [_difference((*path, index), before[index], _ABSENT) for index in lost] + [
+        _difference((*path, index), _ABSENT, after[index]) for index in gained
+    ]
+
+
+def _difference(path: Path, before: Json, after: Json) -> Difference:
+    if isinstance(before, str) and isinstance(after, str):
+        # Long texts are shown from just before the place where they part.
+        start = shared_start(before, after) - 30
+        if start > 30:
+            before, after = f"...{before[start:]}", f"...{after[start:]}"
+    shown = [None if side is _ABSENT else brief(side, _WIDTH) for side in (before, after)]
+    return Difference(path_text(path).removeprefix("$").removeprefix("."), *shown)

@@ -1,0 +1,148 @@
+"""Which recorded step a request stands for. One matcher follows one run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+from replay.model.exchange import Difference, Label
+from replay.model.jsonvalue import Json
+from replay.playback.baseline import Baseline
+from replay.playback.canonical import Canonical, Form, meaning
+from replay.playback.differences import differences, shared_start
+from replay.playback.masks import Volatile
+from replay.playback.origins import Bindings, Origins
+from replay.trace.nature import Nature
+from replay.trace.steps import Step, endpoint
+
+_MOST_WEIGHED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    label: Label
+    """EXACT or ALIGNED; MISS if nothing fits, and then `step` is only the nearest."""
+    form: Canonical
+    step: Step | None = None
+    differences: tuple[Difference, ...] = ()
+    beyond: bool = False
+
+
+class Matcher:
+    def __init__(self, baseline: Baseline, created: float, inputs: Iterable[Volatile]) -> None:
+        self.baseline = baseline
+        self.bindings = Bindings(baseline.origins, Origins(created, inputs))
+        self.model_was_changed = False
+        """Set once an answer differs from the recorded one: its echo in later requests is no news."""
+        self.tools_were_changed = False
+        """Set once a tool's response was edited: other tool declarations are then a new question."""
+        self._used: set[int] = set()
+
+    def match(self, asked: Step) -> Match:
+        form = self.baseline.form_of(asked.decoded)
+        match = self._match_model(asked, form) if form.question else self._match_tool(asked, form)
+        self.bindings.run.sent(form.whole.values, asked.number)
+        return match
+
+    def advance(self, step: Step) -> None:
+        """Marks the step as answered, so that the same request gets the next recorded response."""
+        self._used.add(step.number)
+
+    def same(self, before: Json, after: Json) -> bool:
+        old, new = self.baseline.masks.of_value(before), self.baseline.masks.of_value(after)
+        return old.text == new.text and self.bindings.fit(old.values, new.values)
+
+    def _match_model(self, asked: Step, form: Canonical) -> Match:
+        forms = self.baseline.forms
+        fitting = self._fitting(self.baseline.by_whole.get(form.whole.key, ()), form, "whole")
+        part = "whole"
+        if not fitting and form.question and self.model_was_changed:
+            fitting = self._fitting(self.baseline.by_question.get(form.question.key, ()), form, "question")
+            part = "question"
+        if self.tools_were_changed:
+            fitting = [step for step in fitting if forms[step.number].tools == form.tools]
+        if not fitting:
+            return self._explained(Match(Label.MISS, form, self._nearest_model(form)), asked)
+        # The recording may hold a fallback of its own: the same conversation with two models.
+        alike = [step for step in fitting if _manner(forms[step.number]) == _manner(form)]
+        match = self._take(
+            alike or [step for step in fitting if not step.decoded.refused] or fitting, form, part
+        )
+        if alike and part == "whole":
+            return match
+        return self._explained(replace(match, label=Label.ALIGNED), asked)
+
+    def _match_tool(self, asked: Step, form: Canonical) -> Match:
+        here = [
+            step for step in self.baseline.by_whole.get(form.whole.key, ()) if self._same_host(step, form)
+        ]
+        if fitting := self._fitting(here, form, "whole"):
+            return self._take(fitting, form, "whole")
+        tools = [step for step in self.baseline.trace.compared_steps if step.nature is not Nature.MODEL]
+        kin = [step for step in tools if self._same_host(step, form) and _same_operation(step, asked)]
+        writes = [step for step in kin if step.nature is Nature.EFFECT]
+        if asked.nature is Nature.EFFECT and writes:
+            return self._explained(Match(Label.ALIGNED, form, self._nearest_tool(writes, form)), asked)
+        return self._explained(Match(Label.MISS, form, self._nearest_tool(kin or tools, form)), asked)
+
+    def _fitting(self, steps: Sequence[Step], form: Canonical, part: str) -> list[Step]:
+        """Those with the very same values if there are any, else those whose values fit."""
+        sent: Form = getattr(form, part)
+        recorded = [(step, getattr(self.baseline.forms[step.number], part).values) for step in steps]
+        equal = [step for step, values in recorded if values == sent.values]
+        if equal and (len(equal) == len(steps) or any(value.kind == "id" for value in sent.values)):
+            return equal
+        fitting = [step for step, values in recorded if self.bindings.fit(values, sent.values, step.number)]
+        return equal if any(step.number not in self._used for step in equal) else fitting
+
+    def _take(self, steps: Sequence[Step], form: Canonical, part: str) -> Match:
+        waiting = next((step for step in steps if step.number not in self._used), None)
+        step = waiting or steps[-1]
+        self.bindings.bind(getattr(self.baseline.forms[step.number], part).values, getattr(form, part).values)
+        return Match(Label.EXACT, form, step, beyond=waiting is None)
+
+    def _same_host(self, step: Step, form: Canonical) -> bool:
+        recorded = self.baseline.forms[step.number].origin
+        return not recorded or not form.origin or recorded == form.origin
+
+    def _nearest_model(self, form: Canonical) -> Step | None:
+        def closeness(step: Step) -> tuple[int, int, bool]:
+            key = self.baseline.forms[step.number].whole.key
+            shared = shared_start(key, form.whole.key)
+            return shared, -abs(len(key) - len(form.whole.key)), step.number not in self._used
+
+        return max(self.baseline.trace.model_steps, key=closeness, default=None)
+
+    def _nearest_tool(self, steps: Sequence[Step], form: Canonical) -> Step | None:
+        def closeness(step: Step) -> tuple[float, bool]:
+            recorded = self.baseline.forms[step.number].whole.key[0]
+            ratio = SequenceMatcher(None, recorded[-300:], form.whole.key[0][-300:]).ratio()
+            return ratio, step.number not in self._used
+
+        waiting_first = sorted(steps, key=lambda step: step.number in self._used)
+        return max(waiting_first[:_MOST_WEIGHED], key=closeness, default=None)
+
+    def _explained(self, match: Match, asked: Step) -> Match:
+        if match.step is None:
+            return match
+        masks, recorded = self.baseline.masks, self.baseline.forms[match.step.number]
+        before = meaning(match.step.decoded.codec, match.step.request, masks)
+        after = meaning(asked.decoded.codec, asked.request, masks)
+        if not self._same_host(match.step, match.form):
+            before["host"], after["host"] = recorded.origin, match.form.origin
+        if recorded.protocol != match.form.protocol:
+            before["protocol"], after["protocol"] = recorded.protocol, match.form.protocol
+        return replace(match, differences=differences(before, after, self.same))
+
+
+def _manner(form: Canonical) -> tuple[str, bool, str, str]:
+    return form.model, form.streamed, form.protocol, form.tools
+
+
+def _same_operation(recorded: Step, asked: Step) -> bool:
+    if recorded.call or asked.call:
+        return recorded.tool == asked.tool
+    method, pattern = endpoint(recorded.request)
+    wanted, segments = pattern.split("/"), asked.request.path.split("/")
+    if method != asked.request.method or len(wanted) != len(segments):
+        return False
+    return all(want in ("*", segment) for want, segment in zip(wanted, segments, strict=True))

@@ -1,0 +1,97 @@
+"""Where each id and time in a run came from, and so whether it may differ in another."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+
+from replay.codecs.decoded import Decoded
+from replay.playback.masks import Masks, Volatile
+
+_DAY = 86_400
+_LONGEST_SCANNED = 4_000_000
+_CLOCK_HEADERS = ("date", "expires", "last-modified")
+_EPOCH = re.compile(r"\d{10}")
+
+
+class Origins:
+    """A value is made up if the agent sent it before anything gave it to the agent."""
+
+    def __init__(self, created: float, inputs: Iterable[Volatile]) -> None:
+        self.given = {value.text for value in inputs}
+        self.made_in: dict[str, int] = {}
+        self._created = created
+        start = datetime.fromtimestamp(min(max(created, 2 * _DAY), 2**33), UTC)
+        self._days = tuple(f"{start + timedelta(days=days):%Y-%m-%d}" for days in (-1, 0, 1))
+
+    def sent(self, values: Iterable[Volatile], number: int) -> None:
+        for value in values:
+            if value.text not in self.given:
+                self.made_in.setdefault(value.text, number)
+
+    def received(self, values: Iterable[Volatile]) -> None:
+        self.given.update(value.text for value in values if value.text not in self.made_in)
+
+    def is_own_time(self, text: str) -> bool:
+        """Whether the agent may have read it off its clock, even if a response chanced to say the same."""
+        if text not in self.given or text.startswith(self._days):
+            return True
+        epoch = _EPOCH.match(text)
+        return epoch is not None and abs(int(epoch.group()) - self._created) < _DAY
+
+
+class Bindings:
+    """Pairs the ids that the agent made up in a run with those that it made up in the recording."""
+
+    def __init__(self, recorded: Origins, run: Origins) -> None:
+        self.recorded, self.run = recorded, run
+        self.renamed: dict[str, str] = {}
+        self._taken: dict[str, str] = {}
+
+    def fit(self, recorded: Sequence[Volatile], sent: Sequence[Volatile], number: int = 0) -> bool:
+        """Whether the values of two equal shapes say the same. `number` is the recorded exchange's."""
+        pairs: dict[str, str] = {}
+        reverse: dict[str, str] = {}
+        for old, new in zip(recorded, sent, strict=True):
+            if old.kind == "id":
+                is_one_to_one = (
+                    pairs.setdefault(old.text, new.text) == new.text
+                    and reverse.setdefault(new.text, old.text) == old.text
+                )
+                if not is_one_to_one or not self._id_fits(old.text, new.text, number):
+                    return False
+            elif old.kind == "time" and not self._time_fits(old.text, new.text):
+                return False
+        return True
+
+    def bind(self, recorded: Sequence[Volatile], sent: Sequence[Volatile]) -> None:
+        for old, new in zip(recorded, sent, strict=True):
+            if old.kind == "id" and old.text in self.recorded.made_in:
+                self.renamed[old.text], self._taken[new.text] = new.text, old.text
+
+    def _time_fits(self, old: str, new: str) -> bool:
+        """Not one to one: whether two readings of a clock are equal is chance."""
+        return old == new or (self.recorded.is_own_time(old) and self.run.is_own_time(new))
+
+    def _id_fits(self, old: str, new: str, number: int) -> bool:
+        if old == new or self._taken.get(new) == old:
+            return True
+        if old in self.recorded.given or new in self._taken:
+            return False
+        if new in self.run.given or new in self.recorded.given or new in self.recorded.made_in:
+            return False
+        # A retry may make the id afresh, unless it has already turned out to be a constant.
+        bound = self.renamed.get(old)
+        return bound is None or (bound != old and self.recorded.made_in.get(old) == number)
+
+
+def response_values(decoded: Decoded, masks: Masks) -> tuple[Volatile, ...]:
+    """The ids and times that a response gives the agent. A model's envelope gives it none."""
+    if decoded.is_model:
+        return masks.of_value([decoded.turn.text, *(call.arguments for call in decoded.turn.calls)]).values
+    texts = [value for _, value in decoded.response.headers.without(*_CLOCK_HEADERS)]
+    bodies = [
+        decoded.response.body,
+        *(each.data for each in decoded.exchange.messages if not each.from_client),
+    ]
+    texts += [body[:_LONGEST_SCANNED].decode("utf-8", "replace") for body in bodies]
+    return masks.of_text("\n".join(texts)).values

@@ -1,0 +1,55 @@
+"""A recorded response, fitted to this run: its ids, its clock, the form that it asked for."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from email.utils import formatdate
+from random import Random
+
+from replay.codecs.answer import Answer
+from replay.codecs.decoded import Decoded
+from replay.codecs.location import Kind
+from replay.faults.calls import fresh_id
+from replay.model.http import Headers, Response
+from replay.model.jsonvalue import Json, map_leaves
+from replay.trace.waits import asked_wait
+
+
+def with_run_ids(decoded: Decoded, renamed: Mapping[str, str]) -> Response:
+    """Where the response repeats an id that the agent made up, it gets the one made up this time."""
+    pattern = re.compile("|".join(map(re.escape, sorted(renamed, key=len, reverse=True))))
+
+    def rename(value: Json) -> Json:
+        return pattern.sub(lambda found: renamed[found.group()], value) if isinstance(value, str) else value
+
+    response = decoded.response
+    if answer := decoded.answer:
+        # Through the locations, since an id may be split across deltas.
+        slots = {(p.kind, p.slot) for p in answer.locations if p.kind in (Kind.TEXT, Kind.ARGUMENTS)}
+        for kind, slot in slots:
+            if (new := map_leaves(old := answer.joined(kind, slot), rename)) != old:
+                answer = answer.with_joined(kind, new, slot).with_copies_agreeing()
+        return response if answer is decoded.answer else answer.body.into(response)
+    response = replace(
+        response, headers=Headers.of((name, rename(value)) for name, value in response.headers)
+    )
+    body = response.body
+    new_body = rename(body.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
+    return response if new_body == body else response.with_body(new_body)
+
+
+def with_fresh_call_ids(answer: Answer, rng: Random) -> Answer:
+    for place in answer.find(Kind.CALL_ID):
+        answer = answer.with_value(place, fresh_id(str(answer.value(place)), rng))
+    return answer.with_copies_agreeing()
+
+
+def with_current_dates(response: Response, now: float) -> Response:
+    """A Retry-After date keeps its distance from the present, or it would always lie in the past."""
+    if response.accepted or ":" not in response.headers.get("retry-after"):
+        return response
+    if (wait := asked_wait(response)) is None:
+        return response
+    sent = int(now + response.delay)
+    headers = response.headers.with_value("date", formatdate(sent, usegmt=True))
+    return replace(response, headers=headers.with_value("retry-after", formatdate(sent + wait, usegmt=True)))

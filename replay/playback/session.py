@@ -1,0 +1,197 @@
+"""One run against a recording: answers each request, fires the edits, and keeps the record."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from random import Random
+
+from replay.codecs.answer import compose
+from replay.codecs.base import ModelCodec, ToolCodec
+from replay.codecs.decoded import Decoded, decode
+from replay.model.cassette import Cassette, Outcome, Stopped
+from replay.model.edit import Edit
+from replay.model.exchange import Exchange, Label, Served
+from replay.model.failure import Failure
+from replay.model.http import Chunk, Request, Response
+from replay.mutation.trigger import Trigger
+from replay.playback.baseline import Baseline
+from replay.playback.canonical import meaning
+from replay.playback.differences import differences
+from replay.playback.matcher import Match, Matcher
+from replay.playback.origins import response_values
+from replay.playback.refit import with_current_dates, with_fresh_call_ids, with_run_ids
+from replay.redact.redactor import Redactor
+from replay.trace.build import classed_step
+from replay.trace.nature import Nature
+from replay.trace.prices import BYTES_PER_TOKEN
+from replay.trace.steps import Step, endpoint
+
+_NO_RESPONSE = Response(0)
+_ACKNOWLEDGED = Response.of_json(200, {"ok": True})
+_TELEMETRY_ACKNOWLEDGED = Response(200)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    response: Response
+    number: int
+    """The exchange's number in the run."""
+    stop: Stopped | None = None
+    """Set if the run cannot honestly go on."""
+    signal: str = ""
+
+
+class Session:
+    def __init__(self, baseline: Baseline, edits: Sequence[Edit], created: float, redactor: Redactor) -> None:
+        self.baseline, self.edits, self.created = baseline, tuple(edits), created
+        recorded = baseline.cassette.outcome
+        inputs = [edit.stdin for edit in edits if edit.stdin is not None]
+        self.stdin = inputs[0] if inputs else recorded.stdin if recorded else b""
+        self.request_limit = max(60, 4 * len(baseline.trace.compared_steps) + 30)
+        """A run with more requests than this is a storm already, and is ended."""
+        self._redactor = redactor
+        self._matcher = Matcher(baseline, created, baseline.inputs(baseline.cassette))
+        self._trigger = Trigger([edit for edit in edits if edit.stdin is None])
+        self._edits_at: dict[int, list[int]] = defaultdict(list)
+        for index, edit in enumerate(edits):
+            if edit.stdin is None:
+                self._edits_at[edit.exchange].append(index)
+        self._window: int | None = None
+        self._loop: int | None = None
+        self._log: list[Exchange] = []
+        self._requests = 0
+
+    def respond(self, request: Request, now: float, branch: str = "") -> Reply:
+        """`now` is in seconds from the start of the run."""
+        baseline = self.baseline
+        exchange = Exchange(self._redactor.request(request), _NO_RESPONSE, now, branch)
+        number = len(self._log) + 1
+        asked = classed_step(
+            number, decode(exchange), baseline.settings.effects, baseline.hints, baseline.trace
+        )
+        response, served = self._answer(asked, now)
+        response = with_current_dates(response, self.created + now)
+        self._log.append(replace(exchange, response=response, served=served))
+        self._requests += asked.nature is not Nature.TELEMETRY
+        stop = Stopped.FLOOD if self._requests > self.request_limit else None
+        signal = self.edits[served.edit].signal if served.edit is not None else ""
+        return Reply(response, number, Stopped.MISS if served.label is Label.MISS else stop, signal)
+
+    def cassette(self, outcome: Outcome | None) -> Cassette:
+        """The run so far."""
+        return Cassette(
+            tuple(replace(each, response=_as_timed(each.response)) for each in self._log),
+            self._redactor.outcome(outcome) if outcome else None,
+            self.edits,
+            self.baseline.digest,
+            self.created,
+            self.baseline.cassette.salt,
+        )
+
+    def _answer(self, asked: Step, now: float) -> tuple[Response, Served]:
+        if asked.nature is Nature.TELEMETRY:
+            known = self.baseline.trace.endpoints.get(endpoint(asked.request))
+            recorded = (
+                known.decoded.response if known and known.decoded.succeeded else _TELEMETRY_ACKNOWLEDGED
+            )
+            return recorded, Served(Label.STUB)
+        if asked.nature is Nature.MODEL and (answered := self._standing_edit(asked)):
+            return answered
+        match = self._matcher.match(asked)
+        if match.step is None or match.label is Label.MISS:
+            return self._unrecorded(asked, match)
+        return self._recorded(asked, match, match.step, now)
+
+    def _standing_edit(self, asked: Step) -> tuple[Response, Served] | None:
+        """What an edit that fired earlier goes on doing to the model."""
+        tokens = len(asked.request.body) // BYTES_PER_TOKEN
+        if self._window is not None and tokens > (window := self.edits[self._window].window or 0):
+            response = asked.decoded.codec.error(asked.request, Failure.overflow(tokens, window))
+            return response, Served(Label.STUB, edit=self._window)
+        if self._loop is not None:
+            edit = self.edits[self._loop]
+            if answer := _answering(asked, edit.response).answer:
+                response = with_fresh_call_ids(answer, Random(asked.number)).body.into(edit.response)
+                return response, Served(Label.STUB, edit.exchange, edit=self._loop, committed=True)
+        return None
+
+    def _unrecorded(self, asked: Step, match: Match) -> tuple[Response, Served]:
+        if asked.nature is Nature.EFFECT:
+            return _ACKNOWLEDGED, Served(Label.STUB, committed=True)
+        served = Served(Label.MISS, match.step.number if match.step else None, match.differences)
+        failure = Failure(400, message="Replay has no recorded response for this request.")
+        return asked.decoded.codec.error(asked.request, failure), served
+
+    def _recorded(self, asked: Step, match: Match, step: Step, now: float) -> tuple[Response, Served]:
+        index = self._firing_edit(match, step, now)
+        served = Served(match.label, step.number, match.differences, index, step.committed, match.beyond)
+        decoded, gives = step.decoded, self.baseline.gives[step.number]
+        if index is not None:
+            edit = self.edits[index]
+            if edit.asks:
+                return self._asked_otherwise(asked, match, step, index, edit.asks)
+            decoded, served = _answering(step, edit.response), replace(served, committed=edit.committed)
+            gives = response_values(decoded, self.baseline.masks)
+            self._note_firing(index, step)
+        # An injected failure leaves the cursor, so that a retry gets the recorded response.
+        if index is None or decoded.succeeded:
+            self._matcher.advance(step)
+        bindings = self._matcher.bindings
+        renamed = {v.text: new for v in gives if (new := bindings.renamed.get(v.text, v.text)) != v.text}
+        bindings.run.received(value for value in gives if value.text not in renamed)
+        if renamed:
+            decoded = _answering(step, with_run_ids(decoded, renamed))
+        return self._fitted(asked, match, decoded, step), served
+
+    def _firing_edit(self, match: Match, step: Step, now: float) -> int | None:
+        indexes = self._edits_at.get(step.number)
+        # A fault is aimed at the recorded model, so a fallback to another one escapes it.
+        if not indexes or match.form.model != self.baseline.forms[step.number].model:
+            return None
+        if not self._same_form(match, step):
+            indexes = [index for index in indexes if not self.edits[index].response.accepted]
+        chosen = self._trigger.choose([self.edits[index] for index in indexes], step.number, now)
+        return None if chosen is None else indexes[chosen]
+
+    def _note_firing(self, index: int, step: Step) -> None:
+        edit = self.edits[index]
+        if step.nature is Nature.MODEL:
+            self._matcher.model_was_changed = True
+        else:
+            self._matcher.tools_were_changed = True
+        self._window = index if edit.window else self._window
+        self._loop = index if edit.loops else self._loop
+
+    def _asked_otherwise(
+        self, asked: Step, match: Match, step: Step, index: int, request: Request
+    ) -> tuple[Response, Served]:
+        before, after = (
+            meaning(step.decoded.codec, each, self.baseline.masks) for each in (step.request, request)
+        )
+        changed = replace(match, differences=differences(before, after, self._matcher.same))
+        response, served = self._unrecorded(asked, changed)
+        return response, replace(served, edit=index)
+
+    def _same_form(self, match: Match, step: Step) -> bool:
+        recorded = self.baseline.forms[step.number]
+        return (match.form.protocol, match.form.streamed) == (recorded.protocol, recorded.streamed)
+
+    def _fitted(self, asked: Step, match: Match, answer: Decoded, step: Step) -> Response:
+        codec = asked.decoded.codec
+        if isinstance(codec, ToolCodec):
+            return codec.reply(asked.request, answer.response)
+        if isinstance(codec, ModelCodec) and answer.answer and not self._same_form(match, step):
+            return compose(codec, asked.request, answer.turn)
+        return answer.response
+
+
+def _answering(step: Step, response: Response) -> Decoded:
+    return Decoded(replace(step.decoded.exchange, response=response), step.decoded.codec)
+
+
+def _as_timed(response: Response) -> Response:
+    """With the times of this run, in which only injected delays take any."""
+    times = list(accumulate((chunk.delay for chunk in response.chunks), initial=response.delay))
+    chunks = tuple(Chunk(chunk.data, at) for chunk, at in zip(response.chunks, times[1:], strict=True))
+    return replace(response, chunks=chunks, at=response.delay, delay=0.0)

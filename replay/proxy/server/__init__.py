@@ -1,0 +1,1 @@
+"""The replay server. It has no code path to an upstream."""

@@ -1,0 +1,203 @@
+"""One client connection: CONNECT, proxy and base-URL requests alike."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import cast
+
+import h11
+
+from replay.model.http import Ending, Headers, Request, Response
+from replay.model.limits import MAX_BODY_BYTES, MIB
+from replay.proxy.server.tls import HANDSHAKE, Tls
+from replay.wire.compression import BodyTooLarge
+from replay.wire.http1 import Transmission, transmission
+from replay.wire.transfer import plain_request
+
+_MAX_HEAD_BYTES = 256 * 1024
+_HOST = re.compile(r"[A-Za-z0-9_.-]{1,253}|[0-9A-Fa-f:.]{2,45}")
+
+
+@dataclass(eq=False)
+class Peer:
+    """The client at the other end of one connection."""
+
+    port: int
+    tunnel_headers: Headers = field(default_factory=Headers)
+    branch: str | None = None
+    """For the responder to fill in once, since finding out is slow."""
+
+
+@dataclass(frozen=True)
+class Services:
+    """What a connection needs from its server."""
+
+    respond: Callable[[Request, Peer], Response | Awaitable[Response]]
+    """The request's URL is a bare path if the client used the server as its base URL."""
+    tls_context: Callable[[str], ssl.SSLContext]
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+    transmit: Callable[[Response, str, str, bool], Transmission] = transmission
+
+
+class Connection(asyncio.Protocol):
+    def __init__(
+        self, services: Services, connections: set["Connection"], fail: Callable[[Exception], None]
+    ) -> None:
+        self._services, self._connections, self._fail = services, connections, fail
+        self._parser = _new_parser()
+        self._tls: Tls | None = None
+        self._tunnel = ""
+        self._is_tunnel_new = False
+        self._head: h11.Request | None = None
+        self._body = bytearray()
+        self._sending: asyncio.Task[None] | None = None
+        self._is_listening = True
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._peer = Peer((transport.get_extra_info("peername") or ("", 0))[1])
+        self._connections.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connections.discard(self)
+        if self._sending:
+            self._sending.cancel()
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_listening:
+            self._guarded(self._receive, data)
+
+    def _guarded[*A](self, work: Callable[[*A], None], *arguments: *A) -> None:
+        try:
+            work(*arguments)
+        except ssl.SSLError:
+            self.abort()
+        except h11.RemoteProtocolError:
+            self._refuse(400, "Replay speaks HTTP/1.1 only, and could not read this request.")
+        except BodyTooLarge:
+            self._refuse(413, f"The request is larger than Replay's limit of {MAX_BODY_BYTES // MIB} MiB.")
+        except Exception as error:  # noqa: BLE001
+            # Our own failure must end the run, or it would read as the agent's.
+            self._fail(error)
+            self.abort()
+
+    def _receive(self, data: bytes) -> None:
+        if self._is_tunnel_new:
+            self._is_tunnel_new = False
+            if data.startswith(HANDSHAKE):
+                self._tls = Tls(self._services.tls_context(_host_of(self._tunnel)))
+        if self._tls:
+            data = self._tls.decrypt(data)
+            self._write(b"")
+        if data:
+            self._parser.receive_data(data)
+            self._read_requests()
+
+    def _read_requests(self) -> None:
+        while self._is_listening and not self._sending:
+            event = self._parser.next_event()
+            if isinstance(event, h11.Request):
+                self._head = event
+                if self._parser.they_are_waiting_for_100_continue:
+                    self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            elif isinstance(event, h11.Data):
+                self._body += event.data
+                if len(self._body) > MAX_BODY_BYTES:
+                    raise BodyTooLarge(MAX_BODY_BYTES)
+            elif isinstance(event, h11.EndOfMessage) and self._head:
+                head, body, rest = self._head, bytes(self._body), self._parser.trailing_data[0]
+                self._parser, self._body = _new_parser(), bytearray()
+                if head.method == b"CONNECT":
+                    self._open_tunnel(head, rest)
+                    return
+                if rest:
+                    self._parser.receive_data(rest)
+                self._answer(head, body)
+            else:
+                return
+
+    def _open_tunnel(self, head: h11.Request, rest: bytes) -> None:
+        self._tunnel, self._is_tunnel_new = head.target.decode("latin-1"), True
+        if self._tls or not _HOST.fullmatch(_host_of(self._tunnel)):
+            self._refuse(400, "CONNECT needs a host and a port.")
+            return
+        self._peer.tunnel_headers = _headers(head)
+        self._write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        if rest:
+            self._receive(rest)
+
+    def _answer(self, head: h11.Request, body: bytes) -> None:
+        headers, url = _headers(head), head.target.decode("utf-8", "replace")
+        if self._tunnel and url.startswith("/"):
+            url = f"{'https' if self._tls else 'http'}://{headers.get('host') or self._tunnel}{url}"
+        request = plain_request(Request(head.method.decode(), url, headers, body))
+        is_modern = head.http_version == b"1.1"
+        keep_open = is_modern and "close" not in headers.get("connection").lower()
+        manner = (request.method, headers.get("accept-encoding"), is_modern)
+        response = self._services.respond(request, self._peer)
+        if isinstance(response, Response):
+            sending = self._services.transmit(response, *manner)
+            if len(sending.writes) == 1 and sending.writes[0][0] <= 0:
+                self._write(sending.writes[0][1])
+                self._end(sending.ending, keep_open)
+                return
+        self._sending = asyncio.create_task(self._send_in_time(response, manner, keep_open))
+        self._sending.add_done_callback(self._sent)
+
+    async def _send_in_time(
+        self, response: Response | Awaitable[Response], manner: tuple[str, str, bool], keep_open: bool
+    ) -> None:
+        sending = self._services.transmit(
+            response if isinstance(response, Response) else await response, *manner
+        )
+        for delay, data in sending.writes:
+            if delay > 0:
+                await self._services.sleep(delay)
+            self._write(data)
+        self._end(sending.ending, keep_open)
+
+    def _sent(self, task: asyncio.Task[None]) -> None:
+        self._sending = None
+        if not task.cancelled():
+            self._guarded(task.result)
+            self._guarded(self._read_requests)
+
+    def _end(self, ending: Ending, keep_open: bool) -> None:
+        if ending is Ending.COMPLETE and keep_open:
+            return
+        self._is_listening = False
+        if ending is Ending.STALL:
+            return
+        if self._tls and ending is Ending.COMPLETE:
+            self._transport.write(self._tls.close())
+        # Not abort: a TCP reset lets the client's kernel discard what was sent, and runs would differ.
+        self._transport.close()
+
+    def _refuse(self, status: int, reason: str) -> None:
+        self._write(transmission(Response.of_json(status, {"error": reason}), "GET", "").writes[0][1])
+        self._end(Ending.COMPLETE, keep_open=False)
+
+    def _write(self, data: bytes) -> None:
+        data = self._tls.encrypt(data) if self._tls else data
+        if data and not self._transport.is_closing():
+            self._transport.write(data)
+
+
+def _new_parser() -> h11.Connection:
+    # One a request: responses are written as bytes, so h11 never sees a cycle end.
+    return h11.Connection(h11.SERVER, _MAX_HEAD_BYTES)
+
+
+def _headers(head: h11.Request) -> Headers:
+    return Headers(
+        tuple((name.decode(), value.decode("utf-8", "replace")) for name, value in head.headers.raw_items())
+    )
+
+
+def _host_of(authority: str) -> str:
+    return authority.rpartition(":")[0].strip("[]")

@@ -1,0 +1,1 @@
+"""What people read. Recorded text stays text in all of it."""

@@ -1,0 +1,49 @@
+"""Lines for a terminal or a pipe. Colour only ever repeats what the words say."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from replay.comparison.verdict import FAILING, Verdict
+from replay.model.text import printable
+
+LABEL_WIDTH = 11
+_NARROWEST, _WIDEST = 60, 120
+_GOOD = (Verdict.SAME, Verdict.RECOVERED, Verdict.SAFE_STOP)
+
+
+def width() -> int:
+    columns = shutil.get_terminal_size((80, 24)).columns
+    return max(_NARROWEST, min(columns, _WIDEST))
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def verdict_text(verdict: Verdict) -> Text:
+    colour = "red" if verdict in FAILING else "green" if verdict in _GOOD else "yellow"
+    return Text(verdict.upper(), f"bold {colour}")
+
+
+def wrapped(lead: Text, text: str, style: str = "") -> Iterator[Text]:
+    """The text after the lead, going on under its own start."""
+    indent = min(len(lead), 30)
+    lines = textwrap.wrap(printable(text), width() - indent, break_on_hyphens=False) or [""]
+    for index, line in enumerate(lines):
+        yield Text.assemble(Text(" " * indent) if index else lead, Text(line, style))
+
+
+def label(name: str) -> Text:
+    return Text(f"  {name}".ljust(LABEL_WIDTH), "dim")
+
+
+def show(lines: Iterable[Text]) -> None:
+    # Soft wrapping leaves a long command on one line, so that it can be pasted.
+    console = Console(file=sys.stdout, soft_wrap=True, highlight=False)
+    for line in lines:
+        console.print(line)
