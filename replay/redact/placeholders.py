@@ -10,7 +10,7 @@ _IN_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 # What other recorders, templates and documentation put in a secret's place.
 _FOREIGN = re.compile(
     rb"<[^<>]*+>|\{\{[^{}]*+\}\}|\$?\{\w++\}|\$[A-Z_]++|[xX*.]{3,}+"
-    rb"|[\[_]{0,2}(?:FILTERED|REDACTED|SCRUBBED|MASKED|DUMMY|PLACEHOLDER|YOUR)[A-Z_-]*+\]?"
+    rb"|[\[_*]{0,3}(?:FILTERED|REDACTED|SCRUBBED|MASKED|DUMMY|PLACEHOLDER|YOUR)[A-Z_*-]*+\]?"
 )
 
 

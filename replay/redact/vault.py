@@ -15,6 +15,7 @@ from replay.redact.values import is_distinctive
 _FEW = 24
 _GRAM = 4
 _PLAIN = re.compile(rb"[\w.-]++")
+_JSON_SYNTAX = re.compile(rb'(?<!\\)"\s*+[,:\]}]|[,:\[{]\s*+"')
 _ESCAPE_LETTERS = b'nrtbfu"\\/'
 
 
@@ -27,6 +28,8 @@ class Vault:
         """For four bytes near the end of a spelling: their offset in it, and its length."""
 
     def learn(self, secret: bytes) -> None:
+        # Quotes around a value, as an env file leaves them, would match the quotes of a JSON string.
+        secret = secret.strip(b"\"' ")
         if secret in self._seen:
             return
         self._seen.add(secret)
@@ -80,7 +83,8 @@ def _spellings(secret: bytes) -> set[bytes]:
         html.escape(text, quote=False),
         repr(text)[1:-1],
     }
-    return {secret, *map(to_bytes, in_urls | in_json | nested | others)}
+    spellings = {secret, *map(to_bytes, in_urls | in_json | nested | others)}
+    return {spelling for spelling in spellings if not _JSON_SYNTAX.search(spelling)}
 
 
 def _in_json(text: str) -> set[str]:

@@ -151,6 +151,7 @@ def test_a_well_known_key_is_found_under_any_name(key):
         'client = OpenAI(api_key=os.environ["KEY"], token=token)  # password: required',
         "https://a.example/?key=invoices/2024.pdf&code=SAVE20&page_token=" + NOISE,
         "https://<AWS_REGION>.example/?api_key=FILTERED&token=DUMMY&sig=%3CSIG%3E",
+        '{"password":"**REDACTED**","note":"**REDACTED**"}',
         "task-" + NOISE + " sk-learn-is-a-library-for-python ssh://git@host.example",
     ],
 )
@@ -209,6 +210,11 @@ def test_a_secret_filtered_from_a_url_survives_in_no_copy_and_another_key_gives_
     exchange = Redactor().exchange(answered(post(url=url), json.dumps([quote(url, "")]).encode(), link=url))
     assert "CANARY" not in repr(exchange)
     assert Redactor().request(post(url=url.replace("CANARY123", "dummy"))) == exchange.request
+
+
+def test_a_secret_with_quotes_in_it_never_matches_the_syntax_of_json():
+    environment = {"A_KEY": f'"{CANARY}"', "B_KEY": 'abc1","def2'}
+    assert clean(f'["{CANARY}","abc1","def2"]', environment) == '["REDACTED-1","abc1","def2"]'
 
 
 def test_a_number_in_use_is_not_given_to_a_new_secret():

@@ -67,7 +67,9 @@ def test_secrets_split_anywhere_across_deltas_and_chunks_are_gone_for_good(proto
     for _ in range(25):
         url, body = protocol(cut(text, rng, rng.choice([1, 3, 10, 40])))
         request = post(
-            '{"model":"m","max_tokens":9,"messages":[],"input":[],"stream":true}', url, x_api_key=CANARY
+            '{"model":"m","anthropic_version":"1","messages":[],"input":[],"stream":true}',
+            url,
+            x_api_key=CANARY,
         )
         once = Redactor(salt="s").exchange(answered(request, *cut(body, rng, rng.choice([0, 5, 60]))))
         assert decode(once).turn.text == expected
