@@ -29,7 +29,8 @@ class Vault:
 
     def learn(self, secret: bytes) -> None:
         # Quotes around a value, as an env file leaves them, would match the quotes of a JSON string.
-        secret = secret.strip(b"\"' ")
+        # A last backslash would match the start of an escape.
+        secret = secret.strip(b"\"' \\")
         if secret in self._seen:
             return
         self._seen.add(secret)

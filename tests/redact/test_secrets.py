@@ -215,6 +215,7 @@ def test_a_secret_filtered_from_a_url_survives_in_no_copy_and_another_key_gives_
 def test_a_secret_with_quotes_in_it_never_matches_the_syntax_of_json():
     environment = {"A_KEY": f'"{CANARY}"', "B_KEY": 'abc1","def2'}
     assert clean(f'["{CANARY}","abc1","def2"]', environment) == '["REDACTED-1","abc1","def2"]'
+    assert json.loads(clean(json.dumps(f'{CANARY}"'), {"A_KEY": CANARY + "\\"})) == 'REDACTED-1"'
 
 
 def test_a_number_in_use_is_not_given_to_a_new_secret():
