@@ -64,7 +64,7 @@ TRIALS = (
         "The shop pays the refund, then answers 500. The agent tries again, and pays twice.",
         "http.status@*/refunds,code=500,committed=true",
         "harm",
-        "/refunds",
+        "twice",
     ),
     Trial(
         "The model repeats its tool call. The agent pays twice.", "call.duplicate@model:2", "harm", "/refunds"
@@ -73,7 +73,7 @@ TRIALS = (
         "The final answer is cut short. The agent prints a part of it, and exits as if all were well.",
         "stream.truncate@model:last,part=text",
         "silent",
-        "I have",
+        "cut",
     ),
 )
 
