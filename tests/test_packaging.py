@@ -1,5 +1,6 @@
 """What users install is whole, and agrees with what the tests ran on."""
 
+import ast
 import os
 import re
 import sys
@@ -7,6 +8,7 @@ import sysconfig
 import tomllib
 import venv
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -89,3 +91,30 @@ def test_the_lock_is_up_to_date(name, wanted):
     for requirement in (Requirement(line) for line in wanted if isinstance(line, str)):
         version = versions.get(canonicalize_name(requirement.name))
         assert version and version in requirement.specifier, f"{requirement}: run scripts/lock"
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_the_source_imports_nothing_that_only_developers_have():
+    extras = [line for lines in PROJECT["project"]["optional-dependencies"].values() for line in lines]
+    offered = {canonicalize_name(Requirement(line).name) for line in [*pins("runtime"), *extras]}
+    # `distributed` brings Dask, and the plugin is only ever loaded by pytest.
+    offered |= {"replay-agents", "dask", "pytest"}
+    providers = packages_distributions()
+
+    # replay.agent runs among the agent's packages, not ours.
+    sources = (path for path in ROOT.glob("replay/**/*.py") if not path.is_relative_to(ROOT / "replay/agent"))
+    imported = {name for path in sources for name in imported_packages(path)}
+    missing = {
+        name
+        for name in imported & providers.keys()
+        if offered.isdisjoint(map(canonicalize_name, providers[name]))
+    }
+
+    assert missing == set()
