@@ -18,6 +18,10 @@ from replay.demo.server import Reply, Request, Server
 from replay.demo.shop import CUSTOMER, OTHER_CUSTOMER
 from tests.support import certificates
 from tests.support.anthropic_format import anthropic_message
+from tests.support.bedrock_format import bedrock_converse
+from tests.support.gemini_format import gemini_content
+from tests.support.ollama_format import ollama_chat
+from tests.support.responses_format import Responses
 
 __all__ = [
     "ANSWER",
@@ -50,6 +54,10 @@ class Upstream(Server):
         self.routes["POST /tickets"] = lambda request: Reply.of_json({"id": "T-1", "status": "open"}, 201)
         self.speak("POST */chat/completions", chat_completion)
         self.speak("POST */v1/messages", anthropic_message)
+        self.speak("POST */responses", Responses())
+        self.speak("POST */models/*:*[gG]enerateContent", gemini_content)
+        self.speak("POST /model/*/converse*", bedrock_converse)
+        self.speak("POST /api/chat", ollama_chat)
 
     def speak(self, pattern, model_format):
         self.routes[pattern] = partial(model_format, lambda task, results: self.script(task, results))
