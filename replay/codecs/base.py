@@ -1,7 +1,7 @@
 """What a codec must provide. Readers take any bytes and never raise: odd traffic is still traffic."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from replay.codecs.location import Kind, Location
@@ -88,6 +88,10 @@ class ToolCodec(Codec):
         """The tool call that the request is, where the protocol itself says so."""
         return None
 
+    def read_only(self, request: Request) -> bool | None:
+        """Whether the call changes nothing, where the request itself says so."""
+        return None
+
     def is_housekeeping(self, request: Request) -> bool:
         """Whether the request only runs the protocol (a handshake, a listing), and so is no effect."""
         return False
@@ -107,10 +111,30 @@ class ToolCodec(Codec):
         """The tool's own word that it failed, in a response whose status is 200."""
         return ""
 
+    def tool_failure(self, request: Request, message: str) -> Response | None:
+        """The tool ran and says that it failed. None if only a status could say so here."""
+        return None
+
+    def protocol_error(self, request: Request, code: int, message: str) -> Response | None:
+        """The protocol's own refusal of the request, under status 200. None if it has no such thing."""
+        return None
+
     def declared_tools(self, body: Body) -> tuple[ToolDeclaration, ...]:
         """The tools that this response lists."""
         return ()
 
+    def with_declared_tools(self, body: Body, tools: Sequence[ToolDeclaration]) -> Body:
+        """The listing with these tools in place of its own. Any other response stays as it is."""
+        return body
+
     def reply(self, request: Request, recorded: Response) -> Response:
         """A recorded response, fitted to a new request that means the same."""
         return recorded
+
+    def stand_in(self, request: Request) -> Response | None:
+        """The answer to an unrecorded request that any server answers alike, such as a ping."""
+        return None
+
+    def acknowledgement(self, request: Request) -> Response:
+        """The answer to an unrecorded write."""
+        return Response.of_json(200, {"ok": True})

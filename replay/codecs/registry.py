@@ -8,6 +8,8 @@ from replay.codecs.bedrock_converse import BedrockConverse
 from replay.codecs.bedrock_invoke import BedrockAnthropic, BedrockChat, BedrockText
 from replay.codecs.gemini import Gemini
 from replay.codecs.http import PlainHttp
+from replay.codecs.inprocess import InProcess
+from replay.codecs.mcp import Mcp
 from replay.codecs.ollama import Ollama
 from replay.codecs.openai_chat import OpenAIChat
 from replay.codecs.openai_responses import OpenAIResponses
@@ -21,8 +23,8 @@ def codecs() -> tuple[Codec, ...]:
     third_party = [codec() for codec in load_plugins("replay.codecs")]
     models = [OpenAIChat(), OpenAIResponses(), AnthropicMessages(), Gemini(), Ollama()]
     bedrock = [BedrockConverse(), BedrockAnthropic(), BedrockChat(), BedrockText()]
-    tools = [PlainHttp()]
-    return (*third_party, *models, *bedrock, *tools)
+    # Before the models: an MCP endpoint may be called `/messages`, and a function anything at all.
+    return (*third_party, InProcess(), Mcp(), *models, *bedrock, PlainHttp())
 
 
 def codec_for(request: Request) -> Codec:
