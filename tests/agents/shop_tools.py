@@ -2,8 +2,6 @@
 
 import argparse
 
-import httpx2
-
 PROMPT = "You are a shop's refund agent. Look an order up, refund its total, and tell the customer."
 
 
@@ -15,6 +13,8 @@ def parser_for(description):
 
 
 def tools_at(url):
+    import httpx2
+
     shop = httpx2.Client(base_url=url, timeout=30)
 
     def search_orders(query: str) -> str:

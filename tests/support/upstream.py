@@ -22,6 +22,7 @@ from tests.support.bedrock_format import bedrock_converse
 from tests.support.gemini_format import gemini_content
 from tests.support.ollama_format import ollama_chat
 from tests.support.responses_format import Responses
+from tests.support.turns_format import help_desk, turn_by_turn
 
 __all__ = [
     "ANSWER",
@@ -61,6 +62,11 @@ class Upstream(Server):
 
     def speak(self, pattern, model_format):
         self.routes[pattern] = partial(model_format, lambda task, results: self.script(task, results))
+
+    def hold_conversations(self):
+        """Makes the chat format answer each of the user's messages, not only the first, as a help desk."""
+        self.script = help_desk
+        self.speak("POST */chat/completions", turn_by_turn)
 
     @property
     def refunds(self):
