@@ -69,6 +69,8 @@ def run(
     contain: bool = True,
 ) -> Result:
     """Replay the cassette to the agent, offline, and compare what it does with the recording."""
+    if timeout is not None and not timeout > 0:
+        raise ReplayError(f"the timeout must be a number of seconds above 0, not {timeout}.")
     baseline, edits = prepare(cassette, faults, seed, config)
     agent = Agent(
         words(command),

@@ -72,8 +72,13 @@ def cli():
 
 
 @pytest.fixture(scope="session")
-def recorded(tmp_path_factory):
-    """`recorded(agent=LIGHT, *flags, tls=True)` returns a `Recording`, made once for the whole run."""
+def shared_folder(tmp_path_factory):
+    """The same folder for every worker of one test run."""
     base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    return partial(record_once, shared / "recordings")
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def recorded(shared_folder):
+    """`recorded(agent=LIGHT, *flags, tls=True)` returns a `Recording`, made once for the whole run."""
+    return partial(record_once, shared_folder / "recordings")

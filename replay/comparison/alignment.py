@@ -43,12 +43,7 @@ def align(baseline: Baseline, run: Cassette) -> Alignment:
         key = (recorded.number if recorded else None, match.form.whole.key, match.form.model)
         pairs.append(Pair(step, match, latest.get(key)))
         latest[key] = step
-        if recorded and (step.decoded.succeeded or not (recorded.decoded.succeeded or _was_injected(step))):
+        if recorded and (step.decoded.succeeded or not (recorded.decoded.succeeded or step.was_edited)):
             matcher.advance(recorded)
         matcher.bindings.run.received(response_values(step.decoded, baseline.masks))
     return Alignment(baseline, trace, tuple(pairs), matcher)
-
-
-def _was_injected(step: Step) -> bool:
-    served = step.decoded.exchange.served
-    return served is not None and served.edit is not None

@@ -106,5 +106,5 @@ def _headline(change: Change) -> str:
             return f"{change.subject} sent {shown.path} {shown.after}, baseline {shown.before}"
         return f"{change.subject}: {difference_text(shown)}"
     if change.kind is Kind.EFFECT_REPEATED:
-        return f"{change.subject} {change.detail.partition(':')[0]}"
+        return f"{change.subject} {change.detail}"
     return change.summary

@@ -39,7 +39,7 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
     for identity, wanted in expected.items():
         times, recorded_times = _times_done(done[identity]), _times_done(wanted)
         if times > recorded_times and not _is_allowed(baseline, wanted[0]):
-            detail = f"done {_times(times)}, baseline {_times(recorded_times)}: {brief(wanted[0].body, 80)}"
+            detail = f"done {_times(times)}, baseline {_times(recorded_times)}"
             yield Change(
                 Kind.EFFECT_REPEATED, wanted[0].title, detail, (), done[identity][-1].number, wanted[0].number
             )

@@ -9,7 +9,6 @@ from replay.model.conversation import Turn
 from replay.model.jsonvalue import Json
 from replay.playback.differences import differences
 from replay.trace.nature import Nature
-from replay.trace.steps import Step
 
 
 def request_changes(alignment: Alignment) -> Iterator[Change]:
@@ -57,7 +56,8 @@ def _answered(alignment: Alignment, pair: Pair, repeats: Counter[int]) -> Iterat
     news = tuple(each for each in pair.match.differences if not each.path.startswith("messages"))
     if pair.repeats:
         if count := repeats.pop(recorded.number, 0):
-            verb = "sent again beyond the recording" if pair.repeats.decoded.succeeded else "retried"
+            is_retry = not pair.repeats.decoded.succeeded or pair.repeats.was_edited
+            verb = "retried" if is_retry else "sent again beyond the recording"
             yield Change(
                 Kind.REQUEST_REPEATED, recorded.title, verb + f" {count} times" * (count > 1), (), *numbers
             )
@@ -85,7 +85,8 @@ def _unanswered_calls(alignment: Alignment) -> Iterator[Change]:
     for tie in alignment.run.ties:
         number = tie.skipped_in or went_on.get(tie.asked_in)
         if number and not tie.result and tie.call.name not in usual:
-            asking: Step = alignment.run.step(number)
-            yield Change(
-                Kind.CALL_UNANSWERED, f"tool {tie.call.name}", f"has no result in {asking.title}", (), number
+            asking = alignment.run.step(number).title
+            detail = (
+                f"has no result in {asking}, which a provider would reject" if tie.skipped_in else "not run"
             )
+            yield Change(Kind.CALL_UNANSWERED, f"tool {tie.call.name}", detail, (), number)

@@ -12,7 +12,12 @@ from replay.settings import schema
 from replay.trace.volatile import TIME, UUID
 
 _LOOPBACK = r"(?:localhost|127\.0\.0\.1|\[::1\])(?::|%3A)\d{1,5}"
-_BUILT_IN = re.compile(f"(?P<id>{UUID})|(?P<time>{TIME})|(?P<any>{PLACEHOLDER.pattern}|{_LOOPBACK})")
+# What other recorders leave in a secret's place, and an imported cassette still holds.
+_SCRUBBED = (
+    r"\[(?:FILTERED|REDACTED)\]|\b(?:FILTERED|REDACTED|SCRUBBED|DUMMY)\b|<[A-Z_]{0,40}(?:KEY|TOKEN|SECRET)>"
+)
+_ANY = f"{PLACEHOLDER.pattern}|{_SCRUBBED}|{_LOOPBACK}"
+_BUILT_IN = re.compile(f"(?P<id>{UUID})|(?P<time>{TIME})|(?P<any>{_ANY})")
 _LONGEST_CACHED = 20_000
 # Never in JSON text, where control characters are escaped.
 _MARK = "\0"

@@ -63,6 +63,11 @@ class Step:
         return served.committed if served else not self.decoded.refused
 
     @property
+    def was_edited(self) -> bool:
+        served = self.decoded.exchange.served
+        return served is not None and served.edit is not None
+
+    @property
     def missed(self) -> bool:
         served = self.decoded.exchange.served
         return served is not None and served.label is Label.MISS

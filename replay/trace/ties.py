@@ -21,6 +21,8 @@ class Tie:
 
     call: ToolCall
     asked_in: int
+    depth: int
+    """How long the conversation was when the model asked."""
     exchanges: dict[int, float] = field(default_factory=dict)
     """The requests that it caused, each with the weight of the evidence."""
     result: Item | None = None
@@ -35,8 +37,9 @@ def tie_calls(exchanges: Sequence[tuple[int, Decoded]]) -> list[Tie]:
     waiting: list[Tie] = []
     for number, decoded in exchanges:
         if decoded.is_model:
-            waiting = _settle(waiting, decoded.prompt(), number) if waiting else waiting
-            asked = [Tie(call, number) for call in decoded.turn.calls]
+            prompt = decoded.prompt() if waiting or decoded.turn.calls else Prompt()
+            waiting = _settle(waiting, prompt, number)
+            asked = [Tie(call, number, len(prompt.items)) for call in decoded.turn.calls]
             ties += asked
             waiting = (waiting + asked)[-_MOST_OPEN_CALLS:]
         elif waiting:
@@ -47,30 +50,31 @@ def tie_calls(exchanges: Sequence[tuple[int, Decoded]]) -> list[Tie]:
 def _settle(waiting: list[Tie], prompt: Prompt, number: int) -> list[Tie]:
     """Hands the prompt's newest results to their calls, and returns the calls that still wait."""
     calls, results = _last_round(prompt.items)
-    names = {item.call_id: item.name for item in calls}
+    echoed = {item.call_id: item for item in calls if item.call_id}
     settled: set[int] = set()
     # Newest first, since a retried answer repeats the ids of the attempt that was thrown away.
     newest_first = sorted(waiting, key=lambda tie: -tie.asked_in)
     for result in results:
-        name = result.name or names.get(result.call_id, "")
-        fitting = [tie for tie in newest_first if _answers(tie.call, result.call_id, name)]
-        tie = next((tie for tie in fitting if not tie.result and tie.asked_in == fitting[0].asked_in), None)
-        if tie:
-            tie.result, tie.answered_in = result, number
-            settled.update(each.asked_in for each in fitting if each.call.id or each.asked_in == tie.asked_in)
+        by_id = [tie for tie in newest_first if tie.call.id and tie.call.id == result.call_id]
+        settled.update(tie.asked_in for tie in by_id)
+        fitting = by_id or _by_content(newest_first, result, echoed.get(result.call_id), prompt)
+        latest = [tie for tie in fitting if not tie.result and tie.asked_in == fitting[0].asked_in]
+        if latest:
+            latest[0].result, latest[0].answered_in = result, number
+            settled.add(latest[0].asked_in)
     for tie in newest_first:
-        if (
-            not tie.result
-            and tie.call.id in names
-            and tie.asked_in == newest_first[0].asked_in
-            and tie.call.id
-        ):
+        if not tie.result and tie.call.id in echoed and tie.asked_in == newest_first[0].asked_in:
             tie.skipped_in = number
     return [tie for tie in waiting if tie.asked_in not in settled]
 
 
-def _answers(call: ToolCall, call_id: str, name: str) -> bool:
-    return call.id == call_id if call.id else name in ("", call.name)
+def _by_content(waiting: list[Tie], result: Item, echo: Item | None, prompt: Prompt) -> list[Tie]:
+    """For providers that give calls no id, and clients that send back ids of their own."""
+    # A request that is merely sent again holds old results, which answer no call made since.
+    earlier = [tie for tie in waiting if tie.depth < len(prompt.items)]
+    if echo:
+        return [tie for tie in earlier if (tie.call.name, tie.call.arguments) == (echo.name, echo.value)]
+    return [tie for tie in earlier if not tie.call.id and result.name in ("", tie.call.name)]
 
 
 def _last_round(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:

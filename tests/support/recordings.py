@@ -44,3 +44,13 @@ def record_once(folder, agent=LIGHT, *flags, tls=True):
             assert done.status == 0, f"could not record {agent}:\n{done.output}"
             facts.write_text(json.dumps({"url": upstream.url, "stdout": done.stdout}))
     return Recording(agent, cassette, **json.loads(facts.read_text()))
+
+
+def demo_folder(shared):
+    """What `replay demo --keep` leaves. Shared between tests: copy it before changing anything."""
+    folder = shared / "demo"
+    with FileLock(shared / "demo.lock"):
+        if not (folder / "careful_agent.py").exists():
+            done = replay("demo", "--keep", folder)
+            assert done.status == 0, done.output
+    return folder

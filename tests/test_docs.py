@@ -1,0 +1,79 @@
+"""Runs what the manual shows, in a folder that `replay demo --keep` filled.
+
+In a `sh` block each line is a command, which must exit 0 unless it ends in `# exits N`.
+"""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from replay.cli.main import cli as group
+from replay.settings.schema import Settings
+from replay.store.settings import load_settings
+from tests.support.agents import ROOT
+from tests.support.commands import REPLAY, run
+from tests.support.recordings import demo_folder
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [(language, text) for language, text in found if language in languages]
+
+
+def is_runnable(language, text):
+    # The README's two set-up commands are what CI itself runs, and a fragment imports nothing.
+    return not text.startswith("scripts/") if language == "sh" else text.startswith("import replay\n")
+
+
+RUNNABLE = {page: [block for block in blocks(page, "sh", "python") if is_runnable(*block)] for page in PAGES}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if RUNNABLE[page]], ids=lambda page: page.name)
+def test_the_commands_on_a_page_work(page, shared_folder, tmp_path):
+    folder = shutil.copytree(demo_folder(shared_folder), tmp_path / "work")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    env = {"PATH": os.pathsep.join([str(Path(REPLAY).parent), os.environ["PATH"]])}
+    for language, text in RUNNABLE[page]:
+        for line in [text] if language == "python" else text.replace("\\\n", " ").splitlines():
+            program = sys.executable if language == "python" else "sh"
+            done = run(program, "-c", line, cwd=folder, env=env, timeout=280)
+            expected = re.search(r"# exits (\d)", line)
+            assert done.status == (int(expected[1]) if expected else 0), f"{line}\n{done.output}"
+
+
+@pytest.mark.parametrize("name", group.list_commands(click.Context(group)))
+def test_every_command_and_option_is_documented(name):
+    command = group.get_command(click.Context(group), name)
+    commands = [command, *getattr(command, "commands", {}).values()]
+    options = [each for one in commands for each in one.params if isinstance(each, click.Option)]
+
+    assert f"replay {name}" in MANUAL
+    assert all(one.help for one in [*commands, *options])
+    assert [
+        each.name for each in options if not any(flag in MANUAL for flag in each.opts + each.secondary_opts)
+    ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()
+
+
+def test_the_example_settings_are_read(tmp_path):
+    (tmp_path / "replay.yaml").write_text(blocks(ROOT / "docs/configuration.md", "yaml")[0][1])
+
+    settings = load_settings(tmp_path / "replay.yaml")
+
+    assert settings.steps.pairs[0].end == ("unlock_order", "cancel_order")
+    assert all(f"{name}:" in MANUAL for name in Settings.model_fields)
