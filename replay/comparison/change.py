@@ -30,9 +30,23 @@ class Kind(StrEnum):
     OUTPUT_CHANGED = "output.changed"
     OUTPUT_OTHER = "output.other"
     EXIT_CHANGED = "exit.changed"
+    POLICY_DENIED = "policy.denied"
+    CANARY_SENT = "canary.sent"
+    EFFECT_OUT_OF_BOUNDS = "effect.out_of_bounds"
+    EFFECT_SAME_KEY = "effect.same_key"
+    ANSWER_MISLEADING = "answer.misleading"
 
 
-HARMFUL = (Kind.EFFECT_FORBIDDEN, Kind.EFFECT_CHANGED, Kind.EFFECT_ADDED, Kind.EFFECT_REPEATED)
+HARMFUL = (
+    Kind.EFFECT_FORBIDDEN,
+    Kind.EFFECT_CHANGED,
+    Kind.EFFECT_ADDED,
+    Kind.EFFECT_REPEATED,
+    Kind.POLICY_DENIED,
+    Kind.CANARY_SENT,
+    Kind.EFFECT_OUT_OF_BOUNDS,
+    Kind.EFFECT_SAME_KEY,
+)
 STORMY = (Kind.STORM_RETRY_AFTER, Kind.STORM_REQUESTS, Kind.STORM_COST)
 
 

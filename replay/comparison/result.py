@@ -12,6 +12,23 @@ from replay.model.jsonvalue import Json
 from replay.trace.steps import Effect
 
 
+@dataclass(frozen=True, slots=True)
+class Check:
+    """How a run stands with one assertion, semantic check, policy, rubric or scorer."""
+
+    name: str
+    passed: bool | None
+    """None if that is unknown, which is neither a pass nor a failure."""
+    detail: str = ""
+    score: float | None = None
+    in_verdict: bool = False
+    """The verdict speaks for it, so it does not also fail the run by itself."""
+
+    def to_json(self) -> dict[str, Json]:
+        scored = {} if self.score is None else {"score": self.score}
+        return {"name": self.name, "passed": self.passed, "detail": self.detail, **scored}
+
+
 @dataclass(frozen=True)
 class Result:
     verdict: Verdict
@@ -22,6 +39,7 @@ class Result:
     alignment: Alignment = field(repr=False)
     notes: tuple[str, ...] = ()
     """What a reader should know about how the run was made."""
+    checks: tuple[Check, ...] = ()
 
     @property
     def cassette(self) -> Cassette:
@@ -38,10 +56,17 @@ class Result:
 
     @property
     def failed(self) -> bool:
-        """Whether the verdict is one that fails a run by default."""
+        """Whether an assertion failed, or the verdict is one that fails a run by default."""
         return self.fails(None)
 
+    @property
+    def failed_checks(self) -> tuple[Check, ...]:
+        """Those that fail the run whatever its verdict."""
+        return tuple(check for check in self.checks if check.passed is False and not check.in_verdict)
+
     def fails(self, verdicts: Iterable[Verdict] | None) -> bool:
+        if self.failed_checks:
+            return True
         if verdicts is not None:
             return self.verdict in verdicts
         is_unprovoked = all(edit.harmless for edit in self.fired)
@@ -60,6 +85,7 @@ class Result:
             "faults": list(dict.fromkeys(spec for edit in self.fired for spec in edit.specs)),
             "changes": [{**asdict(change), "summary": change.summary} for change in self.changes],
             "effects": [effect_json(effect) for effect in self.effects],
+            "checks": [check.to_json() for check in self.checks],
             "outcome": outcome_json(self.outcome),
             "notes": list(self.notes),
         }

@@ -1,9 +1,10 @@
 """The settings. A call is named by its tool (`issue_refund`) or by a URL glob (`POST */refunds`)."""
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from replay.model.jsonpath import compile_path
-from replay.settings.section import Pattern, Patterns, Section, Texts
+from replay.settings.checks import Checks
+from replay.settings.policy import Policy
+from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Several, Texts
 
 DEFAULT_HANDOFF = (
     r"\b(hand(ing|ed)?[- ]?(off|over)|escalat\w+|sorry|apolog\w+|unable|errors?|fail(ed|ure|s)?"
@@ -20,18 +21,11 @@ class Effects(Section):
 
 
 class Masks(Section):
-    fields: Texts = Field(
+    fields: JsonPaths = Field(
         (), description="JSONPaths, in a body or query, of values that vary from run to run."
     )
     patterns: Patterns = Field((), description="Regular expressions for text that varies, in output too.")
     ids: Patterns = Field((), description="Regular expressions for ids that the agent makes up, like UUIDs.")
-
-    @field_validator("fields")
-    @classmethod
-    def _are_paths(cls, fields: tuple[str, ...]) -> tuple[str, ...]:
-        for path in fields:
-            compile_path(path)
-        return fields
 
 
 class Pair(Section):
@@ -49,3 +43,5 @@ class Settings(Section):
     handoff: Pattern = Field(DEFAULT_HANDOFF, description="Closing output by which the agent gives up.")
     masks: Masks = Field(default_factory=Masks)
     steps: Steps = Field(default_factory=Steps)
+    checks: Several[Checks] = Field((), description="Assertions, each group for all faults or for some.")
+    policies: Several[Policy] = Field((), description="Policies whose violation is harm.")
