@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from replay.agent.tool import tool as tool
     from replay.api import diff as diff
     from replay.api import mutate as mutate
     from replay.api import record as record
@@ -29,6 +30,7 @@ _HOMES = {
     "record": "replay.api",
     "run": "replay.api",
     "save": "replay.store.cassettes",
+    "tool": "replay.agent.tool",
 }
 
 

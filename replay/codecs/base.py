@@ -84,6 +84,9 @@ class ModelCodec(Codec):
 
 
 class ToolCodec(Codec):
+    hides_traffic: ClassVar[bool] = False
+    """Whether the requests that a call makes while it runs are recorded, but never made at replay."""
+
     def call(self, request: Request) -> ToolCall | None:
         """The tool call that the request is, where the protocol itself says so."""
         return None

@@ -18,6 +18,7 @@ TOOL_HOST = "tool.replay.invalid"
 
 class InProcess(ToolCodec):
     protocol = "http"
+    hides_traffic = True
 
     def claims(self, request: Request) -> bool:
         return request.address.netloc == TOOL_HOST

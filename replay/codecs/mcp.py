@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from replay.codecs.base import ToolCodec
-from replay.codecs.mcp_messages import awaits_reply, meaning, replies, sent_messages, with_ids_of
+from replay.codecs.mcp_messages import awaits_reply, is_reply, meaning, replies, sent_messages, with_ids_of
 from replay.codecs.mcp_results import error_text, tool_value, with_tool_value
 from replay.model.conversation import ToolCall, ToolDeclaration, parse_arguments
 from replay.model.failure import Failure
-from replay.model.http import Request, Response
+from replay.model.http import Ending, Request, Response
 from replay.model.jsonvalue import Json, get, get_dict, get_list, get_text, with_value
 from replay.wire.body import Body
 
@@ -20,7 +21,6 @@ _METHOD = re.compile(
     r"(tools|resources|prompts|notifications|subscriptions)/.+"
     r"|ping|server/discover|completion/complete|logging/setLevel"
 )
-_SESSION_QUERY = re.compile(r"(^|&)session_?id=", re.IGNORECASE)
 _READS = {"resources/read": "read_resource", "prompts/get": "get_prompt"}
 _EMPTY_ANSWERS = ("ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 _MODERN_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -43,7 +43,7 @@ class Mcp(ToolCodec):
             return is_marked and request.method == "DELETE"
         if b'"jsonrpc"' not in request.body:
             return False
-        return any(is_marked or _is_mcp(message, request) for message in sent_messages(request))
+        return any(is_marked or _is_mcp(message) for message in sent_messages(request))
 
     def error(self, request: Request, failure: Failure) -> Response:
         error = {"error": {"code": _INTERNAL_ERROR, "message": failure.text}}
@@ -108,6 +108,10 @@ class Mcp(ToolCodec):
         return body
 
     def reply(self, request: Request, recorded: Response) -> Response:
+        if request.method == "GET":
+            # A standing stream ended with its session. Ended at once, it would be opened again and again.
+            has_ended = recorded.status == 200 and recorded.ending is Ending.COMPLETE
+            return replace(recorded, ending=Ending.STALL) if has_ended else recorded
         body = Body.read(recorded, self.framing(request, recorded))
         fitted = with_ids_of([each for each in sent_messages(request) if awaits_reply(each)], body)
         return recorded if fitted == body else fitted.into(recorded)
@@ -130,11 +134,12 @@ class Mcp(ToolCodec):
         return Response.of_json(200, _answers(request, lambda asked: _result(asked, result)))
 
 
-def _is_mcp(message: dict[str, Json], request: Request) -> bool:
+def _is_mcp(message: dict[str, Json]) -> bool:
     method = get_text(message, "method")
     if method == "initialize":
         return bool(get_text(message, "params", "protocolVersion"))
-    return bool(_METHOD.fullmatch(method) if method else _SESSION_QUERY.search(request.address.query))
+    # Only in MCP does a client POST a reply.
+    return bool(_METHOD.fullmatch(method)) or is_reply(message)
 
 
 def _calls(request: Request) -> list[ToolCall]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 from random import Random
 
@@ -21,6 +21,9 @@ from replay.playback.differences import differences
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
 from replay.playback.refit import with_current_dates, with_fresh_call_ids, with_run_ids
+from replay.playback.reply import Reply
+from replay.playback.streams import ReplyStreams
+from replay.playback.websocket import Dialogue
 from replay.redact.redactor import Redactor
 from replay.trace.build import classed_step
 from replay.trace.nature import Nature
@@ -28,18 +31,8 @@ from replay.trace.prices import BYTES_PER_TOKEN
 from replay.trace.steps import Step, endpoint
 
 _NO_RESPONSE = Response(0)
-_ACKNOWLEDGED = Response.of_json(200, {"ok": True})
+_SWITCHING_PROTOCOLS = 101
 _TELEMETRY_ACKNOWLEDGED = Response(200)
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    response: Response
-    number: int
-    """The exchange's number in the run."""
-    stop: Stopped | None = None
-    """Set if the run cannot honestly go on."""
-    signal: str = ""
 
 
 class Session:
@@ -61,11 +54,15 @@ class Session:
         self._loop: int | None = None
         self._log: list[Exchange] = []
         self._requests = 0
+        self._streams = ReplyStreams()
+        self._dialogues: dict[int, Dialogue] = {}
 
     def respond(self, request: Request, now: float, branch: str = "") -> Reply:
         """`now` is in seconds from the start of the run."""
         baseline = self.baseline
-        exchange = Exchange(self._redactor.request(request), _NO_RESPONSE, now, branch)
+        exchange = Exchange(
+            self._redactor.request(self._streams.as_stored(request)), _NO_RESPONSE, now, branch
+        )
         number = len(self._log) + 1
         asked = classed_step(
             number, decode(exchange), baseline.settings.effects, baseline.hints, baseline.trace
@@ -76,18 +73,27 @@ class Session:
         self._requests += asked.nature is not Nature.TELEMETRY
         stop = Stopped.FLOOD if self._requests > self.request_limit else None
         signal = self.edits[served.edit].signal if served.edit is not None else ""
-        return Reply(response, number, Stopped.MISS if served.label is Label.MISS else stop, signal)
+        reply = Reply(response, number, Stopped.MISS if served.label is Label.MISS else stop, signal)
+        if response.status == _SWITCHING_PROTOCOLS and served.source:
+            script = replace(baseline.trace.step(served.source).decoded.exchange, response=response)
+            self._dialogues[number] = Dialogue(script, exchange, number, self._matcher, self._redactor)
+            return replace(reply, dialogue=self._dialogues[number])
+        return self._streams.routed(request, reply)
 
     def cassette(self, outcome: Outcome | None) -> Cassette:
         """The run so far."""
         return Cassette(
-            tuple(replace(each, response=_as_timed(each.response)) for each in self._log),
+            tuple(self._as_run(number, each) for number, each in enumerate(self._log, 1)),
             self._redactor.outcome(outcome) if outcome else None,
             self.edits,
             self.baseline.digest,
             self.created,
             self.baseline.cassette.salt,
         )
+
+    def _as_run(self, number: int, exchange: Exchange) -> Exchange:
+        exchange = replace(exchange, response=_as_timed(exchange.response))
+        return self._dialogues[number].added_to(exchange) if number in self._dialogues else exchange
 
     def _answer(self, asked: Step, now: float) -> tuple[Response, Served]:
         if asked.nature is Nature.TELEMETRY:
@@ -117,8 +123,11 @@ class Session:
         return None
 
     def _unrecorded(self, asked: Step, match: Match) -> tuple[Response, Served]:
-        if asked.nature is Nature.EFFECT:
-            return _ACKNOWLEDGED, Served(Label.STUB, committed=True)
+        if isinstance(codec := asked.decoded.codec, ToolCodec):
+            if asked.nature is Nature.EFFECT:
+                return codec.acknowledgement(asked.request), Served(Label.STUB, committed=True)
+            if stand_in := codec.stand_in(asked.request):
+                return stand_in, Served(Label.STUB)
         served = Served(Label.MISS, match.step.number if match.step else None, match.differences)
         failure = Failure(400, message="Replay has no recorded response for this request.")
         return asked.decoded.codec.error(asked.request, failure), served

@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from replay.agent.runs import announced
+from replay.agent.tool import Run
 from replay.codecs.base import ToolCodec
 from replay.codecs.decoded import Decoded, decode
 from replay.errors import ReplayError
@@ -76,7 +78,9 @@ def record(
                     # Only now is the file ours: another recording may have taken its name first.
                     on_error.callback(_salvage, destination)
                     proxied = agent_environment(environment, proxy.port, bundle)
-                    outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
+                    proxied["REPLAY_RECORDING_PORT"] = str(proxy.port)
+                    with announced(sandbox.pid, Run(proxy.port, is_recording=True)):
+                        outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
                     outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
                     report = proxy.finish(outcome)
                 on_error.pop_all()

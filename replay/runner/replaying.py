@@ -7,12 +7,16 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from replay.agent.runs import announced
+from replay.agent.tool import Run
 from replay.model.cassette import Cassette, Stopped
 from replay.model.edit import Edit
 from replay.model.http import Ending, Request, Response
 from replay.playback.baseline import Baseline
 from replay.playback.session import Session
 from replay.proxy.authority import Authority
+from replay.proxy.server.answers import Answer
+from replay.proxy.server.channels import Channels
 from replay.proxy.server.connection import Peer, Services
 from replay.proxy.server.listener import serving
 from replay.redact.redactor import Redactor
@@ -55,8 +59,9 @@ async def replay_in(sandbox: Sandbox, agent: Agent, baseline: Baseline, edits: S
     loop = asyncio.get_running_loop()
     began = loop.time()
     resumptions: list[asyncio.TimerHandle] = []
+    channels = Channels(lambda: loop.time() - began, sandbox.stop)
 
-    def respond(request: Request, peer: Peer) -> Response:
+    def respond(request: Request, peer: Peer) -> Answer:
         if peer.branch is None:
             peer.branch = sandbox.branches.of(peer.port)
         reply = session.respond(request, loop.time() - began, peer.branch)
@@ -69,19 +74,22 @@ async def replay_in(sandbox: Sandbox, agent: Agent, baseline: Baseline, edits: S
             resumptions.append(
                 loop.call_later(reply.response.delay, sandbox.signal, signal.SIGCONT, peer.branch)
             )
-        return reply.response
+        return channels.answer(reply)
 
-    environment = agent_environment(agent.env, sandbox.listener.getsockname()[1], authority.ca_file)
+    port = sandbox.listener.getsockname()[1]
+    environment = agent_environment(agent.env, port, authority.ca_file)
+    environment.pop("REPLAY_RECORDING_PORT", None)
     services = Services(respond, authority.server_context)
     async with serving(sandbox.listener, services, lambda: sandbox.stop(Stopped.INTERRUPT)):
         try:
-            outcome = await sandbox.run(
-                agent.command,
-                env=environment,
-                cwd=agent.cwd,
-                stdin=session.stdin,
-                timeout=agent.timeout or time_limit(baseline, edits),
-            )
+            with announced(sandbox.pid, Run(port, is_recording=False)):
+                outcome = await sandbox.run(
+                    agent.command,
+                    env=environment,
+                    cwd=agent.cwd,
+                    stdin=session.stdin,
+                    timeout=agent.timeout or time_limit(baseline, edits),
+                )
         finally:
             for resumption in resumptions:
                 resumption.cancel()

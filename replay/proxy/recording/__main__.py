@@ -30,6 +30,7 @@ from replay.proxy.recording.messages import (
     receive,
     send,
 )
+from replay.proxy.recording.reports import Reports
 from replay.proxy.recording.sink import CassetteSink
 from replay.proxy.recording.troubles import Troubles
 from replay.redact.redactor import Redactor, new_salt
@@ -95,7 +96,7 @@ async def _serve(plan: Plan, roots: Path, inbox: IO[bytes], outbox: IO[bytes]) -
     logging.getLogger().addHandler(_Crashes(sink))
     parent, troubles = _Parent(inbox, outbox, server), Troubles()
     recorder = Recorder(lambda flow: sink, Branches(plan.root_pid).of)
-    master.addons.add(recorder, ProxyChain(plan.route), troubles, parent)
+    master.addons.add(recorder, Reports(recorder), ProxyChain(plan.route), troubles, parent)
 
     serving = asyncio.create_task(master.run())
     # Should mitmproxy stop by itself, the cassette is cut, and awaiting it below raises the cause.

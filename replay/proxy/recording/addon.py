@@ -23,6 +23,7 @@ PROXY_OPTIONS = {
     "tcp_timeout": 7 * 24 * 3600,
 }
 
+_CLOSED_NORMALLY = 1000
 _CLOSED_WITHOUT_A_CLOSE_FRAME = 1006
 
 
@@ -68,6 +69,23 @@ class Recorder:
         """Ends the exchanges that are still in flight, keeping what has arrived."""
         for flow_id in list(self._flows):
             self._finish(flow_id, Ending.STALL)
+
+    def hold(self, flow: http.HTTPFlow) -> str:
+        """Keeps the flow's exchange open beyond its response, under the ticket that is returned."""
+        ticket = f"held-{flow.id}"
+        self._flows[ticket] = self._flows.pop(flow.id)
+        return ticket
+
+    def forget(self, ticket: str) -> None:
+        del self._flows[ticket]
+
+    def settle(self, ticket: str, response: http.Response | None, ending: Ending) -> None:
+        """Ends a held exchange with this response."""
+        if flight := self._flows.get(ticket):
+            if response:
+                flight.capture.head(response)
+                flight.capture.chunk(response.raw_content or b"")
+            self._finish(ticket, ending)
 
     def client_connected(self, client: connection.Client) -> None:
         self._idle.clear()
@@ -127,6 +145,8 @@ class Recorder:
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         socket = flow.websocket
         broke = socket and not socket.closed_by_client and socket.close_code == _CLOSED_WITHOUT_A_CLOSE_FRAME
+        if socket and not socket.closed_by_client and not broke and (flight := self._flows.get(flow.id)):
+            flight.capture.closed_by_server(socket.close_code or _CLOSED_NORMALLY, socket.close_reason or "")
         self._finish_flow(flow, Ending.RESET if broke else Ending.COMPLETE)
 
     def _finish_flow(self, flow: http.HTTPFlow, ending: Ending) -> None:

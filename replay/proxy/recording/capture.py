@@ -7,6 +7,7 @@ from mitmproxy import http
 from mitmproxy.websocket import WebSocketMessage
 
 from replay.codecs.decoded import decode
+from replay.codecs.websocket import with_close
 from replay.model.exchange import Exchange, Message
 from replay.model.http import Chunk, Ending, Headers, Request, Response
 from replay.model.limits import MAX_BODY_BYTES
@@ -58,6 +59,11 @@ class Capture:
     def message(self, message: WebSocketMessage) -> None:
         if self._has_room(message.content):
             self._messages.append(Message(message.from_client, message.content, message.is_text, self._now()))
+
+    def closed_by_server(self, code: int, reason: str) -> None:
+        if self._response:
+            headers = with_close(self._response.headers, code, reason)
+            self._response = replace(self._response, headers=headers)
 
     def exchange(self, ending: Ending) -> Exchange:
         """What arrived, still compressed; `stored_form` does the slow part."""

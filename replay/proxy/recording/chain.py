@@ -3,6 +3,7 @@
 from mitmproxy import http
 
 from replay.proxy.recording.capture import host_and_port
+from replay.proxy.recording.reports import is_reserved
 from replay.proxy.recording.route import Route
 
 
@@ -15,7 +16,7 @@ class ProxyChain:
         proxy = self._route.proxy_for(request.scheme, request.host, request.port)
         # One client connection can carry requests for several hosts.
         flow.server_conn.via = None
-        if proxy is None:
+        if proxy is None or is_reserved(request.host):
             return
         if request.scheme == "https" or proxy.tls or "upgrade" in request.headers:
             flow.server_conn.via = ("https" if proxy.tls else "http", (proxy.host, proxy.port))

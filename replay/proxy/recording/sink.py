@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from replay.cassette.writer import CassetteWriter
+from replay.codecs.mcp_sse import with_replies_joined
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette, Outcome
 from replay.model.exchange import Exchange, Message
@@ -109,6 +110,7 @@ class CassetteSink:
         with self._file:
             written = load(self._path)
             clean = self._redactor.cassette(replace(written, outcome=outcome, cut=cut))
+            clean = replace(clean, exchanges=with_replies_joined(clean.exchanges))
             if clean.outcome:
                 given = given_values(clean.exchanges, inputs)
                 clean = replace(clean, outcome=replace(clean.outcome, given=given))

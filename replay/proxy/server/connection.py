@@ -4,14 +4,17 @@ import asyncio
 import re
 import ssl
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import h11
 
 from replay.model.http import Ending, Headers, Request, Response
 from replay.model.limits import MAX_BODY_BYTES, MIB
+from replay.proxy.server.answers import Answer, Streaming, WebSocket
 from replay.proxy.server.tls import HANDSHAKE, Tls
+from replay.proxy.server.websocket import Frames, handshake
 from replay.wire.compression import BodyTooLarge
 from replay.wire.http1 import Transmission, transmission
 from replay.wire.transfer import plain_request
@@ -34,7 +37,7 @@ class Peer:
 class Services:
     """What a connection needs from its server."""
 
-    respond: Callable[[Request, Peer], Response | Awaitable[Response]]
+    respond: Callable[[Request, Peer], Answer | Awaitable[Answer]]
     """The request's URL is a bare path if the client used the server as its base URL."""
     tls_context: Callable[[str], ssl.SSLContext]
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
@@ -54,6 +57,7 @@ class Connection(asyncio.Protocol):
         self._body = bytearray()
         self._sending: asyncio.Task[None] | None = None
         self._is_listening = True
+        self._frames: Frames | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -94,12 +98,14 @@ class Connection(asyncio.Protocol):
         if self._tls:
             data = self._tls.decrypt(data)
             self._write(b"")
-        if data:
+        if data and self._frames:
+            self._send_frames(self._frames, self._frames.receive(data))
+        elif data:
             self._parser.receive_data(data)
             self._read_requests()
 
     def _read_requests(self) -> None:
-        while self._is_listening and not self._sending:
+        while self._is_listening and not self._sending and not self._frames:
             event = self._parser.next_event()
             if isinstance(event, h11.Request):
                 self._head = event
@@ -146,20 +152,58 @@ class Connection(asyncio.Protocol):
                 self._write(sending.writes[0][1])
                 self._end(sending.ending, keep_open)
                 return
-        self._sending = asyncio.create_task(self._send_in_time(response, manner, keep_open))
+        self._sending = asyncio.create_task(self._send_in_time(request, response, manner, keep_open))
         self._sending.add_done_callback(self._sent)
 
     async def _send_in_time(
-        self, response: Response | Awaitable[Response], manner: tuple[str, str, bool], keep_open: bool
+        self,
+        request: Request,
+        coming: Answer | Awaitable[Answer],
+        manner: tuple[str, str, bool],
+        keep_open: bool,
     ) -> None:
-        sending = self._services.transmit(
-            response if isinstance(response, Response) else await response, *manner
+        answer = await coming if isinstance(coming, Awaitable) else coming
+        if isinstance(answer, WebSocket):
+            await self._send(self._services.transmit(handshake(request, answer.handshake), *manner))
+            self._frames = Frames(answer)
+            self._send_frames(self._frames, self._frames.opening())
+        elif isinstance(answer, Streaming):
+            self._end(await self._stream(answer, request.method), keep_open)
+        else:
+            sending = self._services.transmit(answer, *manner)
+            await self._send(sending)
+            self._end(sending.ending, keep_open)
+
+    async def _stream(self, answer: Streaming, method: str) -> Ending:
+        headers = answer.start.headers.without("content-length")
+        start = self._services.transmit(
+            replace(answer.start, headers=headers, ending=Ending.STALL), method, "", True
         )
+        async with aclosing(answer.later) as later:
+            await self._send(start)
+            if start.ending is Ending.COMPLETE:
+                return Ending.COMPLETE
+            async for piece in later:
+                if piece is Ending.COMPLETE:
+                    break
+                if isinstance(piece, Ending):
+                    return piece
+                if piece.delay > 0:
+                    await self._services.sleep(piece.delay)
+                self._write(piece.data and b"%x\r\n%s\r\n" % (len(piece.data), piece.data))
+        self._write(b"0\r\n\r\n")
+        return Ending.COMPLETE
+
+    def _send_frames(self, frames: Frames, data: bytes) -> None:
+        self._write(data)
+        if frames.ending:
+            self._end(frames.ending, keep_open=False)
+
+    async def _send(self, sending: Transmission) -> None:
         for delay, data in sending.writes:
             if delay > 0:
                 await self._services.sleep(delay)
             self._write(data)
-        self._end(sending.ending, keep_open)
 
     def _sent(self, task: asyncio.Task[None]) -> None:
         self._sending = None
