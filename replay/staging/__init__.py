@@ -1,0 +1,1 @@
+"""Replay beside an agent that runs as a service: live faults, recording, control and monitoring."""

@@ -1,0 +1,93 @@
+"""The JSON documents of the control API. Times are in Unix time."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from replay.faults.parameters import Seconds
+from replay.settings.section import Section, Texts
+from replay.staging.scopes import Scope
+
+DEFAULT_EXPIRY = 900.0
+DEFAULT_BUDGET = 1000
+
+Expiry = Annotated[Seconds, Field(gt=0)]
+Budget = Annotated[int, Field(ge=1, le=10**9)]
+_Text = Annotated[str, Field(max_length=2000)]
+
+
+class FaultOrder(Section):
+    spec: str
+    scope: Scope = Field(default_factory=Scope)
+    hosts: Texts = Field((), description="Narrows the fault to some of the allowed hosts.")
+    expires: Expiry = Field(DEFAULT_EXPIRY, description="Seconds until it ends, whatever else happens.")
+    lease: Expiry | None = Field(None, description="It also ends unless it is renewed this often.")
+    budget: Budget = Field(DEFAULT_BUDGET, description="How often it may fire, over all runs.")
+
+
+class FaultStatus(Section):
+    id: int
+    order: FaultOrder
+    source: str
+    """`api` or `rules`."""
+    state: str
+    """`active`, `expired`, `spent` or `stopped`."""
+    fired: int
+    seconds_left: float
+
+
+class Band(Section):
+    """One metric, and the range in which it should stay."""
+
+    name: _Text
+    value: float | None = None
+    """None if it cannot be measured."""
+    low: float | None = None
+    high: float | None = None
+    baseline: float | None = None
+
+
+class ExperimentStatus(Section):
+    id: _Text
+    hypothesis: _Text = ""
+    phase: _Text = ""
+    metrics: tuple[Band, ...] = Field((), max_length=100)
+
+
+class Alert(Section):
+    name: str
+    status: str
+    """`firing` or `resolved`."""
+    received: float
+    labels: dict[str, str]
+    annotations: dict[str, str]
+
+
+class PostedAlert(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    status: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class Notification(BaseModel):
+    """What Alertmanager posts to a webhook, as far as it is read."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    status: str = "firing"
+    alerts: list[PostedAlert]
+
+
+class Status(Section):
+    kind: str
+    """`proxy` or `serve`."""
+    url: str
+    """Where the agent's traffic goes."""
+    now: float
+    stopped: bool
+    faults: tuple[FaultStatus, ...]
+    experiments: tuple[ExperimentStatus, ...]
+    notices: tuple[str, ...]
+    """Recent troubles of Replay's own, such as a rules file that could not be reloaded."""

@@ -1,0 +1,120 @@
+"""One OpenTelemetry trace for each run, in the GenAI conventions. No prompt or answer is sent."""
+
+import os
+from typing import TYPE_CHECKING
+
+from replay.errors import ReplayError
+from replay.staging.runs import RunState, RunSummary, faults_at
+from replay.trace.nature import Nature
+from replay.trace.steps import Step, Trace
+
+if TYPE_CHECKING:
+    from opentelemetry.context import Context
+
+type _Attributes = dict[str, str | int | float | list[str]]
+
+_PROVIDERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
+_MAX_QUEUED_SPANS = 20_000
+
+
+class TraceExporter:
+    """Sends in batches on a thread of its own. A receiver that is down costs spans, never traffic."""
+
+    def __init__(self, endpoint: str) -> None:
+        """`endpoint` is an OTLP/HTTP receiver, with or without `/v1/traces`."""
+        if not endpoint.startswith(("http://", "https://")):
+            raise ReplayError(f"{endpoint!r} is no OTLP address. Write one such as http://127.0.0.1:4318.")
+        try:
+            from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+            from opentelemetry.sdk.resources import Resource
+            from opentelemetry.sdk.trace import TracerProvider
+            from opentelemetry.sdk.trace.export import BatchSpanProcessor
+            from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+        except ImportError as error:
+            raise ReplayError("sending traces needs the `otel` extra. Install Replay with [otel].") from error
+        exporter = OTLPSpanExporter(endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces", timeout=5)
+        resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "replay")})
+        self._provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(exporter, _MAX_QUEUED_SPANS, 1000))
+        self._tracer = self._provider.get_tracer("replay")
+
+    def export(self, run: RunSummary, trace: Trace) -> None:
+        """Once for each finished run. The trace must be of redacted traffic."""
+        from opentelemetry.trace import StatusCode, set_span_in_context
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        root = self._tracer.start_span(
+            f"invoke_agent {run.task}".strip(),
+            TraceContextTextMapPropagator().extract({"traceparent": run.traceparent}),
+            attributes=_run_attributes(run),
+            start_time=_nanoseconds(run.started),
+        )
+        if run.state is not RunState.COMPLETED:
+            root.set_attribute("error.type", run.state.value)
+            root.set_status(StatusCode.ERROR)
+        for step in trace.compared_steps:
+            self._export_step(step, trace, set_span_in_context(root))
+        root.end(_nanoseconds(run.ended))
+
+    def close(self) -> None:
+        """Sends what is still queued."""
+        self._provider.shutdown()
+
+    def _export_step(self, step: Step, trace: Trace, parent: "Context") -> None:
+        from opentelemetry.trace import SpanKind, StatusCode
+
+        exchange, began = step.decoded.exchange, trace.cassette.created
+        name, attributes = _model_call(step) if step.nature is Nature.MODEL else _other_call(step)
+        attributes["http.request.method"] = step.request.method
+        attributes["server.address"] = step.request.address.hostname or ""
+        attributes["url.path"] = step.request.path
+        attributes["http.response.status_code"] = exchange.response.status
+        attributes["replay.faults"] = list(faults_at(trace, step))
+        start = _nanoseconds(began + exchange.started)
+        stated = {key: value for key, value in attributes.items() if value}
+        span = self._tracer.start_span(name, parent, SpanKind.CLIENT, stated, start_time=start)
+        for spec in faults_at(trace, step):
+            span.add_event("replay.fault", {"replay.fault.spec": spec}, start)
+        if not step.decoded.succeeded:
+            status = exchange.response.status
+            span.set_attribute("error.type", str(status) if status >= 400 else "_OTHER")
+            span.set_status(StatusCode.ERROR)
+        span.end(_nanoseconds(began + exchange.ended))
+
+
+def _run_attributes(run: RunSummary) -> _Attributes:
+    attributes: _Attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": run.task,
+        "gen_ai.conversation.id": run.name,
+        "replay.run.state": run.state.value,
+        "replay.run.tenant": run.tenant,
+        "replay.run.verdict": run.verdict or "",
+        "replay.faults": list(run.faults),
+    }
+    return {key: value for key, value in attributes.items() if value}
+
+
+def _model_call(step: Step) -> tuple[str, _Attributes]:
+    turn, provider = step.decoded.turn, step.decoded.codec.protocol.partition(".")[0]
+    return f"chat {step.decoded.model}".strip(), {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+        "gen_ai.request.model": step.decoded.model,
+        "gen_ai.usage.input_tokens": turn.usage.input_tokens,
+        "gen_ai.usage.output_tokens": turn.usage.output_tokens,
+        "gen_ai.response.finish_reasons": [turn.stop.value] if turn.stop else [],
+    }
+
+
+def _other_call(step: Step) -> tuple[str, _Attributes]:
+    if not step.tool:
+        return step.request.method, {}
+    return f"execute_tool {step.tool}", {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": step.tool,
+    }
+
+
+def _nanoseconds(seconds: float) -> int:
+    return int(seconds * 1e9)

@@ -1,0 +1,213 @@
+"""Which run a request belongs to, and what became of a run."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import groupby
+from urllib.parse import unquote
+
+from replay.model.conversation import Usage
+from replay.model.http import Ending, Headers
+from replay.trace.nature import Nature
+from replay.trace.prices import price
+from replay.trace.steps import Step, Trace
+
+RUN_HEADER = "Replay-Run"
+TASK_HEADER = "Replay-Task"
+TENANT_HEADERS = ("Replay-Tenant", "X-Tenant-Id", "X-Tenant")
+MAX_NAME_LENGTH = 200
+MAX_ANSWER_LENGTH = 4000
+
+# Only where a base URL can end: further on, `/run/7` is the upstream's own path.
+_BASE_URL_END = re.compile(r"((?:/(?:api|openai|v\d\w*))*)/run/([^/?]+)")
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+@dataclass(frozen=True, slots=True)
+class RunTags:
+    """What a request says of its run. Each is a stranger's text, and empty if it was not given."""
+
+    name: str = ""
+    task: str = ""
+    tenant: str = ""
+    traceparent: str = ""
+
+    @property
+    def trace_id(self) -> str:
+        return self.traceparent[3:35]
+
+    def filled_from(self, other: "RunTags") -> "RunTags":
+        """A run keeps the first value that any of its requests gave for each tag."""
+        return RunTags(
+            self.name or other.name,
+            self.task or other.task,
+            self.tenant or other.tenant,
+            self.traceparent or other.traceparent,
+        )
+
+
+def tags_of(headers: Headers, tunnel_headers: Headers | None = None, base_url_name: str = "") -> RunTags:
+    """The header names the run, or else the base URL, or else the proxy user name."""
+    login = proxy_login(headers) or proxy_login(tunnel_headers or Headers()) or ("", "")
+    traceparent = headers.get("traceparent").strip().lower()
+    return RunTags(
+        _bounded(headers.get(RUN_HEADER).strip() or base_url_name or login[0]),
+        _bounded(headers.get(TASK_HEADER).strip()),
+        _bounded(next(filter(None, map(headers.get, TENANT_HEADERS)), "").strip()),
+        traceparent if _TRACEPARENT.fullmatch(traceparent) else "",
+    )
+
+
+def split_base_url(target: str) -> tuple[str, str]:
+    """`/run/a/v1/messages` as `("a", "/v1/messages")`. Only for clients that use Replay as a base URL."""
+    found = _BASE_URL_END.match(target)
+    if not found:
+        return "", target
+    rest = found[1] + target[found.end() :]
+    return unquote(found[2]), rest if rest.startswith("/") else f"/{rest}"
+
+
+def proxy_login(headers: Headers) -> tuple[str, str] | None:
+    """The user name and password that the client has for its proxy."""
+    return basic_login(headers.get("proxy-authorization"))
+
+
+def basic_login(authorization: str) -> tuple[str, str] | None:
+    scheme, _, encoded = authorization.strip().partition(" ")
+    if scheme.lower() != "basic":
+        return None
+    try:
+        user, _, password = base64.b64decode(encoded).decode("utf-8", "replace").partition(":")
+    except ValueError:
+        return None
+    return user, password
+
+
+def file_stem(name: str) -> str:
+    """Safe on every file system, and different for different names, even where letter case is ignored."""
+    readable = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60] or "run"
+    return f"{readable}-{_digest(name)}"
+
+
+def _bounded(text: str) -> str:
+    return text if len(text) <= MAX_NAME_LENGTH else f"{text[: MAX_NAME_LENGTH - 13]}-{_digest(text)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:12]
+
+
+class RunState(StrEnum):
+    OPEN = "open"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    ORPHANED = "orphaned"
+    """It went quiet in mid-task."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    name: str
+    state: RunState
+    started: float
+    ended: float
+    """In Unix time, like `started`. For an open run, the end of its latest exchange."""
+    task: str = ""
+    tenant: str = ""
+    models: tuple[str, ...] = ()
+    """Those that were asked, in order. One that was asked twice in a row stands once."""
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """In US dollars; None if a model has no known price, or an answer did not state its usage."""
+    tool_calls: int = 0
+    tool_errors: int = 0
+    retries: int = 0
+    answer: str = ""
+    faults: tuple[str, ...] = ()
+    """The spec of each fault that it met, once for each firing."""
+    traceparent: str = ""
+    verdict: str | None = None
+
+    @property
+    def duration(self) -> float:
+        return self.ended - self.started
+
+
+def summarise(tags: RunTags, trace: Trace, *, over: bool, verdict: str | None = None) -> RunSummary:
+    """`over` says that no more is expected. A cassette with an outcome is over in any case."""
+    cassette, steps = trace.cassette, trace.compared_steps
+    tools = [step for step in steps if step.nature in (Nature.READ, Nature.EFFECT)]
+    turns = [step.decoded.turn for step in trace.model_steps]
+    lengths = [exchange.ended for exchange in cassette.exchanges]
+    lengths.append(cassette.outcome.duration if cassette.outcome else 0.0)
+    return RunSummary(
+        name=tags.name,
+        state=_state(trace, over),
+        started=cassette.created,
+        ended=cassette.created + max(lengths),
+        task=tags.task,
+        tenant=tags.tenant,
+        models=tuple(model for model, _ in groupby(step.decoded.model for step in trace.model_steps)),
+        requests=len(steps),
+        input_tokens=sum(turn.usage.input_tokens for turn in turns),
+        output_tokens=sum(turn.usage.output_tokens for turn in turns),
+        cost=_cost(trace.model_steps),
+        tool_calls=len(tools),
+        tool_errors=sum(not step.decoded.succeeded for step in tools),
+        retries=sum(_are_retries(steps)),
+        answer=turns[-1].text[:MAX_ANSWER_LENGTH] if turns and not turns[-1].calls else "",
+        faults=tuple(spec for step in steps for spec in faults_at(trace, step)),
+        traceparent=tags.traceparent,
+        verdict=verdict,
+    )
+
+
+def faults_at(trace: Trace, step: Step) -> tuple[str, ...]:
+    served = step.decoded.exchange.served
+    return () if served is None or served.edit is None else trace.cassette.edits[served.edit].specs
+
+
+def _state(trace: Trace, over: bool) -> RunState:
+    outcome, steps = trace.cassette.outcome, trace.model_steps or trace.compared_steps
+    last = steps[-1].decoded if steps else None
+    answered = last is not None and last.succeeded and not last.turn.calls
+    if outcome:
+        if outcome.stopped == "timeout":
+            return RunState.ORPHANED
+        is_clean = outcome.exit_code == 0 and not outcome.stopped
+        return RunState.COMPLETED if is_clean and (answered or last is None) else RunState.FAILED
+    if answered and (over or trace.model_steps):
+        return RunState.COMPLETED
+    if not over:
+        return RunState.OPEN
+    if last is None or last.succeeded or last.response.ending is Ending.STALL:
+        return RunState.ORPHANED
+    return RunState.FAILED
+
+
+def _cost(model_steps: Sequence[Step]) -> float | None:
+    total = 0.0
+    for decoded in (step.decoded for step in model_steps):
+        if decoded.turn.usage == Usage() and not decoded.succeeded:
+            continue
+        cost = None if decoded.turn.usage == Usage() else price(decoded.model, decoded.turn.usage)
+        if cost is None:
+            return None
+        total += cost
+    return total
+
+
+def _are_retries(steps: Sequence[Step]) -> Iterator[bool]:
+    """A retry repeats a request whose last attempt failed or met a fault. Polling does not."""
+    troubled: dict[int, bool] = {}
+    for step in steps:
+        key = hash(
+            (step.request.method, step.request.url, repr(step.call) if step.call else step.request.body)
+        )
+        yield troubled.get(key, False)
+        troubled[key] = step.was_edited or not step.decoded.succeeded
