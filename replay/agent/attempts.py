@@ -22,20 +22,26 @@ _SYN_OR_RESET = [(0x50, 0, 0, 13), (0x45, 0, 1, 0x06), *_KEEP_ELSE_DROP]
 _TO_DNS = [(0x48, 0, 0, 2), (0x15, 0, 1, _DNS_PORT), *_KEEP_ELSE_DROP]
 
 
-class Attempts:
-    """Must be made inside a namespace of our own: anywhere else it would see other programs' packets."""
+def open_taps() -> list[socket.socket]:
+    """Only inside a namespace of our own: anywhere else they would see other programs' packets."""
+    taps = []
+    for family, start in ((socket.AF_INET, [_SKIP_IPV4_HEADER]), (socket.AF_INET6, [])):
+        for protocol, test in ((socket.IPPROTO_TCP, _SYN_OR_RESET), (socket.IPPROTO_UDP, _TO_DNS)):
+            try:
+                taps.append(_tap(family, protocol, start + test))
+            except OSError:
+                continue  # No IPv6, or no raw sockets. The agent is contained all the same.
+    return taps
 
-    def __init__(self) -> None:
-        self.taps: list[socket.socket] = []
+
+class Attempts:
+    def __init__(self, taps: list[socket.socket]) -> None:
+        self.taps = taps
+        for tap in taps:
+            tap.setblocking(False)
         self._refused: set[tuple[str, int]] = set()
         self._served_ports: set[int] = set()
         self._names: set[str] = set()
-        for family, start in ((socket.AF_INET, [_SKIP_IPV4_HEADER]), (socket.AF_INET6, [])):
-            for protocol, test in ((socket.IPPROTO_TCP, _SYN_OR_RESET), (socket.IPPROTO_UDP, _TO_DNS)):
-                try:
-                    self.taps.append(_tap(family, protocol, start + test))
-                except OSError:
-                    continue  # No IPv6, or no raw sockets. The agent is contained all the same.
 
     def read(self, tap: socket.socket) -> None:
         for _ in range(_BATCH):
@@ -97,5 +103,4 @@ def _tap(family: int, protocol: int, program: list[tuple[int, int, int, int]]) -
     tap.setsockopt(
         socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code))
     )
-    tap.setblocking(False)
     return tap

@@ -6,6 +6,10 @@ A message is a tuple of plain values whose first item is its kind:
     from the supervisor   ("ready",) with the listener, or ("uncontained", why);
                           then for each run ("failed", "cwd" | "command", errno), or
                           ("started", pid), ("exited", code), ("ended", orphans, blocked)
+
+("become", command, env, cwd) makes the supervisor a fork server. It is then sent ("warm", lessons,
+contained), and answers ("ready",) or ("unforkable", package, deed). Its runs also get the clock's two
+descriptors.
 """
 
 from __future__ import annotations
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HEADER_BYTES = 4
+_MOST_FDS = 5
 _MARSHAL_VERSION = 4  # The two ends may be different versions of Python.
 
 
@@ -34,7 +39,7 @@ def send(control: socket.socket, message: tuple[object, ...], fds: Sequence[int]
 def receive(control: socket.socket) -> tuple[tuple[Any, ...], list[int]]:
     """The next message and its descriptors. Raises EOFError if the other end has gone."""
     try:
-        header, fds, _, _ = socket.recv_fds(control, _HEADER_BYTES, 3)
+        header, fds, _, _ = socket.recv_fds(control, _HEADER_BYTES, _MOST_FDS)
         for fd in fds:
             os.set_inheritable(fd, False)
         header += _exactly(control, _HEADER_BYTES - len(header))

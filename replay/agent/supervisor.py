@@ -10,14 +10,12 @@ import socket
 import time
 
 from . import channel, namespace
-from .attempts import Attempts
+from .attempts import Attempts, open_taps
 from .processes import Process, arguments, descendants, short_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    Become = Callable[[list[str], dict[str, str], int], object]
+    from typing import NoReturn
 
 IDLE_GRACE = 1.0
 """Seconds for which every leftover process must sit idle before it counts as an orphan."""
@@ -26,21 +24,21 @@ BUSY_GRACE = 5.0
 MAX_ORPHANS = 100
 _KILL_PATIENCE = 10.0
 _POLL = 0.02
+_SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def execute(command: list[str], env: dict[str, str], started: int) -> None:
-    """Become the agent by exec, which closes `started`."""
-    for signum in (signal.SIGPIPE, signal.SIGXFSZ):
+class _Forked(BaseException):
+    """Carries a fork out of the supervisor, with the descriptors that follow its three streams."""
+
+
+def _execute(command: list[str], env: dict[str, str]) -> None:
+    for signum in (signal.SIGPIPE, signal.SIGXFSZ, *_SIGNALS):
         signal.signal(signum, signal.SIG_DFL)
     os.execvpe(command[0], command, env)
 
 
-def supervise(control_fd: int, contain: bool, become: Become) -> None:
-    """Serve runs until Replay goes away.
-
-    `become(command, env, started)` is called in a forked child whose streams and folder are in place.
-    It closes the descriptor `started` once the agent is under way, and never returns.
-    """
+def supervise(control_fd: int, contain: bool) -> None:
+    """Serve runs until Replay goes away."""
     os.set_inheritable(control_fd, False)
     control = socket.socket(fileno=control_fd)
     attempts = None
@@ -53,8 +51,8 @@ def supervise(control_fd: int, contain: bool, become: Become) -> None:
                 return
             with contextlib.suppress(OSError):
                 namespace.route_everything_to_loopback()
-            attempts = Attempts()
-        supervisor = _Supervisor(control, attempts, become)
+            attempts = Attempts(open_taps())
+        supervisor = _Supervisor(control, attempts)
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
             channel.send(control, ("ready",), [listener.fileno()])
             # macOS drops a socket that is closed while in flight, so hold it until Replay speaks.
@@ -62,11 +60,19 @@ def supervise(control_fd: int, contain: bool, become: Become) -> None:
         supervisor.serve()
 
 
+def fork_runs(control: socket.socket, attempts: Attempts | None) -> list[int]:
+    """Serve runs by forking this very process. Returns only in a fork, with the clock's descriptors."""
+    try:
+        _Supervisor(control, attempts).serve()
+    except _Forked as fork:
+        return list(fork.args)
+
+
 class _Supervisor:
-    def __init__(self, control: socket.socket, attempts: Attempts | None, become: Become) -> None:
+    def __init__(self, control: socket.socket, attempts: Attempts | None) -> None:
         self._control = control
         self._attempts = attempts
-        self._become = become
+        self._pid = os.getpid()
         self._parent = os.getppid()
         self._adopts = namespace.adopt_orphans()
         self._agent = 0
@@ -74,20 +80,33 @@ class _Supervisor:
         self._wakeup, self._alarm = socket.socketpair()
         self._alarm.setblocking(False)
         signal.set_wakeup_fd(self._alarm.fileno(), warn_on_full_buffer=False)
-        self._signals = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-        for signum in self._signals:
-            signal.signal(signum, lambda *_: None)
+        self._handlers = {signum: signal.signal(signum, lambda *_: None) for signum in _SIGNALS}
 
     def wait_for_replay(self) -> None:
         while not self._wait(1):
             pass
 
-    def serve(self) -> None:
+    def serve(self) -> NoReturn:
         while True:
             self.wait_for_replay()
             message, streams = channel.receive(self._control)
             if message[0] == "run":
                 self._run(message[1], message[2], message[3], streams)
+            elif message[0] == "become":
+                self._become(message[1], message[2], message[3])
+
+    def _become(self, command: list[str], env: dict[str, str], cwd: str) -> None:
+        """The namespace and the adoption of orphans outlast an exec."""
+        kept = [self._control, *(self._attempts.taps if self._attempts else ())]
+        for each in kept:
+            each.set_inheritable(True)
+        # The interpreter sets up its streams by the kind of file that it finds, and a run gets pipes.
+        for stream, fd in enumerate([*os.pipe(), os.pipe()[1]]):
+            os.dup2(fd, stream)
+        with contextlib.suppress(OSError):
+            os.chdir(cwd)
+            _execute(command, {**env, "REPLAY_FORK_SERVER": " ".join(str(each.fileno()) for each in kept)})
+        raise EOFError
 
     def _run(self, command: list[str], env: dict[str, str], cwd: str | None, streams: list[int]) -> None:
         orphans: list[str] = []
@@ -100,7 +119,8 @@ class _Supervisor:
                     orphans = self._orphans()
             reported = self._exit_code is not None
         finally:
-            self._end_tree()
+            if os.getpid() == self._pid:
+                self._end_tree()
         if failure:
             step, number = failure.split()
             channel.send(self._control, ("failed", step, int(number)))
@@ -112,10 +132,18 @@ class _Supervisor:
         channel.send(self._control, ("ended", orphans, self._attempts.take() if self._attempts else []))
 
     def _start(self, command: list[str], env: dict[str, str], cwd: str | None, streams: list[int]) -> str:
-        """Fork the agent. Returns the step that failed and its errno, or nothing."""
+        """Fork the agent. Returns the step that failed and its errno, or nothing.
+
+        With no command, the fork is itself the agent.
+        """
         report, started = os.pipe()
         self._exit_code = None
         self._agent = os.fork()
+        if self._agent == 0 and not command:
+            self._leave_behind(streams)
+            os.close(report)
+            os.close(started)
+            raise _Forked(*streams[3:])
         if self._agent == 0:
             step = "cwd"
             try:
@@ -124,7 +152,7 @@ class _Supervisor:
                 if cwd is not None:
                     os.chdir(cwd)
                 step = "command"
-                self._become(command, env, started)
+                _execute(command, env)  # Which closes `started`.
             except OSError as error:
                 os.write(started, f"{step} {error.errno}".encode())
             finally:
@@ -138,8 +166,8 @@ class _Supervisor:
         # In a session of its own, the agent's `kill 0` cannot reach us, nor our killpg anyone else.
         os.setsid()
         signal.set_wakeup_fd(-1)
-        for signum in self._signals:
-            signal.signal(signum, signal.SIG_DFL)
+        for signum, handler in self._handlers.items():
+            signal.signal(signum, handler)
         for own in (
             self._control,
             self._wakeup,
@@ -147,7 +175,7 @@ class _Supervisor:
             *(self._attempts.taps if self._attempts else ()),
         ):
             own.close()
-        for target, fd in enumerate(streams):
+        for target, fd in enumerate(streams[:3]):
             os.dup2(fd, target)
             os.close(fd)
 

@@ -41,6 +41,15 @@ class Branches:
         self._names: dict[tuple[int, int], str] = {}
         self._counts: Counter[str] = Counter()
 
+    def forget(self) -> None:
+        """Start counting again, for a new run."""
+        self._names.clear()
+        self._counts.clear()
+
+    def is_alone(self) -> bool:
+        """Whether the agent is one living process."""
+        return len(self._tree()) == 1
+
     def of(self, client_port: int) -> str:
         """The branch that holds the connection from this port; "" too if it has already been closed."""
         tree = self._tree()
@@ -108,6 +117,16 @@ class _Proc:
         self._strangers: set[tuple[str, int]] = set()
 
     def tree(self) -> list[Process]:
+        # Most agents are one process, which the kernel can tell us without a walk through all of /proc.
+        first = _children(self._root)
+        if first is not None and len(first) == 1 and _children(first[0]) == []:
+            only = from_proc(first[0])
+            # If a child's parent has just ended, the child has moved to the root.
+            if only and _children(self._root) == first:
+                return [only]
+        return self._walk()
+
+    def _walk(self) -> list[Process]:
         # A process outside the tree never joins it, so it is read once. The inode tells a reused pid.
         with os.scandir("/proc") as entries:
             listed = {(entry.name, entry.inode()) for entry in entries if entry.name.isdigit()}
@@ -144,6 +163,18 @@ class _Proc:
         except OSError:
             return set()
         return {f"socket:[{row[9]}]" for row in rows if row[1].endswith(suffix)}
+
+
+def _children(pid: int) -> list[int] | None:
+    """None if the process or one of its threads has just gone, or the kernel keeps no such list."""
+    found: list[int] = []
+    try:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with open(f"/proc/{pid}/task/{thread}/children", "rb", buffering=0) as file:
+                found += map(int, file.read().split())
+    except OSError:
+        return None
+    return found
 
 
 def _open_files(pid: int) -> set[str]:

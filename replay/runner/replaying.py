@@ -1,15 +1,16 @@
 """Drives the real agent against a recording."""
 
-import asyncio
 import os
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from replay.agent.runs import announced
 from replay.agent.tool import Run
-from replay.model.cassette import Cassette, Stopped
+from replay.model.cassette import Cassette, Outcome, Stopped
 from replay.model.edit import Edit
 from replay.model.http import Ending, Request, Response
 from replay.playback.baseline import Baseline
@@ -20,6 +21,7 @@ from replay.proxy.server.channels import Channels
 from replay.proxy.server.connection import Peer, Services
 from replay.proxy.server.listener import serving
 from replay.redact.redactor import Redactor
+from replay.runner.clock import Clock, Listener
 from replay.runner.environment import agent_environment
 from replay.runner.sandbox import Sandbox
 from replay.trace.waits import asked_wait
@@ -27,6 +29,8 @@ from replay.trace.waits import asked_wait
 _SILENCE = Response(0, ending=Ending.STALL)
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
 _START_UP_ALLOWANCE = 30.0
+# A suspended agent wakes to find its response there, rather than racing it.
+_RESUMPTION_LAG = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,50 +51,84 @@ def time_limit(baseline: Baseline, edits: Sequence[Edit]) -> float:
     injected = 0.0
     for edit in edits:
         response = edit.response
-        wait = response.delay + sum(chunk.delay for chunk in response.chunks) + (asked_wait(response) or 0)
+        wait = _total_delay(response) + (asked_wait(response) or 0)
         injected += wait * min(edit.schedule.times or 3, 10) + (edit.schedule.duration or 0)
     return _START_UP_ALLOWANCE + 3 * recorded + injected
 
 
-async def replay_in(sandbox: Sandbox, agent: Agent, baseline: Baseline, edits: Sequence[Edit]) -> Cassette:
-    """One run, returned as a cassette of its own."""
-    authority = Authority.load()
+type _Start = Callable[[Clock, Listener, bytes, float], Awaitable[Outcome]]
+
+
+def _total_delay(response: Response) -> float:
+    return response.delay + sum(chunk.delay for chunk in response.chunks)
+
+
+def environment_in(sandbox: Sandbox, agent: Agent, authority: Authority) -> dict[str, str]:
+    environment = agent_environment(agent.env, sandbox.listener.getsockname()[1], authority.ca_file)
+    environment.pop("REPLAY_RECORDING_PORT", None)
+    return environment
+
+
+async def replay_in(
+    sandbox: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit]
+) -> Cassette:
+    """One run in a fresh process and in real time, returned as a cassette of its own."""
+
+    async def start(clock: Clock, _: Listener, stdin: bytes, limit: float) -> Outcome:
+        env = environment_in(sandbox, agent, authority)
+        return await sandbox.run(
+            agent.command, env=env, cwd=agent.cwd, stdin=stdin, timeout=limit, clock=clock
+        )
+
+    return await _replay(sandbox, authority, agent, baseline, edits, start)
+
+
+async def replay_in_fork(
+    server: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit]
+) -> Cassette:
+    """The same in a fork of a fork server, on the virtual clock."""
+
+    async def start(clock: Clock, listener: Listener, stdin: bytes, limit: float) -> Outcome:
+        async with clock.shared(listener, server.branches.is_alone) as fds:
+            return await server.fork(stdin=stdin, timeout=limit, clock=clock, clock_fds=fds)
+
+    return await _replay(server, authority, agent, baseline, edits, start)
+
+
+async def _replay(
+    sandbox: Sandbox,
+    authority: Authority,
+    agent: Agent,
+    baseline: Baseline,
+    edits: Sequence[Edit],
+    start: _Start,
+) -> Cassette:
     session = Session(baseline, edits, time.time(), Redactor(agent.env, baseline.cassette.salt))
-    loop = asyncio.get_running_loop()
-    began = loop.time()
-    resumptions: list[asyncio.TimerHandle] = []
-    channels = Channels(lambda: loop.time() - began, sandbox.stop)
+    clock = Clock()
+    channels = Channels(clock.now, sandbox.stop)
 
     def respond(request: Request, peer: Peer) -> Answer:
         if peer.branch is None:
             peer.branch = sandbox.branches.of(peer.port)
-        reply = session.respond(request, loop.time() - began, peer.branch)
+        reply = session.respond(request, clock.now(), peer.branch)
         if reply.stop:
             sandbox.stop(reply.stop)
             return _SILENCE
         if reply.signal in _SIGNALS:
             sandbox.signal(signal.Signals[f"SIG{reply.signal}"], peer.branch)
         if reply.signal == "STOP":
-            resumptions.append(
-                loop.call_later(reply.response.delay, sandbox.signal, signal.SIGCONT, peer.branch)
-            )
+            resume = partial(sandbox.signal, signal.SIGCONT, peer.branch)
+            clock.skip_to(clock.call_later(reply.response.delay + _RESUMPTION_LAG, resume))
+        if reply.delivery and (wait := _total_delay(reply.delivery.response)):
+            clock.hold_for(wait)  # Channels time their deliveries by the event loop.
         return channels.answer(reply)
 
-    port = sandbox.listener.getsockname()[1]
-    environment = agent_environment(agent.env, port, authority.ca_file)
-    environment.pop("REPLAY_RECORDING_PORT", None)
-    services = Services(respond, authority.server_context)
-    async with serving(sandbox.listener, services, lambda: sandbox.stop(Stopped.INTERRUPT)):
-        try:
-            with announced(sandbox.pid, Run(port, is_recording=False)):
-                outcome = await sandbox.run(
-                    agent.command,
-                    env=environment,
-                    cwd=agent.cwd,
-                    stdin=session.stdin,
-                    timeout=agent.timeout or time_limit(baseline, edits),
-                )
-        finally:
-            for resumption in resumptions:
-                resumption.cancel()
+    sandbox.discard_connections()
+    services = Services(respond, authority.server_context, clock.sleep)
+    run = Run(sandbox.listener.getsockname()[1], is_recording=False)
+    with Listener.like(sandbox.listener) as listener, closing(clock), announced(sandbox.pid, run):
+        async with serving(listener, services, lambda: sandbox.stop(Stopped.INTERRUPT)):
+            outcome = await start(
+                clock, listener, session.stdin, agent.timeout or time_limit(baseline, edits)
+            )
     return session.cassette(outcome)

@@ -1,35 +1,155 @@
 """The one way to run an agent against a recording, any number of times."""
 
+import asyncio
+import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
 
+from replay.comparison.compare import compare
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
-from replay.runner.replaying import Agent, replay_in
+from replay.proxy.authority import Authority
+from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast
+from replay.runner.replaying import Agent, environment_in, replay_in, replay_in_fork, time_limit
 from replay.runner.sandbox import Sandbox
+
+_MOST_PACKAGES_LEFT_OUT = 3
+_MOST_DEATHS = 3
 
 
 class Runner:
     """Use `open_runner`. Runs go one at a time, and never share state."""
 
-    def __init__(self, agent: Agent, baseline: Baseline, sandbox: Sandbox) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        baseline: Baseline,
+        sandbox: Sandbox,
+        sandboxes: AsyncExitStack,
+        servers: AsyncExitStack,
+    ) -> None:
         self.baseline = baseline
         """May be replaced between runs, as by one that has an outcome."""
-        self.is_fast = False
         self.notes: tuple[str, ...] = ()
         """Why runs are not fast, and that they are not contained."""
         self._agent, self._sandbox = agent, sandbox
+        self._sandboxes, self._servers = sandboxes, servers
+        self._authority = Authority.load()
+        self._lessons: Lessons | None = None
+        self._server: Sandbox | None = None
+        self._deaths = 0
         if agent.contain and not sandbox.contained:
             self.notes += (
                 f"Not contained, since {sandbox.why_not}: an agent that ignores the proxy gets out.",
             )
 
+    @property
+    def is_fast(self) -> bool:
+        return self._lessons is not None
+
     async def run(self, edits: Sequence[Edit]) -> Cassette:
-        return await replay_in(self._sandbox, self._agent, self.baseline, edits)
+        try:
+            if self._lessons and (run := await self._run_fast(self._lessons, edits)):
+                return run
+        except NotFast as reason:
+            await self._fall_back(reason)
+        return await self.run_plain(edits)
+
+    async def run_plain(self, edits: Sequence[Edit]) -> Cassette:
+        """In a fresh process and in real time, whether or not the runner is fast."""
+        if self._sandbox.is_broken:
+            self._sandbox = await self._sandboxes.enter_async_context(Sandbox.open(self._agent.contain))
+        return await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits)
+
+    async def _speed_up(self) -> None:
+        try:
+            plain, lessons = await self._learn()
+            fast = await self._run_fast(lessons, ())
+            if fast is None:
+                raise NotFast("its fork server died")
+            if difference := _difference(self.baseline, plain, fast):
+                raise NotFast(f"a clean run went otherwise in a fork ({difference})")
+        except NotFast as reason:
+            await self._fall_back(reason)
+
+    async def _learn(self) -> tuple[Cassette, Lessons]:
+        with tempfile.TemporaryDirectory(prefix="replay-") as folder:
+            watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: folder})
+            run = await replay_in(self._sandbox, self._authority, watched, self.baseline, ())
+            if run.outcome and run.outcome.stopped:
+                raise NotFast("a clean run did not reach its end")
+            given = environment_in(self._sandbox, watched, self._authority)
+            return run, Lessons.read(Path(folder), self._agent, given)
+
+    async def _run_fast(self, lessons: Lessons, edits: Sequence[Edit]) -> Cassette | None:
+        """None if the server died, which says nothing about the agent."""
+        server = self._server = self._server or await self._start_server(lessons)
+        run = await replay_in_fork(server, self._authority, self._agent, self.baseline, edits)
+        if not server.is_broken:
+            return run
+        await self._close_server()
+        self._deaths += 1
+        if self._deaths >= _MOST_DEATHS:
+            raise NotFast("its fork server keeps dying")
+        return None
+
+    async def _start_server(self, lessons: Lessons) -> Sandbox:
+        left_out: list[str] = []
+        while True:
+            server = await self._servers.enter_async_context(Sandbox.open(self._agent.contain))
+            env = lessons.environment(environment_in(server, self._agent, self._authority))
+            try:
+                async with asyncio.timeout(time_limit(self.baseline, ())):
+                    refusal = await server.become_fork_server(
+                        lessons.command, env, lessons.cwd, lessons.facts
+                    )
+            except (EOFError, TimeoutError):
+                raise NotFast("its libraries could not be loaded ahead of it") from None
+            if refusal is None:
+                self._lessons = lessons
+                return server
+            package, deed = refusal
+            if len(left_out) >= _MOST_PACKAGES_LEFT_OUT:
+                raise NotFast(f"importing {package} {deed}")
+            await self._close_server()
+            left_out.append(package)
+            lessons = lessons.without(package)
+            self.notes += (f"Each run loads {package} anew, since importing it {deed}.",)
+
+    async def _close_server(self) -> None:
+        self._server = None
+        await self._servers.aclose()
+
+    async def _fall_back(self, reason: NotFast) -> None:
+        self._lessons = None
+        self.notes += (f"Each run is a fresh process in real time, since {reason}.",)
+        await self._close_server()
+
+
+def _difference(baseline: Baseline, plain: Cassette, fast: Cassette) -> str:
+    if baseline.cassette.outcome is None:
+        baseline = Baseline(replace(baseline.cassette, outcome=plain.outcome), baseline.settings)
+    usual, forked = compare(baseline, plain), compare(baseline, fast)
+    facts = [
+        (
+            result.verdict,
+            sorted(change.kind for change in result.changes),
+            run.outcome and run.outcome.exit_code,
+        )
+        for result, run in ((usual, plain), (forked, fast))
+    ]
+    return "" if facts[0] == facts[1] else f"{forked.verdict}: {forked.summary}"
 
 
 @asynccontextmanager
 async def open_runner(agent: Agent, baseline: Baseline, fast: bool) -> AsyncIterator[Runner]:
-    async with Sandbox.open(agent.contain) as sandbox:
-        yield Runner(agent, baseline, sandbox)
+    """With `fast`, opening costs a plain clean run and a forked one, which must agree."""
+    async with AsyncExitStack() as sandboxes, AsyncExitStack() as servers:
+        sandbox = await sandboxes.enter_async_context(Sandbox.open(agent.contain))
+        runner = Runner(agent, baseline, sandbox, sandboxes, servers)
+        if fast:
+            await runner._speed_up()
+        yield runner

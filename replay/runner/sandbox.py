@@ -1,15 +1,14 @@
 """Runs the agent under a supervisor that can contain it, and that ends its whole process tree."""
 
 import asyncio
-import errno
 import os
 import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,21 @@ from replay.agent import channel
 from replay.errors import ReplayError
 from replay.model.cassette import Outcome, Stopped
 from replay.proxy.branches import Branches
+from replay.runner.clock import Clock
+from replay.runner.launching import check_command, why_not_started
 from replay.runner.streams import Input, collect, readable
 
 _START = Path(agent.__file__).with_name("start.py")
 _PATIENCE = 15.0
+
+
+@dataclass(frozen=True)
+class _Launch:
+    command: list[str]
+    """Empty for a fork of the supervisor itself."""
+    env: dict[str, str]
+    cwd: str | None
+    clock_fds: Sequence[int] = ()
 
 
 class Sandbox:
@@ -47,6 +57,8 @@ class Sandbox:
         self.pid = self._supervisor.pid
         self.branches = Branches(self.pid)
         """Name connections with this, so that `signal` knows sub-processes by the same names."""
+        self.is_broken = False
+        """Whether the supervisor has died."""
         self._agent = 0
         self._running = False
         self._stopped: Stopped | None = None
@@ -79,6 +91,21 @@ class Sandbox:
             sandbox.listener = stack.enter_context(socket.socket(fileno=fds[0]))
             yield sandbox
 
+    async def become_fork_server(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: str, lessons: Mapping[str, Any]
+    ) -> tuple[str, str] | None:
+        """Turn the supervisor into this Python command, held at its start. From then on, use `fork`.
+
+        If a package cannot be loaded ahead, returns it and what it did. EOFError if the server died.
+        """
+        self.is_broken = True
+        self._send("become", list(command), dict(env), cwd)
+        # In a thread, since the server reads this only once it has started.
+        await asyncio.to_thread(self._send, "warm", dict(lessons), self.contained)
+        message, _ = await self._receive()
+        self.is_broken = message[0] != "ready"
+        return (message[1], message[2]) if self.is_broken else None
+
     async def run(
         self,
         command: Sequence[str],
@@ -88,6 +115,7 @@ class Sandbox:
         stdin: bytes | None = b"",
         echo: bool = False,
         timeout: float | None = None,
+        clock: Clock | None = None,
     ) -> Outcome:
         """Run the command until it and everything that it started have gone.
 
@@ -95,7 +123,25 @@ class Sandbox:
         """
         command = [os.fspath(word) for word in command]
         folder = None if cwd is None else os.fspath(cwd)
-        _check(command, env, folder)
+        check_command(command, env, folder)
+        launch = _Launch(command, {str(name): str(value) for name, value in env.items()}, folder)
+        return await self._run(launch, stdin, echo, timeout, clock or Clock())
+
+    async def fork(self, *, stdin: bytes, timeout: float, clock: Clock, clock_fds: Sequence[int]) -> Outcome:
+        """Like `run`, for a fork server."""
+        return await self._run(_Launch([], {}, None, clock_fds), stdin, False, timeout, clock)
+
+    def discard_connections(self) -> None:
+        """Those that a killed agent left waiting, which would otherwise be served to the next run."""
+        self.listener.setblocking(False)
+        with suppress(BlockingIOError):
+            while True:
+                with suppress(ConnectionError):
+                    self.listener.accept()[0].close()
+
+    async def _run(
+        self, launch: _Launch, stdin: bytes | None, echo: bool, timeout: float | None, clock: Clock
+    ) -> Outcome:
         if self._running:
             raise RuntimeError("A sandbox runs one command at a time.")
         ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -107,18 +153,19 @@ class Sandbox:
         ]
         readers[0].add_done_callback(lambda _: os.close(our_out))
         readers[1].add_done_callback(lambda _: os.close(our_err))
-        began = time.monotonic()
+        self.branches.forget()
+        began = clock.now()
         exit_code, duration, given = -signal.SIGKILL.value, 0.0, b""
         orphans, blocked = [], []
         try:
             try:
-                await self._start(command, env, folder, [their_in, their_out, their_err])
-                exit_code = await self._exit_code(timeout)
-                duration = time.monotonic() - began
+                await self._start(launch, [their_in, their_out, their_err])
+                exit_code = await self._exit_code(timeout, clock)
+                duration = clock.now() - began
                 await feed.close()
                 (_, orphans, blocked), _ = await self._receive()
             except EOFError:
-                duration = duration or time.monotonic() - began
+                duration = duration or clock.now() - began
                 self._end_without_supervisor()
             finally:
                 self._finish()
@@ -146,11 +193,9 @@ class Sandbox:
                 os.kill(pid, signum)
         return bool(pids)
 
-    async def _start(
-        self, command: list[str], env: Mapping[str, str], cwd: str | None, fds: list[int]
-    ) -> None:
+    async def _start(self, launch: _Launch, fds: list[int]) -> None:
         self._running = True
-        self._send("run", command, {str(name): str(value) for name, value in env.items()}, cwd, fds=fds)
+        self._send("run", launch.command, launch.env, launch.cwd, fds=[*fds, *launch.clock_fds])
         try:
             if self._stopped:
                 self._send("stop")
@@ -159,12 +204,11 @@ class Sandbox:
             for fd in fds:
                 os.close(fd)
         if message[0] == "failed":
-            raise ReplayError(_why_not_started(command[0], cwd, message[1], message[2]))
+            raise ReplayError(why_not_started(launch.command[0], launch.cwd, message[1], message[2]))
         self._agent = message[1]
 
-    async def _exit_code(self, timeout: float | None) -> int:
-        loop = asyncio.get_running_loop()
-        timer = None if timeout is None else loop.call_later(timeout, self.stop, Stopped.TIMEOUT)
+    async def _exit_code(self, timeout: float | None, clock: Clock) -> int:
+        timer = None if timeout is None else clock.call_later(timeout, lambda: self.stop(Stopped.TIMEOUT))
         try:
             message, _ = await self._receive()
         finally:
@@ -200,6 +244,7 @@ class Sandbox:
             self._end_without_supervisor()
 
     def _end_without_supervisor(self) -> None:
+        self.is_broken = True
         if self._agent:
             with suppress(OSError):
                 os.killpg(self._agent, signal.SIGKILL)
@@ -210,50 +255,8 @@ class Sandbox:
             self._control.shutdown(socket.SHUT_WR)
         # Its end of the socket closes as it exits, which is quicker to see than to poll for.
         with suppress(OSError):
-            while self._control.recv(4096):
+            while not self.is_broken and self._control.recv(4096):
                 pass
         self._supervisor.kill()
         self._supervisor.wait()
         self._control.close()
-
-
-def _check(command: list[str], env: Mapping[str, str], cwd: str | None) -> None:
-    if not command or not command[0]:
-        raise ReplayError("There is no command to run. Put it after `--`, as in `-- python agent.py`.")
-    if any("\0" in text for text in (*command, *env, *env.values(), cwd or "")):
-        raise ReplayError("The agent's command, folder or environment holds a NUL character. Remove it.")
-    for name in env:
-        if not name or "=" in name:
-            raise ReplayError(
-                f"{name.partition('=')[0]!r} in the agent's environment needs a name without `=`."
-            )
-
-
-def _why_not_started(program: str, cwd: str | None, step: str, number: int) -> str:
-    cause = os.strerror(number)
-    if step == "cwd":
-        return f"Cannot run the agent in {cwd!r}: {cause}. Name a folder that exists and that you may enter."
-    path = Path(cwd or "", program)
-    interpreter = (
-        "node" if path.suffix in (".js", ".mjs", ".cjs") else "sh" if path.suffix == ".sh" else "python"
-    )
-    by_interpreter = f"name its interpreter, as in `-- {interpreter} {program}`"
-    if number == errno.ENOENT:
-        if not os.path.isfile(path):
-            if len(program.split()) > 1:
-                word = program.split()[0]
-                return f"Command not found: {word!r} and its arguments came as one word. Remove the quotes around them."
-            return f"Command not found: {program!r}. Check the spelling and PATH, or give its full path."
-        if os.sep not in program:
-            return f"Command not found: {program!r}. To run the file of that name, {by_interpreter}."
-        return (
-            f"Cannot run {program!r}: the interpreter on its #! line was not found. "
-            f"Correct that line (a CRLF line ending breaks it too), or {by_interpreter}."
-        )
-    if os.path.isdir(path):
-        return f"Cannot run {program!r}: it is a folder. Name the program in it."
-    if number == errno.EACCES:
-        return f"Cannot run {program!r}: it is not executable. Use `chmod +x`, or {by_interpreter}."
-    if number == errno.ENOEXEC:
-        return f"Cannot run {program!r}: it is no program for this system. Start it with a #! line, or {by_interpreter}."
-    return f"Cannot run {program!r}: {cause}. Check the command."

@@ -8,26 +8,24 @@ from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
-from replay.runner.replaying import Agent, replay_in
-from replay.runner.sandbox import Sandbox
+from replay.runner.replaying import Agent
+from replay.runner.runners import open_runner
 
 
 async def try_edits(agent: Agent, baseline: Baseline, edits: Sequence[Edit]) -> Result:
-    async with Sandbox.open(agent.contain) as sandbox:
-        notes = []
-        if agent.contain and not sandbox.contained:
-            notes.append(f"Not contained, since {sandbox.why_not}: an agent that ignores the proxy gets out.")
+    async with open_runner(agent, baseline, fast=False) as runner:
+        notes = list(runner.notes)
         if baseline.cassette.outcome is None and edits:
-            clean = compare(baseline, await replay_in(sandbox, agent, baseline, ()))
+            clean = compare(baseline, await runner.run(()))
             if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED):
                 return replace(clean, notes=(*notes, "The clean run failed, so no fault was tried."))
-            baseline = with_outcome_of(clean, baseline)
+            runner.baseline = baseline = with_outcome_of(clean, baseline)
             notes.append("The cassette has no outcome, so a clean run supplied the baseline's output.")
         elif baseline.cassette.outcome is None:
             notes.append(
                 "The cassette has no outcome to compare with. Save this run with -o to get one that has."
             )
-        result = compare(baseline, await replay_in(sandbox, agent, baseline, edits))
+        result = compare(baseline, await runner.run(edits))
     return replace(result, notes=tuple(notes))
 
 

@@ -1,0 +1,161 @@
+"""The agent's half of the virtual clock: it finds out when every thread is waiting, and tells Replay.
+
+Virtual time is real time plus an offset that only Replay raises. A waiting thread tries its real wait in
+short slices. A thread that waits in some way that we do not see counts as busy, so time then runs as usual.
+"""
+
+from __future__ import annotations
+
+import _thread
+import math
+import mmap
+import os
+import signal
+import socket
+import struct
+import threading
+import time
+import weakref
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
+IDLE = struct.Struct("Qd?")
+"""To Replay: the report's number, seconds to the first deadline, and whether no thread has woken since
+the last answer."""
+ANSWER = struct.Struct("Q?")
+"""From Replay: the report's number, and whether time may jump at all for now."""
+OFFSET_BYTES = 8
+
+_SLICE = 0.001
+_SLOW_SLICE = 0.02
+_monotonic, _sleep = time.monotonic, time.sleep
+
+
+class _Wait:
+    __slots__ = ("deadline", "tried_in")
+
+    def __init__(self, deadline: float) -> None:
+        self.deadline = deadline
+        self.tried_in = -1
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.offset = memoryview(bytes(OFFSET_BYTES)).cast("d")
+        self.outside: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        """Sockets to something other than Replay, which keeps real time."""
+        self.is_closing = False
+        """Whether the main thread has ended, and only waits for the others."""
+        self._link = -1
+        self._waits: dict[int, _Wait] = {}
+        self._round = 0
+        self._reports = 0
+        self._woke = True
+        self._slice = _SLICE
+        self._reporting = _thread.allocate_lock()
+
+    def connect(self, link: int, page: int) -> None:
+        self.offset = memoryview(mmap.mmap(page, OFFSET_BYTES, access=mmap.ACCESS_READ)).cast("d")
+        os.close(page)
+        self._link = link
+        os.register_at_fork(after_in_child=self._disconnect)
+
+    def now(self) -> float:
+        return _monotonic() + self.offset[0]
+
+    def sleep(self, seconds: float) -> None:
+        def doze(span: float | None) -> None:
+            # Nothing can wake a lone sleeper, so it need not wait to find that out.
+            if span and (self._link < 0 or self._slice != _SLICE or _thread._count()):
+                _sleep(span)
+
+        self.wait(doze, seconds)
+
+    def wait(self, attempt: Callable[[float | None], T], timeout: float | None) -> T:
+        """Call `attempt(seconds)`, a real wait, until it gives something true or the virtual timeout ends."""
+        if self._link < 0 or (timeout is not None and timeout <= 0):
+            return attempt(timeout)
+        wait = _Wait(math.inf if timeout is None else self.now() + timeout)
+        thread = _thread.get_ident()
+        interrupted = self._waits.get(thread)  # A signal handler may wait inside a wait.
+        try:
+            self._waits[thread] = wait
+            self._stir()
+            while True:
+                began_in, left = self._round, wait.deadline - self.now()
+                result = attempt(max(0.0, min(left, self._slice)))
+                if result or left <= 0:
+                    return result
+                wait.tried_in = began_in
+                self._report_if_idle()
+        finally:
+            self._stir()
+            if interrupted:
+                self._waits[thread] = interrupted
+            else:
+                self._waits.pop(thread, None)
+
+    def _stir(self) -> None:
+        self._woke = True
+        self._round += 1
+
+    def _report_if_idle(self) -> None:
+        if self._link < 0 or not self._reporting.acquire(False):
+            return
+        try:
+            current, waits = self._round, list(self._waits.values())
+            if any(wait.tried_in != current for wait in waits):
+                return
+            if len(waits) != self._threads() or any(each.fileno() >= 0 for each in list(self.outside)):
+                self._woke = True
+                self._slice = min(self._slice * 1.1, _SLOW_SLICE)
+                return
+            woke, self._woke = self._woke, False
+            if current == self._round:
+                self._report(min(wait.deadline for wait in waits) - self.now(), not woke)
+            else:
+                self._woke = True
+        except (OSError, struct.error):
+            self._link = -1  # The agent has closed descriptors that it did not open.
+        finally:
+            self._reporting.release()
+
+    def _report(self, seconds: float, is_still: bool) -> None:
+        alarm, interval = signal.getitimer(signal.ITIMER_REAL)
+        before = self.offset[0]
+        self._reports += 1
+        try:
+            os.write(self._link, IDLE.pack(self._reports, min(seconds, alarm or math.inf), is_still))
+            number, may_jump = 0, False
+            # A signal's exception may have left an earlier answer unread.
+            while number != self._reports:
+                number, may_jump = ANSWER.unpack(os.read(self._link, ANSWER.size))
+        except BaseException:
+            self._woke = True
+            raise
+        finally:
+            # Every thread must look again, since Replay may have written before it answered.
+            self._round += 1
+        self._slice = _SLICE if may_jump else _SLOW_SLICE
+        skipped = self.offset[0] - before
+        if skipped and (alarm := signal.getitimer(signal.ITIMER_REAL)[0]):
+            self._woke = True
+            signal.setitimer(signal.ITIMER_REAL, max(alarm - skipped, 1e-6), interval)
+
+    def _threads(self) -> int:
+        known = threading.enumerate()
+        count = max(len(known), _thread._count() + 1)
+        if os.path.isdir("/proc/self/task"):
+            count = os.stat("/proc/self/task").st_nlink - 2  # With those that C libraries started.
+        main = threading.main_thread()
+        return count - (self.is_closing and any(not each.daemon and each is not main for each in known))
+
+    def _disconnect(self) -> None:
+        if self._link >= 0:
+            os.close(self._link)
+        self._link = -1

@@ -1,0 +1,65 @@
+"""A supervisor inside the agent's own interpreter, which forks each run with the libraries loaded.
+
+It takes over during start-up, before the interpreter has looked at its script. Each fork returns, and
+start-up goes on. So the interpreter itself runs the agent, prints its traceback and sets its exit status.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import socket
+import sys
+
+from . import channel, supervisor, waits, warming
+from .attempts import Attempts
+from .clock import Clock
+from .leaving import Exit
+
+
+def serve(descriptors: str, proxy_port: int, ca_file: str) -> None:
+    """Returns only in a fork. `descriptors` are the control socket's, then those of the namespace's taps."""
+    server = os.getpid()
+    try:
+        _serve([int(fd) for fd in descriptors.split()], proxy_port, ca_file)
+    finally:
+        if os.getpid() == server:
+            os._exit(0)  # Even after an error, or start-up would go on and run the agent here.
+
+
+def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
+    with open(os.devnull, "r+b") as nowhere:
+        for stream in range(3):
+            os.dup2(nowhere.fileno(), stream)
+    for fd in descriptors:
+        os.set_inheritable(fd, False)
+    control, *taps = [socket.socket(fileno=fd) for fd in descriptors]
+    (_, lessons, contained), _ = channel.receive(control)
+
+    leaving = Exit()
+    clock = Clock()
+    waits.install(clock, proxy_port)
+    gc.disable()
+    try:
+        generators = warming.load_libraries(lessons)
+    except warming.Unforkable as refusal:
+        channel.send(control, ("unforkable", refusal.package, refusal.deed))
+        return
+    if contained:
+        warming.cheapen_tls(ca_file)
+    warming.warm(lessons)
+    warming.compile_ahead(lessons["sources"])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    leaving.kept = frozenset(sys.modules)
+    # Frozen objects are never visited, so their memory stays shared with the forks.
+    gc.freeze()
+    gc.enable()
+    channel.send(control, ("ready",))
+
+    link, page = supervisor.fork_runs(control, Attempts(taps) if contained else None)
+    clock.connect(link, page)
+    for generator in generators:
+        generator.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()

@@ -1,0 +1,92 @@
+"""What a plain run teaches about a Python agent, and whether a fork server can stand in for its command."""
+
+import marshal
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from replay.runner.replaying import Agent
+
+LEARN_VARIABLE = "REPLAY_LEARN"
+# These only choose an interpreter and an environment, so skipping them loses nothing.
+_LAUNCHERS = {
+    "uv",
+    "uvx",
+    "poetry",
+    "pipenv",
+    "pdm",
+    "hatch",
+    "pipx",
+    "pixi",
+    "pyenv",
+    "env",
+    "nice",
+    "dotenv",
+}
+_PYTHON = re.compile(r"python[\d.]*[dt]?", re.IGNORECASE)
+
+
+class NotFast(Exception):
+    """Why the fast path cannot be trusted with this agent."""
+
+
+@dataclass(frozen=True)
+class Lessons:
+    command: tuple[str, ...]
+    """The interpreter itself, with no shim or launcher."""
+    cwd: str
+    changes: Mapping[str, str | None]
+    """What a launcher did to the environment."""
+    facts: Mapping[str, Any]
+    """From replay/agent/learning.py, for replay/agent/warming.py."""
+
+    @classmethod
+    def read(cls, folder: Path, agent: Agent, given: Mapping[str, str]) -> Self:
+        """`folder` holds a file from each Python process of a run that had the environment `given`."""
+        try:
+            found = [marshal.loads(path.read_bytes()) for path in folder.iterdir()]
+        except (EOFError, ValueError):
+            found = []
+        if not found:
+            raise NotFast(
+                "the agent is not CPython 3.9 or later, runs with -I, -E or -S, or skips its exit handlers"
+            )
+        facts = _agent_among(found, agent)
+        seen = facts["environments"][0]
+        changes = {name: seen.get(name) for name in {*seen, *given} if seen.get(name) != given.get(name)}
+        return cls((facts["executable"], *facts["arguments"]), facts["cwd"], changes, facts)
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in {**base, **self.changes}.items() if value is not None}
+
+    def without(self, package: str) -> Self:
+        kept = [entry for entry in self.facts["libraries"] if entry[0].partition(".")[0] != package]
+        return replace(self, facts={**self.facts, "libraries": kept})
+
+
+def _agent_among(found: list[dict[str, Any]], agent: Agent) -> dict[str, Any]:
+    program = agent.command[0]
+    name = os.path.basename(program)
+    place = os.path.join(agent.cwd or "", program) if os.sep in program else program
+    path = Path(shutil.which(place, path=agent.env.get("PATH")) or program)
+    is_launcher = name in _LAUNCHERS
+    if is_launcher and len(found) > 1:
+        found = [each for each in found if name not in map(os.path.basename, each["arguments"][:2])]
+
+    def is_agent(facts: dict[str, Any]) -> bool:
+        own = facts["own_arguments"]
+        before = [os.path.basename(word) for word in agent.command[: len(agent.command) - len(own)]]
+        script = [os.path.basename(word) for word in facts["arguments"][: len(facts["arguments"]) - len(own)]]
+        if list(agent.command[len(before) :]) != own or before[-1:] != script[-1:]:
+            return False
+        is_wrapped = len(before) > 1 and not _PYTHON.fullmatch(name) and path.parent.name != "shims"
+        return not is_wrapped or (is_launcher and not {"sh", "bash", "zsh"} & set(before))
+
+    # The agent may start a copy of itself.
+    if matches := sorted(filter(is_agent, found), key=lambda facts: facts["began"]):
+        return matches[0]
+    raise NotFast(f"the agent is started through {name}, whose own steps a fork would skip")
