@@ -188,5 +188,5 @@ class Results:
                 yield
         except (BadCassette, ValueError, TypeError, KeyError, RecursionError) as error:
             raise ReplayError(
-                f"{self.path} is damaged: a row is not as Replay wrote it. Move it away, or name another file."
+                f"{self.path} is damaged: a row is not as Replay wrote it. Name another file."
             ) from error

@@ -1,0 +1,85 @@
+"""Makes the runs of one worker process."""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from replay.campaign.orders import Evidence, Job, Order, Report
+from replay.comparison.compare import compare
+from replay.comparison.finding_causes import trial_of
+from replay.comparison.finding_trails import trail_of
+from replay.comparison.result import effect_json
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette
+from replay.model.edit import Edit
+from replay.mutation.mutator import Mutator
+from replay.playback.baseline import Baseline
+from replay.runner.runners import Runner, open_runner
+
+
+class Bench:
+    """Keeps one fast runner, and opens a plain one for each run that needs it."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._baseline = Baseline(job.cassette, job.settings)
+        self._mutator = Mutator(self._baseline.trace)
+        self._stack = AsyncExitStack()
+        self._fast: Runner | None = None
+        self._can_be_fast = job.fast
+        self._notes: tuple[str, ...] = ()
+        self._turn = asyncio.Lock()
+
+    @property
+    def may_overlap(self) -> bool:
+        return self._job.overlap and not self._turn.locked()
+
+    async def close(self) -> None:
+        self._fast = None
+        await self._stack.aclose()
+
+    async def report(self, order: Order) -> Report:
+        try:
+            edits = self._mutator.edits(order.faults, order.seed)
+        except ReplayError as refusal:
+            return Report(order, None, (str(refusal),))
+        run = None if order.confirms else await self._run_fast(edits)
+        result = compare(self._baseline, run or await self._run_plain(edits, order.timeout))
+        evidence = None
+        if order.confirms:
+            evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)
+        return Report(order, trial_of(order.number, result), self._notes, evidence, bool(result.fired))
+
+    async def _run_fast(self, edits: Sequence[Edit]) -> Cassette | None:
+        async with self._turn:
+            if self._can_be_fast and self._fast is None:
+                opening = open_runner(self._job.agent, self._baseline, fast=True)
+                self._fast = await self._stack.enter_async_context(opening)
+                self._take_notes(self._fast)
+            if self._fast is None or not self._fast.is_fast:
+                self._can_be_fast = False
+                await self.close()
+                return None
+            run = await self._fast.run(edits)
+            self._take_notes(self._fast)
+            if _was_killed_from_outside(run):
+                # The agent may have taken the runner with it, and every later run would look like a crash.
+                await self.close()
+            return run
+
+    async def _run_plain(self, edits: Sequence[Edit], timeout: float | None) -> Cassette:
+        agent = replace(self._job.agent, timeout=timeout or self._job.agent.timeout)
+        async with open_runner(agent, self._baseline, fast=False) as runner:
+            self._take_notes(runner)
+            return await runner.run(edits)
+
+    def _take_notes(self, runner: Runner) -> None:
+        self._notes = tuple(dict.fromkeys((*self._notes, *runner.notes)))
+
+
+def _was_killed_from_outside(run: Cassette) -> bool:
+    outcome = run.outcome
+    is_killed = outcome is not None and outcome.exit_code == -signal.SIGKILL and not outcome.stopped
+    return is_killed and not any(edit.signal for edit in run.edits)

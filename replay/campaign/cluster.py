@@ -1,0 +1,138 @@
+"""Workers on a Dask cluster. Each of its threads keeps one worker process of ours."""
+
+import os
+import pickle
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import batched, islice
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from replay.campaign.crew import LocalCrew
+from replay.campaign.orders import Job, Order, Report
+from replay.errors import ReplayError
+from replay.model.text import one_line
+
+_ORDERS_PER_TASK = 8
+_TASKS_PER_THREAD = 2
+_CONNECT_PATIENCE = 10
+_WORKER_PATIENCE = 60
+
+
+class _Station:
+    """Lives as a Dask result, so its processes end when the campaign lets go of it, or dies."""
+
+    def __init__(self, pickled_job: bytes) -> None:
+        self._pickled_job = pickled_job
+        job: Job = pickle.loads(pickled_job)
+        cwd = job.agent.cwd if os.path.isdir(job.agent.cwd or "") else None
+        self._job = replace(job, agent=replace(job.agent, env={**os.environ, **job.agent.env}, cwd=cwd))
+        self._idle: SimpleQueue[LocalCrew] = SimpleQueue()
+
+    def __reduce__(self) -> tuple[type["_Station"], tuple[bytes]]:
+        return _Station, (self._pickled_job,)
+
+    def work(self, orders: Iterable[Order]) -> list[Report]:
+        try:
+            crew = self._idle.get_nowait()
+        except Empty:
+            crew = LocalCrew(self._job, 1)
+            weakref.finalize(self, crew.close)
+        reports = list(crew.run(orders))
+        self._idle.put(crew)
+        return reports
+
+
+class ClusterCrew:
+    """Dask runs again whatever a lost worker held."""
+
+    def __init__(self, client: Any, job: Job, address: str) -> None:
+        self._client, self._address = client, address
+        # Only what the caller set travels: the rest of the environment holds this machine's paths and keys.
+        agent = replace(
+            job.agent, env=_set_by_caller(job.agent.env), cwd=os.path.abspath(job.agent.cwd or "")
+        )
+        self._station = client.submit(_Station, pickle.dumps(replace(job, agent=agent)), pure=False)
+
+    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
+        batches = batched(orders, _ORDERS_PER_TASK)
+        pending: dict[Any, tuple[Order, ...]] = {}
+        finished: SimpleQueue[Any] = SimpleQueue()
+        while True:
+            for batch in islice(batches, max(0, _TASKS_PER_THREAD * self._threads() - len(pending))):
+                future = self._client.submit(_Station.work, self._station, _Orders(batch), pure=False)
+                pending[future] = batch
+                future.add_done_callback(finished.put)
+            if not pending:
+                return
+            try:
+                future = finished.get(timeout=_CONNECT_PATIENCE)
+            except Empty:
+                continue
+            yield from self._reports(future, pending.pop(future))
+
+    def _reports(self, future: Any, batch: tuple[Order, ...]) -> list[Report]:
+        from distributed import KilledWorker
+
+        if future.status == "cancelled":
+            raise self._lost("its scheduler went away")
+        error = future.exception()
+        if isinstance(error, KilledWorker):
+            return [Report(order, None, ("the Dask workers that tried it died",)) for order in batch]
+        if isinstance(error, ReplayError):
+            raise error
+        if error:
+            raise self._lost(f"{one_line(repr(error))}; every worker needs this version of Replay")
+        return list(future.result())
+
+    def _threads(self) -> int:
+        try:
+            if not (threads := sum(self._client.nthreads().values())):
+                self._client.wait_for_workers(1, timeout=_WORKER_PATIENCE)
+        except TimeoutError as error:
+            raise self._lost(f"it has had no worker for {_WORKER_PATIENCE} s") from error
+        except (OSError, AttributeError) as error:  # A client that has lost its scheduler holds None for it.
+            raise self._lost("its scheduler went away") from error
+        return threads or 1
+
+    def _lost(self, why: str) -> ReplayError:
+        return ReplayError(
+            f"the Dask cluster at {self._address} cannot go on: {why}. "
+            "The results so far are kept; go on with --resume."
+        )
+
+
+class _Orders:
+    """Opaque, so that Dask does not search each order for tasks."""
+
+    def __init__(self, orders: tuple[Order, ...]) -> None:
+        self._orders = orders
+
+    def __iter__(self) -> Iterator[Order]:
+        return iter(self._orders)
+
+
+@contextmanager
+def cluster_crew(job: Job, address: str) -> Iterator[ClusterCrew]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ReplayError("--scheduler needs Dask. Install it: pip install 'replay-agents[dask]'.") from error
+    connect: Any = Client
+    try:
+        client = connect(address, timeout=_CONNECT_PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ReplayError(
+            f"cannot reach a Dask scheduler at {address!r} ({one_line(str(error))}). "
+            "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
+        ) from error
+    try:
+        yield ClusterCrew(client, job, address)
+    finally:
+        client.close()
+
+
+def _set_by_caller(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if os.environ.get(name) != value}

@@ -1,0 +1,135 @@
+"""Worker processes on this machine.
+
+They are fresh interpreters, not multiprocessing's, which would import the caller's script again.
+"""
+
+import socket
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from multiprocessing.connection import Connection, wait
+
+from replay.campaign.orders import Job, Order, Report
+from replay.errors import ReplayError
+from replay.model.text import one_line
+from replay.store.files import explained
+
+_PATIENCE = 30.0
+_MOST_DEATHS_IN_A_ROW = 20
+_LAST_WORDS_BYTES = 4096
+
+
+class _Worker:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs, explained("start", "a worker"):
+            self._stderr = tempfile.TemporaryFile()  # noqa: SIM115  Closed by `end`.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "replay.campaign.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=self._stderr,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the campaign, which then ends its workers in order.
+            )
+        self.line = Connection(ours.detach())
+        self.orders: list[Order] = []
+        self.has_started = self.wants_order = False
+
+    def send(self, message: Job | Order) -> None:
+        with suppress(OSError):  # The next receive reports it.
+            self.line.send(message)
+
+    def end(self) -> str:
+        """Returns its last words."""
+        self.line.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_PATIENCE)
+        self._process.kill()
+        code = self._process.wait()
+        with self._stderr as file:
+            file.seek(max(0, file.seek(0, 2) - _LAST_WORDS_BYTES))
+            lines = file.read().decode("utf-8", "replace").strip().splitlines()
+        return one_line(lines[-1], 200) if lines else f"exit status {code}"
+
+
+class LocalCrew:
+    """Starts workers as they are needed. The orders of one that dies get one more try."""
+
+    def __init__(self, job: Job, size: int) -> None:
+        self._job, self._size = job, size
+        self._workers: list[_Worker] = []
+        self._deaths = 0
+
+    def close(self) -> None:
+        workers, self._workers = self._workers, []
+        for worker in workers:
+            worker.line.close()
+        for worker in workers:
+            worker.end()
+
+    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
+        source = iter(orders)
+        waiting: deque[Order] = deque()
+        retried: set[Order] = set()
+        while True:
+            waiting.extend(islice(source, max(0, self._size - len(waiting))))
+            self._hire(len(waiting) + sum(len(worker.orders) for worker in self._workers))
+            self._hand_out(waiting)
+            waiting.extend(islice(source, 0 if waiting else 1))
+            if not waiting and not any(worker.orders for worker in self._workers):
+                return
+            ready = wait([worker.line for worker in self._workers])
+            reports = []
+            for worker in [worker for worker in self._workers if worker.line in ready]:
+                try:
+                    reports += self._receive(worker)
+                except (EOFError, OSError):
+                    why = self._bury(worker)
+                    reports += [Report(order, None, (why,)) for order in worker.orders if order in retried]
+                    waiting.extend(order for order in worker.orders if order not in retried)
+                    retried.update(worker.orders)
+            # The workers go on while the caller stores the results.
+            self._hand_out(waiting)
+            yield from reports
+
+    def _hire(self, wanted: int) -> None:
+        first = len(self._workers)
+        while len(self._workers) < min(self._size, wanted):
+            self._workers.append(_Worker())
+        for worker in self._workers[first:]:
+            worker.send(self._job)
+
+    def _hand_out(self, waiting: deque[Order]) -> None:
+        for worker in sorted(self._workers, key=lambda worker: len(worker.orders)):
+            if worker.wants_order and waiting:
+                worker.wants_order = False
+                worker.orders.append(waiting.popleft())
+                worker.send(worker.orders[-1])
+
+    def _receive(self, worker: _Worker) -> list[Report]:
+        message: Report | ReplayError | None = worker.line.recv()
+        worker.has_started = True
+        if isinstance(message, ReplayError):
+            raise message
+        if message is None:
+            worker.wants_order = True
+            return []
+        self._deaths = 0
+        worker.orders.remove(message.order)
+        return [message]
+
+    def _bury(self, worker: _Worker) -> str:
+        self._workers.remove(worker)
+        self._deaths += 1
+        words = worker.end()
+        if not worker.has_started or self._deaths > _MOST_DEATHS_IN_A_ROW:
+            raise ReplayError(
+                f"Replay's workers cannot go on ({words}). If memory is short, lower --workers. "
+                "The results so far are kept; go on with --resume."
+            )
+        return f"a worker of Replay's died ({words})"

@@ -1,0 +1,67 @@
+"""What comes before any mutant: a baseline that replays, and workers to run them."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from replay.campaign.cluster import cluster_crew
+from replay.campaign.crew import LocalCrew
+from replay.campaign.options import Execution
+from replay.campaign.orders import Crew, Job
+from replay.comparison.result import Result
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError
+from replay.playback.baseline import Baseline
+from replay.runner.loops import wait_for
+from replay.runner.replaying import Agent
+from replay.runner.trial import try_edits, with_outcome_of
+
+
+class BrokenBaseline(ReplayError):
+    """With no fault at all, the agent does not do what was recorded. The CLI exits with 3."""
+
+    def __init__(self, cassette: str, result: Result) -> None:
+        super().__init__(f"{cassette} does not replay, so no fault was tried ({result.summary}).")
+        self.cassette, self.result = cassette, result
+
+
+@dataclass(frozen=True)
+class Proven:
+    """A baseline that the agent has just replayed."""
+
+    baseline: Baseline
+    seconds: float
+    """What that took in a plain process."""
+    notes: tuple[str, ...]
+
+
+def refuse_real_tools(cassette: str, baseline: Baseline, execution: Execution) -> None:
+    names = dict.fromkeys(effect.tool for effect in baseline.trace.effects if effect.observed)
+    if names and not execution.allow_real_tools:
+        raise ReplayError(
+            f"in {cassette}, {', '.join(names)} runs inside the agent, where Replay cannot stand in for it: "
+            "it would really run, once or more for every mutant. Wrap it with @replay.tool and record "
+            "again, list it under effects.reads in replay.yaml if it changes nothing, "
+            "or pass --allow-real-tools."
+        )
+
+
+def prove(cassette: str, baseline: Baseline, agent: Agent) -> Proven:
+    clean = wait_for(try_edits(agent, baseline, ()))
+    if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED) or clean.outcome is None:
+        raise BrokenBaseline(cassette, clean)
+    if baseline.cassette.outcome is not None:
+        return Proven(baseline, clean.outcome.duration, ())
+    note = "The cassette has no outcome, so a clean run supplied the baseline's output."
+    return Proven(with_outcome_of(clean, baseline), clean.outcome.duration, (note,))
+
+
+@contextmanager
+def open_crew(agent: Agent, baseline: Baseline, execution: Execution) -> Iterator[Crew]:
+    job = Job(agent, baseline.cassette, baseline.settings, not execution.plain, execution.workers != 1)
+    if execution.scheduler is not None:
+        with cluster_crew(job, execution.scheduler) as cluster:
+            yield cluster
+    else:
+        with closing(LocalCrew(job, execution.processes)) as local:
+            yield local

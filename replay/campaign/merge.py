@@ -1,0 +1,91 @@
+"""The shards of a campaign, put together again. No agent is run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from replay.comparison.finding_groups import LIKELIEST_FIRST, folded, simplicity
+from replay.comparison.findings import Campaign, Finding, Mutant, Status
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError
+from replay.store.files import AnyPath
+from replay.store.results import read_results, write_results
+
+_MOST_NAMED = 10
+
+
+def merge_shards(sources: Sequence[AnyPath], db: AnyPath) -> tuple[Campaign, ...]:
+    """Adds the whole campaigns to `db`."""
+    shards: dict[tuple[str, int], dict[int, Campaign]] = defaultdict(dict)
+    for source in sources:
+        for place, campaign in _latest_shards(source):
+            shards[campaign.setup.plan, place][campaign.setup.shard[0]] = campaign
+    if len({place for _, place in shards}) != len(shards):
+        raise ReplayError(
+            "these are shards of different campaigns. Every shard needs the same cassettes, faults, "
+            "budget, seed, timeout, settings and version of Replay."
+        )
+    whole = [_merged([each[number] for number in sorted(each)]) for each in shards.values()]
+    with write_results(db) as results:
+        return tuple(results.add(whole))
+
+
+def _latest_shards(source: AnyPath) -> Iterator[tuple[int, Campaign]]:
+    """The last run of each shard of the last sharded command, with each cassette's place in that command."""
+    with read_results(source) as results:
+        history = results.history()
+        if not history:
+            raise ReplayError(f"{source} holds no campaign. Name the file that `replay test --shard` wrote.")
+        last = next((each for each in reversed(history) if each.shard[1] > 1), history[-1])
+        batches = defaultdict(list)
+        for each in history:
+            batches[each.batch].append(each)
+        plans = [each.plan for each in batches[last.batch]]
+        latest = {
+            batch[0].shard: batch
+            for batch in batches.values()
+            if batch[0].shard[1] == last.shard[1] and [each.plan for each in batch] == plans
+        }
+        for (shard, shards), batch in latest.items():
+            for place, each in enumerate(batch):
+                if each.status is not Status.FINISHED:
+                    raise ReplayError(
+                        f"shard {shard}/{shards} in {source} did not finish. Run it again with --resume."
+                    )
+                yield place, results.campaign(each.id)
+
+
+def _merged(shards: Sequence[Campaign]) -> Campaign:
+    first = shards[0]
+    total = first.setup.shard[1]
+    if any((each.setup.shard[1], each.setup.fail_on) != (total, first.setup.fail_on) for each in shards):
+        raise ReplayError("these shards differ in the N of --shard K/N, or in --fail-on. Run them alike.")
+    if missing := sorted(set(range(1, total + 1)) - {each.setup.shard[0] for each in shards}):
+        named = ", ".join(f"{number}/{total}" for number in missing[:_MOST_NAMED])
+        raise ReplayError(f"{first.setup.cassette} lacks shard {named}. Name the database of every shard.")
+    mutants = {mutant.number: mutant for each in shards for mutant in each.mutants}
+    by_id = defaultdict(list)
+    for finding in (finding for each in shards for finding in each.findings):
+        by_id[finding.id].append(finding)
+    findings = [_one_of(same, mutants) for same in by_id.values()]
+    return replace(
+        first,
+        setup=replace(first.setup, shard=(1, 1)),
+        started=min(each.started for each in shards),
+        seconds=max(each.seconds for each in shards),
+        mutants=tuple(mutants[number] for number in sorted(mutants)),
+        trials=tuple(sorted((t for each in shards for t in each.trials), key=lambda trial: trial.mutant)),
+        findings=folded(findings, len(first.setup.baseline.exchanges)),
+        notes=tuple(dict.fromkeys(note for each in shards for note in each.notes)),
+    )
+
+
+def _one_of(same: Sequence[Finding], mutants: dict[int, Mutant]) -> Finding:
+    """As a single process would have chosen: the simplest that was confirmed."""
+    counting = [finding for finding in same if finding.verdict is not Verdict.FLAKY] or same
+    return replace(
+        min(counting, key=lambda finding: simplicity(mutants[finding.mutant])),
+        mutants=sum(finding.mutants for finding in counting),
+        likelihood=min((finding.likelihood for finding in same), key=LIKELIEST_FIRST.index),
+        fails=any(finding.fails for finding in counting),
+    )

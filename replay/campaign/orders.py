@@ -1,0 +1,58 @@
+"""What goes to a worker, and what comes back. All of it can be pickled."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from replay.comparison.findings import Hop, Trial
+from replay.model.cassette import Cassette
+from replay.model.jsonvalue import Json
+from replay.runner.replaying import Agent
+from replay.settings.schema import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that a worker needs, sent once."""
+
+    agent: Agent
+    cassette: Cassette
+    settings: Settings
+    fast: bool
+    overlap: bool
+    """Whether a worker may start a plain run while its others are asleep."""
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """One run to make."""
+
+    number: int
+    faults: tuple[str, ...]
+    seed: int
+    confirms: bool = False
+    """Use a plain process, and send the evidence back."""
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    trail: tuple[Hop, ...]
+    effects: tuple[Json, ...]
+    run: Cassette
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    order: Order
+    trial: Trial | None
+    """None if Replay could not make the run, which says nothing about the agent. `notes` say why."""
+    notes: tuple[str, ...] = ()
+    evidence: Evidence | None = None
+    fired: bool = False
+
+
+class Crew(Protocol):
+    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
+        """One report for each order, as they finish. Read it to its end before the next call."""
+        ...

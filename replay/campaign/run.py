@@ -1,0 +1,142 @@
+"""A campaign from start to findings."""
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from replay.campaign import fuzz
+from replay.campaign.confirm import settle
+from replay.campaign.groundwork import Proven, open_crew, prove, refuse_real_tools
+from replay.campaign.options import MAX_MUTANTS, CampaignOptions
+from replay.campaign.orders import Crew, Order
+from replay.campaign.plan import planned
+from replay.campaign.setups import resumed, setup_of
+from replay.comparison.finding_groups import folded, grouped, is_listed, ranked
+from replay.comparison.findings import Campaign, Finding, Mutant, Status
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError
+from replay.model.text import counted
+from replay.mutation.mutator import Mutator
+from replay.playback.baseline import Baseline
+from replay.report.progress import Progress, Stage, Watch, unwatched
+from replay.runner.replaying import Agent
+from replay.store.results import Results, write_results
+
+
+def run_campaign(
+    baselines: Mapping[str, Baseline], agent: Agent, options: CampaignOptions, watch: Watch = unwatched
+) -> tuple[Campaign, ...]:
+    """One campaign for each baseline, which is named by its cassette's path.
+
+    Raises BrokenBaseline before any mutant runs. Results are stored as they arrive, so they outlast
+    a KeyboardInterrupt or any error.
+    """
+    plans = {name: _plan(name, baseline, options) for name, baseline in baselines.items()}
+    with write_results(options.db) as results:
+        proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
+        fresh = [_unstarted(name, proofs[name], agent, options, plans[name]) for name in baselines]
+        campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
+        return tuple(
+            _Underway(campaign, results, watch).finish(agent, proofs[name], plans[name], options)
+            for name, campaign in zip(baselines, campaigns, strict=True)
+        )
+
+
+def _plan(name: str, baseline: Baseline, options: CampaignOptions) -> list[Mutant]:
+    refuse_real_tools(name, baseline, options.execution)
+    most = MAX_MUTANTS if options.fuzz else options.budget or MAX_MUTANTS
+    plan = list(islice(planned(Mutator(baseline.trace), options.faults, options.seed), most))
+    if not plan:
+        raise ReplayError(f"no fault applies to {name}. `replay show` tells what it holds.")
+    return plan
+
+
+def _unstarted(
+    name: str, proven: Proven, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant]
+) -> Campaign:
+    setup = setup_of(name, proven.baseline, agent, options, plan)
+    shard, shards = options.shard
+    mutants = fuzz.opening(plan, _fuzz_budget(options)) if options.fuzz else plan[shard - 1 :: shards]
+    return Campaign(0, 0, setup, time.time(), 0.0, Status.UNFINISHED, tuple(mutants), (), (), proven.notes)
+
+
+def _fuzz_budget(options: CampaignOptions) -> int:
+    return options.budget or fuzz.DEFAULT_BUDGET
+
+
+class _Underway:
+    def __init__(self, campaign: Campaign, results: Results, watch: Watch) -> None:
+        self._campaign, self._results, self._watch = campaign, results, watch
+        self._mutants = {mutant.number: mutant for mutant in campaign.mutants}
+        self._trials = {trial.mutant: trial for trial in campaign.trials}
+        self._causes = {trial.cause for trial in campaign.trials if is_listed(trial, campaign.setup.fail_on)}
+        self._notes = dict.fromkeys(campaign.notes)
+        self._troubles: dict[int, str] = {}
+        if campaign.trials:
+            self._notes[f"Resumed with {counted(len(campaign.trials), 'result')} from before."] = None
+
+    def finish(
+        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
+    ) -> Campaign:
+        began = time.monotonic()
+        with open_crew(agent, proven.baseline, options.execution) as crew:
+            total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
+            self._try(crew, self._campaign.mutants, total)
+            if options.fuzz:
+                mutator = Mutator(proven.baseline.trace)
+                for generation in fuzz.generations(mutator, plan, self._trials, total, options.seed):
+                    self._mutants.update((mutant.number, mutant) for mutant in generation)
+                    self._results.add_mutants(self._campaign.id, generation)
+                    self._try(crew, generation, total)
+            findings = self._findings(crew, proven)
+        if self._troubles:
+            number, why = min(self._troubles.items())
+            first = " ".join(self._mutants[number].faults)
+            self._notes[f"{counted(len(self._troubles), 'mutant')} not run, such as {first}: {why}."] = None
+        campaign = replace(
+            self._campaign,
+            seconds=self._campaign.seconds + proven.seconds + time.monotonic() - began,
+            status=Status.UNFINISHED if self._troubles else Status.FINISHED,
+            mutants=tuple(self._mutants.values()),
+            trials=tuple(self._trials[number] for number in sorted(self._trials)),
+            findings=findings,
+            notes=tuple(self._notes),
+        )
+        self._results.update(campaign)
+        return campaign
+
+    def _try(self, crew: Crew, mutants: Sequence[Mutant], total: int) -> None:
+        self._tell(Stage.MUTANTS, len(self._trials), total)
+        known = self._trials.keys() | self._troubles.keys()
+        orders = (Order(each.number, each.faults, each.seed) for each in mutants if each.number not in known)
+        for report in crew.run(orders):
+            if (trial := report.trial) is None:
+                self._troubles[report.order.number] = "; ".join(report.notes).rstrip(".")
+                continue
+            self._results.add_trials(self._campaign.id, [trial])
+            # Thousands of trials have a few dozen of these between them.
+            summary, cause, shape = map(sys.intern, (trial.summary, trial.cause, trial.shape))
+            self._trials[trial.mutant] = replace(trial, summary=summary, cause=cause, shape=shape)
+            self._notes.update(dict.fromkeys(report.notes))
+            if is_listed(trial, self._campaign.setup.fail_on):
+                self._causes.add(cause)
+            self._tell(Stage.MUTANTS, len(self._trials), total)
+
+    def _findings(self, crew: Crew, proven: Proven) -> tuple[Finding, ...]:
+        setup = self._campaign.setup
+        groups = grouped(self._mutants, self._trials.values(), setup.fail_on)
+        self._tell(Stage.CONFIRMING, 0, len(groups))
+        settled = settle(crew, groups, setup, proven, lambda n: self._tell(Stage.CONFIRMING, n, len(groups)))
+        for number in (number for each in settled for number in each.flaky):
+            trial = self._trials[number]
+            self._trials[number] = replace(trial, verdict=Verdict.FLAKY, suspected=trial.verdict)
+        listed = (self._trials[mutant.number] for group in groups for mutant in group.mutants)
+        self._results.add_trials(self._campaign.id, listed)
+        findings = [each.finding for each in settled]
+        # What to fold can only be told from all the shards, so that is left to their merge.
+        return ranked(findings) if setup.shard[1] > 1 else folded(findings, len(setup.baseline.exchanges))
+
+    def _tell(self, stage: Stage, done: int, total: int) -> None:
+        self._watch(Progress(self._campaign.setup.cassette, stage, done, total, len(self._causes)))

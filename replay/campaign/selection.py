@@ -1,0 +1,44 @@
+"""Which faults a campaign tries."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from replay.errors import ReplayError
+from replay.faults.base import Fault
+from replay.faults.registry import catalogue
+from replay.mutation.spec import Spec, build_spec, parse_spec
+
+_NAME = re.compile(r"[^@,]*")
+
+
+def default_specs() -> list[Spec]:
+    return [build_spec(name, "", {}) for name, fault in catalogue().items() if _is_default(fault)]
+
+
+def specs_matching(text: str) -> list[Spec]:
+    """A spec whose name may be a glob, which stands for the faults that take its parameters."""
+    name = _NAME.findall(text)[0]
+    pattern = name.strip().lower()
+    if not set(pattern) & set("*?["):
+        return [parse_spec(text)]
+    matching = [fault for fault in catalogue().values() if fnmatchcase(fault.name, pattern)]
+    if not matching:
+        raise ReplayError(f"no fault matches {name!r}. `replay faults` lists them.")
+    return _parsed([fault for fault in matching if _is_default(fault)] or matching, text[len(name) :])
+
+
+def _parsed(faults: Sequence[type[Fault]], rest: str) -> list[Spec]:
+    specs, refusals = [], []
+    for fault in faults:
+        try:
+            specs.append(parse_spec(fault.name + rest))
+        except ReplayError as refusal:
+            refusals.append(refusal)
+    if not specs:
+        raise refusals[0]
+    return specs
+
+
+def _is_default(fault: type[Fault]) -> bool:
+    return not (fault.is_preset or fault.opt_in)

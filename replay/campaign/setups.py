@@ -1,0 +1,71 @@
+"""A campaign as it is stored before its first run, and finding it again for a resume."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from replay.campaign.options import CampaignOptions
+from replay.comparison.finding_groups import as_first_seen
+from replay.comparison.findings import Campaign, Mutant, Setup, Status
+from replay.model.cassette import Outcome
+from replay.playback.baseline import Baseline
+from replay.redact.names import is_secret_variable
+from replay.redact.redactor import Redactor
+from replay.runner.replaying import Agent
+from replay.store.results import Results
+
+
+def setup_of(
+    cassette: str, baseline: Baseline, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant]
+) -> Setup:
+    fuzzing = options.fuzz and [options.budget]
+    facts = [baseline.digest, baseline.settings.model_dump_json(), options.seed, agent.timeout, fuzzing]
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    for mutant in plan:
+        digest.update(json.dumps(mutant.faults).encode())
+    return Setup(
+        cassette,
+        baseline.cassette,
+        baseline.settings,
+        redacted_command(agent.command, agent.env),
+        digest.hexdigest(),
+        options.seed,
+        options.shard,
+        options.fail_on,
+        agent.timeout,
+        options.config,
+        agent.contain,
+    )
+
+
+def redacted_command(command: Sequence[str], env: Mapping[str, str]) -> tuple[str, ...]:
+    """The value of an option such as `--api-key` is as secret as that of a variable of that name."""
+    known = dict(env)
+    for at, word in enumerate(command):
+        name, equals, value = word.partition("=")
+        variable = name.lstrip("-").replace("-", "_").upper()
+        if (equals or name.startswith("-")) and is_secret_variable(variable):
+            known[f"ARGUMENT_{at}_{variable}"] = value if equals else "".join(command[at + 1 : at + 2])
+    redactor = Redactor(known)
+    outputs = (Outcome(0, word.encode("utf-8", "backslashreplace")) for word in command)
+    return tuple(redactor.outcome(output).stdout.decode("utf-8", "replace") for output in outputs)
+
+
+def resumed(results: Results, fresh: Sequence[Campaign]) -> list[Campaign] | None:
+    """The last batch that was asked the same, unless it finished: the agent may have changed since."""
+    batches: dict[int, list[int]] = {}
+    history = {each.id: each for each in results.history()}
+    for each in history.values():
+        batches.setdefault(each.batch, []).append(each.id)
+    wanted = [(each.setup.plan, each.setup.shard, each.setup.command) for each in fresh]
+    for ids in reversed(batches.values()):
+        if [(history[at].plan, history[at].shard, history[at].command) for at in ids] != wanted:
+            continue
+        if all(history[at].status is Status.FINISHED for at in ids):
+            return None
+        return [
+            replace(old, setup=new.setup, trials=tuple(map(as_first_seen, old.trials)), notes=new.notes)
+            for old, new in zip(map(results.campaign, ids), fresh, strict=True)
+        ]
+    return None

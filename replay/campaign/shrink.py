@@ -1,0 +1,56 @@
+"""The fewest and smallest edits that still end in the same way, for the same reason."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from replay.campaign.orders import Crew, Order
+from replay.mutation.spec import ScheduleParameters, Spec, parse_spec
+
+_MOST_ROUNDS = 10
+_SHORTEST_WAIT = 2.0
+
+
+def shrunk(crew: Crew, orders: Sequence[Order], causes: Sequence[str]) -> list[Order]:
+    """All of them advance together, a round at a time, so that the workers stay busy.
+
+    An order's number is its index. A round takes the first simpler order that keeps the cause,
+    whichever ends first, so the outcome does not depend on timing.
+    """
+    best = list(orders)
+    keeps_cause: dict[Order, bool] = {}
+    for _ in range(_MOST_ROUNDS):
+        options = [list(_simpler(order)) for order in best]
+        untried = dict.fromkeys(order for each in options for order in each if order not in keeps_cause)
+        for report in crew.run(untried):
+            cause = report.trial.cause if report.trial else None
+            keeps_cause[report.order] = cause == causes[report.order.number]
+        better = [next(filter(keeps_cause.get, each), old) for each, old in zip(options, best, strict=True)]
+        if better == best:
+            break
+        best = better
+    return best
+
+
+def _simpler(order: Order) -> Iterator[Order]:
+    faults = order.faults
+    if len(faults) > 1:
+        yield from (replace(order, faults=(fault,)) for fault in faults)
+        yield from (replace(order, faults=faults[:at] + faults[at + 1 :]) for at in range(len(faults)))
+    if order.seed:
+        # The faults alone then repeat it.
+        yield replace(order, seed=0)
+    for at, text in enumerate(faults):
+        spec = parse_spec(text)
+        for smaller in map(str, _smaller(spec)):
+            if smaller != str(spec):
+                yield replace(order, faults=(*faults[:at], smaller, *faults[at + 1 :]))
+
+
+def _smaller(spec: Spec) -> Iterator[Spec]:
+    if spec.timing != ScheduleParameters():
+        yield replace(spec, timing=ScheduleParameters())
+    if (seconds := getattr(spec.fault, "seconds", None)) and seconds > _SHORTEST_WAIT:
+        # Just over half: a round figure might land exactly on a client's timeout, and so be flaky.
+        for shorter in (_SHORTEST_WAIT, seconds // 2 + 0.5):
+            if _SHORTEST_WAIT <= shorter < seconds:
+                yield replace(spec, fault=spec.fault.given(seconds=shorter))

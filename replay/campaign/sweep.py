@@ -1,0 +1,127 @@
+"""Repeated runs at several fault rates, over many cassettes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from replay.campaign.groundwork import open_crew, prove, refuse_real_tools
+from replay.campaign.options import MAX_MUTANTS, Execution
+from replay.campaign.orders import Order
+from replay.campaign.selection import specs_matching
+from replay.comparison.finding_groups import WORST_FIRST
+from replay.comparison.finding_rates import PASSING, Level, pass_to_the, wilson
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError
+from replay.mutation.mutator import Mutator
+from replay.mutation.spec import Spec
+from replay.playback.baseline import Baseline
+from replay.report.progress import Progress, Stage, Watch, unwatched
+from replay.runner.replaying import Agent
+
+_DEFAULT_FAULT = "http.status,code=503"
+_DEFAULT_RATES = (0.05, 0.1, 0.2, 0.4)
+_DEFAULT_K = 5
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    faults: tuple[str, ...] = ()
+    """Each is swept on its own."""
+    rates: tuple[float, ...] = ()
+    repeats: int = 20
+    k: int | None = None
+    seed: int = 0
+    fail_on: frozenset[Verdict] | None = None
+    execution: Execution = field(default_factory=Execution)
+
+    def __post_init__(self) -> None:
+        for rate in self.rates:
+            if not 0 <= rate <= 1:
+                raise ReplayError(f"a rate is a chance from 0 to 1, not {rate:g}. Write 0.1 or 10%.")
+        if self.repeats < 1:
+            raise ReplayError(f"the number of repeats must be 1 or more, not {self.repeats}.")
+        if self.k is not None and not 1 <= self.k <= self.repeats:
+            raise ReplayError(f"k must be from 1 to the number of repeats, {self.repeats}, not {self.k}.")
+
+
+@dataclass
+class _Tally:
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    passes: Counter[str] = field(default_factory=Counter)
+    fired: int = 0
+    recovered: int = 0
+    fails: bool = False
+
+
+def parse_rates(lists: Sequence[str]) -> tuple[float, ...]:
+    rates = []
+    for text in (word.strip() for each in lists for word in each.split(",") if word.strip()):
+        try:
+            rates.append(float(text[:-1]) / 100 if text.endswith("%") else float(text))
+        except ValueError:
+            raise ReplayError(f"the rate {text!r} is not a number. Write 0.1 or 10%.") from None
+    return tuple(rates)
+
+
+def run_sweep(
+    baselines: Mapping[str, Baseline], agent: Agent, options: SweepOptions, watch: Watch = unwatched
+) -> tuple[tuple[Level, ...], tuple[str, ...]]:
+    """A level for each fault and rate, and notes on how the runs were made."""
+    specs = {str(spec): spec for text in options.faults or [_DEFAULT_FAULT] for spec in specs_matching(text)}
+    levels = [(fault, rate) for fault in specs for rate in sorted(set(options.rates or _DEFAULT_RATES))]
+    texts = [str(_at_rate(specs[fault], rate)) for fault, rate in levels]
+    each_cassette = len(levels) * options.repeats
+    if each_cassette * len(baselines) > MAX_MUTANTS:
+        raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
+    for name, baseline in baselines.items():
+        refuse_real_tools(name, baseline, options.execution)
+        _check_apply(name, Mutator(baseline.trace), texts)
+    proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
+    tallies: dict[int, _Tally] = defaultdict(_Tally)
+    notes = dict.fromkeys(note for proven in proofs.values() for note in proven.notes)
+    for place, (name, proven) in enumerate(proofs.items()):
+        # Each cassette has seeds of its own, so that their runs are independent.
+        seeds = range(options.seed + place * options.repeats, options.seed + (place + 1) * options.repeats)
+        orders = (Order(level, (text,), seed) for level, text in enumerate(texts) for seed in seeds)
+        with open_crew(agent, proven.baseline, options.execution) as crew:
+            for done, report in enumerate(crew.run(orders), 1):
+                if (trial := report.trial) is None:
+                    raise ReplayError(f"could not run {report.order.faults[0]}: {'; '.join(report.notes)}")
+                tally = tallies[report.order.number]
+                tally.verdicts[trial.verdict] += 1
+                tally.passes[name] += trial.verdict in PASSING
+                tally.fired += report.fired
+                tally.recovered += report.fired and trial.verdict in PASSING
+                tally.fails |= trial.fails(options.fail_on)
+                notes.update(dict.fromkeys(report.notes))
+                watch(Progress(name, Stage.RUNS, done, each_cassette))
+    return tuple(_level(*level, tallies[at], options) for at, level in enumerate(levels)), tuple(notes)
+
+
+def _at_rate(spec: Spec, rate: float) -> Spec:
+    """Every request that the fault can apply to runs the risk, retries included."""
+    if spec.timing.p != 1 and "p=" not in spec.fault.default_schedule:
+        raise ReplayError(f"in the fault {str(spec)!r}: a sweep sets p itself. Give it as --rate.")
+    timing = spec.timing.model_copy(update={"p": rate, "times": spec.timing.times or "always"})
+    return replace(spec, target=spec.target or spec.fault.default_target or "all", timing=timing)
+
+
+def _check_apply(name: str, mutator: Mutator, texts: Sequence[str]) -> None:
+    try:
+        for text in texts:
+            mutator.edits([text])
+    except ReplayError as error:
+        raise ReplayError(f"in {name}, {error}") from error
+
+
+def _level(fault: str, rate: float, tally: _Tally, options: SweepOptions) -> Level:
+    ks = sorted({1, options.k or min(_DEFAULT_K, options.repeats)})
+    return Level(
+        fault,
+        rate,
+        {verdict: tally.verdicts[verdict] for verdict in WORST_FIRST if tally.verdicts[verdict]},
+        tally.fired,
+        wilson(tally.recovered, tally.fired) if tally.fired else None,
+        {k: pass_to_the(k, list(tally.passes.values()), options.repeats) for k in ks},
+        tally.fails,
+    )

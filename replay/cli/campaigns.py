@@ -1,0 +1,116 @@
+"""What the commands that run many mutants share."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from replay.errors import ReplayError
+
+if TYPE_CHECKING:
+    from replay.comparison.findings import Campaign
+    from replay.playback.baseline import Baseline
+
+
+class CassettesThenAgent(click.Command):
+    """`FILE... -- CMD...`. Click takes one list of arguments only, so the command is split off first."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["agent"] = tuple(args[cut + 1 :])
+        if not ctx.params["agent"] and not ctx.resilient_parsing:
+            ctx.fail("There is no command to run. Put it after `--`, as in `-- python agent.py`.")
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- CMD..."]
+
+
+cassettes = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+narrowing = click.option(
+    "--fault",
+    "faults",
+    multiple=True,
+    metavar="SPEC",
+    help="Only this fault, or those that match a glob such as 'stream.*'. May be repeated.",
+)
+budget = click.option("--budget", type=int, metavar="N", help="Run only the N most telling mutants.")
+database = click.option(
+    "--db", default=".replay/results.db", show_default=True, metavar="FILE", help="The results database."
+)
+_EXECUTION = (
+    click.option("--workers", type=int, metavar="N", help="Worker processes; by default one for each core."),
+    click.option("--plain", is_flag=True, help="Start a fresh process for every run, in real time."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option(
+        "--allow-real-tools", is_flag=True, help="Go on although a tool that writes runs inside the agent."
+    ),
+)
+
+
+def execution[F: Callable[..., Any]](command: F) -> F:
+    """Adds the options that make an `Execution`, under the names of its fields."""
+    for option in reversed(_EXECUTION):
+        command = option(command)
+    return command
+
+
+def open_baselines(files: Sequence[str], config: str | None) -> dict[str, "Baseline"]:
+    from replay import api
+    from replay.cli.output import open_cassette
+
+    baselines = {}
+    for file in dict.fromkeys(files):
+        cassette = open_cassette(file)
+        if not cassette.exchanges:
+            raise ReplayError(f"{file} holds no exchange, so there is nothing to replay. Record it again.")
+        baselines[file], edits = api.prepare(cassette, (), 0, config)
+        if edits:
+            raise ReplayError(f"{file} is a mutant already. Name the recording that it came from.")
+    return baselines
+
+
+@contextmanager
+def baseline_explained(as_json: bool) -> Iterator[None]:
+    """Ends with status 3, and shows the miss, if a baseline does not replay."""
+    from replay.campaign.groundwork import BrokenBaseline
+    from replay.cli.output import BROKEN_BASELINE, print_json, tell
+    from replay.report.campaign import campaigns_json
+    from replay.report.result import result_lines
+    from replay.report.terminal import show
+
+    try:
+        yield
+    except BrokenBaseline as broken:
+        if as_json:
+            baseline = {"cassette": broken.cassette, **broken.result.to_json()}
+            print_json({**campaigns_json(()), "baseline": baseline})
+        else:
+            show(result_lines(broken.result))
+        tell(f"The baseline {broken.cassette} does not replay, so no fault was tried.")
+        sys.exit(BROKEN_BASELINE)
+
+
+def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool) -> NoReturn:
+    from replay.cli.output import FINDINGS, print_json
+    from replay.report.campaign import campaigns_json, campaigns_lines
+    from replay.report.terminal import show
+
+    if as_json:
+        print_json(campaigns_json(campaigns))
+    else:
+        show(campaigns_lines(campaigns))
+    if any(campaign.failed for campaign in campaigns):
+        sys.exit(FINDINGS)
+    refuse_unfinished(campaigns)
+    sys.exit(0)
+
+
+def refuse_unfinished(campaigns: Sequence["Campaign"]) -> None:
+    from replay.comparison.findings import Status
+
+    if any(campaign.status is Status.UNFINISHED for campaign in campaigns):
+        raise ReplayError("some mutants could not be run, so this is no pass. The notes say why.")

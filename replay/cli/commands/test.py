@@ -1,0 +1,67 @@
+from typing import Any
+
+import click
+
+from replay.cli import campaigns, options
+
+
+@click.command("test", cls=campaigns.CassettesThenAgent)
+@campaigns.cassettes
+@campaigns.narrowing
+@campaigns.budget
+@options.seed
+@click.option("--fuzz", is_flag=True, help="Try random combinations of faults; 1,000 runs unless --budget.")
+@options.timeout
+@options.fail_on
+@options.config_file
+@options.contain
+@campaigns.execution
+@click.option("--shard", default="1/1", metavar="K/N", help="Run the Kth of N parts; see `replay merge`.")
+@click.option("--resume", is_flag=True, help="Go on with the same campaign from where it was interrupted.")
+@campaigns.database
+@options.as_json
+def command(
+    files: tuple[str, ...],
+    faults: tuple[str, ...],
+    budget: int | None,
+    seed: int,
+    fuzz: bool,
+    timeout: float | None,
+    fail_on: tuple[str, ...],
+    config: str | None,
+    contain: bool,
+    shard: str,
+    resume: bool,
+    db: str,
+    as_json: bool,
+    agent: tuple[str, ...],
+    **execution: Any,
+) -> None:
+    """Try every fault on the agent, and report where it breaks."""
+    from replay.campaign.options import CampaignOptions, Execution, parse_shard
+    from replay.campaign.run import run_campaign
+    from replay.cli.output import tell
+    from replay.comparison.verdict import parse_verdicts
+    from replay.report.progress import shown_progress
+    from replay.runner.replaying import Agent
+
+    asked = CampaignOptions(
+        faults=faults,
+        budget=budget,
+        seed=seed,
+        fuzz=fuzz,
+        shard=parse_shard(shard),
+        fail_on=parse_verdicts(fail_on),
+        resume=resume,
+        db=db,
+        config=config,
+        execution=Execution(**execution),
+    )
+    baselines = campaigns.open_baselines(files, config)
+    try:
+        with campaigns.baseline_explained(as_json), shown_progress() as watch:
+            done = run_campaign(baselines, Agent(agent, timeout=timeout, contain=contain), asked, watch)
+    except KeyboardInterrupt:
+        tell(f"The results so far are in {db}. Add --resume to go on.")
+        raise
+    campaigns.conclude_campaigns(done, as_json)

@@ -1,0 +1,73 @@
+"""The difference between two agents, and its JSON."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from replay.comparison.finding_shifts import Shift
+from replay.model.jsonvalue import Json
+from replay.model.text import counted
+from replay.report.campaign import campaigns_json, finding_json, finding_lines, headline
+from replay.report.terminal import label, wrapped
+
+_MOST_LISTED = 6
+
+
+def shifts_json(shifts: Sequence[Shift]) -> dict[str, Json]:
+    return {
+        "worse": any(shift.is_worse for shift in shifts),
+        "new": [finding_json(shift.after, each) for shift in shifts for each in shift.new],
+        "fixed": [finding_json(shift.before, each) for shift in shifts for each in shift.fixed],
+        "kept": [finding_json(shift.after, each) for shift in shifts for each in shift.kept],
+        "changed": [change for shift in shifts for change in _changed(shift)],
+        "before": campaigns_json([shift.before for shift in shifts]),
+        "after": campaigns_json([shift.after for shift in shifts]),
+    }
+
+
+def shifts_lines(shifts: Sequence[Shift]) -> Iterator[Text]:
+    for at, shift in enumerate(shifts):
+        yield from [Text()] * bool(at)
+        yield from [Text("New", "bold")] * bool(shift.new)
+        for finding in shift.new:
+            yield from finding_lines(shift.after, finding)
+            yield Text()
+        for heading, findings in (("Still there", shift.kept), ("Fixed", shift.fixed)):
+            if findings:
+                yield Text(heading, "bold")
+                yield from (line for finding in findings for line in headline(finding))
+                yield Text()
+        yield from _totals(shift)
+
+
+def _changed(shift: Shift) -> Iterator[dict[str, Json]]:
+    faults = {mutant.number: mutant.faults for mutant in shift.after.mutants}
+    for old, new in shift.pairs:
+        if old.verdict != new.verdict:
+            yield {
+                "cassette": shift.after.setup.cassette,
+                "faults": list(faults[new.mutant]),
+                "before": old.verdict.value,
+                "after": new.verdict.value,
+            }
+
+
+def _totals(shift: Shift) -> Iterator[Text]:
+    before, after = shift.failing
+    total = counted(len(shift.pairs), "mutant")
+    summary = (
+        f"{shift.after.setup.cassette}: of {total}, {len(before):,} failed before and {len(after):,} after"
+    )
+    yield from wrapped(Text(), summary, "bold")
+    yield from wrapped(
+        label("findings"), f"{len(shift.new)} new, {len(shift.fixed)} fixed, {len(shift.kept)} kept"
+    )
+    worse = after - before
+    yield from wrapped(label("mutants"), f"{len(worse):,} now fail, {len(before - after):,} no longer do")
+    for at, (old, new, count) in enumerate(shift.moves[:_MOST_LISTED]):
+        yield from wrapped(label("" if at else "moved"), f"{count:,} from {old} to {new}")
+    failing = [mutant for mutant in shift.after.mutants if mutant.number in worse]
+    for at, mutant in enumerate(failing[:_MOST_LISTED]):
+        yield from wrapped(label("" if at else "now fail"), " ".join(mutant.faults), "red")
+    for note in dict.fromkeys((*shift.before.notes, *shift.after.notes)):
+        yield from wrapped(label("note"), note)

@@ -1,0 +1,105 @@
+"""How far a campaign has come: a bar on a terminal, and a plain line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from replay.model.text import counted, printable
+
+_LOG_EVERY = 10.0
+_BAR_WIDTH = 16
+
+
+class Stage(StrEnum):
+    MUTANTS = "mutants"
+    CONFIRMING = "confirmed"
+    RUNS = "runs"
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    cassette: str
+    stage: Stage
+    done: int
+    total: int
+    findings: int | None = None
+    """So far, and before they are confirmed."""
+
+
+type Watch = Callable[[Progress], None]
+
+
+def unwatched(progress: Progress) -> None:
+    """For callers that show nothing."""
+
+
+def duration_text(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{max(rest, 1)} s"
+
+
+class _Pace:
+    """Counts from the stage's first result, since starting the workers says nothing of the rest."""
+
+    def __init__(self) -> None:
+        self.now: Progress | None = None
+        self._first: tuple[float, int] | None = None
+
+    def note(self, progress: Progress) -> None:
+        was = self.now
+        if was is None or (was.cassette, was.stage) != (progress.cassette, progress.stage):
+            self._first = None
+        elif self._first is None:
+            self._first = time.monotonic(), progress.done
+        self.now = progress
+
+    def text(self) -> str:
+        now, first = self.now, self._first
+        if now is None:
+            return "checking the baseline"
+        parts = [f"{now.done:,}/{now.total:,} {now.stage}"]
+        if first and now.done > first[1] and now.stage is not Stage.CONFIRMING:
+            rate = (now.done - first[1]) / max(time.monotonic() - first[0], 1e-3)
+            parts += [f"{rate:.1f}/s", f"{duration_text((now.total - now.done) / rate)} left"]
+        if now.findings is not None and now.stage is Stage.MUTANTS:
+            parts.append(counted(now.findings, "finding"))
+        return ", ".join(parts)
+
+    def __rich__(self) -> Table:
+        now = self.now
+        bar = ProgressBar(max(now.total, 1) if now else None, now.done if now else 0, _BAR_WIDTH)
+        row = Table.grid(padding=(0, 1))
+        row.add_row(bar, Text(self.text(), no_wrap=True))
+        return row
+
+
+@contextmanager
+def shown_progress() -> Iterator[Watch]:
+    """On stderr. The bar leaves nothing behind."""
+    pace = _Pace()
+    console = Console(file=sys.stderr)
+    if sys.stderr.isatty() and not console.is_dumb_terminal:
+        with Live(pace, console=console, transient=True, refresh_per_second=5, redirect_stdout=False):
+            yield pace.note
+        return
+    logged = time.monotonic()
+
+    def log(progress: Progress) -> None:
+        nonlocal logged
+        pace.note(progress)
+        if time.monotonic() - logged >= _LOG_EVERY:
+            logged = time.monotonic()
+            print(printable(f"{progress.cassette}: {pace.text()}"), file=sys.stderr, flush=True)
+
+    yield log
