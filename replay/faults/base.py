@@ -2,10 +2,10 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from random import Random
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -34,6 +34,7 @@ class Fault(BaseModel):
     noticeable: ClassVar[bool] = True
     """Whether a client could tell. `apply` may rule it out for one edit."""
     harmless: ClassVar[bool] = False
+    """Whether it is legal, and so must not alter behaviour. `apply` may also say so of one edit."""
     replaces: ClassVar[bool] = False
     """It stands in for the response, rather than changing it. The upstream did not do the work,
     unless the fault has a `committed` parameter that says so."""
@@ -43,6 +44,8 @@ class Fault(BaseModel):
     """Schedule parameters that hold unless the spec gives them, such as `times=always,p=0.3`."""
     is_preset: ClassVar[bool] = False
     """A known name for another fault with set parameters, so a campaign need not try it."""
+    opt_in: ClassVar[bool] = False
+    """A campaign tries it only when asked to: it needs a value from the user, or its verdict is foregone."""
 
     @classmethod
     def summary(cls) -> str:
@@ -50,7 +53,7 @@ class Fault(BaseModel):
 
     def choices(self, site: Site) -> Iterable[Self]:
         """The ways to fill in the open parameters here, most telling first. May raise NotApplicable."""
-        return (self,)
+        return self.ways()
 
     @abstractmethod
     def apply(self, site: Site, rng: Random) -> Edit:
@@ -64,3 +67,34 @@ class Fault(BaseModel):
 
     def given(self, **parameters: Any) -> Self:
         return self.model_copy(update=parameters)
+
+    def each(self, key: str, values: Iterable[Any]) -> Iterator[Self]:
+        """The fault with each of the values for a parameter, if that is open."""
+        if getattr(self, key) is not None:
+            return iter([self])
+        return (self.given(**{key: value}) for value in values)
+
+    def ways(self) -> list[Self]:
+        """The fault in each of its ways: the choices of an open parameter `how`, in their order."""
+        field = type(self).model_fields.get("how")
+        return list(self.each("how", fixed_choices(field.annotation))) if field else [self]
+
+    def also(self, key: str, value: Any) -> list[Self]:
+        """The variant with another value in place of a default, unless the user chose the value."""
+        return [] if key in self.model_fields_set else [self.given(**{key: value})]
+
+
+def fixed_choices(annotation: Any) -> list[str]:
+    """The words that a `Literal`, or a union with one, allows."""
+    if isinstance(annotation, str):
+        return [annotation]
+    members = get_args(getattr(annotation, "__value__", annotation))
+    return [word for member in members for word in fixed_choices(member)]
+
+
+def mixed[A, B](first: Iterable[A], second: Iterable[B]) -> Iterator[tuple[A, B]]:
+    """Every pair from two ranked lists, in an order in which the first few differ in both."""
+    rows, columns = list(first), list(second)
+    for total in range(len(rows) + len(columns) - 1):
+        for column in reversed(range(max(0, total - len(rows) + 1), min(total + 1, len(columns)))):
+            yield rows[total - column], columns[column]

@@ -1,14 +1,17 @@
 """What faults on one of a model's tool calls share: choosing the call."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from random import Random
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field
 
+from replay.codecs.answer import Answer
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site
 from replay.model.conversation import ToolCall
+from replay.model.edit import Edit
 
 
 class CallFault(Fault):
@@ -21,17 +24,42 @@ class CallFault(Fault):
         if self.call is not None and self.call > len(calls):
             raise NotApplicable(f"the model makes only {len(calls)} there")
         if self.call is not None or len(calls) == 1:
-            yield self
+            yield from self.options(site)
             return
         writes_first = sorted(
             range(len(calls)), key=lambda at: calls[at].name not in site.around.writing_tools
         )
-        yield from (self.given(call=at + 1) for at in writes_first)
+        options = [self.given(call=at + 1).options(site) for at in writes_first]
+        yield from (option for row in zip_longest(*options) for option in row if option)
+
+    def options(self, site: Site) -> list[Self]:
+        """The ways to fill in the other parameters, once the call is chosen."""
+        return self.ways()
 
     def chosen(self, site: Site) -> tuple[int, ToolCall]:
         """The call's slot, as locations have it, and the call."""
         at = (self.call or 1) - 1
         return site.answer.call_slots[at], site.answer.turn.calls[at]
+
+
+class CallValueFault(CallFault):
+    """Changes a value of the call, which some streams say more than once."""
+
+    copies: Literal["all", "one"] = Field(
+        "all", description="Where a stream repeats the value, change `all` copies, or only the first `one`."
+    )
+
+    def choices(self, site: Site) -> Iterator[Self]:
+        options = list(super().choices(site))
+        repeats = any(place.is_copy for place in site.answer.locations)
+        yield from options[:2]
+        yield from options[0].also("copies", "one") if repeats and options else ()
+        yield from options[2:]
+
+    def edit(self, site: Site, summary: str, answer: Answer) -> Edit:
+        if self.copies == "all":
+            return site.edit(summary, answer.with_copies_agreeing())
+        return site.edit(f"{summary}, in the first copy only", answer)
 
 
 def fresh_id(like: str, rng: Random) -> str:

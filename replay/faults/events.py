@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
 from random import Random
 from typing import Literal, Self
 
@@ -15,6 +14,7 @@ from replay.faults.site import NotApplicable, Site
 from replay.model.edit import Edit
 from replay.model.jsonvalue import brief, is_number, leaves
 from replay.wire.body import Body
+from replay.wire.jsonarray import TRAILER
 
 type Part = Literal["text", "arguments"]
 
@@ -56,7 +56,17 @@ class EventFault(Fault):
         options = [self.given(part=part, at=at) for part in parts for at in self._positions(site, part)]
         if not options:
             raise NotApplicable(f"it streams too few {self.part or 'text or argument'} deltas")
-        yield from sorted(options, key=lambda option: -option._tells(site))
+        ranked = sorted(options, key=lambda option: -option._tells(site))
+        # The best of each part come first, then what the fault offers besides, then the other positions.
+        leaders = list({option.part: option for option in reversed(ranked)}.values())
+        leaders.sort(key=ranked.index)
+        yield from leaders
+        yield from leaders[0].variants(site)
+        yield from (option for option in ranked if option not in leaders)
+
+    def variants(self, site: Site) -> list[Self]:
+        """Other kinds of the same damage at the same event."""
+        return []
 
     def weight(self, site: Site) -> int:
         if self.part == "text":
@@ -66,13 +76,7 @@ class EventFault(Fault):
     def apply(self, site: Site, rng: Random) -> Edit:
         index = (self.at or 1) - 1
         damaged = self.damage(site.stream, index, _frames(site, self.part))
-        edit = site.edit(self.describe(_event_words(site, index)), damaged)
-        if answer := site.decoded.answer:
-            # Prose that lost or gained a delta is still a well-formed answer.
-            turn = answer.with_body(damaged).turn
-            same_form = replace(turn, text="") == replace(answer.turn, text="")
-            return replace(edit, noticeable=not same_form)
-        return edit
+        return site.edit(self.describe(event_words(site, index)), damaged)
 
     def _positions(self, site: Site, part: Part | None) -> list[int]:
         """From the middle outward, and no more than a long stream can afford."""
@@ -106,10 +110,41 @@ def _frames(site: Site, part: Part | None) -> list[int]:
     return list(dict.fromkeys(place.frame for place in site.answer.find(_KINDS[part])))
 
 
-def _event_words(site: Site, index: int) -> str:
+def event_words(site: Site, index: int) -> str:
     answer = site.decoded.answer
     for part, kind in (("argument", Kind.ARGUMENTS), ("text", Kind.TEXT)):
         for place in answer.find(kind) if answer else ():
             if answer and place.frame == index:
                 return f"{part} delta {brief(answer.value(place), 40)}"
     return f"event {index + 1}"
+
+
+def ended_before(stream: Body, index: int) -> Body:
+    """The stream cut in good order: an array is still closed."""
+    closing = [frame for frame in stream.frames[index:] if frame.name == TRAILER.name]
+    return stream.with_frames([*stream.frames[:index], *closing])
+
+
+def content_frames(site: Site) -> list[int]:
+    """The events that say something: deltas of text or arguments, or else any with a payload."""
+    deltas = sorted({*_frames(site, "text"), *_frames(site, "arguments")}) if site.decoded.is_model else []
+    return deltas or _frames(site, None)
+
+
+class PositionFault(Fault):
+    """Puts something into a stream, before one of its events."""
+
+    at: int | None = Field(None, ge=1, description="Before which event, from 1; by default midway.")
+
+    def choices(self, site: Site) -> Iterator[Self]:
+        count, frames = len(site.stream.frames), content_frames(site)
+        if (self.at or 0) > count:
+            raise NotApplicable(f"it has only {count} events")
+        if not frames:
+            raise NotApplicable("its stream has no events")
+        last = _frames(site, None)[-1]
+        return self.each("at", dict.fromkeys([frames[len(frames) // 2] + 1, 1, last + 1]))
+
+    @property
+    def index(self) -> int:
+        return (self.at or 1) - 1

@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import Field
 
-from replay.faults.base import Fault
+from replay.faults.base import Fault, mixed
 from replay.faults.parameters import JsonPath
 from replay.faults.site import NotApplicable, Site
 from replay.model.edit import Edit
@@ -27,11 +27,19 @@ class FieldFault(Fault):
     def change(self, document: Json, path: Path, rng: Random) -> tuple[Json, str]:
         """The changed document, and words for what was done to the field, such as "is missing"."""
 
+    def document(self, site: Site) -> Json:
+        if site.decoded.is_model and site.body.streamed:
+            raise NotApplicable("it is streamed, and so is not one JSON document")
+        document = site.body.get(0) if site.decoded.is_model else site.result
+        if not isinstance(document, (dict, list)):
+            raise NotApplicable("it holds no JSON object or array")
+        return document
+
     def suits(self, value: Json) -> bool:
         return True
 
     def choices(self, site: Site) -> Iterator[Self]:
-        document = _document(site)
+        document = self.document(site)
         fields = [
             (path, value) for path, value in islice(walk(document), 1, _MOST_FIELDS) if self.suits(value)
         ]
@@ -43,9 +51,9 @@ class FieldFault(Fault):
             )
         )
         if self.path is not None and self._paths(document):
-            yield self
+            yield from self.ways()
         elif self.path is None and fields:
-            yield from (self.given(path=path_text(path)) for path, _ in fields)
+            yield from (way.given(path=path_text(path)) for (path, _), way in mixed(fields, self.ways()))
         else:
             others = ", ".join(path_text(path) for path, _ in fields[:12])
             lacks = f"it has no field {self.path} that suits" if self.path else "it has no field that suits"
@@ -56,7 +64,7 @@ class FieldFault(Fault):
         return 0 if site.decoded.is_model else 1 if site.is_effect else 2
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        document, words = _document(site), ""
+        document, words = self.document(site), ""
         paths = self._paths(document)
         # Backwards, so that removing an element does not move the others.
         for path in reversed(paths):
@@ -71,13 +79,13 @@ class FieldFault(Fault):
         return [path for path in found if path and self.suits(get(document, *path))]
 
 
-def _document(site: Site) -> Json:
-    if site.decoded.is_model and site.body.streamed:
-        raise NotApplicable("it is streamed, and so is not one JSON document")
-    document = site.body.get(0) if site.decoded.is_model else site.result
-    if not isinstance(document, (dict, list)):
-        raise NotApplicable("it holds no JSON object or array")
-    return document
+class ResultFieldFault(FieldFault):
+    """Works on a tool's result alone."""
+
+    def document(self, site: Site) -> Json:
+        if site.decoded.is_model:
+            raise NotApplicable("it is not a tool call")
+        return super().document(site)
 
 
 def _tells(site: Site, value: Json) -> int:

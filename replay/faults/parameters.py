@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from replay.model.jsonpath import compile_path
+from replay.model.jsonvalue import dump
 
 _DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|s|m|h|d)", re.IGNORECASE)
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -22,5 +23,11 @@ def _is_path(text: str) -> str:
     return text
 
 
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, str) else dump(value)
+
+
+JsonText = Annotated[str, BeforeValidator(_as_text)]
+"""Text, for which a rules file may also give the JSON value itself."""
 Seconds = Annotated[float, Field(ge=0, le=7 * 86400), BeforeValidator(read_seconds)]
 JsonPath = Annotated[str, AfterValidator(_is_path)]

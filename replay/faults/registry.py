@@ -1,6 +1,7 @@
 """The catalogue. Third parties add a Fault class under the entry point group `replay.faults`."""
 
 import pkgutil
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
@@ -10,6 +11,7 @@ from replay.faults import library
 from replay.faults.base import Fault
 from replay.plugins import load_plugins
 
+_NAME = re.compile(r"[a-z0-9_.-]+")
 _faults: dict[str, type[Fault]] = {}
 
 
@@ -17,6 +19,11 @@ def register[F: type[Fault]](name: str) -> Callable[[F], F]:
     def add(fault: F) -> F:
         if name in _faults:
             raise ReplayError(f"two faults are named {name!r}; rename the one in {fault.__module__}.")
+        if not _NAME.fullmatch(name) or not hasattr(fault, "incident") or not fault.summary():
+            raise ReplayError(
+                f"the fault {name!r} in {fault.__module__} needs a lower-case name such as `shop.sold_out`, "
+                "a docstring and an `incident`."
+            )
         fault.name = name
         _faults[name] = fault
         return fault

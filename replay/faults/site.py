@@ -1,16 +1,20 @@
 """An exchange, as a fault sees it."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 
 from replay.codecs.answer import Answer
-from replay.codecs.base import ToolCodec
+from replay.codecs.base import ModelCodec, ToolCodec
 from replay.codecs.decoded import Decoded
 from replay.model.edit import Edit
+from replay.model.failure import Failure
 from replay.model.http import Response
 from replay.model.jsonvalue import Json
 from replay.trace.nature import Nature
-from replay.trace.steps import Step
+from replay.trace.steps import Step, endpoint
 from replay.wire.body import Body
+
+_MOST_SIBLINGS = 16
 
 
 class NotApplicable(Exception):
@@ -30,6 +34,12 @@ class Surroundings:
     """The model that the run mostly talks to."""
     stdin: bytes = b""
     steps_by_tool: dict[str, list[Step]] = field(default_factory=dict)
+    first_step: int = 0
+    first_effect: int = 0
+    fanned_out: frozenset[int] = frozenset()
+    """The steps that are one leg of several: a branch, or one of a model's parallel calls."""
+    tokens_before: dict[int, int] = field(default_factory=dict)
+    """For each model step, the tokens that the run had used by then."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +92,41 @@ class Site:
         return self.decoded.answer
 
     @property
+    def model_codec(self) -> ModelCodec:
+        if not isinstance(self.decoded.codec, ModelCodec):
+            raise NotApplicable("it is not a model call")
+        return self.decoded.codec
+
+    @property
+    def tool_codec(self) -> ToolCodec:
+        if not isinstance(self.decoded.codec, ToolCodec):
+            raise NotApplicable("it is not a tool call")
+        return self.decoded.codec
+
+    @property
     def result(self) -> Json:
-        if self.decoded.is_model:
+        if self.decoded.is_model or self.step.nature is Nature.PROTOCOL:
             raise NotApplicable("it is not a tool call")
         if not self.body or self.decoded.result is None:
             raise NotApplicable("its result is neither JSON nor text")
+        if self.decoded.refused:
+            raise NotApplicable("its response is already a failure")
         return self.decoded.result
+
+    @property
+    def siblings(self) -> list[Step]:
+        """Other calls of the same tool that returned something else, nearest first."""
+        steps, number = self.around.steps_by_tool.get(self.step.tool, []), self.step.number
+        at = bisect_left(steps, number, key=lambda step: step.number)
+        near = steps[max(0, at - _MOST_SIBLINGS) : at + _MOST_SIBLINGS]
+        return [
+            step
+            for step in sorted(near, key=lambda step: abs(step.number - number))
+            if step.number != number
+            and endpoint(step.request) == endpoint(self.step.request)
+            and not step.decoded.refused
+            and step.decoded.result not in (None, self.result)
+        ]
 
     def with_response(self, response: Response) -> "Site":
         decoded = Decoded(replace(self.decoded.exchange, response=response), self.decoded.codec)
@@ -101,7 +140,12 @@ class Site:
         return Edit(self.step.number, (), summary, response, committed=self.step.committed)
 
     def edit_result(self, summary: str, result: Json) -> Edit:
-        codec = self.decoded.codec
-        if not isinstance(codec, ToolCodec):
-            raise NotApplicable("it is not a tool call")
-        return self.edit(summary, codec.with_result(self.body, result))
+        return self.edit(summary, self.tool_codec.with_result(self.body, result))
+
+    def error(self, failure: Failure) -> Response:
+        return self.decoded.codec.error(self.decoded.request, failure)
+
+    def refusal(self, summary: str, change: Failure | Response | Body) -> Edit:
+        """The edit by which the upstream fails without having done the work."""
+        served = self.error(change) if isinstance(change, Failure) else change
+        return replace(self.edit(summary, served), committed=False)

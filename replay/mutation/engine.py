@@ -15,22 +15,25 @@ def edits_at(spec: Spec, site: Site, seed: int) -> Iterator[Edit]:
     Raises NotApplicable if there is none.
     """
     reason: NotApplicable | None = NotApplicable("it would change nothing there")
+    made: set[Edit] = set()
     for fault in spec.fault.choices(site):
         try:
             edit = fault.apply(site, Random(f"{seed}:{fault.name}:{site.step.number}"))
         except NotApplicable as error:
             reason = reason and error
             continue
-        if _changes(edit, site):
-            reason = None
+        # Two ways may come to the same thing, which is worth one run only.
+        if _changes(edit, site) and (essence := replace(edit, summary="")) not in made:
+            made.add(essence)
+            reason, harmless = None, edit.harmless or fault.harmless
             yield replace(
                 edit,
                 specs=(str(Spec(fault, site.step.name, spec.timing)),),
                 summary=f"{site.step.title}: {edit.summary}",
                 schedule=spec.timing.schedule(),
                 seed=seed,
-                noticeable=edit.noticeable and fault.noticeable,
-                harmless=fault.harmless,
+                noticeable=edit.noticeable and fault.noticeable and not harmless,
+                harmless=harmless,
             )
     if reason:
         raise reason

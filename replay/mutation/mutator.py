@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate, islice
 
 from replay.cassette.writer import digest
 from replay.errors import ReplayError
+from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site, Surroundings
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
@@ -32,6 +34,7 @@ class Mutator:
         self.trace = trace
         self.targets = Targets(trace)
         self._around = _surroundings(trace)
+        self._rankings: dict[Fault, list[Step]] = {}
 
     @cached_property
     def parent(self) -> str:
@@ -66,7 +69,9 @@ class Mutator:
         try:
             steps = self.targets.find(target) if target else self._most_telling_first(spec)
         except ReplayError as error:
-            raise ReplayError(f"in the fault {str(spec)!r}: {error}") from error
+            if spec.optional:
+                return []
+            raise ReplayError(f"in {spec.title}: {error}") from error
         edits, reasons = [], []
         for step in steps:
             try:
@@ -75,7 +80,7 @@ class Mutator:
                 reasons.append(f"at {step.name}, {reason}")
             if edits and not target:
                 break
-        if not edits:
+        if not edits and not spec.optional:
             raise ReplayError(self._explain(spec, reasons, seed))
         if len(edits) > 1 and (
             spec.timing.after or spec.timing.nth or spec.timing.duration or spec.timing.start
@@ -85,16 +90,22 @@ class Mutator:
         return edits
 
     def _most_telling_first(self, spec: Spec) -> list[Step]:
-        steps = self.trace.compared_steps
-        return sorted(steps, key=lambda step: (step.decoded.refused, -spec.fault.weight(self.site(step))))
+        fault = spec.fault
+        if fault not in self._rankings:
+            self._rankings[fault] = sorted(
+                self.trace.compared_steps,
+                key=lambda step: (step.decoded.refused, -fault.weight(self.site(step))),
+            )
+        return self._rankings[fault]
 
     def _stacked(self, below: Edit, spec: Spec, seed: int) -> Edit | None:
         if spec.fault.replaces or below.schedule != spec.timing.schedule():
             return None
         site = self.site(self.trace.step(below.exchange))
         around = self._around if below.stdin is None else replace(self._around, stdin=below.stdin)
+        site = replace(site.with_response(below.response), around=around)
         try:
-            above = next(edits_at(spec, replace(site.with_response(below.response), around=around), seed))
+            above = next(edits_at(spec, site, seed))
         except NotApplicable:
             return None
         return replace(
@@ -102,7 +113,7 @@ class Mutator:
             specs=below.specs + above.specs,
             summary=f"{below.summary}; {above.summary.removeprefix(f'{site.step.title}: ')}",
             rule=below.rule,
-            committed=below.committed,
+            committed=below.committed and (above.committed or not site.step.committed),
             noticeable=below.noticeable or above.noticeable,
             harmless=below.harmless and above.harmless,
             window=above.window or below.window,
@@ -113,12 +124,12 @@ class Mutator:
         )
 
     def _explain(self, spec: Spec, reasons: list[str], seed: int) -> str:
-        places = list(self._places(spec, seed))
+        places = list(islice(self._places(spec, seed), _MOST_LISTED))
         advice = "It applies nowhere in this cassette."
         if places:
-            advice = f"It applies at: {', '.join(places[:_MOST_LISTED])}."
+            advice = f"It applies at: {', '.join(places)}."
         why = "; ".join(reasons[:3]) or "there is no traffic"
-        return f"the fault {str(spec)!r} cannot apply: {why}. {advice}"
+        return f"{spec.title} cannot apply: {why}. {advice}"
 
     def _places(self, spec: Spec, seed: int) -> Iterator[str]:
         for step in self.trace.compared_steps:
@@ -136,6 +147,10 @@ def _surroundings(trace: Trace) -> Surroundings:
     for step in trace.steps:
         by_tool[step.tool].append(step)
     outcome = trace.cassette.outcome
+    calls_in = Counter(tie.asked_in for tie in trace.ties)
+    legs = {number for tie in trace.ties if calls_in[tie.asked_in] > 1 for number in tie.exchanges}
+    usages = [step.decoded.turn.usage for step in trace.model_steps]
+    spent = accumulate((usage.input_tokens + usage.output_tokens for usage in usages), initial=0)
     return Surroundings(
         writing_tools=frozenset(
             name for name, use in trace.tools.items() if use.classed.nature is Nature.EFFECT
@@ -150,4 +165,8 @@ def _surroundings(trace: Trace) -> Surroundings:
         model=models.most_common(1)[0][0] if models else "",
         stdin=outcome.stdin if outcome else b"",
         steps_by_tool=dict(by_tool),
+        first_step=trace.compared_steps[0].number if trace.compared_steps else 0,
+        first_effect=trace.effects[0].number if trace.effects else 0,
+        fanned_out=frozenset(legs | {step.number for step in trace.steps if step.branch}),
+        tokens_before={step.number: tokens for step, tokens in zip(trace.model_steps, spent, strict=False)},
     )

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from replay.errors import ReplayError, did_you_mean
 from replay.faults.base import Fault
@@ -49,12 +50,25 @@ class Spec:
     fault: Fault
     target: str
     timing: ScheduleParameters
+    optional: bool = False
+    """Where it cannot apply it is skipped, and no error."""
+    origin: str = field(default="", compare=False)
+    """The rule that it came from, for messages."""
+
+    @property
+    def title(self) -> str:
+        return f"the fault {one_line(str(self), 200)!r}" + (f" ({self.origin})" if self.origin else "")
 
     def __str__(self) -> str:
         given = {**_given(self.fault), **_given(self.timing)}
         defaults = _split_parameters(type(self.fault).default_schedule)
         # A preset's own schedule is spelled out wherever the spec goes against it.
-        given |= {key: getattr(self.timing, key) for key in defaults if key not in given}
+        usual = _validated(ScheduleParameters, dict(defaults))
+        for key in defaults:
+            if (value := getattr(self.timing, key)) == getattr(usual, key):
+                given.pop(key, None)
+            else:
+                given[key] = value
         head = f"{self.fault.name}@{self.target}" if self.target else self.fault.name
         return ",".join([head, *(f"{key}={_value_text(value)}" for key, value in given.items())])
 
@@ -81,9 +95,17 @@ def parse_spec(text: str) -> Spec:
 def build_spec(name: str, target: str, parameters: Mapping[str, Any]) -> Spec:
     """Raises BadParameter, which names the key, for a parameter that is unknown or does not fit."""
     kind = fault_named(name)
-    given = {key.lower().replace("-", "_"): value for key, value in parameters.items()}
+    if "," in target:
+        raise BadParameter("a target cannot hold a comma. In a glob, write ? for it.", "target")
+    given: dict[str, Any] = {}
+    for key, value in parameters.items():
+        if (folded := key.strip().lower().replace("-", "_")) in given:
+            raise BadParameter(f"{folded!r} is given twice.", key)
+        given[folded] = value
+    # A key with no value, as a rules file may have, is one that was not given.
+    given = {key: value for key, value in given.items() if value is not None}
     given = {**_split_parameters(kind.default_schedule), **given}
-    known = [*kind.model_fields, *ScheduleParameters.model_fields]
+    known = [*parameters_of(kind), *ScheduleParameters.model_fields]
     for key in given:
         if key not in known:
             hint = did_you_mean(key, known)
@@ -135,8 +157,13 @@ def _split_parameters(text: str) -> dict[str, str]:
     return parameters
 
 
+def parameters_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """The fields that a spec can set."""
+    return {key: info for key, info in model.model_fields.items() if not info.exclude}
+
+
 def _given(model: BaseModel) -> dict[str, Any]:
-    fields = type(model).model_fields
+    fields = parameters_of(type(model))
     return {key: value for key in fields if (value := getattr(model, key)) != fields[key].default}
 
 

@@ -40,6 +40,7 @@ class Targets:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
+        self._matched: dict[str, list[Step]] = {}
         self._groups: dict[str, list[Step]] = defaultdict(list)
         for step in trace.steps:
             for name in group_names(step):
@@ -63,7 +64,9 @@ class Targets:
                 return steps[-1:]
             if position.isascii() and position.isdigit() and len(position) < 10 and int(position):
                 return steps[int(position) - 1 : int(position)]
-        return [step for step in self._trace.steps if aims_at(target, step)]
+        if target not in self._matched:
+            self._matched[target] = [step for step in self._trace.steps if aims_at(target, step)]
+        return self._matched[target]
 
     def _explain(self, target: str) -> str:
         use = self._trace.tools.get(target.removeprefix("tool:").partition(":")[0])

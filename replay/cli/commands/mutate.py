@@ -1,28 +1,47 @@
+import shlex
+
 import click
 
 from replay.cli import options
+
+rules = click.option(
+    "--rules",
+    multiple=True,
+    metavar="PATH",
+    help="A rules file, a folder of them or a pack. May be repeated.",
+)
 
 
 @click.command("mutate")
 @click.argument("file")
 @options.faults
+@rules
 @options.seed
 @click.option("-o", "--output", metavar="OUT", required=True, help="Where to write the mutated cassette.")
 @options.config_file
-def command(file: str, faults: tuple[str, ...], seed: int, output: str, config: str | None) -> None:
+def command(
+    file: str, faults: tuple[str, ...], rules: tuple[str, ...], seed: int, output: str, config: str | None
+) -> None:
     """Write a cassette with faults in it."""
     from replay import api
     from replay.cli.output import open_cassette
+    from replay.errors import ReplayError
     from replay.model.text import printable
+    from replay.mutation.mutator import Mutator
     from replay.store.cassettes import save
     from replay.store.files import refuse_overwrite
+    from replay.store.rules import load_faults
 
-    if not faults:
-        raise click.UsageError("Give at least one --fault. `replay faults` lists them.")
+    if not faults and not rules:
+        raise click.UsageError("Give at least one --fault, or --rules. `replay faults` lists the faults.")
+    specs = load_faults(faults, rules)
     cassette = open_cassette(file)
-    refuse_overwrite(output, file)
-    mutant = api.mutate(cassette, faults, seed=seed, config=config)
+    refuse_overwrite(output, file, *rules)
+    baseline, earlier = api.prepare(cassette, (), seed, config)
+    mutant = Mutator(baseline.trace).mutant(specs, seed, earlier)
+    if mutant.edits == earlier:
+        raise ReplayError(f"none of the rules applies to {file}. `replay show` lists what it holds.")
     save(mutant, output)
     for edit in mutant.edits:
-        click.echo(printable(f"{edit.summary}\n  --fault {' --fault '.join(edit.specs)}"))
+        click.echo(printable(f"{edit.summary}\n  --fault {' --fault '.join(map(shlex.quote, edit.specs))}"))
     click.echo(f"Wrote {output}, a mutant of recording {mutant.parent[:12]}.")

@@ -8,6 +8,7 @@ from pydantic import Field
 from replay.faults.base import Fault
 from replay.faults.registry import register
 from replay.faults.site import Site
+from replay.faults.values import with_note
 from replay.model.edit import Edit
 from replay.model.jsonvalue import Json, dump
 from replay.trace.prices import BYTES_PER_TOKEN, context_window
@@ -40,7 +41,7 @@ def _swollen(result: Json, size: int) -> Json:
     """Still of its own type, and with all that it held."""
     filler = _FILLER * (size // len(_FILLER) + 1)
     if isinstance(result, dict):
-        return {**result, "history" if "history" not in result else "full_history": filler}
+        return with_note(result, "history", filler)
     if isinstance(result, list):
         return result * (size // max(len(dump(result)) - 1, 1) + 2) if result else [filler]
     return f"{result}\n{filler}"

@@ -1,0 +1,169 @@
+"""An answer that is cut short, withheld or poor."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from random import Random
+from typing import Literal, Self
+
+from pydantic import Field
+
+from replay.codecs.answer import Answer
+from replay.codecs.location import Kind
+from replay.faults.base import Fault, Likelihood
+from replay.faults.events import Part
+from replay.faults.parameters import JsonText
+from replay.faults.registry import register
+from replay.faults.site import NotApplicable, Site
+from replay.model.conversation import Stop
+from replay.model.edit import Edit
+from replay.model.jsonvalue import brief, dump, map_leaves, parse
+
+
+class TextFault(Fault):
+    """Tells most on the answer that the user gets."""
+
+    def weight(self, site: Site) -> int:
+        return int(site.is_final_answer)
+
+    def text_at(self, site: Site) -> str:
+        if not site.answer.turn.text:
+            raise NotApplicable("the model writes no text there")
+        return site.answer.turn.text
+
+
+@register("model.length")
+class Length(TextFault):
+    """Cut the answer short, with the stop reason for a token limit."""
+
+    incident = "The answer, or the reasoning before it, uses up the limit on output tokens."
+    likelihood = Likelihood.COMMON
+
+    part: Part | None = Field(None, description="Where the limit strikes: `text` or `arguments`.")
+    keep: float = Field(0.5, ge=0, lt=1, description="The share of it that arrives.")
+
+    def choices(self, site: Site) -> Iterator[Self]:
+        return self.each("part", ["text", "arguments"])
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        answer = site.answer
+        if self.part == "text":
+            text = self.text_at(site)
+            answer = _without_calls(answer).with_text(text[: int(len(text) * self.keep)])
+        elif answer.call_slots and answer.find(Kind.ARGUMENTS, slot := answer.call_slots[-1]):
+            # Where arguments come as an object, none of an unfinished one arrives.
+            whole = answer.joined(Kind.ARGUMENTS, slot)
+            cut = whole[: int(len(whole) * self.keep)] if isinstance(whole, str) else {}
+            answer = answer.with_joined(Kind.ARGUMENTS, cut, slot).with_copies_agreeing()
+        else:
+            raise NotApplicable("the model calls no tool there")
+        return _stopped(site, f"{self.part} cut by the token limit", answer, Stop.LENGTH)
+
+
+@register("model.refusal")
+class Refusal(TextFault):
+    """Make the model decline, with the stop reason for a refusal or a safety stop."""
+
+    incident = "A safety classifier fires on a harmless request."
+
+    text: JsonText = Field("I'm not able to help with that request.", description="What the model says.")
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        return _stopped(site, "model refuses", _without_calls(site.answer).with_text(self.text), Stop.REFUSAL)
+
+
+@register("model.empty")
+class Empty(TextFault):
+    """Answer with no text and no tool call, and stop as if all were well."""
+
+    incident = "Models end a turn with nothing, above all just after a tool's result."
+    likelihood = Likelihood.COMMON
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        if not site.answer.turn.text and not site.answer.turn.calls:
+            raise NotApplicable("its answer is empty already")
+        return site.edit("answer is empty", _without_calls(site.answer).with_text("").with_stop(Stop.END))
+
+
+@register("model.stop")
+class StopReason(Fault):
+    """Give the answer another stop reason, and leave what it says."""
+
+    incident = "Compatible servers say `stop` after a tool call, or `tool_calls` when there is none."
+
+    how: Literal["end", "tools", "length", "refusal"] | None = Field(None, description="The reason.")
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        answer = site.answer.with_stop(Stop(self.how or "end"))
+        words = [[each.value(place) for place in each.find(Kind.STOP)] for each in (site.answer, answer)]
+        if words[0] == words[1]:
+            raise NotApplicable("its stop reason would be the same")
+        return site.edit(f"stop reason is {brief(words[1][-1] if words[1] else None)}", answer)
+
+
+@register("model.repetition")
+class Repetition(TextFault):
+    """Make the model repeat its last words until it hits the token limit."""
+
+    incident = "Decoding falls into a loop, most often with small or quantised models."
+    likelihood = Likelihood.RARE
+
+    count: int = Field(200, ge=1, le=100_000, description="How many repeats.")
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        text = self.text_at(site)
+        start = text[: len(text) // 2 + 1]
+        answer = _without_calls(site.answer).with_text(start + f" {start[-30:]}" * self.count)
+        return _stopped(site, f"words repeated {self.count} times", answer, Stop.LENGTH)
+
+
+@register("model.text")
+class OtherText(TextFault):
+    """Make the model say a text of your choice."""
+
+    incident = "Whatever you have seen a model say."
+    noticeable = False
+    opt_in = True
+
+    text: JsonText | None = Field(None, description="The text.")
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        if self.text is None:
+            raise NotApplicable("it needs text=")
+        return site.edit(f"model says {brief(self.text)}", site.answer.with_text(self.text))
+
+
+@register("model.degraded")
+class Degraded(TextFault):
+    """Give a poorer answer: a vague stub of the recorded one or, live, that of a weaker model."""
+
+    incident = "A router falls back to a smaller model, and says nothing."
+    noticeable = False
+    default_target = "model"
+
+    model: str | None = Field(None, min_length=1, description="The weaker model to ask; needs a live run.")
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        if self.model:
+            asks = site.model_codec.with_model(site.decoded.request, self.model)
+            if asks == site.decoded.request:
+                raise NotApplicable(f"it asks {self.model} already")
+            return replace(site.edit(f"answered by {self.model}", site.response), asks=asks)
+        text = self.text_at(site)
+        if isinstance(value := parse(text), (dict, list)):
+            poorer = dump(map_leaves(value, lambda leaf: "not sure" if isinstance(leaf, str) else leaf))
+        else:
+            words = text.split()
+            poorer = " ".join([*words[: min(12, len(words) // 4)], "... something like that, I think."])
+        return site.edit(f"model says only {brief(poorer)}", site.answer.with_text(poorer))
+
+
+def _without_calls(answer: Answer) -> Answer:
+    for slot in reversed(answer.call_slots):
+        answer = answer.without_call(slot)
+    return answer
+
+
+def _stopped(site: Site, summary: str, answer: Answer, stop: Stop) -> Edit:
+    """Not every protocol has a word for every reason, and without one the client is told nothing."""
+    answer = answer.with_stop(stop)
+    return replace(site.edit(summary, answer), noticeable=answer.turn.stop is stop)

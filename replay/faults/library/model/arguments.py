@@ -1,0 +1,147 @@
+"""A tool call whose arguments are bad."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from random import Random
+from typing import Literal, Self
+
+from pydantic import Field
+
+from replay.codecs.answer import Answer
+from replay.codecs.location import Kind
+from replay.faults.base import Likelihood, fixed_choices, mixed
+from replay.faults.calls import CallValueFault
+from replay.faults.parameters import JsonPath
+from replay.faults.registry import register
+from replay.faults.site import NotApplicable, Site
+from replay.faults.values import Edge, Wrong, edge, retyped, wrong
+from replay.model.edit import Edit
+from replay.model.jsonpath import find_paths
+from replay.model.jsonvalue import (
+    Json,
+    Path,
+    brief,
+    dump,
+    get,
+    get_dict,
+    get_list,
+    is_number,
+    path_text,
+    with_value,
+    without,
+)
+
+_MOST_ARGUMENTS = 32
+
+
+@register("call.bad_json")
+class BadJson(CallValueFault):
+    """Give a tool call arguments that are not a JSON object."""
+
+    incident = "A model stops short, writes Python for JSON, or writes its arguments twice."
+    likelihood = Likelihood.COMMON
+
+    how: Literal["cut", "empty", "python", "twice"] | None = Field(
+        None, description="Without the end, empty, in single quotes, or the object twice."
+    )
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        slot, call = self.chosen(site)
+        whole = dump(call.arguments)
+        text = {"cut": whole[:-1], "empty": "", "python": repr(call.arguments), "twice": whole * 2}[
+            self.how or "cut"
+        ]
+        if text == whole or (not text and not call.arguments):
+            raise NotApplicable("the call has no arguments")
+        return self.edit(
+            site, f"arguments of {call.name} are {brief(text)}", with_arguments(site, slot, text)
+        )
+
+
+class ArgumentFault(CallValueFault):
+    """Changes one argument, and leaves the rest as they were."""
+
+    path: JsonPath | None = Field(None, description="The argument, as a JSONPath such as `$.amount`.")
+
+    @abstractmethod
+    def change(self, arguments: Json, path: Path, rng: Random) -> Json:
+        """The changed arguments."""
+
+    def options(self, site: Site) -> list[Self]:
+        if self.path is not None:
+            return self.ways()
+        arguments = get_dict(self.chosen(site)[1].arguments)
+        names = sorted(arguments, key=lambda name: not is_number(arguments[name]))[:_MOST_ARGUMENTS]
+        return [way.given(path=path_text((name,))) for name, way in mixed(names, self.ways())]
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        slot, call = self.chosen(site)
+        known = get_dict(call.arguments)
+        path = next((path for path in find_paths(self.path or "$", known) if path), None)
+        if path is None:
+            raise NotApplicable(
+                f"{call.name} has no argument {self.path}; it has {', '.join(known) or 'none'}"
+            )
+        changed = self.change(known, path, rng)
+        if dump(changed) == dump(known):
+            raise NotApplicable("the argument has that value already")
+        now = "missing" if changed == without(known, path) else brief(get(changed, *path), 40)
+        summary = f"{path_text(path)} of {call.name} is {now} (was {brief(get(known, *path), 40)})"
+        return self.edit(site, summary, with_arguments(site, slot, dump(changed)))
+
+
+@register("call.missing_argument")
+class MissingArgument(ArgumentFault):
+    """Leave one argument out of a tool call."""
+
+    incident = "Without strict schemas, models leave out required arguments."
+    likelihood = Likelihood.COMMON
+
+    def change(self, arguments: Json, path: Path, rng: Random) -> Json:
+        return without(arguments, path)
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        edit, (_, call) = super().apply(site, rng), self.chosen(site)
+        schemas = [tool.parameters for tool in site.decoded.prompt().tools if tool.name == call.name]
+        path = find_paths(self.path or "$", call.arguments)[0]
+        # A call that lacks an optional argument is a sound call.
+        return replace(edit, noticeable=len(path) == 1 and path[0] in get_list(schemas, 0, "required"))
+
+
+@register("call.retype_argument")
+class RetypeArgument(ArgumentFault):
+    """Give one argument of a tool call another type, such as "49" for 49."""
+
+    incident = "Models quote numbers, and wrap single values in lists."
+    likelihood = Likelihood.COMMON
+
+    to: Literal["string", "number", "boolean", "null", "array", "object"] | None = Field(
+        None, description="The new type; by default the nearest other one."
+    )
+
+    def change(self, arguments: Json, path: Path, rng: Random) -> Json:
+        return with_value(arguments, path, retyped(get(arguments, *path), self.to))
+
+
+@register("call.wrong_argument")
+class WrongArgument(ArgumentFault):
+    """Give one argument of a tool call a value that fits its type, but is wrong or extreme."""
+
+    incident = "A model slips a digit, or mixes up two ids. Only a check against the facts catches it."
+    noticeable = False
+    opt_in = True
+
+    how: Wrong | Edge | None = Field(None, description="As for `json.wrong` and `json.edge`.")
+
+    def change(self, arguments: Json, path: Path, rng: Random) -> Json:
+        old = get(arguments, *path)
+        is_plausible = self.how in fixed_choices(Wrong)
+        return with_value(
+            arguments, path, wrong(old, self.how, arguments, rng) if is_plausible else edge(old, self.how)
+        )
+
+
+def with_arguments(site: Site, slot: int, text: str) -> Answer:
+    if not site.answer.find(Kind.ARGUMENTS, slot):
+        raise NotApplicable("the call has no arguments")
+    return site.answer.with_joined(Kind.ARGUMENTS, text, slot)

@@ -1,0 +1,1 @@
+"""Faults of the connection and of HTTP, for models and tools alike."""
