@@ -38,12 +38,13 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
             yield replace(change, kind=Kind.EFFECT_ALLOWED) if _is_allowed(baseline, effect) else change
     for identity, wanted in expected.items():
         times, recorded_times = _times_done(done[identity]), _times_done(wanted)
+        required = _times_done(each for each in wanted if each.number not in baseline.trace.inside_tools)
         if times > recorded_times and not _is_allowed(baseline, wanted[0]):
             detail = f"done {_times(times)}, baseline {_times(recorded_times)}"
             yield Change(
                 Kind.EFFECT_REPEATED, wanted[0].title, detail, (), done[identity][-1].number, wanted[0].number
             )
-        elif times < recorded_times and not replaced.intersection(effect.number for effect in wanted):
+        elif times < required and not replaced.intersection(effect.number for effect in wanted):
             detail = f"done {_times(times)}, baseline {_times(recorded_times)}" if times else "never done"
             yield Change(Kind.EFFECT_MISSING, wanted[0].title, detail, baseline_step=wanted[0].number)
 

@@ -22,6 +22,7 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
     outcome = alignment.run.cassette.outcome
     if not (outcome and outcome.stopped):
         asked = {pair.recorded.number for pair in alignment.pairs if pair.recorded}
+        asked |= alignment.baseline.trace.inside_tools
         for step in alignment.baseline.trace.compared_steps:
             if step.number not in asked and step.nature in (Nature.MODEL, Nature.READ):
                 yield Change(Kind.REQUEST_MISSING, step.title, "never made", baseline_step=step.number)

@@ -2,9 +2,11 @@
 
 import gzip
 import zlib
+from dataclasses import replace
 from io import BytesIO
 
 from replay.cassette.frames import MAGIC
+from replay.codecs.mcp_sse import with_replies_joined
 from replay.errors import ReplayError
 from replay.importers.flows import is_flows, read_flows
 from replay.importers.har import is_har, read_har
@@ -28,6 +30,11 @@ _OTHER_FILES = {
 
 def import_recording(data: bytes, name: str) -> Cassette:
     """The recording as a cassette, not yet redacted. `name` is only for messages."""
+    cassette = _read(data, name)
+    return replace(cassette, exchanges=tuple(with_replies_joined(cassette.exchanges)))
+
+
+def _read(data: bytes, name: str) -> Cassette:
     if data.startswith(GZIP_MAGIC):
         data = _gunzip(data, name)
     for start, problem in _OTHER_FILES.items():

@@ -37,6 +37,12 @@ class Baseline:
             if form.question:
                 self.by_question[form.question.key].append(step)
             self.origins.sent(form.whole.values, step.number)
+            for message in step.decoded.exchange.messages:
+                values = self.masks.of_text(message.data.decode("utf-8", "replace")).values
+                if message.from_client:
+                    self.origins.sent(values, step.number)
+                else:
+                    self.origins.received(values)
             self.origins.received(self.gives[step.number])
 
     @cached_property

@@ -67,7 +67,9 @@ def classed_step(
         return Step(number, decoded, _MODEL)
     if call := codec.call(request):
         known_tool = baseline.tools.get(call.name) if baseline else None
-        classed = known_tool.classed if known_tool else by_tool_name(call.name, hints.get(call.name))
+        stated = codec.read_only(request)
+        hint = hints.get(call.name) if stated is None else stated
+        classed = known_tool.classed if known_tool else by_tool_name(call.name, hint)
         return Step(number, decoded, by_settings(effects, call.name, request) or classed, call.name)
     classed, tool = by_request(codec, request), ""
     if (

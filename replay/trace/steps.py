@@ -131,6 +131,18 @@ class Trace:
         return tuple(step for step in self.steps if step.nature is not Nature.TELEMETRY)
 
     @cached_property
+    def inside_tools(self) -> frozenset[int]:
+        """The steps that began while a wrapped function ran. At replay it does not, so none is required."""
+        inside, until = set(), 0.0
+        for step in sorted(self.steps, key=lambda step: step.decoded.exchange.started):
+            codec, exchange = step.decoded.codec, step.decoded.exchange
+            if isinstance(codec, ToolCodec) and codec.hides_traffic and not exchange.served:
+                until = max(until, exchange.ended)
+            elif exchange.started < until:
+                inside.add(step.number)
+        return frozenset(inside)
+
+    @cached_property
     def model_steps(self) -> tuple[Step, ...]:
         return tuple(step for step in self.steps if step.nature is Nature.MODEL)
 

@@ -27,7 +27,7 @@ def transmission(
 ) -> Transmission:
     if response.status == 0:
         ending = Ending.STALL if response.ending is Ending.STALL else Ending.RESET
-        return Transmission(((response.delay, b""),), ending)
+        return Transmission(((response.delay, response.body),), ending)
     fields = list(response.headers.without("transfer-encoding"))
     if method == "HEAD" or response.status < 200 or response.status in (204, 304):
         return Transmission(((response.delay, _head(response.status, fields)),), Ending.COMPLETE)
