@@ -13,6 +13,7 @@ from replay.model.cassette import Cassette, Outcome
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
 from replay.model.limits import MAX_EXCHANGES
+from replay.model.rope import Rope
 
 # Room for the header, the edits and the outcome beside the most exchanges that a cassette may have.
 _MAX_RECORDS = MAX_EXCHANGES + 10_000
@@ -23,7 +24,7 @@ def read_cassette(source: BinaryIO) -> Cassette:
     records = _measured_records(source)
     cassette = Cassette((), cut=True)
     ranked: list[tuple[int, Exchange]] = []
-    bodies: list[bytes] = []
+    bodies: list[Rope] = []
     edits: list[Edit] = []
     for number in range(1, len(records) + 1):
         record = records.popleft()
@@ -37,8 +38,10 @@ def read_cassette(source: BinaryIO) -> Cassette:
                     )
                 case "exchange":
                     bodies.append(join_spans(_spans(record), bodies))
-                    record["request"]["body"] = bodies[-1]
-                    ranked.append((expect(int, record.get("order")), BINARY.read(Exchange, record)))
+                    record["request"]["body"] = b""
+                    exchange = BINARY.read(Exchange, record)
+                    exchange = replace(exchange, request=exchange.request.with_rope(bodies[-1]))
+                    ranked.append((expect(int, record.get("order")), exchange))
                 case "edit":
                     edits.append(BINARY.read(Edit, record))
                 case "outcome":

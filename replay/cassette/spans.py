@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from replay.model.limits import MAX_BODY_BYTES, MAX_SPANS_PER_BODY, MIB
+from replay.model.rope import Piece, Rope
 
 type Span = bytes | list[int]
 """Literal bytes, or `[body, start, length]`: part of an earlier body, counted from 0 in file order."""
@@ -13,6 +14,7 @@ type Span = bytes | list[int]
 # Between two JSON objects, so that a message is the same piece in every request that repeats it.
 _CUT = b"},"
 _SHORTEST_SPAN = 24
+_SMALLEST_MEAN_PIECE = 32
 _BODIES_KEPT = 32
 _LARGEST_INDEXED = 16 * MIB
 
@@ -87,9 +89,15 @@ def measure_spans(spans: Sequence[Span], earlier: Sequence[int]) -> int:
     return total
 
 
-def join_spans(spans: Sequence[Span], earlier: Sequence[bytes]) -> bytes:
+def join_spans(spans: Sequence[Span], earlier: Sequence[Rope]) -> Rope:
     """The body, from spans that `measure_spans` accepted."""
-    return b"".join(
-        span if isinstance(span, bytes) else memoryview(earlier[span[0]])[span[1] : span[1] + span[2]]
-        for span in spans
-    )
+    length = sum(len(span) if isinstance(span, bytes) else span[2] for span in spans)
+    pieces: list[Piece] = []
+    joined: list[Piece] = []
+    for span in spans:
+        pieces += [span] if isinstance(span, bytes) else earlier[span[0]].between(span[1], span[1] + span[2])
+        # Pieces this small would take more memory than the bytes that they share.
+        if len(pieces) > 1 + length // _SMALLEST_MEAN_PIECE:
+            joined.append(b"".join(pieces))
+            pieces.clear()
+    return Rope([b"".join(joined + pieces)] if joined else pieces)

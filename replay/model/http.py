@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 from urllib.parse import SplitResult, urlsplit
 
 from replay.model import jsonvalue
 from replay.model.jsonvalue import Json
+from replay.model.rope import JoinedOnReading, Rope
 
 TRANSFER_HEADERS = ("content-length", "transfer-encoding", "connection", "keep-alive", "proxy-connection")
 
@@ -69,6 +70,12 @@ class Request:
     def json(self) -> Json:
         """The parsed body, or None. Not kept: a long conversation would be held many times over."""
         return jsonvalue.parse(self.body)
+
+    def with_rope(self, body: Rope) -> "Request":
+        return replace(self, body=cast(bytes, body))
+
+
+setattr(Request, "body", JoinedOnReading("body"))  # noqa: B010
 
 
 class Ending(StrEnum):

@@ -28,7 +28,7 @@ def test_the_headers_describe_the_bytes_that_are_sent(datas, coding, ending):
     headers, pieces, is_whole = received(response, accepts="gzip, deflate, br, zstd")
 
     assert headers.get(b"content-encoding", b"").decode() == coding
-    assert b"".join(decompress(coding, pieces) if coding and pieces else pieces) == b"".join(datas)
+    assert b"".join((decompress(coding, pieces) or []) if coding else pieces) == b"".join(datas)
     assert is_whole == (ending is Ending.COMPLETE)
 
 

@@ -1,0 +1,25 @@
+import pickle
+from dataclasses import replace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replay.model.http import Request
+from replay.model.rope import Rope
+
+
+@given(st.lists(st.binary(max_size=5), max_size=8), st.data())
+def test_any_part_of_a_rope_is_that_part_of_its_bytes(pieces, data):
+    whole = b"".join(pieces)
+    start = data.draw(st.integers(0, len(whole)))
+    stop = data.draw(st.integers(start, len(whole)))
+
+    assert b"".join(Rope(pieces).between(start, stop)) == whole[start:stop]
+
+
+def test_a_request_on_a_rope_is_like_any_other():
+    plain = Request("POST", "http://a/", body=b"[1,2]")
+    roped = replace(plain, body=b"").with_rope(Rope([b"[1", memoryview(b",2]")]))
+
+    assert roped == plain == pickle.loads(pickle.dumps(roped))
+    assert (hash(roped), roped.json(), type(roped.body)) == (hash(plain), [1, 2], bytes)
