@@ -32,6 +32,7 @@ ANSWER = struct.Struct("Q?")
 OFFSET_BYTES = 8
 
 _SLICE = 0.001
+_FIRST_SLICE = 0.008
 _SLOW_SLICE = 0.02
 _monotonic, _sleep = time.monotonic, time.sleep
 
@@ -57,6 +58,7 @@ class Clock:
         self._reports = 0
         self._woke = True
         self._slice = _SLICE
+        self._jumped = False
         self._reporting = _thread.allocate_lock()
 
     def connect(self, link: int, page: int) -> None:
@@ -86,13 +88,16 @@ class Clock:
         try:
             self._waits[thread] = wait
             self._stir()
+            # Most waits are for an answer that is on its way, unless the last one was not.
+            span, self._jumped = _SLICE if self._jumped else _FIRST_SLICE, False
             while True:
                 began_in, left = self._round, wait.deadline - self.now()
-                result = attempt(max(0.0, min(left, self._slice)))
+                result = attempt(max(0.0, min(left, span)))
                 if result or left <= 0:
                     return result
                 wait.tried_in = began_in
                 self._report_if_idle()
+                span = self._slice
         finally:
             self._stir()
             if interrupted:
@@ -143,6 +148,7 @@ class Clock:
             self._round += 1
         self._slice = _SLICE if may_jump else _SLOW_SLICE
         skipped = self.offset[0] - before
+        self._jumped = self._jumped or skipped > 0
         if skipped and (alarm := signal.getitimer(signal.ITIMER_REAL)[0]):
             self._woke = True
             signal.setitimer(signal.ITIMER_REAL, max(alarm - skipped, 1e-6), interval)

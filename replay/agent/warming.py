@@ -136,8 +136,10 @@ def cheapen_tls(ca_file: str) -> None:
 
     def load_verify_locations(self: Any, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
         is_public = isinstance(cafile, str) and cafile.endswith(os.path.join("certifi", "cacert.pem"))
-        load(self, ca_file if is_public else cafile, capath, cadata)
-        if is_public or cafile == ca_file:
+        if (is_public or cafile == ca_file) and not capath and not cadata:
+            # Our CA is added when the context is first used, and most contexts never are.
             self.set_ecdh_curve("prime256v1")  # Some builds of OpenSSL take thrice as long over X25519.
+        else:
+            load(self, cafile, capath, cadata)
 
     ssl.SSLContext.load_verify_locations = load_verify_locations

@@ -1,0 +1,204 @@
+"""A forked run is like a fresh process, or else the runner falls back and says why."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from replay.runner.replaying import Agent
+from tests.runner.scripted import case, interpreter, kept_open, opened
+
+FETCH = "import urllib.request; urllib.request.urlopen('http://shop.test/order').read()\n"
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with kept_open(interpreter(tmp_path_factory.mktemp("forks"))) as both:
+        yield both
+
+
+ENDINGS = {
+    "a traceback": "def pay(): raise ValueError('no')\npay()",
+    "a status": "sys.exit(259)",
+    "a message": "raise SystemExit('giving up')",
+    "an exit that is caught": "try: sys.exit(3)\nexcept SystemExit as error: print(error.code)",
+    "an exit in a thread": "threading.Thread(target=sys.exit, args=[4]).start()",
+    "an interrupt": "os.kill(os.getpid(), signal.SIGINT); time.sleep(1)",
+    "a signal": "os.kill(os.getpid(), signal.SIGTERM)",
+    "exit handlers": "import atexit; atexit.register(print, 'last'); threading.Timer(0.05, print, ['late']).start()",
+    "an unflushed file": "sys.held = open(1, 'w', closefd=False); sys.held.write('kept')",
+    "a finalizer": "class Note:\n def __del__(self): print('gone')\nnote = Note()",
+    "its surroundings": """
+        print(sys.argv, sys.path, os.getcwd(), __name__, sys.flags, sys.stdin.seekable(), sorted(os.environ))
+        print([signal.getsignal(n) for n in (2, 13, 15, 17)], threading.active_count(), sys._getframe(1).f_back)
+    """,
+    "a blocked connection": "try: socket.create_connection(('127.0.0.1', 9))\nexcept OSError: pass",
+    "an orphan": "subprocess.Popen(['sleep', '600'])",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_fork_ends_as_a_fresh_process_does(shared, ending):
+    runner, wait = shared
+
+    fast, plain = (wait(run(case(ENDINGS[ending]))).outcome for run in (runner.run, runner.run_plain))
+
+    assert replace(fast, duration=0) == replace(plain, duration=0)
+
+
+def test_sub_processes_get_the_same_names_in_every_run(shared):
+    runner, wait = shared
+    edits = case(f"fetch(); subprocess.run([sys.executable, '-c', {FETCH!r}])")
+
+    runs = [wait(run(edits)) for run in (runner.run, runner.run, runner.run_plain)]
+
+    assert [[each.branch for each in run.exchanges] for run in runs] == [["", "python#1"]] * 3
+
+
+def test_a_server_that_dies_costs_no_run(shared):
+    runner, wait = shared
+    server = int(wait(runner.run(case("print(os.getppid())"))).outcome.stdout)
+    assert psutil.Process(server).ppid() == os.getpid()
+    psutil.Process(server).kill()
+
+    during, after = wait(runner.run(())), wait(runner.run(case("time.sleep(25)")))
+
+    assert during.outcome.stdout == b'{"total":49}\n'
+    assert (runner.is_fast, after.outcome.exit_code) == (True, 0)
+
+
+def project(folder, library="", agent="", command=("agent.py",)):
+    """An agent with a module of its own, and one installed library that logs each time it is loaded."""
+    packages = folder / "site-packages"
+    packages.mkdir(exist_ok=True)
+    (packages / "library.py").write_text(f"with open('loads', 'a') as log: log.write('x')\n{library}")
+    (folder / "own.py").write_text("import os\npid = os.getpid()")
+    (folder / "agent.py").write_text(f"import os, sys, own\n{FETCH}{agent or 'import library'}")
+    return Agent((sys.executable, *command), {**os.environ, "PYTHONPATH": str(packages)}, str(folder))
+
+
+def test_runs_share_no_state_and_no_random_numbers(tmp_path):
+    agent = project(
+        tmp_path,
+        "import random\nseen, dice, seeded = [], random.Random(), random.Random(7)",
+        "import library, random\nlibrary.seen.append(1)\n"
+        "print(library.seen, own.pid == os.getpid(), library.seeded.randrange(100))\n"
+        "print(random.random(), library.dice.random(), file=sys.stderr)",
+    )
+
+    runner, outcomes = opened(agent, (), (), ())
+
+    assert runner.is_fast
+    assert (tmp_path / "loads").read_text() == "xx"
+    assert {outcome.stdout for outcome in outcomes} == {b"[1] True 41\n"}
+    assert len({number for outcome in outcomes for number in outcome.stderr.split()}) == 6
+
+
+def test_a_library_loads_with_the_settings_that_the_agent_gave_it(tmp_path):
+    agent = project(
+        tmp_path,
+        "import os\nmode = os.environ.get('MODE')",
+        "print(os.environ.get('MODE')); os.environ['MODE'] = 'strict'; import library; print(library.mode)",
+    )
+
+    runner, [outcome] = opened(agent, ())
+
+    assert (runner.is_fast, outcome.stdout) == (True, b"None\nstrict\n")
+
+
+@pytest.mark.parametrize(
+    ("library", "deed"),
+    [
+        (
+            "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
+            "a thread",
+        ),
+        ("import socket; kept = socket.socket()", "a file or socket"),
+    ],
+)
+def test_a_library_that_forks_could_not_share_is_loaded_in_each_run(tmp_path, library, deed):
+    runner, _ = opened(project(tmp_path, library), (), ())
+
+    assert runner.is_fast
+    assert (tmp_path / "loads").read_text() == "x" * 5
+    assert "loads library anew" in runner.notes[-1] and deed in runner.notes[-1]
+
+
+def executable(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+    return str(path)
+
+
+@pytest.mark.parametrize("way", ["flags", "module", "console script", "shim", "env"])
+def test_each_way_of_starting_python_is_fast_and_runs_the_agent_afresh(tmp_path, way):
+    agent = project(tmp_path)
+    package = tmp_path / "site-packages/shop"
+    package.mkdir()
+    (package / "__init__.py").write_text("import os\npid = os.getpid()")
+    (package / "__main__.py").write_text(
+        f"import library, os, shop, sys\n{FETCH}print(shop.pid == os.getpid(), sys.argv[1:], __debug__)"
+    )
+    (tmp_path / "agent.py").write_text("print(end='')\n" + (package / "__main__.py").read_text())
+    shutil.copytree(package, tmp_path / "shop") if way in ("flags", "shim", "env") else None
+    command = {
+        "flags": [sys.executable, "-O", "-X", "utf8", "agent.py"],
+        "module": [sys.executable, "-m", "shop"],
+        "console script": [executable(tmp_path / "bin/shop", f"#!{sys.executable}\nimport shop.__main__")],
+        "shim": [executable(tmp_path / "shims/python", f'#!/bin/sh\nexec {sys.executable} "$@"'), "agent.py"],
+        "env": ["env", "PYTHONOPTIMIZE=1", sys.executable, "agent.py"],
+    }[way]
+
+    runner, [outcome] = opened(replace(agent, command=(*command, "a b")), ())
+
+    assert runner.is_fast, runner.notes
+    assert outcome.stdout.decode() == f"True ['a b'] {way not in ('flags', 'env')}\n"
+    assert (tmp_path / "loads").read_text() == "xx"
+
+
+@pytest.mark.parametrize(
+    ("command", "library", "reason"),
+    [
+        (["sh", "-c", "echo done"], "", "not CPython"),
+        ([sys.executable, "-I", "-c", "print('done')"], "", "-I"),
+        (["sh", "-c", f"rm -f state; exec {sys.executable} agent.py"], "print('done')", "through sh"),
+        ([sys.executable, "agent.py"], "print('done')", "went otherwise"),
+    ],
+)
+def test_what_cannot_be_trusted_runs_in_fresh_processes(tmp_path, command, library, reason):
+    runner, [outcome] = opened(replace(project(tmp_path, library), command=tuple(command)), ())
+
+    assert not runner.is_fast
+    assert reason in runner.notes[-1]
+    assert outcome.stdout == b"done\n"
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.10", "3.11", "3.13", "3.14"])
+def test_the_agent_may_have_another_version_of_python(tmp_path, version):
+    found = subprocess.run(
+        f"python{version} -c 'import ctypes, ssl, sys; print(sys.executable)'",
+        shell=True,
+        env={**os.environ, "PYENV_VERSION": version},
+        capture_output=True,
+        text=True,
+    )
+    if found.returncode:
+        pytest.skip(f"python{version} is not installed")
+    code = """
+        began = datetime.datetime.now()
+        threading.Thread(target=time.sleep, args=[5000]).start()
+        asyncio.run(asyncio.to_thread(fetch, True))
+        print(round((datetime.datetime.now() - began).seconds / 60))
+        sys.exit(3)
+    """
+
+    runner, [outcome] = opened(
+        interpreter(tmp_path, found.stdout.strip(), timeout=9000), case(code, delay=3600)
+    )
+
+    assert (runner.is_fast, outcome.stdout, outcome.stderr, outcome.exit_code) == (True, b"60\n", b"", 3)
