@@ -187,7 +187,7 @@ const byModule = (url, options = {}) => new Promise((resolve, reject) => {
     resolve((await response.toArray()).join(""));
   }).on("error", reject);
 });
-const own = (url) => (options) => (url.startsWith("https") ? tls : net).connect({ ...options, path: undefined });
+const own = (url) => (options) => (url.startsWith("https") ? tls : net).connect({ ...options, path: null });
 const clients = {
   fetch: async (url) => (await fetch(url)).text(),
   module: byModule,
@@ -247,7 +247,10 @@ def test_sockets_that_are_not_http_are_left_alone(env, urls, command):
 def test_a_shadowed_sitecustomize_still_runs_and_nothing_else_is_loaded(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("theirs = True")
     base = {**os.environ, "PYTHONPATH": str(tmp_path)}
-    code = "import sys, sitecustomize; print(sitecustomize.theirs, sys.path, sorted({*sys.modules} - {'__future__'}))"
+    code = (
+        "import sys, sitecustomize; print(sitecustomize.theirs, sys.path, "
+        "sorted({*sys.modules} - {'__future__'}))"
+    )
 
     under_replay = output([sys.executable, "-c", code], agent_environment(base, 1, tmp_path))
 
