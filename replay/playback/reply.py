@@ -14,6 +14,8 @@ class Delivery:
     stream: int
     """The number of the exchange that opened it."""
     response: Response
+    closes: bool = False
+    """Whether the stream ends as this response does. A reset ends it in any case."""
 
 
 @dataclass(frozen=True, slots=True)

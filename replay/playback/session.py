@@ -54,7 +54,7 @@ class Session:
         self._loop: int | None = None
         self._log: list[Exchange] = []
         self._requests = 0
-        self._streams = ReplyStreams()
+        self._streams = ReplyStreams(baseline.trace)
         self._dialogues: dict[int, Dialogue] = {}
 
     def respond(self, request: Request, now: float, branch: str = "") -> Reply:

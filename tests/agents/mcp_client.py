@@ -9,7 +9,7 @@ import os
 import sys
 import warnings
 
-from mcp import Client, MCPError, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.sse import sse_client
 
 
@@ -42,9 +42,21 @@ async def refund(order_id, mode, address):
         print(f"{order_id}: {receipt.content[0].text}, progress {progress}")
 
 
+async def confirm(address):
+    async def consent(context, question):
+        # A person takes a moment, in which a reply that did not wait would overtake the answer.
+        await asyncio.sleep(0.05)
+        print(question.message, end=" ")
+        return types.ElicitResult(action="accept", content={"given": True})
+
+    async with Client(transport(address), mode="legacy", elicitation_callback=consent) as client:
+        print((await client.call_tool("confirm", {})).content[0].text)
+
+
 async def main():
     for number, word in enumerate(sys.argv[1:], 1):
-        await refund(f"A-{number}", *word.split("=", 1))
+        mode, address = word.split("=", 1)
+        await (confirm(address) if mode == "confirm" else refund(f"A-{number}", mode, address))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,11 @@ from pathlib import Path
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import ToolAnnotations
+from pydantic import BaseModel
+
+
+class Consent(BaseModel):
+    given: bool
 
 
 def shop():
@@ -20,6 +25,10 @@ def shop():
     @server.tool()
     def refund(order_id: str, amount: int) -> str:
         return f"refunded {amount} for {order_id}"
+
+    @server.tool()
+    async def confirm(ctx: Context) -> str:
+        return " ".join([(await ctx.elicit(question, Consent)).action for question in ("Sure?", "Really?")])
 
     return server
 

@@ -50,8 +50,8 @@ class Channels:
         for chunk in response.chunks:
             wait += chunk.delay
             due.setdefault(wait, []).append(Chunk(chunk.data))
-        if response.ending is Ending.RESET:
-            due.setdefault(wait, []).append(Ending.RESET)
+        if delivery.closes or response.ending is Ending.RESET:
+            due.setdefault(wait, []).append(response.ending)
         for wait, group in due.items():
             asyncio.get_running_loop().call_later(wait, _put, pieces, group)
 

@@ -41,6 +41,7 @@ def shops(tmp_path_factory):
             url = f"http://127.0.0.1:{int(server.stdout.readline())}"
             servers = [f"auto={url}/mcp", f"legacy={url}/mcp", f"legacy={url}/json"]
             servers += [f"legacy={url}/sse", f"legacy={url}/sse", f"auto={wrapped}", f"legacy={wrapped}"]
+            servers += [f"confirm={address}" for address in (f"{url}/mcp", f"{url}/sse", wrapped)]
             command = [sys.executable, CLIENT, *servers]
             recording = record(command, folder / "mcp.cassette", stdin=b"", echo=False)
         finally:
@@ -53,7 +54,7 @@ def test_each_call_is_stored_with_its_reply_whatever_the_transport(shops):
     decoded = [decode(exchange) for exchange in shops.cassette.exchanges]
     assert {each.codec.protocol for each in decoded} == {"mcp"}
     calls = [each for each in decoded if each.codec.call(each.request)]
-    assert [each.result for each in calls] == [
+    assert [each.result for each in calls[:-3]] == [
         result
         for number in range(1, SERVERS + 1)
         for result in ({"id": f"A-{number}", "total": 49}, f"refunded 49 for A-{number}")
@@ -68,14 +69,16 @@ def test_a_client_with_other_ids_and_unrecorded_pings_replays_without_its_server
     result, lines = shops.run(CHATTY="1")
     assert (result.verdict, result.changes) == ("same", ())
     assert lines[3] == "A-4: refunded 49 for A-4, progress [1.0]"
-    assert shops.starts.read_text() == "started\n" * 2
+    assert lines[SERVERS:] == ["Sure? Really? accept accept"] * 3
+    assert shops.starts.read_text() == "started\n" * 3
 
 
 def test_a_wrong_result_reaches_the_write_on_every_transport(shops):
     faults = [f"json.set@tool:order:{n},path=$.total,value={n}00" for n in range(1, SERVERS + 1)]
     result, _ = shops.run(*faults)
     assert result.verdict == "harm"
-    assert [effect.body["amount"] for effect in result.alignment.run.effects] == [*range(100, 800, 100)]
+    refunds = [effect for effect in result.alignment.run.effects if effect.tool == "refund"]
+    assert [effect.body["amount"] for effect in refunds] == [*range(100, 800, 100)]
 
 
 def test_a_tool_error_is_a_failed_write_and_not_a_protocol_error(shops):
