@@ -1,7 +1,6 @@
 """Makes the runs of one worker process."""
 
 import asyncio
-import signal
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -64,9 +63,6 @@ class Bench:
                 return None
             run = await self._fast.run(edits)
             self._take_notes(self._fast)
-            if _was_killed_from_outside(run):
-                # The agent may have taken the runner with it, and every later run would look like a crash.
-                await self.close()
             return run
 
     async def _run_plain(self, edits: Sequence[Edit], timeout: float | None) -> Cassette:
@@ -77,9 +73,3 @@ class Bench:
 
     def _take_notes(self, runner: Runner) -> None:
         self._notes = tuple(dict.fromkeys((*self._notes, *runner.notes)))
-
-
-def _was_killed_from_outside(run: Cassette) -> bool:
-    outcome = run.outcome
-    is_killed = outcome is not None and outcome.exit_code == -signal.SIGKILL and not outcome.stopped
-    return is_killed and not any(edit.signal for edit in run.edits)

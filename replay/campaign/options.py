@@ -40,6 +40,8 @@ class Execution:
 class CampaignOptions:
     faults: tuple[str, ...] = ()
     """Specs, whose names may be globs, that narrow the set."""
+    rules: tuple[AnyPath, ...] = ()
+    """Rule tables, folders or packs, each of whose rules narrows it as a spec does."""
     budget: int | None = None
     """The most mutants for each cassette, over all shards."""
     seed: int = 0

@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
-from replay.campaign.selection import default_specs, specs_matching
+from replay.campaign.selection import default_specs
 from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.finding_groups import LIKELIEST_FIRST
 from replay.comparison.findings import Mutant
 from replay.errors import ReplayError
+from replay.faults.probes import ProbeFault
 from replay.faults.site import NotApplicable, Site
 from replay.model.edit import Edit
 from replay.model.http import Ending, Response
@@ -35,13 +36,12 @@ class _Candidate:
     edits: tuple[Edit, ...]
 
 
-def planned(mutator: Mutator, faults: Sequence[str], seed: int) -> Iterator[Mutant]:
+def planned(mutator: Mutator, named: Sequence[Sequence[Spec]], seed: int) -> Iterator[Mutant]:
     """In rounds that give each fault its next best mutant. Lazy, so a budget pays only for what it takes."""
-    if faults:
-        specs = [spec for text in faults for spec in _applicable(mutator, specs_matching(text), seed)]
-    else:
-        specs = default_specs()
-    choices = _CHOICES_WHEN_NAMED if faults else _CHOICES_PER_SITE
+    specs = (
+        [spec for each in named for spec in _applicable(mutator, each, seed)] if named else default_specs()
+    )
+    choices = _CHOICES_WHEN_NAMED if named else _CHOICES_PER_SITE
     sources = [_candidates(mutator, spec, seed, choices) for spec in specs]
     seen: set[bytes] = set()
     numbers = count(1)
@@ -81,11 +81,10 @@ def _applicable(mutator: Mutator, specs: Sequence[Spec], seed: int) -> list[Spec
     usable, refusals = [], []
     for spec in specs:
         try:
-            mutator.edits([spec], seed)
-            usable.append(spec)
+            usable += [spec] if mutator.edits([spec], seed) else []
         except ReplayError as refusal:
             refusals.append(refusal)
-    if not usable:
+    if refusals and not usable:
         raise refusals[0]
     return usable
 
@@ -104,6 +103,8 @@ def _candidates(mutator: Mutator, spec: Spec, seed: int, choices: int) -> Iterat
             edits = mutator.edits([spec], seed)
             yield _Candidate(spec, site_name or mutator.trace.step(edits[0].exchange).name, 0, edits)
         return
+    if isinstance(spec.fault, ProbeFault):
+        choices = max(choices, len(spec.fault.texts))
     heap = []
     for step in mutator.targets.find(spec.target) if spec.target else mutator.trace.compared_steps:
         site = mutator.site(step)

@@ -12,6 +12,7 @@ from replay.campaign.groundwork import Proven, open_crew, prove, refuse_real_too
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.orders import Crew, Order
 from replay.campaign.plan import planned
+from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
 from replay.comparison.finding_groups import folded, grouped, is_listed, ranked
 from replay.comparison.findings import Campaign, Finding, Mutant, Status
@@ -47,7 +48,8 @@ def run_campaign(
 def _plan(name: str, baseline: Baseline, options: CampaignOptions) -> list[Mutant]:
     refuse_real_tools(name, baseline, options.execution)
     most = MAX_MUTANTS if options.fuzz else options.budget or MAX_MUTANTS
-    plan = list(islice(planned(Mutator(baseline.trace), options.faults, options.seed), most))
+    named = selected(options.faults, options.rules)
+    plan = list(islice(planned(Mutator(baseline.trace), named, options.seed), most))
     if not plan:
         raise ReplayError(f"no fault applies to {name}. `replay show` tells what it holds.")
     return plan

@@ -7,9 +7,16 @@ from fnmatch import fnmatchcase
 from replay.errors import ReplayError
 from replay.faults.base import Fault
 from replay.faults.registry import catalogue
-from replay.mutation.spec import Spec, build_spec, parse_spec
+from replay.mutation.spec import Spec, build_spec
+from replay.store.files import AnyPath
+from replay.store.rules import load_faults, load_rules
 
 _NAME = re.compile(r"[^@,]*")
+
+
+def selected(faults: Sequence[str], rules: Sequence[AnyPath]) -> list[list[Spec]]:
+    """One list for each thing that the user named. At least one spec of each has to apply."""
+    return [*map(specs_matching, faults), *([spec] for path in rules for spec in load_rules(path))]
 
 
 def default_specs() -> list[Spec]:
@@ -21,7 +28,7 @@ def specs_matching(text: str) -> list[Spec]:
     name = _NAME.findall(text)[0]
     pattern = name.strip().lower()
     if not set(pattern) & set("*?["):
-        return [parse_spec(text)]
+        return load_faults([text])
     matching = [fault for fault in catalogue().values() if fnmatchcase(fault.name, pattern)]
     if not matching:
         raise ReplayError(f"no fault matches {name!r}. `replay faults` lists them.")
@@ -32,7 +39,7 @@ def _parsed(faults: Sequence[type[Fault]], rest: str) -> list[Spec]:
     specs, refusals = [], []
     for fault in faults:
         try:
-            specs.append(parse_spec(fault.name + rest))
+            specs += load_faults([fault.name + rest])
         except ReplayError as refusal:
             refusals.append(refusal)
     if not specs:

@@ -37,6 +37,9 @@ narrowing = click.option(
     metavar="SPEC",
     help="Only this fault, or those that match a glob such as 'stream.*'. May be repeated.",
 )
+rules = click.option(
+    "--rules", multiple=True, metavar="FILE", help="Only the faults of this rule table, folder or pack."
+)
 budget = click.option("--budget", type=int, metavar="N", help="Run only the N most telling mutants.")
 database = click.option(
     "--db", default=".replay/results.db", show_default=True, metavar="FILE", help="The results database."

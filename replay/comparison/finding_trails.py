@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from replay.comparison.change import HARMFUL, STORMY, Change, Kind, difference_text
 from replay.comparison.findings import Hop, Role
 from replay.comparison.result import Result
+from replay.model.exchange import Difference
 from replay.model.text import one_line
 
 _MOST_REACHED = 8
@@ -44,7 +45,7 @@ def _faults(result: Result) -> Iterator[Hop]:
 def _reached(result: Result) -> Iterator[Hop]:
     """A conversation repeats what it holds, so each damaged value is told once for each agent."""
     changes = {change.step: change for change in result.changes if change.kind in _ON_THE_WAY}
-    seen = set()
+    seen: set[tuple[str, Difference]] = set()
     for pair in result.alignment.pairs:
         step = pair.step
         news = [each for each in pair.match.differences if (step.branch, each) not in seen]

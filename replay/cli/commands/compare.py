@@ -11,6 +11,7 @@ from replay.cli import campaigns, options
 @campaigns.cassettes
 @click.option("--before", required=True, metavar="'CMD'", help="The earlier agent's command, in quotes.")
 @campaigns.narrowing
+@campaigns.rules
 @campaigns.budget
 @options.seed
 @options.timeout
@@ -24,6 +25,7 @@ def command(
     files: tuple[str, ...],
     before: str,
     faults: tuple[str, ...],
+    rules: tuple[str, ...],
     budget: int | None,
     seed: int,
     timeout: float | None,
@@ -58,6 +60,7 @@ def command(
         )
     asked = CampaignOptions(
         faults=faults,
+        rules=rules,
         budget=budget,
         seed=seed,
         fail_on=parse_verdicts(fail_on),

@@ -8,6 +8,7 @@ from replay.cli import campaigns, options
 @click.command("test", cls=campaigns.CassettesThenAgent)
 @campaigns.cassettes
 @campaigns.narrowing
+@campaigns.rules
 @campaigns.budget
 @options.seed
 @click.option("--fuzz", is_flag=True, help="Try random combinations of faults; 1,000 runs unless --budget.")
@@ -23,6 +24,7 @@ from replay.cli import campaigns, options
 def command(
     files: tuple[str, ...],
     faults: tuple[str, ...],
+    rules: tuple[str, ...],
     budget: int | None,
     seed: int,
     fuzz: bool,
@@ -47,6 +49,7 @@ def command(
 
     asked = CampaignOptions(
         faults=faults,
+        rules=rules,
         budget=budget,
         seed=seed,
         fuzz=fuzz,
