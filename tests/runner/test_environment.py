@@ -187,7 +187,8 @@ const byModule = (url, options = {}) => new Promise((resolve, reject) => {
     resolve((await response.toArray()).join(""));
   }).on("error", reject);
 });
-const own = (url) => (options) => (url.startsWith("https") ? tls : net).connect({ ...options, path: null });
+const own = (url) => (options) =>
+  (url.startsWith("https") ? tls : net).connect({ ...options, path: null });
 const clients = {
   fetch: async (url) => (await fetch(url)).text(),
   module: byModule,
