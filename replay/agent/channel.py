@@ -28,7 +28,7 @@ _MOST_FDS = 5
 _MARSHAL_VERSION = 4  # The two ends may be different versions of Python.
 
 
-def send(control: socket.socket, message: tuple[object, ...], fds: Sequence[int] = ()) -> None:
+def send(control: socket.socket, message: tuple[Any, ...], fds: Sequence[int] = ()) -> None:
     body = marshal.dumps(message, _MARSHAL_VERSION)
     data = len(body).to_bytes(_HEADER_BYTES, "big") + body
     sent = socket.send_fds(control, [data], fds) if fds else 0

@@ -156,7 +156,8 @@ class Sandbox:
         self.branches.forget()
         began = clock.now()
         exit_code, duration, given = -signal.SIGKILL.value, 0.0, b""
-        orphans, blocked = [], []
+        orphans: list[str] = []
+        blocked: list[str] = []
         try:
             try:
                 await self._start(launch, [their_in, their_out, their_err])

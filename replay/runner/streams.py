@@ -55,7 +55,7 @@ class Output:
             return bytes(self._head + self._tail)
         tail = self._tail[_NOTE_BYTES:]
         left_out = self._size - len(self._head) - len(tail)
-        return b"%b\n[%d bytes left out]\n%b" % (self._head, left_out, tail)
+        return b"%b\n[%d bytes left out]\n%b" % (bytes(self._head), left_out, bytes(tail))
 
 
 async def collect(fd: int, ended: asyncio.Future[None], echo: TextIO | None) -> bytes:
