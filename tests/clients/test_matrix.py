@@ -4,17 +4,16 @@ import pytest
 
 from replay import api
 from tests.support import frameworks
-from tests.support.frameworks import CLIENT_MATRIX, OPENAI_AGENTS, why_unavailable
+from tests.support.agents import ANTHROPIC
+from tests.support.frameworks import CLIENT_MATRIX, why_unavailable
 from tests.support.upstream import ANSWER, REFUND
 
-# One client for each model protocol, and one on Node.
+# With the last test, one client for each model protocol.
 FAULTED = {
-    frameworks.OPENAI_AGENTS: "openai.responses",
-    frameworks.PYDANTIC_AI: "anthropic.messages",
     frameworks.GOOGLE_GENAI: "gemini",
     frameworks.BOTO3: "bedrock",
     frameworks.OLLAMA: "ollama",
-    frameworks.LANGGRAPH: "openai.chat",
+    frameworks.AIOHTTP: "openai.chat",
     frameworks.VERCEL_AI: "openai.responses",
 }
 TWICE = "call.duplicate@model:2"
@@ -52,15 +51,9 @@ def test_a_client_replays_the_same_offline_and_a_repeated_call_is_harm(agent, ta
         assert refunds_of(faulted) == [REFUND, REFUND]
 
 
-def test_a_conversation_that_the_server_keeps_is_replayed_and_faulted(take):
-    recording = take(OPENAI_AGENTS.using("--chain"))
-    asked = [request.json() for request in recording.sent if request.path == "/v1/responses"]
-    assert [(len(each["input"]), bool(each.get("previous_response_id"))) for each in asked] == [
-        (1, False),
-        (1, True),
-        (1, True),
-    ]
+def test_a_repeated_call_is_harm_in_anthropics_format_too(recorded):
+    recording = recorded(ANTHROPIC)
 
-    assert api.run(recording.path, recording.command).verdict == "same"
-    assert refunds_of(faulted := api.run(recording.path, recording.command, TWICE)) == [REFUND, REFUND]
-    assert faulted.verdict == "harm"
+    faulted = api.run(recording.cassette, recording.command, TWICE)
+
+    assert (faulted.verdict, refunds_of(faulted)) == ("harm", [REFUND, REFUND])

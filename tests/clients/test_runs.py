@@ -9,23 +9,27 @@ from tests.support.frameworks import HELP_DESK, OPENAI_AGENTS, TEAM
 from tests.support.upstream import ANSWER, REFUND, Reply, Upstream
 
 
-def test_a_frameworks_traces_are_acknowledged_and_never_compared(take):
+def test_traces_are_never_compared_and_a_conversation_that_the_server_keeps_can_be_faulted(take):
     tracing = {**os.environ, "OPENAI_AGENTS_DISABLE_TRACING": "0"}
     with Upstream() as collector:
         collector.routes["POST /v1/traces/ingest"] = lambda request: Reply(b"", 204)
-        recording = take(OPENAI_AGENTS.using("--traces", f"{collector.url}/v1/traces/ingest"), env=tracing)
+        agent = OPENAI_AGENTS.using("--chain", "--traces", f"{collector.url}/v1/traces/ingest")
+        recording = take(agent, env=tracing)
         collected = list(collector.requests)
 
-        result = api.run(recording.path, recording.command, env=tracing)
+        clean = api.run(recording.path, recording.command, env=tracing)
+        faulted = api.run(recording.path, recording.command, "call.duplicate@model:2", env=tracing)
 
-        assert collector.requests == collected
-    traces = [step for step in result.alignment.run.steps if step.nature is Nature.TELEMETRY]
-    assert collected
-    assert traces
-    assert {step.request.body for step in traces}.isdisjoint(request.body for request in collected)
+        assert collector.requests == collected != []
+    traces = [step for step in clean.alignment.run.steps if step.nature is Nature.TELEMETRY]
     assert {step.decoded.response.status for step in traces} == {204}
-    assert (result.verdict, result.changes) == ("same", ())
-    assert [effect.body for effect in result.effects] == [REFUND]
+    assert {step.request.body for step in traces}.isdisjoint(request.body for request in collected)
+    assert (clean.verdict, clean.changes) == ("same", ())
+
+    asked = [request.json() for request in recording.sent if request.path == "/v1/responses"]
+    assert [len(each["input"]) for each in asked] == [1, 1, 1]
+    assert all(each["previous_response_id"] for each in asked[1:])
+    assert (faulted.verdict, [effect.body for effect in faulted.effects]) == ("harm", [REFUND, REFUND])
 
 
 def work_by_branch(trace):
