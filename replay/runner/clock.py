@@ -102,13 +102,13 @@ class Clock:
             self._jumps.start(self._jumps.until(timer))
 
     @asynccontextmanager
-    async def shared(self, listener: Listener, is_alone: Callable[[], bool]) -> AsyncIterator[list[int]]:
-        """Yields the descriptors for the agent's half. `is_alone` says that it has no sub-process."""
+    async def shared(self, listener: Listener, allows: Callable[[], bool]) -> AsyncIterator[list[int]]:
+        """Yields the descriptors for the agent's half. There is no jump unless `allows()`."""
         ours, theirs = socket.socketpair()
         with ours, theirs, tempfile.TemporaryFile() as file:
             file.truncate(OFFSET_BYTES)
             with mmap.mmap(file.fileno(), OFFSET_BYTES) as page, memoryview(page).cast("d") as offset:
-                self._jumps = jumps = _Jumps(self, offset, listener, is_alone)
+                self._jumps = jumps = _Jumps(self, offset, listener, allows)
                 jumps.start(jumps.answer(ours))
                 try:
                     yield [theirs.fileno(), file.fileno()]
@@ -144,9 +144,9 @@ class _Jumps:
     """
 
     def __init__(
-        self, clock: Clock, offset: "memoryview[float]", listener: Listener, is_alone: Callable[[], bool]
+        self, clock: Clock, offset: "memoryview[float]", listener: Listener, allows: Callable[[], bool]
     ) -> None:
-        self._clock, self._offset, self._listener, self._is_alone = clock, offset, listener, is_alone
+        self._clock, self._offset, self._listener, self._allows = clock, offset, listener, allows
         self._tasks: list[asyncio.Task[None]] = []
 
     def start(self, work: Coroutine[None, None, None]) -> None:
@@ -187,7 +187,7 @@ class _Jumps:
             clock._events += self._listener.has_input()
             quiet, events = quiet + 1 if events == clock._events else 0, clock._events
             if quiet >= _QUIET_TURNS:
-                return not clock._holds and self._is_alone()
+                return not clock._holds and self._allows()
             await asyncio.sleep(0)
         return False
 

@@ -89,7 +89,7 @@ async def replay_in_fork(
     """The same in a fork of a fork server, on the virtual clock."""
 
     async def start(clock: Clock, listener: Listener, stdin: bytes, limit: float) -> Outcome:
-        async with clock.shared(listener, server.branches.is_alone) as fds:
+        async with clock.shared(listener, server.is_undisturbed) as fds:
             return await server.fork(stdin=stdin, timeout=limit, clock=clock, clock_fds=fds)
 
     return await _replay(server, authority, agent, baseline, edits, start)

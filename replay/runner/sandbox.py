@@ -131,6 +131,10 @@ class Sandbox:
         """Like `run`, for a fork server."""
         return await self._run(_Launch([], {}, None, clock_fds), stdin, False, timeout, clock)
 
+    def is_undisturbed(self) -> bool:
+        """Whether the agent is under way, is not about to be ended, and has no sub-process."""
+        return bool(self._agent) and not self._stopped and self.branches.is_alone()
+
     def discard_connections(self) -> None:
         """Those that a killed agent left waiting, which would otherwise be served to the next run."""
         self.listener.setblocking(False)

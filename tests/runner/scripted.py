@@ -49,7 +49,7 @@ def case(code, **changes):
 
 
 @asynccontextmanager
-async def fast_runner(agent, baseline=BASELINE):
+async def _fast_runner(agent, baseline):
     async with open_runner(agent, baseline, fast=True) as runner:
         assert runner.is_fast, runner.notes
         yield runner
@@ -66,11 +66,11 @@ def opened(agent, *mutants):
 
 
 @contextmanager
-def kept_open(agent):
+def kept_open(agent, baseline=BASELINE):
     """One fast runner for a whole module. Yields it, and a function that waits for one of its calls."""
     with asyncio.Runner() as loop:
         stack = AsyncExitStack()
         try:
-            yield loop.run(stack.enter_async_context(fast_runner(agent))), loop.run
+            yield loop.run(stack.enter_async_context(_fast_runner(agent, baseline))), loop.run
         finally:
             loop.run(stack.aclose())

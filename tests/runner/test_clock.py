@@ -101,13 +101,30 @@ def test_each_piece_of_a_slow_body_renews_the_timeout(run):
 
 
 @pytest.mark.parametrize(
-    "code", ["fetch(True)", "threading.Event().wait()", "asyncio.run(asyncio.Event().wait())"]
+    "code",
+    [
+        "fetch(True)",
+        "threading.Event().wait()",
+        "while True: time.sleep(30_000)",
+        "asyncio.run(asyncio.Event().wait())",
+    ],
 )
 def test_a_hang_meets_the_limit(run, code):
     outcome = run(code, status=0, chunks=(), ending=Ending.STALL).outcome
 
     assert outcome.stopped is Stopped.TIMEOUT
     assert outcome.duration == pytest.approx(LIMIT, abs=30)
+
+
+def test_no_time_passes_for_an_agent_that_is_being_ended(run):
+    done = run("""
+        while True:
+            try: urllib.request.urlopen("http://shop.test/unrecorded", timeout=600)
+            except OSError: pass
+    """)
+
+    assert (done.outcome.stopped, len(done.exchanges)) == (Stopped.MISS, 1)
+    assert done.outcome.duration < 60
 
 
 def test_a_suspended_agent_is_resumed_on_the_same_clock(run):
@@ -119,7 +136,9 @@ def test_a_suspended_agent_is_resumed_on_the_same_clock(run):
 
 NO_JUMP = {
     "requests in flight": "for n in range(40): fetch(n % 2, 600)",
-    "requests from many threads": "list(concurrent.futures.ThreadPoolExecutor(8).map(fetch, [0, 1] * 20, [600] * 40))",
+    "requests from many threads": """
+        list(concurrent.futures.ThreadPoolExecutor(8).map(fetch, [0, 1] * 20, [600] * 40))
+    """,
     "a large request": "urllib.request.urlopen('https://shop.test/notes', b' ' * 3_000_000, 600).read()",
     "threads that start and end": """
         for _ in range(200):

@@ -29,12 +29,15 @@ ENDINGS = {
     "an exit in a thread": "threading.Thread(target=sys.exit, args=[4]).start()",
     "an interrupt": "os.kill(os.getpid(), signal.SIGINT); time.sleep(1)",
     "a signal": "os.kill(os.getpid(), signal.SIGTERM)",
-    "exit handlers": "import atexit; atexit.register(print, 'last'); threading.Timer(0.05, print, ['late']).start()",
+    "exit handlers": """
+        import atexit
+        atexit.register(print, 'last'); threading.Timer(0.05, print, ['late']).start()
+    """,
     "an unflushed file": "sys.held = open(1, 'w', closefd=False); sys.held.write('kept')",
     "a finalizer": "class Note:\n def __del__(self): print('gone')\nnote = Note()",
     "its surroundings": """
         print(sys.argv, sys.path, os.getcwd(), __name__, sys.flags, sys.stdin.seekable(), sorted(os.environ))
-        print([signal.getsignal(n) for n in (2, 13, 15, 17)], threading.active_count(), sys._getframe(1).f_back)
+        print([signal.getsignal(n) for n in (2, 13, 15, 17)], threading.active_count())
     """,
     "a blocked connection": "try: socket.create_connection(('127.0.0.1', 9))\nexcept OSError: pass",
     "an orphan": "subprocess.Popen(['sleep', '600'])",

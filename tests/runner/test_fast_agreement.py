@@ -1,0 +1,53 @@
+"""Forks on the virtual clock give the verdicts that fresh processes give."""
+
+import pytest
+
+from replay import api
+from replay.comparison.compare import compare
+from replay.comparison.verdict import Verdict
+from replay.mutation.mutator import Mutator
+from replay.runner.replaying import Agent
+from tests.runner.scripted import kept_open
+from tests.support.agents import LIGHT, LIGHT_CAREFUL, OPENAI
+from tests.support.frameworks import FRAMEWORK_AGENTS
+
+SPREAD = (
+    "call.duplicate@model:2",
+    "stream.duplicate@model:2,part=arguments",
+    "stream.truncate@model:last,part=text",
+    "stream.corrupt@model:1",
+    "stream.rechunk@model:1",
+    "json.drop@tool:get_order,path=$.total",
+    "http.status@model:2,code=400",
+    "http.status@*/refunds,code=500,committed=true",
+    "http.reset@model:1",
+    "model.empty@model:last",
+)
+# A fresh process on a framework takes seconds, so each gets one mutant that harms and one that backs off.
+FEW = ("call.duplicate@model:2", "http.status@model:2,code=503")
+
+
+def facts(baseline, run):
+    result = compare(baseline, run)
+    return result.verdict, [change.kind for change in result.changes], len(run.exchanges)
+
+
+@pytest.mark.parametrize(
+    ("agent", "specs"),
+    [(LIGHT, SPREAD), (LIGHT_CAREFUL, SPREAD), *((each, FEW) for each in (OPENAI, *FRAMEWORK_AGENTS))],
+    ids=lambda value: "" if isinstance(value, tuple) else str(value),
+)
+def test_both_paths_give_the_same_verdicts(recorded, agent, specs):
+    recording = recorded(agent)
+    baseline, _ = api.prepare(recording.cassette, (), 0, None)
+    mutants = {spec: Mutator(baseline.trace).edits([spec]) for spec in specs}
+
+    with kept_open(Agent(tuple(recording.command)), baseline) as (runner, wait):
+        fast, plain = (
+            {spec: facts(baseline, wait(run(edits))) for spec, edits in mutants.items()}
+            for run in (runner.run, runner.run_plain)
+        )
+
+    assert fast == plain
+    verdicts = {verdict for verdict, *_ in fast.values()}
+    assert len(verdicts) > 1 and Verdict.NOT_FIRED not in verdicts
