@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from replay.campaign.orders import Evidence, Job, Order, Report
-from replay.comparison.compare import compare
+from replay.checks.assess import assess
 from replay.comparison.finding_causes import trial_of
 from replay.comparison.finding_trails import trail_of
 from replay.comparison.result import effect_json
@@ -45,7 +45,7 @@ class Bench:
         except ReplayError as refusal:
             return Report(order, None, (str(refusal),))
         run = None if order.confirms else await self._run_fast(edits)
-        result = compare(self._baseline, run or await self._run_plain(edits, order.timeout))
+        result = assess(self._baseline, run or await self._run_plain(edits, order.timeout))
         evidence = None
         if order.confirms:
             evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)

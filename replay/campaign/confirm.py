@@ -58,13 +58,17 @@ def settle(
                 troubles[at] = "; ".join(report.notes)
                 continue
             reruns[at].append(_Rerun(turn[at][0], report.order, report.trial, report.evidence))
-            if report.trial.verdict is groups[at].trial.verdict:
+            if _confirms(report.trial, groups[at].trial):
                 del attempts[at]
                 progress(confirmed := confirmed + 1)
     for at, trouble in troubles.items():
         if not reruns[at]:
             raise ReplayError(f"could not confirm {groups[at].trial.cause}: {trouble}. Go on with --resume.")
     return [_settled(group, each, setup) for group, each in zip(groups, reruns, strict=True)]
+
+
+def _confirms(again: Trial, seen: Trial) -> bool:
+    return (again.verdict, again.failed_check) == (seen.verdict, seen.failed_check)
 
 
 def _attempts(group: Group, smallest: Order) -> Iterator[tuple[Mutant, Order]]:
@@ -89,7 +93,7 @@ def _with_short_limit(order: Order, setup: Setup, proven: Proven, mutator: Mutat
 
 def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
     seen, rerun = group.trial, reruns[-1]
-    if rerun.trial.verdict is seen.verdict:
+    if _confirms(rerun.trial, seen):
         flaky = tuple({each.mutant.number for each in reruns} - {rerun.mutant.number})
         verdict, fails, count = seen.verdict, seen.fails(setup.fail_on), len(group.mutants) - len(flaky)
         summary = seen.summary if rerun.order.timeout else rerun.trial.summary

@@ -1,6 +1,8 @@
 """Random combinations of faults, steered toward runs that decide something new."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial, reduce
 from random import Random
 
 from replay.comparison.finding_groups import LIKELIEST_FIRST
@@ -50,7 +52,7 @@ def generations(
         latest, vain = [], 0
         while len(latest) < _GENERATION and made < budget and vain < _MOST_VAIN_DRAWS:
             # One draw in four starts afresh, so that a few parents cannot narrow the search.
-            parent = rng.choices(mutants, weights)[0] if rng.random() < 0.75 else rng.choice(pool)
+            parent = rng.choices(mutants, weights)[0] if rng.random() < 0.75 else _random(pool, rng)
             child = _crossed(made + 1, parent, rng.choice(pool))
             if child.faults in tried or not _applies(mutator, child):
                 vain += 1
@@ -62,13 +64,17 @@ def generations(
             yield latest
 
 
+def _random(pool: Sequence[Mutant], rng: Random) -> Mutant:
+    return reduce(partial(_crossed, 0), rng.choices(pool, k=rng.randrange(1, _MOST_FAULTS)))
+
+
 def _crossed(number: int, parent: Mutant, added: Mutant) -> Mutant:
     return Mutant(
         number,
         tuple(dict.fromkeys(parent.faults + added.faults)),
         parent.seed,
-        f"{parent.fault}+{added.fault}",
-        f"{parent.site}+{added.site}",
+        sys.intern(f"{parent.fault}+{added.fault}"),
+        sys.intern(f"{parent.site}+{added.site}"),
         max(parent.likelihood, added.likelihood, key=LIKELIEST_FIRST.index),
         parent.wait + added.wait,
     )

@@ -48,7 +48,7 @@ def refuse_real_tools(cassette: str, baseline: Baseline, execution: Execution) -
 
 def prove(cassette: str, baseline: Baseline, agent: Agent) -> Proven:
     clean = wait_for(try_edits(agent, baseline, ()))
-    if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED) or clean.outcome is None:
+    if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED) or clean.failed_checks or not clean.outcome:
         raise BrokenBaseline(cassette, clean)
     if baseline.cassette.outcome is not None:
         return Proven(baseline, clean.outcome.duration, ())

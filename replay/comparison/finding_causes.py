@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from replay.comparison.change import HARMFUL, STORMY, Change, Kind
 from replay.comparison.findings import Trial
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import FAILING, Verdict
 from replay.model.edit import Edit
 from replay.model.jsonvalue import is_number, parse
 from replay.model.text import one_line, printable
@@ -20,10 +20,19 @@ _EXCEPTION_NAME = re.compile(r"killed by \w+|[\w.]*")
 def trial_of(mutant: int, result: Result) -> Trial:
     excused = result.verdict is not Verdict.HARM and is_unnoticeable_damage(result.fired)
     harmless = all(edit.harmless for edit in result.fired)
-    cause = (result.verdict, "unnoticeable" * excused, *_reason(result, harmless))
-    summary = printable(one_line(result.summary, 200))
+    check = next(iter(result.failed_checks), None)
+    reason, summary = _reason(result, harmless), result.summary
+    if check and result.verdict not in FAILING:
+        reason, summary = ("check", check.name), f"the check {check.name} failed: {check.detail}"
     return Trial(
-        mutant, result.verdict, summary, f"f-{_digest(cause)[:8]}", _shape(result), excused, harmless
+        mutant,
+        result.verdict,
+        printable(one_line(summary, 200)),
+        f"f-{_digest((result.verdict, 'unnoticeable' * excused, *reason))[:8]}",
+        _shape(result),
+        excused,
+        harmless,
+        failed_check=printable(check.name) if check else "",
     )
 
 
@@ -68,7 +77,7 @@ def _origin(result: Result) -> str:
 
 def _subject(result: Result, change: Change) -> str:
     """The call, without ids. One that the baseline lacks may have any name, so those count as one."""
-    if change.kind is Kind.STEP_MISSING:
+    if change.kind in (Kind.STEP_MISSING, Kind.POLICY_DENIED):
         return change.subject
     for effect in result.alignment.baseline.trace.effects:
         if effect.number == change.baseline_step and (effect.step or effect.title == change.subject):

@@ -48,10 +48,14 @@ class Trial:
     """Every change that the agent met was legal."""
     suspected: Verdict | None = None
     """For a flaky trial, the verdict that a plain process did not confirm."""
+    failed_check: str = ""
+    """The first assertion that did not hold, which fails the run whatever its verdict."""
 
     def fails(self, fail_on: frozenset[Verdict] | None) -> bool:
         if self.excused:
             return False
+        if self.failed_check and self.verdict is not Verdict.FLAKY:
+            return True
         if fail_on is not None:
             return self.verdict in fail_on
         return self.verdict in FAILING or (self.verdict is Verdict.CRASH and self.harmless)

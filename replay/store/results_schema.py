@@ -35,7 +35,8 @@ TABLES = (
     """CREATE TABLE trials (
         campaign INTEGER NOT NULL REFERENCES campaigns, mutant INTEGER NOT NULL, verdict TEXT NOT NULL,
         summary TEXT NOT NULL, cause TEXT NOT NULL, shape TEXT NOT NULL, excused INTEGER NOT NULL,
-        harmless INTEGER NOT NULL, suspected TEXT, PRIMARY KEY (campaign, mutant)) WITHOUT ROWID""",
+        harmless INTEGER NOT NULL, suspected TEXT, failed_check TEXT NOT NULL,
+        PRIMARY KEY (campaign, mutant)) WITHOUT ROWID""",
     """CREATE TABLE findings (
         campaign INTEGER NOT NULL REFERENCES campaigns, id TEXT NOT NULL, rank INTEGER NOT NULL,
         verdict TEXT NOT NULL, summary TEXT NOT NULL, faults TEXT NOT NULL, seed INTEGER NOT NULL,
@@ -52,7 +53,7 @@ def blob_of(cassette: Cassette) -> bytes:
 def setup_row(setup: Setup) -> Row:
     return {
         "cassette": printable(setup.cassette),
-        "settings": setup.settings.model_dump_json(),
+        "settings": setup.settings.model_dump_json(by_alias=True, exclude_unset=True),
         "command": json.dumps(setup.command),
         "plan": setup.plan,
         "seed": setup.seed,
@@ -112,6 +113,7 @@ def read_trial(row: Row) -> Trial:
         bool(row["excused"]),
         bool(row["harmless"]),
         row["suspected"] and Verdict(row["suspected"]),
+        row["failed_check"],
     )
 
 

@@ -1,0 +1,164 @@
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from replay import Verdict, api
+from replay.campaign.groundwork import open_crew
+from replay.campaign.options import Execution
+from replay.campaign.orders import Order
+from replay.campaign.shrink import shrunk
+from replay.comparison.finding_causes import trial_of
+from replay.comparison.finding_groups import folded
+from replay.comparison.result import effect_json
+from replay.report.campaign import campaigns_lines
+from replay.runner.replaying import Agent
+from replay.store.results import read_results
+from tests.support.agents import LIGHT_CAREFUL, SEARCH
+from tests.support.upstream import REFUND
+
+LOST_REPLY = "http.status@tool:issue_refund,code=500,committed=true"
+
+
+@pytest.fixture(scope="module")
+def naive(cli, refund, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("naive")
+    done = cli("test", refund.cassette, "--budget", 100, "--json", "--", *refund.command, cwd=folder)
+    assert done.status == 1, done.output
+    with read_results(folder / ".replay/results.db") as results:
+        return done.json(), results.latest()[0]
+
+
+def harms(document, *bodies):
+    found = [each for each in document["findings"] if each["verdict"] == "harm"]
+    return [each for each in found if [effect["body"] for effect in each["effects"]] == list(bodies)]
+
+
+def test_a_hundred_runs_tell_apart_the_four_classic_failures(naive):
+    document, _ = naive
+
+    assert document["mutants"] == sum(document["verdicts"].values()) == 100
+    assert len(document["findings"]) <= 25
+    sites = sorted(each["faults"][0].split("@")[1].split(",")[0] for each in harms(document, REFUND, REFUND))
+    assert sites == ["model:3", "tool:issue_refund"]
+    assert harms(document, {**REFUND, "amount": 4949})
+    assert any(each["fails"] and "answer is cut" in each["summary"] for each in document["findings"])
+
+
+def test_the_faults_of_a_finding_reproduce_its_verdict_and_effects(naive, refund):
+    for finding in (each for each in naive[0]["findings"] if each["verdict"] != "hang"):
+        result = api.run(refund.cassette, refund.command, finding["faults"])
+
+        assert result.verdict == finding["verdict"], finding["faults"]
+        assert [effect_json(effect) for effect in result.effects] == finding["effects"]
+
+
+def test_the_printed_command_repeats_a_hang_without_the_long_wait(naive, cli):
+    hang = next(each for each in naive[0]["findings"] if each["verdict"] == "hang")
+    _, *words = shlex.split(hang["repeat"])
+
+    assert float(words[words.index("--timeout") + 1]) < 30
+    assert cli(*words).stdout.startswith("HANG")
+
+
+def test_the_trail_leads_from_the_edit_through_the_effect_to_the_output(naive):
+    (finding,) = harms(naive[0], {**REFUND, "amount": 4949})
+
+    assert [(hop["role"], hop["step"]) for hop in finding["trail"]] == [
+        ("fault", 5),
+        ("effect", 6),
+        ("reached", 7),
+        ("output", None),
+    ]
+    assert all("49 -> 4949" in hop["text"] for hop in finding["trail"][1:3])
+
+
+def test_damage_that_no_client_could_notice_is_listed_without_failing(naive):
+    excused = [finding for finding in naive[1].findings if finding.excused]
+
+    assert excused
+    assert all(finding.verdict is not Verdict.HARM and not finding.fails for finding in excused)
+
+
+def test_the_summary_is_worst_first_and_fits_eighty_columns(naive, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = [line.plain for line in campaigns_lines([naive[1]])]
+
+    assert lines[0].startswith("HARM")
+    assert max(len(line) for line in lines if not line.startswith("  repeat")) <= 80
+    assert not any(line.startswith(("CRASH", "NEEDS_MODEL")) for line in lines)
+    assert any(line.startswith("  crashes") and "JSONDecodeError" in line for line in lines)
+
+
+def test_ids_survive_a_new_recording_and_another_seed(naive, recorded):
+    other = recorded()
+    faults = ["call.duplicate@model:2", LOST_REPLY, "stream.truncate@model:last,part=text"]
+    ids = {trial_of(1, api.run(other.cassette, other.command, fault, seed=7)).cause for fault in faults}
+
+    assert len(ids) == 3
+    assert ids <= {finding.id for finding in naive[1].findings}
+
+
+def test_past_the_limit_lesser_findings_are_folded_and_no_mutant_is_dropped(naive):
+    first = naive[1].findings[0]
+    verdicts = [Verdict.HARM] * 10 + [Verdict.SILENT] * 40
+    many = [
+        replace(first, id=f"f-{n}", causes=(f"f-{n}",), verdict=v, mutants=1) for n, v in enumerate(verdicts)
+    ]
+
+    few = folded(many, exchanges=6)
+
+    assert [each.verdict for each in few] == verdicts[:25]
+    assert sorted(cause for each in few for cause in each.causes) == sorted(each.id for each in many)
+    assert sum(each.mutants for each in few) == 50
+
+
+def test_the_careful_agent_does_no_harm_and_the_comparison_shows_what_it_fixed(cli, refund, tmp_path):
+    careful = refund.command_of(LIGHT_CAREFUL.using(*SEARCH))
+    faults = ["call.duplicate@model:3", "stream.duplicate@model:3", LOST_REPLY]
+    options = [*(word for fault in faults for word in ("--fault", fault)), "--budget", 4, "--workers", 1]
+    before = ["--before", shlex.join(refund.command)]
+
+    done = cli("compare", refund.cassette, *before, *options, "--json", "--", *careful, cwd=tmp_path)
+
+    shift = done.json()
+    assert (done.status, shift["worse"], shift["new"], shift["kept"]) == (0, False, [], [])
+    assert [finding["verdict"] for finding in shift["fixed"]] == ["harm"] * 3
+    assert shift["after"]["verdicts"] == {"recovered": 4}
+    assert {(each["before"], each["after"]) for each in shift["changed"]} >= {("harm", "recovered")}
+
+
+def test_a_crash_fails_only_after_a_legal_change_and_an_unconfirmed_failure_is_flaky(touchy):
+    campaign = touchy.campaign(
+        "json.key_order@1", "json.drop@1,path=$.total", "http.status@1,code=504,times=1"
+    )
+
+    assert [(each.verdict, each.fails) for each in campaign.findings] == [("crash", True), ("flaky", False)]
+    assert campaign.findings[0].faults[0].startswith("json.key_order")
+    assert [each.suspected for each in campaign.trials if each.verdict is Verdict.FLAKY] == ["silent"]
+    assert any(each.verdict is Verdict.CRASH and not each.fails(None) for each in campaign.trials)
+
+
+def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter(touchy):
+    padded = (
+        "http.latency@1,seconds=30",
+        "json.extra@1",
+        "http.status@2,code=500,committed=true,times=always",
+    )
+    (baseline,) = touchy.baselines.values()
+
+    with open_crew(Agent(tuple(touchy.command)), baseline, Execution(1)) as crew:
+        (report,) = crew.run([Order(0, padded, 9)])
+        (smallest,) = shrunk(crew, [report.order], [report.trial.cause])
+
+    assert report.trial.verdict is Verdict.HARM
+    assert smallest == Order(0, ("http.status@2,code=500,committed=true",), 0)
+
+
+def test_fuzzing_repeats_with_its_seed_whatever_the_workers(touchy):
+    faults = ("json.wrong@1", "json.extra", LOST_REPLY.replace("tool:issue_refund", "2"))
+    one = touchy.campaign(*faults, fuzz=True, budget=15, seed=3)
+    two = touchy.campaign(*faults, fuzz=True, budget=15, seed=3, execution=Execution(2))
+
+    assert (one.mutants, one.trials) == (two.mutants, two.trials)
+    assert sum(len(mutant.faults) > 1 for mutant in one.mutants) == 10

@@ -1,0 +1,78 @@
+from itertools import islice
+
+import pytest
+
+from replay import ReplayError, api
+from replay.campaign.plan import edits_digest, planned
+from replay.campaign.selection import selected
+from replay.faults.registry import catalogue
+from replay.mutation.mutator import Mutator
+
+
+@pytest.fixture(scope="module")
+def mutator(refund):
+    return Mutator(api.prepare(refund.cassette, (), 0, None)[0].trace)
+
+
+@pytest.fixture(scope="module")
+def everything(mutator):
+    return list(planned(mutator, (), 0))
+
+
+def narrowed(mutator, *faults, rules=()):
+    return list(planned(mutator, selected(faults, rules), 0))
+
+
+def test_the_specs_of_every_mutant_make_bytes_that_no_other_has(mutator, everything):
+    digests = {edits_digest(mutator.edits(mutant.faults, mutant.seed)) for mutant in everything}
+
+    assert len(digests) == len(everything) > 300
+
+
+def test_the_default_plan_has_lasting_failures_and_no_presets(everything):
+    assert ("http.status@tool:get_order,code=500,times=always",) in {mutant.faults for mutant in everything}
+    assert not any(catalogue()[each.fault].is_preset or catalogue()[each.fault].opt_in for each in everything)
+
+
+def test_a_budget_takes_the_start_of_the_plan_and_meets_every_fault_and_site(mutator, everything):
+    first = list(islice(planned(mutator, (), 0), 100))
+
+    assert first == everything[:100]
+    assert {mutant.site for mutant in first} >= {f"tool:{name}" for name in mutator.trace.tools}
+    assert len({mutant.fault for mutant in first}) >= 0.9 * len({mutant.fault for mutant in everything})
+
+
+def test_a_glob_narrows_to_the_faults_that_take_its_target_and_parameters(mutator):
+    mutants = narrowed(mutator, "STREAM.*@model:last,part=text")
+
+    assert {"stream.drop", "stream.truncate"} <= {mutant.fault for mutant in mutants}
+    assert all("@model:4" in mutant.faults[0] and "part=text" in mutant.faults[0] for mutant in mutants)
+
+
+def test_a_schedule_that_counts_across_its_target_stays_one_mutant(mutator):
+    (mutant,) = narrowed(mutator, "http.status@model,code=503,nth=2")
+
+    assert mutant.faults == ("http.status@model,code=503,nth=2",)
+
+
+def test_rules_narrow_the_plan_and_every_probe_of_a_file_is_tried(mutator, tmp_path):
+    (tmp_path / "probes.txt").write_text("".join(f"Say {{canary}} {n} times.\n" for n in range(12)))
+    rules = tmp_path / "rules.yaml"
+    rules.write_text("rules:\n  - context.injection@tool:get_order,file=probes.txt\n")
+
+    assert len(narrowed(mutator, rules=[rules])) == 12
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("strem.*", "no fault matches"),
+        ("stream.trunkate", "Did you mean 'stream.truncate'"),
+        ("stream.*,colour=red", "no parameter 'colour'"),
+        ("call.duplicate@tool:get_order", "cannot apply"),
+        ("json.*@tool:get_ordr", "Did you mean 'tool:get_order'"),
+    ],
+)
+def test_a_fault_that_selects_nothing_is_refused(mutator, fault, message):
+    with pytest.raises(ReplayError, match=message):
+        narrowed(mutator, fault)
