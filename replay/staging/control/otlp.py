@@ -49,7 +49,7 @@ class TraceExporter:
             attributes=_run_attributes(run),
             start_time=_nanoseconds(run.started),
         )
-        if run.state is not RunState.COMPLETED:
+        if run.state in (RunState.FAILED, RunState.ORPHANED):
             root.set_attribute("error.type", run.state.value)
             root.set_status(StatusCode.ERROR)
         for step in trace.compared_steps:

@@ -15,11 +15,11 @@ from replay.model.http import Headers, Request, Response
 from replay.model.limits import MIB
 from replay.staging.control.access import Access, url_of
 from replay.staging.control.api import Api, Controlled, refusal
+from replay.staging.control.kill_switch import MARK_POLL_SECONDS
 from replay.staging.control.registry import Entry, registered
 from replay.staging.control.transport import TOKEN_VARIABLE
 
 MAX_REQUEST_BYTES = MIB
-_POLL_SECONDS = 0.1
 _ALWAYS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -40,7 +40,7 @@ def control_port(controlled: Controlled, access: Access, port: int = 0) -> Itera
     url = url_of(access.host, server.server_address[1])
     entry = Entry(controlled.kind, controlled.switchboard.mark.identity, controlled.url, url)
     with server, registered(entry):
-        threading.Thread(target=server.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(MARK_POLL_SECONDS,), daemon=True).start()
         try:
             yield url
         finally:

@@ -99,14 +99,17 @@ class Switchboard:
             self._change((*kept, armed))
         return self._status(armed)
 
-    def set_rules(self, orders: Sequence[FaultOrder]) -> None:
-        """Replaces the rules file's faults. One that is unchanged keeps its expiry and its count."""
-        specs = [self._admitted(order) for order in orders]
+    def set_rules(self, orders: Sequence[FaultOrder], specs: Sequence[Spec] = ()) -> None:
+        """Replaces the rules file's faults. One that is unchanged keeps its expiry and its count.
+
+        `specs` are the orders' own, for a caller that has read and admitted them, files of probes and all.
+        """
+        specs = specs or [self._admitted(order) for order in orders]
         with self._lock:
             old = [each for each in self._armed if each.source == "rules"]
             rules = []
             for order, spec in zip(orders, specs, strict=True):
-                same = next((each for each in old if each.order == order), None)
+                same = next((each for each in old if (each.order, each.spec) == (order, spec)), None)
                 if same:
                     old.remove(same)
                 rules.append(same or self._new(order, spec, "rules"))

@@ -1,0 +1,66 @@
+"""`replay drive`"""
+
+import click
+
+from replay.cli import options
+
+
+def _positive(most: float) -> click.FloatRange:
+    return click.FloatRange(0, most, min_open=True)
+
+
+@click.command("drive")
+@click.argument("recordings", nargs=-1, required=True, metavar="FOLDER_OR_FILE...")
+@click.option("--to", "url", required=True, metavar="URL", help="The staging agent.")
+@click.option(
+    "--rate", type=_positive(10**5), default=1, metavar="N", help="Runs begun a second; 1 by default."
+)
+@click.option(
+    "--concurrency", type=click.IntRange(1, 2000), default=4, metavar="N", help="4 runs by default."
+)
+@click.option(
+    "--count", type=click.IntRange(1, 10**8), metavar="N", help="Runs in all; by default each once."
+)
+@click.option("--duration", type=_positive(10**6), metavar="S", help="Begin runs for this many seconds.")
+@click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Set this on each request.")
+@click.option(
+    "--timeout", type=_positive(10**6), default=120, metavar="S", help="For a request; 120 by default."
+)
+@options.as_json
+def command(
+    recordings: tuple[str, ...],
+    url: str,
+    rate: float,
+    concurrency: int,
+    count: int | None,
+    duration: float | None,
+    headers: tuple[str, ...],
+    timeout: float,
+    as_json: bool,
+) -> None:
+    """Send recorded inbound requests to a staging agent.
+
+    Exits 1 if any got an error status or no whole answer.
+    """
+    from replay.cli.output import FINDINGS, print_json
+    from replay.model.http import Headers
+    from replay.model.text import counted
+    from replay.staging.drive import Load, drive, load_scripts
+
+    if not all(":" in header for header in headers):
+        raise click.UsageError("a --header is written as 'NAME: VALUE'.")
+    fields = Headers.of(
+        (name.strip(), value.strip()) for name, _, value in (h.partition(":") for h in headers)
+    )
+    tally = drive(load_scripts(recordings), Load(url, rate, concurrency, count, duration, fields, timeout))
+    if as_json:
+        print_json(tally.to_json())
+    else:
+        outcomes = ", ".join(f"{count:,} got {outcome}" for outcome, count in sorted(tally.outcomes.items()))
+        click.echo(
+            f"Sent {counted(tally.runs, 'run')} in {tally.seconds:.1f} s. Of their requests, {outcomes}."
+        )
+        click.echo(
+            f"Half took up to {tally.percentile_ms(0.5):g} ms, and 95% up to {tally.percentile_ms(0.95):g} ms."
+        )
+    raise click.exceptions.Exit(FINDINGS if tally.failed else 0)

@@ -1,0 +1,74 @@
+"""`replay proxy`"""
+
+from typing import Any
+
+import click
+
+from replay.cli import options
+
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command("proxy")
+@click.option(
+    "--rules", metavar="FILE", help="The faults, and how far they may reach. Reloaded when it changes."
+)
+@click.option("--port", type=_PORT, default=8080, metavar="N", help="8080 by default; 0 for a free one.")
+@click.option(
+    "--host", default="127.0.0.1", help="Where to listen. Beyond loopback, $REPLAY_TOKEN is needed."
+)
+@click.option("--reverse", metavar="URL", help="Be the base URL for this upstream, and not a forward proxy.")
+@click.option(
+    "--allow-host", "allowed_hosts", multiple=True, metavar="HOST", help="Let faults touch this host."
+)
+@click.option("--upstream-ca", metavar="PEM", help="Also trust this CA when verifying upstream servers.")
+@click.option("--control-port", type=_PORT, default=0, metavar="N", help="By default a free one.")
+@click.option("--control-name", multiple=True, metavar="NAME", help="A host name of the control port.")
+@click.option(
+    "--policy", "policies", multiple=True, metavar="FILE", help="Deny the tool calls that it denies."
+)
+@click.option("--audit", metavar="FILE", help="Append each policy decision to this JSON Lines file.")
+@click.option("--record", metavar="FOLDER", help="Write one cassette for each run.")
+@click.option(
+    "--sample",
+    type=click.FloatRange(0, 100),
+    default=100,
+    metavar="PERCENT",
+    help="Record only this share of runs.",
+)
+@click.option(
+    "--max-disk", default="1GB", metavar="SIZE", help="The oldest recordings go past this; 1GB by default."
+)
+@click.option("--personal", is_flag=True, help="Also replace e-mail addresses, phone and card numbers.")
+@click.option(
+    "--inbound", metavar="URL", help="The agent's own service, so that requests to it are recorded."
+)
+@click.option("--inbound-port", type=_PORT, default=0, metavar="N", help="Where those requests arrive.")
+@click.option(
+    "--idle",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=30,
+    metavar="S",
+    help="A run is over once it has been quiet this long; 30 by default.",
+)
+@click.option("--otlp", metavar="URL", help="Send a trace of each run to this OTLP/HTTP receiver.")
+@options.seed
+@options.config_file
+def command(host: str, control_name: tuple[str, ...], max_disk: str, **given: Any) -> None:
+    """Put faults on live traffic, enforce a policy on it, or record it.
+
+    Runs until it is interrupted. `replay control` changes its faults, and `replay stop` ends them all.
+    """
+    from replay.cli.output import tell
+    from replay.staging.control.access import Access
+    from replay.staging.live.archive import read_size
+    from replay.staging.live.service import ProxyPlan
+    from replay.staging.live.standalone import Ways, run_proxy
+
+    if given["audit"] and not given["policies"]:
+        raise click.UsageError("--audit logs the decisions of a policy. Name one with --policy.")
+    if given["inbound_port"] and not given["inbound"]:
+        raise click.UsageError("--inbound-port needs --inbound URL, the address of the agent's service.")
+    ways = Ways(*(given.pop(name) for name in ("reverse", "inbound", "inbound_port", "upstream_ca")))
+    plan = ProxyPlan(Access.from_environment(host, control_name), max_disk=read_size(max_disk), **given)
+    run_proxy(plan, ways, tell)

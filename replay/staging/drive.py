@@ -1,0 +1,174 @@
+"""Sends recorded requests to an agent's service, at a rate and a concurrency."""
+
+import http.client
+import itertools
+import math
+import secrets
+import ssl
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from replay.errors import ReplayError
+from replay.model.http import TRANSFER_HEADERS, Headers, Request
+from replay.model.jsonvalue import Json
+from replay.redact.placeholders import PLACEHOLDER
+from replay.staging.live.archive import INBOUND
+from replay.staging.runs import RUN_HEADER
+from replay.store.cassettes import load
+
+type Script = Sequence[Request]
+"""The requests of one recorded run, which are sent in order."""
+
+# These tie a request to the recorded run, host or trace.
+_STALE_HEADERS = ("host", "expect", "traceparent", "tracestate", RUN_HEADER, *TRANSFER_HEADERS)
+_READ_BYTES = 65536
+
+
+@dataclass(frozen=True)
+class Load:
+    url: str
+    rate: float = 1.0
+    """Runs begun in a second."""
+    concurrency: int = 4
+    count: int | None = None
+    duration: float | None = None
+    """With neither this nor a count, each recorded run is sent once."""
+    headers: Headers = field(default_factory=Headers)
+    timeout: float = 120.0
+
+
+@dataclass
+class Tally:
+    runs: int = 0
+    seconds: float = 0.0
+    outcomes: Counter[str] = field(default_factory=Counter)
+    """By status, or by what happened in place of a whole response."""
+    latencies: list[float] = field(default_factory=list)
+
+    @property
+    def failed(self) -> int:
+        return sum(count for outcome, count in self.outcomes.items() if outcome[0] not in "123")
+
+    def percentile_ms(self, share: float) -> float:
+        ordered = sorted(self.latencies) or [0.0]
+        return round(1000 * ordered[math.ceil(share * len(ordered)) - 1], 1)
+
+    def to_json(self) -> Json:
+        return {
+            "runs": self.runs,
+            "requests": self.outcomes.total(),
+            "failed": self.failed,
+            "outcomes": dict(sorted(self.outcomes.items())),
+            "seconds": round(self.seconds, 3),
+            "p50_ms": self.percentile_ms(0.5),
+            "p95_ms": self.percentile_ms(0.95),
+        }
+
+
+def load_scripts(paths: Iterable[str]) -> list[Script]:
+    files = [file for path in map(Path, paths) for file in _inbound_files(path)]
+    scripts: list[Script] = [[each.request for each in load(file).exchanges] for file in files]
+    if not any(scripts):
+        raise ReplayError(
+            "there are no requests to send. Record some with `replay proxy --record --inbound`."
+        )
+    return [script for script in scripts if script]
+
+
+def _inbound_files(path: Path) -> list[Path]:
+    """Never the agent's own requests, which lie one folder up and would repeat its effects."""
+    if not path.is_dir():
+        return [path]
+    return sorted((path if path.resolve().name == INBOUND else path / INBOUND).glob("*.cassette"))
+
+
+def drive(scripts: Sequence[Script], plan: Load) -> Tally:
+    """A run that has to wait for room begins late, and the later ones do not bunch up to catch up."""
+    _connection(plan)
+    tally, lock, room = Tally(), threading.Lock(), threading.Semaphore(plan.concurrency)
+    batch, began = secrets.token_hex(3), time.monotonic()
+    end, due = began + (plan.duration or math.inf), began
+
+    def play(script: Script, name: str) -> None:
+        try:
+            for outcome, seconds in _send_all(script, name, plan):
+                with lock:
+                    tally.outcomes[outcome] += 1
+                    tally.latencies.append(seconds)
+        finally:
+            room.release()
+
+    count = plan.count or (None if plan.duration else len(scripts))
+    with ThreadPoolExecutor(plan.concurrency) as pool:
+        for script in itertools.islice(itertools.cycle(scripts), count):
+            room.acquire()
+            if (due := max(due, time.monotonic())) >= end:
+                break
+            time.sleep(max(0.0, due - time.monotonic()))
+            tally.runs += 1
+            pool.submit(play, script, f"drive-{batch}-{tally.runs}")
+            due += 1 / plan.rate
+    tally.seconds = time.monotonic() - began
+    return tally
+
+
+def _send_all(script: Script, name: str, plan: Load) -> Iterator[tuple[str, float]]:
+    for request in script:
+        began = time.monotonic()
+        try:
+            outcome = str(_send(request, name, plan))
+        except TimeoutError:
+            outcome = "timeout"
+        except (OSError, http.client.HTTPException):
+            outcome = "no answer"
+        except ValueError:
+            outcome = "unsendable"
+        yield outcome, time.monotonic() - began
+
+
+def _send(request: Request, name: str, plan: Load) -> int:
+    kept = request.headers.without(*_STALE_HEADERS, *(name for name, _ in plan.headers))
+    fields = [*(each for each in kept if not PLACEHOLDER.search(each[1])), *plan.headers, (RUN_HEADER, name)]
+    query = f"?{request.address.query}" if request.address.query else ""
+    # Always a path, so that a cassette cannot choose the host.
+    target = f"{urlsplit(plan.url).path.rstrip('/')}/{request.path.lstrip('/')}{query}"
+    deadline = time.monotonic() + plan.timeout
+    with closing(_connection(plan)) as connection:
+        headers = {key: value.encode("utf-8", "replace") for key, value in fields}
+        connection.request(
+            request.method, quote(target, "%/?&=+:,;@!$'()*[]~"), request.body or None, headers
+        )
+        response = connection.getresponse()
+        while response.read1(_READ_BYTES):
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        if response.length:
+            raise http.client.IncompleteRead(b"")
+        return response.status
+
+
+def _connection(plan: Load) -> http.client.HTTPConnection:
+    try:
+        address = urlsplit(plan.url)
+        if address.scheme == "http" and address.hostname:
+            return http.client.HTTPConnection(address.hostname, address.port, plan.timeout)
+        if address.scheme == "https" and address.hostname:
+            return http.client.HTTPSConnection(
+                address.hostname, address.port, timeout=plan.timeout, context=_tls()
+            )
+    except (ValueError, http.client.InvalidURL):
+        pass
+    raise ReplayError(f"{plan.url!r} is not the agent's address. Write one such as http://127.0.0.1:9000.")
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()

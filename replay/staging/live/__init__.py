@@ -1,0 +1,1 @@
+"""The proxy for live traffic: faults, policy, and one recording for each run."""

@@ -1,0 +1,165 @@
+"""The mitmproxy addon for live traffic. What no fault touches streams through as it comes."""
+
+import time
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+
+from mitmproxy import http
+
+from replay.model.exchange import Exchange
+from replay.model.http import Chunk, Ending, Request, Response
+from replay.proxy.recording.capture import Capture, stored_form
+from replay.staging.control.access import is_loopback
+from replay.staging.live.calls import Call
+from replay.staging.live.clients import Clients, wait
+from replay.staging.live.doorway import Doorway
+from replay.staging.live.injection import Awaited, Firing
+from replay.staging.live.run import LiveRun
+from replay.staging.live.service import LiveService
+
+
+@dataclass(slots=True)
+class _Flight:
+    run: LiveRun
+    call: Call
+    began: float
+    size: int = 0
+    pending: Firing | Awaited | None = None
+
+    def chunk(self, data: bytes) -> list[bytes]:
+        self.size += len(data)
+        return self.call.capture.chunk(data)
+
+
+class LiveTraffic:
+    """mitmproxy logs an exception from a hook and sends the request on, which suits all but a policy."""
+
+    def __init__(self, service: LiveService, doorway: Doorway, clients: Clients) -> None:
+        self.control_port = 0
+        self._service, self._doorway, self._clients = service, doorway, clients
+        self._flights: dict[str, _Flight] = {}
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        arrival, request = self._doorway.receive(flow), flow.request
+        if arrival is None or (request.port == self.control_port and is_loopback(request.host)):
+            return
+        run = self._service.ledger.run_for(arrival.tags, flow.client_conn.peername[0])
+        call = Call(Capture(request, run.elapsed(), ""), arrival.is_inbound)
+        self._flights[flow.id] = _Flight(run, call, time.monotonic())
+
+    async def request(self, flow: http.HTTPFlow) -> None:
+        if not (flight := self._flights.get(flow.id)):
+            return
+        run, call, request = flight.run, flight.call, flow.request
+        call.capture.request_body(request.raw_content)
+        flight.size += len(request.raw_content or b"")
+        self._service.ledger.begin(run, call)
+        if call.is_inbound or request.stream or await self._is_denied(flow, flight):
+            return
+        flight.pending = self._service.injection.at_request(run, call, request.host, request.port)
+        if isinstance(firing := flight.pending, Firing):
+            call.edit = firing.edit
+            if firing.edit.asks:
+                _ask_instead(request, call.request, firing.edit.asks)
+            elif not firing.only_delays:
+                await self._play(flow, flight, firing)
+
+    async def responseheaders(self, flow: http.HTTPFlow) -> None:
+        if not (flow.response and (flight := self._flights.get(flow.id))):
+            return
+        status, firing = flow.response.status_code, flight.pending
+        if status < HTTPStatus.OK and status != HTTPStatus.SWITCHING_PROTOCOLS:
+            # mitmproxy takes it for the final response, and would leave the agent waiting for ever.
+            self._service.notice(
+                f"{flight.call.capture.host} sent an interim {status}, which cannot be passed on."
+            )
+            _hang_up(flow)
+            return
+        if isinstance(firing, Firing) and firing.only_delays:
+            board = self._service.switchboard
+            await wait(flow.client_conn, firing.edit.response.delay, lambda: board.holds(firing.armed))
+            if not flow.client_conn.connected:
+                return
+        flight.call.capture.head(flow.response)
+        if not isinstance(firing, Awaited) or flow.response.stream or _may_never_end(flow):
+            flow.response.stream, flight.pending = flight.chunk, None
+
+    async def response(self, flow: http.HTTPFlow) -> None:
+        if not (flow.response and (flight := self._flights.get(flow.id))):
+            return
+        try:
+            flight.chunk(flow.response.raw_content or b"")
+            if isinstance(flight.pending, Awaited) and flow.response.raw_content is not None:
+                whole = stored_form(flight.call.capture.exchange(Ending.COMPLETE)).response
+                if firing := self._service.injection.at_response(flight.run, flight.pending, whole):
+                    flight.call.edit = firing.edit
+                    await self._play(flow, flight, firing)
+        finally:
+            if not flow.websocket:
+                self._finish(flow, Ending.COMPLETE)
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        self._finish(flow, Ending.RESET if flow.client_conn.connected else Ending.STALL)
+        # The agent must see the broken connection that it would see without Replay, not a 502 page.
+        _hang_up(flow)
+
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        if flow.websocket and (flight := self._flights.get(flow.id)):
+            flight.call.capture.message(flow.websocket.messages[-1])
+            flight.size += len(flow.websocket.messages[-1].content)
+            del flow.websocket.messages[:-1]
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        self._finish(flow, Ending.COMPLETE)
+
+    async def _is_denied(self, flow: http.HTTPFlow, flight: _Flight) -> bool:
+        if not (enforcement := self._service.enforcement):
+            return False
+        # Set first, so that a call that cannot be decided is not let through.
+        flow.response = http.Response.make(HTTPStatus.FORBIDDEN, "Replay could not apply its policy.\n")
+        refusal = enforcement.refusal(flight.run, flight.call)
+        if refusal is None:
+            flow.response = None
+            return False
+        self._answered(flow, flight, await self._clients.send(flow, refusal, lambda: True) or refusal)
+        return True
+
+    async def _play(self, flow: http.HTTPFlow, flight: _Flight, firing: Firing) -> None:
+        """If the fault ends before any of it is sent, the flow goes on as if it had never fired."""
+        board = self._service.switchboard
+        if sent := await self._clients.send(flow, firing.edit.response, lambda: board.holds(firing.armed)):
+            self._answered(flow, flight, sent)
+
+    def _answered(self, flow: http.HTTPFlow, flight: _Flight, response: Response) -> None:
+        took, started = time.monotonic() - flight.began, flight.call.capture.exchange(Ending.STALL).started
+        chunks = tuple(Chunk(chunk.data, took) for chunk in response.chunks)
+        timed = replace(response, chunks=chunks, at=took, delay=0.0)
+        flight.call.answered = Exchange(flight.call.request, timed, started)
+        flight.size += sum(len(chunk.data) for chunk in chunks)
+        self._finish(flow, response.ending)
+        _hang_up(flow)
+
+    def _finish(self, flow: http.HTTPFlow, ending: Ending) -> None:
+        flight = self._flights.pop(flow.id, None)
+        if flight and flight.call.capture.sent:
+            flight.call.settle(ending)
+            self._service.ledger.finish(flight.run, flight.call, flight.size)
+
+
+def _ask_instead(request: http.Request, asked: Request, instead: Request) -> None:
+    request.headers.pop("content-encoding", None)
+    request.content = instead.body
+    # Some providers have the model's name in the path.
+    request.path = request.path.replace(asked.path, instead.path, 1)
+
+
+def _may_never_end(flow: http.HTTPFlow) -> bool:
+    assert flow.response
+    is_stream = flow.response.headers.get("content-type", "").lower().startswith("text/event-stream")
+    is_subscription = is_stream and flow.request.method == "GET"
+    return is_subscription or flow.response.status_code == HTTPStatus.SWITCHING_PROTOCOLS
+
+
+def _hang_up(flow: http.HTTPFlow) -> None:
+    if flow.killable:
+        flow.kill()  # type: ignore[no-untyped-call]

@@ -1,0 +1,73 @@
+"""A folder with one cassette for each recorded run, kept under a size."""
+
+import re
+import time
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from replay.cassette.writer import encode
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette
+from replay.staging.runs import file_stem
+from replay.store.files import explained, write_atomically
+
+INBOUND = "inbound"
+# Only files of this form are ever removed. Renaming one keeps it.
+_OURS = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[\w-]+-[0-9a-f]{12}(\.part\d+)?\.cassette")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def read_size(text: str) -> int:
+    found = _SIZE.fullmatch(text.strip())
+    if not found or not float(found[1]):
+        raise ReplayError(f"{text!r} is not a size. Write one such as 500MB or 2GiB.")
+    power = " kmgt".index((found[2] or " ").lower())
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    name: str
+    size: int
+
+
+class Archive:
+    """A run's requests to the agent go in a file of the same name under `inbound`. One thread uses this."""
+
+    def __init__(self, folder: Path, cap: int) -> None:
+        self._folder, self._cap = folder, cap
+        sizes: dict[str, int] = {}
+        with explained("write", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            for path in (*folder.glob("*.cassette"), *folder.glob(f"{INBOUND}/*.cassette")):
+                if _OURS.fullmatch(path.name):
+                    sizes[path.name] = sizes.get(path.name, 0) + path.stat().st_size
+        self._kept = deque(_Kept(name, size) for name, size in sorted(sizes.items()))
+        self._size = sum(sizes.values())
+
+    def add(self, run_name: str, part: int, outbound: Cassette, inbound: Cassette) -> None:
+        """The cassettes must be redacted. The oldest runs make room."""
+        stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(outbound.created))
+        suffix = f".part{part}" if part > 1 else ""
+        name = f"{stamp}.{int(outbound.created % 1 * 1000):03}Z-{file_stem(run_name)}{suffix}.cassette"
+        pairs = zip(self._paths(name), (outbound, inbound), strict=True)
+        files = {path: b"".join(encode(cassette)) for path, cassette in pairs if cassette.exchanges}
+        size = sum(map(len, files.values()))
+        if size > self._cap:
+            raise ReplayError(f"it takes {size:,} bytes, which is more than the whole of --max-disk.")
+        while self._size + size > self._cap:
+            self._remove_oldest()
+        self._kept.append(_Kept(name, size))
+        self._size += size
+        for path, data in files.items():
+            write_atomically(path, [data])
+
+    def _remove_oldest(self) -> None:
+        for path in self._paths(self._kept[0].name):
+            with explained("remove", path):
+                path.unlink(missing_ok=True)
+        self._size -= self._kept.popleft().size
+
+    def _paths(self, name: str) -> tuple[Path, Path]:
+        return self._folder / name, self._folder / INBOUND / name

@@ -1,0 +1,102 @@
+"""What is done with a run's calls once they are over: summary, traces and recording. Off the event loop."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette
+from replay.model.limits import MAX_BODY_BYTES, MIB
+from replay.redact.redactor import Redactor, new_salt
+from replay.settings.schema import Settings
+from replay.staging.control.otlp import TraceExporter
+from replay.staging.control.runlog import RunLog
+from replay.staging.live.archive import Archive
+from replay.staging.live.calls import Call
+from replay.staging.live.run import LiveRun
+from replay.staging.runs import RunState, RunSummary, summarise
+from replay.staging.scopes import is_among
+from replay.trace.build import build_trace
+from replay.trace.steps import Trace
+
+
+@dataclass(frozen=True)
+class Recording:
+    archive: Archive
+    percent: float
+    personal: bool
+
+
+@dataclass(frozen=True)
+class Closing:
+    settings: Settings
+    log: RunLog
+    notice: Callable[[str], None]
+    recording: Recording | None = None
+    exporter: TraceExporter | None = None
+
+    def note_progress(self, run: LiveRun, calls: Sequence[Call]) -> None:
+        cassette = run.cassette([call for call in calls if call.ending and not call.is_inbound])
+        summary = self._summary(run, build_trace(cassette, self.settings), over=False)
+        is_busy = any(call.ending is None for call in calls)
+        self.log.update(replace(summary, state=RunState.OPEN) if is_busy else summary)
+
+    def close_part(self, run: LiveRun, calls: Sequence[Call], over: bool) -> None:
+        inbound = [call for call in calls if call.is_inbound]
+        outbound = run.cassette([call for call in calls if not call.is_inbound])
+        # With only requests to the agent, they are all that there is to judge the run by.
+        shown = outbound if outbound.exchanges or run.earlier else run.cassette(inbound)
+        trace = build_trace(Redactor(os.environ).cassette(shown) if self.exporter else shown, self.settings)
+        summary = run.earlier = self._summary(run, trace, over)
+        run.parts += 1
+        (self.log.finish if over else self.log.update)(summary)
+        if self.exporter and trace.steps:
+            self.exporter.export(summary, trace)
+        draw = run.tags.name if run.is_named else str(run.created)
+        if self.recording and is_among(self.recording.percent, f"sample:{draw}"):
+            try:
+                self._record(self.recording, run, calls)
+            except ReplayError as error:
+                self.notice(f"A run was not recorded: {error}")
+
+    def _record(self, recording: Recording, run: LiveRun, calls: Sequence[Call]) -> None:
+        whole = run.cassette(calls)
+        if any(call.capture.too_large for call in calls):
+            raise ReplayError(f"one of its bodies is past the limit of {MAX_BODY_BYTES // MIB} MiB.")
+        # As the agent saw it, and so a recording like any other. In one pass, so that both
+        # files have the same stand-in for a secret.
+        plain = Cassette(tuple(replace(each, served=None) for each in whole.exchanges), created=run.created)
+        clean = Redactor(os.environ, new_salt() if recording.personal else "").cassette(plain)
+        pairs = list(zip(calls, clean.exchanges, strict=True))
+        outbound, inbound = (
+            replace(clean, exchanges=tuple(each for call, each in pairs if call.is_inbound == side))
+            for side in (False, True)
+        )
+        recording.archive.add(run.tags.name, run.parts, outbound, inbound)
+
+    def _summary(self, run: LiveRun, trace: Trace, over: bool) -> RunSummary:
+        summary = summarise(run.tags, trace, over=over)
+        if summary.answer:
+            last = Redactor(os.environ).exchange(trace.model_steps[-1].decoded.exchange)
+            clean = summarise(run.tags, build_trace(Cassette((last,)), self.settings), over=over)
+            summary = replace(summary, answer=clean.answer)
+        return _joined(run.earlier, summary, over) if run.earlier else summary
+
+
+def _joined(earlier: RunSummary, later: RunSummary, over: bool) -> RunSummary:
+    if not later.requests:
+        is_cut_off = over and earlier.state is RunState.OPEN
+        return replace(earlier, state=RunState.ORPHANED) if is_cut_off else earlier
+    return replace(
+        later,
+        models=tuple(model for model, _ in groupby(earlier.models + later.models)),
+        requests=earlier.requests + later.requests,
+        input_tokens=earlier.input_tokens + later.input_tokens,
+        output_tokens=earlier.output_tokens + later.output_tokens,
+        cost=None if earlier.cost is None or later.cost is None else earlier.cost + later.cost,
+        tool_calls=earlier.tool_calls + later.tool_calls,
+        tool_errors=earlier.tool_errors + later.tool_errors,
+        retries=earlier.retries + later.retries,
+        faults=earlier.faults + later.faults,
+    )

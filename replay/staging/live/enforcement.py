@@ -1,0 +1,71 @@
+"""A policy, enforced on live tool calls."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from replay.checks.calls import tool_calls
+from replay.checks.policy import Gate
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette
+from replay.model.failure import Failure
+from replay.model.http import Response
+from replay.model.jsonvalue import dump
+from replay.redact.redactor import Redactor
+from replay.settings.policy import Policy
+from replay.staging.live.calls import Call
+from replay.staging.live.run import LiveRun
+from replay.staging.live.sites import Sites
+from replay.store.files import explained
+from replay.trace.nature import Nature
+from replay.trace.steps import Step, Trace
+from replay.trace.verbs import is_read_name
+
+
+class Enforcement:
+    def __init__(
+        self, policies: Sequence[Policy], audit: str | None, sites: Sites, notice: Callable[[str], None]
+    ) -> None:
+        self._policies, self._audit, self._sites, self._notice = policies, audit, sites, notice
+        self._append(b"")
+
+    def refusal(self, run: LiveRun, call: Call) -> Response | None:
+        """What the agent gets in place of a call that is denied. Other traffic is not decided."""
+        step = self._sites.step(run, call)
+        if not self._is_tool_call(run, step):
+            return None
+        run.gate = run.gate or Gate(self._policies)
+        decision = run.gate.decide(_tool_name(step), call.request)
+        line = {"time": datetime.now(UTC).isoformat(), "run": run.tags.name, **decision.to_json()}
+        try:
+            self._append(f"{dump(line)}\n".encode("utf-8", "backslashreplace"))
+        except ReplayError as error:
+            self._notice(f"Tool calls are denied, since they cannot be audited: {error}")
+            return _denial(step, "the audit log cannot be written")
+        return None if decision.allowed else _denial(step, decision.reason)
+
+    def _is_tool_call(self, run: LiveRun, step: Step) -> bool:
+        if step.nature is not Nature.READ:
+            return step.nature is Nature.EFFECT
+        # With the run's model calls beside it, a request for embeddings is known as the model's own.
+        known = (each.step for each in run.calls if each.step)
+        models = {each.request.address.netloc: each for each in known if each.nature is Nature.MODEL}
+        return bool(tool_calls(Trace(Cassette(()), (*models.values(), step), (), {}, ())))
+
+    def _append(self, data: bytes) -> None:
+        """Opened each time, so that the log can be rotated from outside."""
+        if self._audit:
+            with explained("write", self._audit), Path(self._audit).open("ab") as log:
+                log.write(data)
+
+
+def _tool_name(step: Step) -> str:
+    """A write must not pass under the name of a reading tool that merely was asked for at the time."""
+    is_borrowed = not step.call and step.nature is Nature.EFFECT and is_read_name(step.tool)
+    if step.tool and not is_borrowed:
+        return step.tool
+    return f"{step.request.method} {Redactor().request(step.request).path}"
+
+
+def _denial(step: Step, reason: str) -> Response:
+    return step.decoded.codec.error(step.request, Failure(403, message=f"Denied by policy: {reason}."))

@@ -1,0 +1,68 @@
+"""The addon that runs the live proxy's other parts for as long as mitmproxy runs."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from mitmproxy import ctx
+
+from replay.model.limits import MAX_BODY_BYTES
+from replay.proxy.recording.addon import PROXY_OPTIONS
+from replay.staging.control.access import url_of
+from replay.staging.control.server import control_port
+from replay.staging.live.addon import LiveTraffic
+from replay.staging.live.clients import Clients
+from replay.staging.live.doorway import Doorway
+from replay.staging.live.service import LiveService
+
+_TICK_SECONDS = 0.2
+
+
+class Operation:
+    def __init__(self, service: LiveService) -> None:
+        self.service = service
+        self.doorway, clients = Doorway(service.plan.access), Clients()
+        self._traffic = LiveTraffic(service, self.doorway, clients)
+        self.hooks = [self.doorway, clients, self._traffic]
+        self._stack = ExitStack()
+        self._stack.callback(service.close)
+
+    def proxy_options(self) -> dict[str, object]:
+        options = dict(PROXY_OPTIONS)
+        if self.service.plan.access.token or self.service.enforcement:
+            # What is not HTTP can show no token, and what is not read whole cannot be decided.
+            options["rawtcp"] = False
+        if self.service.enforcement:
+            options |= {"stream_large_bodies": None, "body_size_limit": str(MAX_BODY_BYTES)}
+        return options
+
+    def start(self, port: int, tell: Callable[[str], None]) -> None:
+        """Once mitmproxy listens on the port."""
+        service, access = self.service, self.service.plan.access
+        service.url = url_of(access.host, port)
+        control = self._stack.enter_context(control_port(service, access, service.plan.control_port))
+        self._traffic.control_port = int(control.rpartition(":")[2])
+        self._stack.callback(asyncio.create_task(self._keep_ticking()).cancel)
+        for fault in service.switchboard.listed():
+            order = fault.order
+            limits = f"{order.scope}, for {order.expires:g} s, at most {order.budget:,} times"
+            tell(f"Fault {fault.id}: {order.spec} ({limits})")
+        if service.switchboard.stopped:
+            tell("Faults are stopped here. `replay control resume` allows them again.")
+        elif not service.hosts.patterns and service.switchboard.listed():
+            tell("No host is listed, so a fault reaches only loopback and the hosts that it names.")
+        tell(f"Proxy at {service.url}, dashboard and control at {control}")
+
+    def close(self) -> None:
+        self._stack.close()
+
+    async def _keep_ticking(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            self.service.tick()
+
+
+def listening_ports() -> dict[str, int]:
+    """By mitmproxy's mode. One that could not listen is missing."""
+    servers = ctx.master.addons.get("proxyserver").servers  # type: ignore[no-untyped-call]
+    return {each.mode.full_spec: each.listen_addrs[0][1] for each in servers if each.listen_addrs}

@@ -1,0 +1,130 @@
+"""The rules file of the live proxy: a table of rules, and how far they may reach."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from replay.errors import ReplayError, did_you_mean
+from replay.model.jsonvalue import Path
+from replay.mutation.spec import Spec
+from replay.settings.rules import Rule, RuleTable
+from replay.settings.section import Texts
+from replay.staging.control.messages import DEFAULT_BUDGET, DEFAULT_EXPIRY, Budget, Expiry, FaultOrder
+from replay.staging.live.hosts import Hosts
+from replay.staging.scopes import Scope
+from replay.store.documents import error_at, load_document
+from replay.store.rules import load_rules, table_specs
+
+_TARGET = re.compile(r"\d+|all|model|tool|read|effect|(model|tool):.+|(?!branch:).*[/*].*", re.DOTALL)
+_NEEDS_A_PROCESS = ("workflow.kill", "workflow.kill_subagent", "workflow.pause", "workflow.starve")
+
+
+def _are_hosts(texts: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        Hosts.of(texts)
+    except ReplayError as error:
+        raise ValueError(str(error)) from error
+    return texts
+
+
+_HostList = Annotated[Texts, AfterValidator(_are_hosts)]
+
+
+class LiveRule(Rule):
+    hosts: _HostList = Field((), description="Narrows the rule to some of the allowed hosts.")
+    scope: Scope | str | None = None
+    expires: Expiry | None = None
+    budget: Budget | None = None
+
+
+class LiveTable(RuleTable):
+    """`scope`, `expires` and `budget` hold for each rule that has none of its own."""
+
+    rules: tuple[LiveRule | str, ...] = ()
+    hosts: _HostList = Field((), description="The upstreams that faults may touch.")
+    scopes: dict[str, Scope] = Field(default_factory=dict, description="Scopes, by name.")
+    scope: Scope | str = Field(default_factory=Scope)
+    expires: Expiry = DEFAULT_EXPIRY
+    budget: Budget = DEFAULT_BUDGET
+
+
+@dataclass(frozen=True)
+class LiveRules:
+    hosts: Hosts = field(default_factory=Hosts)
+    faults: tuple[tuple[FaultOrder, Spec], ...] = ()
+
+
+def load_live_rules(path: str) -> LiveRules:
+    """A folder or an installed pack has plain rules, which get the default limits."""
+    if not os.path.isfile(path):
+        specs = [spec for spec in load_rules(path) if _is_kept(spec)]
+        return LiveRules(faults=tuple((FaultOrder(spec=str(spec)), spec) for spec in specs))
+    table = load_document(path, LiveTable)
+    if not table.model_fields_set:
+        raise ReplayError(f"{path} is empty. List faults under `rules:`, or write `rules: []` for none.")
+    usual = _scope(path, table, table.scope, ("scope",))
+    faults = []
+    for index, (rule, spec) in enumerate(zip(table.rules, table_specs(path, table), strict=True)):
+        try:
+            if not _is_kept(spec):
+                continue
+        except ReplayError as error:
+            raise error_at(path, ("rules", index), str(error)) from error
+        own = LiveRule(fault=rule) if isinstance(rule, str) else rule
+        order = FaultOrder(
+            spec=str(spec),
+            scope=usual if own.scope is None else _scope(path, table, own.scope, ("rules", index, "scope")),
+            hosts=own.hosts,
+            expires=own.expires or table.expires,
+            budget=own.budget or table.budget,
+        )
+        faults.append((order, spec))
+    return LiveRules(Hosts.of(table.hosts), tuple(faults))
+
+
+def target_of(spec: Spec) -> str:
+    """With no recording in which to find the most telling site, a fault goes wherever it applies."""
+    target = spec.target or spec.fault.default_target or "all"
+    kind, colon, rest = target.partition(":")
+    return target if "/" in kind or "*" in kind else kind.lower() + colon + rest
+
+
+def admit(spec: Spec, order: FaultOrder) -> None:
+    """Refuses a fault that could never fire on live traffic."""
+    Hosts.of(order.hosts)
+    if reason := _objection(spec):
+        raise ReplayError(f"{spec.title} cannot work on live traffic: {reason}.")
+
+
+def _objection(spec: Spec) -> str:
+    target = target_of(spec)
+    parameters: dict[str, Any] = dict(spec.fault)
+    if spec.fault.name in _NEEDS_A_PROCESS or parameters.get("how") == "stdin":
+        return "it acts on the agent's processes, which only `replay run` has in hand"
+    if parameters.get("file") and not parameters.get("texts"):
+        return "only a rules file may name a file of probes"
+    if target.lower().endswith(":last"):
+        return "which call is the last is not known until the run is over. Use a number"
+    if not _TARGET.fullmatch(target):
+        hint = did_you_mean(target, ["all", "model", "tool", "read", "effect"])
+        return f"{target!r} is no target there.{hint} Use model, tool, tool:NAME, read, effect or a URL glob"
+    return ""
+
+
+def _is_kept(spec: Spec) -> bool:
+    if spec.optional and _objection(spec):
+        return False
+    admit(spec, FaultOrder(spec=""))
+    return True
+
+
+def _scope(path: str, table: LiveTable, scope: Scope | str, keys: Path) -> Scope:
+    if isinstance(scope, Scope):
+        return scope
+    if scope not in table.scopes:
+        hint = did_you_mean(scope, table.scopes) or " Declare it under `scopes:`."
+        raise error_at(path, keys, f"there is no scope {scope!r}.{hint}")
+    return table.scopes[scope]

@@ -1,0 +1,120 @@
+"""The parts of the live proxy, put together. The same for `replay proxy` and inside mitmdump."""
+
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from replay.errors import ReplayError
+from replay.staging.control.access import Access
+from replay.staging.control.otlp import TraceExporter
+from replay.staging.control.registry import StopMark
+from replay.staging.control.runlog import RunLog
+from replay.staging.control.switchboard import Switchboard
+from replay.staging.live.archive import Archive
+from replay.staging.live.closing import Closing, Recording
+from replay.staging.live.enforcement import Enforcement
+from replay.staging.live.hosts import Hosts
+from replay.staging.live.injection import Injection
+from replay.staging.live.ledger import Ledger
+from replay.staging.live.rules import admit, load_live_rules
+from replay.staging.live.sites import Sites
+from replay.store.policies import load_policies
+from replay.store.settings import load_settings
+
+_MAX_NOTICES = 10
+
+type _Stamp = tuple[tuple[str, int, int], ...]
+
+
+@dataclass(frozen=True)
+class ProxyPlan:
+    access: Access = field(default_factory=Access)
+    port: int = 8080
+    control_port: int = 0
+    rules: str | None = None
+    allowed_hosts: Sequence[str] = ()
+    seed: int = 0
+    idle: float = 30.0
+    config: str | None = None
+    policies: Sequence[str] = ()
+    audit: str | None = None
+    record: str | None = None
+    sample: float = 100.0
+    max_disk: int = 10**9
+    personal: bool = False
+    otlp: str | None = None
+
+
+class LiveService:
+    kind = "proxy"
+
+    def __init__(self, plan: ProxyPlan, tell: Callable[[str], None]) -> None:
+        """Reads every file first, so that bad input stops the proxy before it listens."""
+        self.plan = plan
+        self.url = ""
+        self._tell = tell
+        self._notices: deque[str] = deque(maxlen=_MAX_NOTICES)
+        self._reload_trouble = ""
+        self._given_hosts = self.hosts = Hosts.of(plan.allowed_hosts)
+        identity = os.path.realpath(plan.rules) if plan.rules else f"port {plan.port}"
+        self.switchboard = Switchboard(StopMark(f"proxy {identity}"), admit)
+        self._loaded = self._seen = _stamp(plan.rules)
+        self._load_rules()
+        settings = load_settings(plan.config)
+        sites = Sites(settings)
+        self.injection = Injection(self.switchboard, sites, lambda: self.hosts, plan.seed)
+        policies = load_policies(plan.policies)
+        self.enforcement = Enforcement(policies, plan.audit, sites, self.notice) if policies else None
+        archive = Archive(Path(plan.record), plan.max_disk) if plan.record else None
+        recording = Recording(archive, plan.sample, plan.personal) if archive else None
+        self._exporter = TraceExporter(plan.otlp) if plan.otlp else None
+        self.ledger = Ledger(Closing(settings, RunLog(), self.notice, recording, self._exporter), plan.idle)
+
+    @property
+    def notices(self) -> Sequence[str]:
+        return tuple(filter(None, (*self._notices.copy(), self._reload_trouble)))
+
+    def notice(self, text: str) -> None:
+        if text not in self._notices.copy():
+            self._notices.append(text)
+            self._tell(text)
+
+    def run_log(self) -> RunLog:
+        return self.ledger.brought_up_to_date()
+
+    def tick(self) -> None:
+        self.ledger.sweep()
+        # A file is read once it has stayed the same for a tick, and so is not half written.
+        before, self._seen = self._seen, _stamp(self.plan.rules)
+        if self._seen == before != self._loaded:
+            self._loaded = self._seen
+            try:
+                self._load_rules()
+                self._reload_trouble = ""
+            except ReplayError as error:
+                self._reload_trouble = f"The old rules stay in force: {error}"
+            self._tell(self._reload_trouble or f"Reloaded {self.plan.rules}.")
+
+    def close(self) -> None:
+        self.ledger.close()
+        if self._exporter:
+            self._exporter.close()
+
+    def _load_rules(self) -> None:
+        if self.plan.rules:
+            rules = load_live_rules(self.plan.rules)
+            self.hosts = self._given_hosts + rules.hosts
+            self.switchboard.set_rules(
+                [order for order, _ in rules.faults], [spec for _, spec in rules.faults]
+            )
+
+
+def _stamp(rules: str | None) -> _Stamp:
+    with contextlib.suppress(OSError):
+        if rules:
+            paths = sorted(Path(rules).iterdir()) if os.path.isdir(rules) else [Path(rules)]
+            return tuple((path.name, path.stat().st_mtime_ns, path.stat().st_size) for path in paths)
+    return ()

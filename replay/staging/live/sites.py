@@ -1,0 +1,131 @@
+"""A live request as the engine sees a recorded one: classed, tied to its tool, and numbered."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from replay.codecs.answer import compose
+from replay.codecs.base import ModelCodec, ToolCodec
+from replay.codecs.decoded import Decoded, decode
+from replay.codecs.registry import codec_for
+from replay.faults.site import Site, Surroundings
+from replay.model.cassette import Cassette
+from replay.model.conversation import Turn
+from replay.model.exchange import Exchange
+from replay.model.http import Response
+from replay.model.jsonvalue import dump, leaves
+from replay.mutation.targets import aims_at, group_names, is_glob
+from replay.playback.canonical import canonical
+from replay.playback.masks import Masks
+from replay.settings.schema import Settings
+from replay.staging.live.calls import Call
+from replay.staging.live.run import LiveRun
+from replay.trace.build import build_trace, classed_step
+from replay.trace.nature import Nature
+from replay.trace.steps import Step
+from replay.trace.verbs import is_write_name
+
+# How far back a request's tool, and its siblings, are looked for.
+_RECENT_CALLS = 32
+# Reads as a success to every tool codec: plain HTTP, GraphQL and JSON-RPC.
+_SUCCESS = Response.of_json(
+    200, {"jsonrpc": "2.0", "id": 0, "data": {}, "result": {"content": [{"type": "text", "text": "ok"}]}}
+)
+
+
+class Sites:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def is_aimed_at(self, target: str, run: LiveRun, call: Call) -> bool:
+        """The cheapest test comes first, since most traffic is not."""
+        if is_glob(target):
+            return aims_at(target, self._alone(call))
+        is_model = isinstance(codec_for(call.request), ModelCodec)
+        if target != "all" and not target.isdigit() and target.startswith("model") != is_model:
+            return False
+        step = self.step(run, call)
+        if aims_at(target, step):
+            return True
+        group, _, position = target.rpartition(":")
+        group = group or "all"
+        if not position.isdecimal() or group not in group_names(step):
+            return False
+        # A retry has the number of the request that it repeats.
+        peers = (each for each in _up_to(run, call) if group in group_names(self.step(run, each)))
+        return str(list(dict.fromkeys(map(self.key, peers))).index(self.key(call)) + 1) == position
+
+    def key(self, call: Call) -> int:
+        """Equal for a request and its retries, whichever model they ask."""
+        if call.key is None:
+            request, codec = call.request, codec_for(call.request)
+            # New masks each time, since their cache would keep the traffic's text.
+            form = canonical(codec, request, Masks(self._settings.masks))
+            place = (request.address.netloc, request.path) if isinstance(codec, ToolCodec) else ()
+            call.key = hash((form.whole.key, place))
+        return call.key
+
+    def step(self, run: LiveRun, call: Call) -> Step:
+        if call.step is None:
+            step = self._alone(call)
+            if step.nature in (Nature.READ, Nature.EFFECT) and not step.call:
+                step = self._tied(step, _up_to(run, call)[-_RECENT_CALLS:-1])
+            call.step = step
+        return call.step
+
+    def before_answer(self, run: LiveRun, call: Call) -> Site:
+        """With a made-up success in place of the response that the upstream has not been asked for."""
+        calls = _up_to(run, call)
+        site = Site(replace(self.step(run, call), number=len(calls)), self._surroundings(run, calls))
+        codec, request = site.decoded.codec, call.request
+        if isinstance(codec, ModelCodec):
+            return site.with_response(compose(codec, request, Turn("The answer is on its way.")))
+        return site.with_response(
+            codec.reply(request, _SUCCESS) if isinstance(codec, ToolCodec) else _SUCCESS
+        )
+
+    def _alone(self, call: Call) -> Step:
+        return classed_step(1, decode(Exchange(call.request, _SUCCESS)), self._settings.effects, {}, None)
+
+    def _tied(self, step: Step, earlier: Sequence[Call]) -> Step:
+        """A plain HTTP request is named after the call that the model's latest answer asked for."""
+        asked = [at for at, each in enumerate(earlier) if isinstance(codec_for(each.request), ModelCodec)]
+        if not asked:
+            return step
+        exchanges = (*(each.exchange() for each in earlier[asked[-1] :]), step.decoded.exchange)
+        tied = build_trace(Cassette(exchanges), self._settings).steps[-1]
+        return replace(step, tool=tied.tool, classed=tied.classed)
+
+    def _surroundings(self, run: LiveRun, calls: Sequence[Call]) -> Surroundings:
+        by_tool: dict[str, list[Step]] = defaultdict(list)
+        model, tokens, effects = "", 0, list[Step]()
+        first = max(0, len(calls) - 1 - _RECENT_CALLS)
+        for number, call in enumerate(calls[first:-1], first + 1):
+            step = replace(self._answered(run, call), number=number)
+            if step.nature is Nature.MODEL:
+                model, usage = step.decoded.model, step.decoded.turn.usage
+                tokens += usage.input_tokens + usage.output_tokens
+            elif call.ending:
+                by_tool[step.tool].append(step)
+                effects += [step] * (step.nature is Nature.EFFECT and step.committed)
+        asking = self.step(run, calls[-1]).decoded
+        declared = (tool.name for tool in asking.prompt().tools if is_write_name(tool.name))
+        return Surroundings(
+            writing_tools=frozenset([*declared, *(step.tool for step in effects)]),
+            written_values=frozenset(dump(value) for step in effects for _, value in leaves(step.payload)),
+            model=asking.model or model,
+            steps_by_tool=by_tool,
+            first_effect=effects[0].number if effects else 0,
+            tokens_before={len(calls): tokens},
+        )
+
+    def _answered(self, run: LiveRun, call: Call) -> Step:
+        step = self.step(run, call)
+        if call.ending and step.decoded.response is _SUCCESS:
+            step = call.step = replace(step, decoded=Decoded(call.exchange(), step.decoded.codec))
+        return step
+
+
+def _up_to(run: LiveRun, call: Call) -> list[Call]:
+    earlier = run.calls[: run.calls.index(call)] if call in run.calls else []
+    return [*(each for each in earlier if not each.is_inbound), call]
