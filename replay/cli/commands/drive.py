@@ -61,6 +61,6 @@ def command(
             f"Sent {counted(tally.runs, 'run')} in {tally.seconds:.1f} s. Of their requests, {outcomes}."
         )
         click.echo(
-            f"Half took up to {tally.percentile_ms(0.5):g} ms, and 95% up to {tally.percentile_ms(0.95):g} ms."
+            f"Half took up to {tally.percentile_ms(0.5):g} ms, 95% up to {tally.percentile_ms(0.95):g} ms."
         )
     raise click.exceptions.Exit(FINDINGS if tally.failed else 0)
