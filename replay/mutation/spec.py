@@ -112,6 +112,8 @@ def build_spec(name: str, target: str, parameters: Mapping[str, Any]) -> Spec:
             raise BadParameter(
                 f"{kind.name} has no parameter {key!r}.{hint} It takes: {', '.join(known)}.", key
             )
+    # As text, so that YAML's `true` is not taken for the number 1.
+    given = {key: dump(value) if isinstance(value, bool) else value for key, value in given.items()}
     timing = {key: given.pop(key) for key in ScheduleParameters.model_fields if key in given}
     return Spec(_validated(kind, given), target, _validated(ScheduleParameters, timing))
 

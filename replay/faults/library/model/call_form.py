@@ -70,4 +70,6 @@ class ArgumentEncoding(CallFault):
         changes = [(place, "") for place in places[:-1] if was_text]
         whole = [(place, new) for place in (places[-1], *answer.copies(Kind.ARGUMENTS, slot))]
         body = answer.body.with_values((p.frame, p.path, value) for p, value in (*changes, *whole))
+        if answer.with_body(body).turn.calls != answer.turn.calls:
+            raise NotApplicable("its protocol has no room for the other form")
         return site.edit(f"arguments of {call.name} come as {'an object' if was_text else 'text'}", body)

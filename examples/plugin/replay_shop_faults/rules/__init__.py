@@ -1,0 +1,1 @@
+"""The rule files beside this one are the pack `shop`."""

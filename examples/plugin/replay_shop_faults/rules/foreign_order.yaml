@@ -1,0 +1,3 @@
+rules:
+  - fault: shop.currency
+    currency: KRW

@@ -1,0 +1,17 @@
+"""Values for the faults that cannot do without one from the user."""
+
+from replay.faults.registry import catalogue
+from replay.mutation.spec import build_spec
+
+NEEDED = {
+    "call.add": {"tool": "delete_all"},
+    "context.rewrite": {"text": "Something else."},
+    "json.set": {"path": "$.*", "value": "7"},
+    "model.text": {"text": "Something else."},
+    "tool.result": {"value": "[7]"},
+}
+BUILT_IN = [name for name, fault in catalogue().items() if fault.__module__.startswith("replay.")]
+
+
+def usable_spec(name):
+    return build_spec(name, "", NEEDED.get(name, {}))
