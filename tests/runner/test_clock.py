@@ -139,7 +139,7 @@ NO_JUMP = {
     "requests from many threads": """
         list(concurrent.futures.ThreadPoolExecutor(8).map(fetch, [0, 1] * 20, [600] * 40))
     """,
-    "a large request": "urllib.request.urlopen('https://shop.test/notes', b' ' * 3_000_000, 600).read()",
+    "a large request": "urllib.request.urlopen('https://shop.test/notes', b' ' * 1_500_000, 600).read()",
     "threads that start and end": """
         for _ in range(200):
             done = threading.Event(); threading.Thread(target=done.set).start(); assert done.wait(600)

@@ -23,8 +23,8 @@ SPREAD = (
     "http.reset@model:1",
     "model.empty@model:last",
 )
-# A fresh process on a framework takes seconds, so each gets one mutant that harms and one that backs off.
-FEW = ("call.duplicate@model:2", "http.status@model:2,code=503")
+# A fresh process on a framework takes seconds, so each gets one mutant, which backs off and then harms.
+FEW = ("http.status@model:1,code=503 call.duplicate@model:2",)
 
 
 def facts(baseline, run):
@@ -40,7 +40,7 @@ def facts(baseline, run):
 def test_both_paths_give_the_same_verdicts(recorded, agent, specs):
     recording = recorded(agent)
     baseline, _ = api.prepare(recording.cassette, (), 0, None)
-    mutants = {spec: Mutator(baseline.trace).edits([spec]) for spec in specs}
+    mutants = {spec: Mutator(baseline.trace).edits(spec.split()) for spec in specs}
 
     with kept_open(Agent(tuple(recording.command)), baseline) as (runner, wait):
         fast, plain = (
@@ -50,4 +50,5 @@ def test_both_paths_give_the_same_verdicts(recorded, agent, specs):
 
     assert fast == plain
     verdicts = {verdict for verdict, *_ in fast.values()}
-    assert len(verdicts) > 1 and Verdict.NOT_FIRED not in verdicts
+    assert (Verdict.RECOVERED if agent is LIGHT_CAREFUL else Verdict.HARM) in verdicts
+    assert Verdict.NOT_FIRED not in verdicts
