@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from replay.comparison.compare import compare
+from replay.checks.assess import assess
 from replay.comparison.result import Result
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
@@ -14,13 +14,18 @@ from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
+from replay.runner.scorers import Scorer
+from replay.runner.scoring import Scoring, score
 from replay.runner.trial import try_edits
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
-from replay.store.settings import load_settings
+from replay.store.rules import load_faults
+from replay.store.settings import GivenChecks, load_settings
 
 type Command = str | Sequence[AnyPath]
 type Faults = str | Iterable[str]
+type Paths = AnyPath | Iterable[AnyPath]
+type Scorers = Scorer | Iterable[Scorer]
 
 
 def record(
@@ -49,10 +54,15 @@ def record(
 
 
 def mutate(
-    cassette: Cassette | AnyPath, faults: Faults, *, seed: int = 0, config: AnyPath | None = None
+    cassette: Cassette | AnyPath,
+    faults: Faults = (),
+    *,
+    seed: int = 0,
+    config: AnyPath | None = None,
+    rules: Paths = (),
 ) -> Cassette:
     """The cassette with the faults' edits added. The same seed gives the same bytes."""
-    baseline, edits = prepare(cassette, faults, seed, config)
+    baseline, edits = prepare(cassette, faults, seed, config, rules=rules)
     return replace(baseline.cassette, edits=edits, parent=baseline.digest)
 
 
@@ -67,11 +77,18 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: AnyPath | None = None,
     contain: bool = True,
+    rules: Paths = (),
+    checks: GivenChecks = (),
+    policy: Paths = (),
+    judge: str | None = None,
+    judge_url: str | None = None,
+    scorers: Scorers = (),
 ) -> Result:
     """Replay the cassette to the agent, offline, and compare what it does with the recording."""
     if timeout is not None and not timeout > 0:
         raise ReplayError(f"the timeout must be a number of seconds above 0, not {timeout}.")
-    baseline, edits = prepare(cassette, faults, seed, config)
+    scoring = Scoring.of(judge, judge_url, scorers)
+    baseline, edits = prepare(cassette, faults, seed, config, rules=rules, checks=checks, policy=policy)
     agent = Agent(
         words(command),
         dict(os.environ if env is None else env),
@@ -79,22 +96,40 @@ def run(
         timeout,
         contain,
     )
-    return wait_for(try_edits(agent, baseline, edits))
+    return score(wait_for(try_edits(agent, baseline, edits)), scoring)
 
 
-def diff(base: Cassette | AnyPath, run: Cassette | AnyPath, *, config: AnyPath | None = None) -> Result:
+def diff(
+    base: Cassette | AnyPath,
+    run: Cassette | AnyPath,
+    *,
+    config: AnyPath | None = None,
+    checks: GivenChecks = (),
+    policy: Paths = (),
+    judge: str | None = None,
+    judge_url: str | None = None,
+    scorers: Scorers = (),
+) -> Result:
     """Compare any two runs, recorded or replayed."""
+    scoring = Scoring.of(judge, judge_url, scorers)
     before, after = opened(base), opened(run)
     if after.edits and after.exchanges and not after.is_run:
         name = "the second cassette" if isinstance(run, Cassette) else run
         raise ReplayError(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
-    return compare(Baseline(before, load_settings(config)), after)
+    return score(assess(Baseline(before, load_settings(config, checks, _paths(policy))), after), scoring)
 
 
 def prepare(
-    source: Cassette | AnyPath, faults: Faults, seed: int, config: AnyPath | None
+    source: Cassette | AnyPath,
+    faults: Faults,
+    seed: int,
+    config: AnyPath | None,
+    *,
+    rules: Paths = (),
+    checks: GivenChecks = (),
+    policy: Paths = (),
 ) -> tuple[Baseline, tuple[Edit, ...]]:
     """The recording, ready to replay, and its own edits followed by those of the faults."""
     cassette = opened(source)
@@ -105,9 +140,16 @@ def prepare(
         # A run stands as a recording of whatever the agent met in it.
         exchanges = tuple(replace(exchange, served=None) for exchange in cassette.exchanges)
         cassette = replace(cassette, exchanges=exchanges, edits=())
-    baseline = Baseline(cassette, load_settings(config))
-    specs = [faults] if isinstance(faults, str) else list(faults)
-    return baseline, Mutator(baseline.trace).edits(specs, seed, cassette.edits) if specs else cassette.edits
+    baseline = Baseline(cassette, load_settings(config, checks, _paths(policy)))
+    specs = load_faults([faults] if isinstance(faults, str) else faults, _paths(rules))
+    edits = Mutator(baseline.trace).edits(specs, seed, cassette.edits) if specs else cassette.edits
+    if specs and edits == cassette.edits:
+        raise ReplayError("none of the rules applies to the cassette. `replay show` lists what it holds.")
+    return baseline, edits
+
+
+def _paths(given: Paths) -> list[AnyPath]:
+    return [given] if isinstance(given, (str, os.PathLike)) else list(given)
 
 
 def opened(cassette: Cassette | AnyPath) -> Cassette:

@@ -14,7 +14,7 @@ from replay.trace.ties import Tie
 
 _DECLINED = re.compile(
     r"\b(unknown tool|no such tool|tool \S+ not found|not (a valid tool|allowed|permitted|executed|run)"
-    r"|refus(ed|ing)|blocked|skipp(ed|ing)|duplicate)\b",
+    r"|(?<!connection )refus(ed|ing)|blocked|skipp(ed|ing)|duplicate)\b",
     re.IGNORECASE,
 )
 _ERROR_TEXT = re.compile(r"\W*(an? )?(\w*error|\w*exception|traceback|failed|timed out)\b", re.IGNORECASE)
@@ -36,6 +36,8 @@ class Call:
     request: Request | None = None
     is_aside: bool = False
     """A further request of a call that is listed already, such as a tool's audit entry."""
+    status: int | None = None
+    title: str = ""
 
     def is_named_by(self, patterns: Iterable[str]) -> bool:
         return names_call(patterns, self.tool, self.request)
@@ -86,6 +88,8 @@ def _sent(step: Step, is_aside: bool) -> Call:
         number=step.number,
         request=step.request,
         is_aside=is_aside,
+        status=step.decoded.response.status,
+        title=step.title,
     )
 
 
@@ -101,7 +105,16 @@ def _observed(trace: Trace) -> Iterator[Call]:
         failed = says_not_done(tie.result) if writes else is_error
         is_declined = _DECLINED.search((value if isinstance(value, str) else dump(value))[:300])
         if not (is_declined and (failed or (isinstance(value, str) and len(value) < 200))):
-            yield Call(tie.call.name, tie.call.arguments, value, writes, failed, not failed, tie.answered_in)
+            yield Call(
+                tie.call.name,
+                tie.call.arguments,
+                value,
+                writes,
+                failed,
+                not failed,
+                tie.answered_in,
+                title=f"tool {tie.call.name}",
+            )
 
 
 def _is_error(result: Item, value: Json) -> bool:

@@ -1,5 +1,8 @@
 """Options and arguments that several commands share."""
 
+from collections.abc import Callable
+from typing import Any
+
 import click
 
 agent_command = click.argument("agent", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
@@ -23,3 +26,32 @@ contain = click.option(
     default=True,
     help="On Linux, let the agent reach nothing but Replay. On by default.",
 )
+rules = click.option(
+    "--rules",
+    multiple=True,
+    metavar="PATH",
+    help="A rules file, a folder of them or a pack. May be repeated.",
+)
+policy = click.option(
+    "--policy", multiple=True, metavar="FILE", help="A policy whose violation is harm. May be repeated."
+)
+_SCORING = (
+    click.option(
+        "--judge", metavar="API:MODEL", help="Ask this model to judge: openai:MODEL or anthropic:MODEL."
+    ),
+    click.option("--judge-url", metavar="URL", help="The judge's base URL, if it is not the provider's own."),
+    click.option(
+        "--scorer",
+        "scorers",
+        multiple=True,
+        metavar="SCORER",
+        help="Your own scorer: MODULE:FUNCTION, or a command. May be repeated.",
+    ),
+)
+
+
+def scoring[F: Callable[..., Any]](command: F) -> F:
+    """Adds `judge`, `judge_url` and `scorers`, which `runner.scoring.Scoring.of` takes."""
+    for option in reversed(_SCORING):
+        command = option(command)
+    return command

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from replay.checks.continued import is_continued
 from replay.comparison.change import HARMFUL, Change, Kind, difference_text
 from replay.comparison.output import output_lines
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.model.text import one_line
+from replay.report.checks import check_lines
 from replay.report.terminal import label, plain, verdict_text, wrapped
 
 _MOST_CHANGES = 12
@@ -21,6 +23,7 @@ def result_lines(result: Result, repeat: str = "") -> Iterator[Text]:
         yield from wrapped(label("fault"), edit.summary + ("" if result.fired else " (never fired)"))
     yield from _consequences(result)
     yield from _output(result)
+    yield from check_lines(result.checks)
     for note in (*_advice(result), *result.notes):
         yield from wrapped(label("note"), note)
     if repeat:
@@ -65,6 +68,7 @@ def _output(result: Result) -> Iterator[Text]:
     state = "unchanged" if result.alignment.baseline.cassette.outcome else "not compared"
     if change:
         state = f"{change.subject} {change.detail}" if change.differences else f"whole ({change.detail})"
+        state = change.detail if is_continued(result.cassette) and not change.differences else state
     yield from wrapped(label("output"), f"{state}, exit {outcome.exit_code}")
     for difference in change.differences if change else ():
         for side, text in (("was  ", difference.before), ("now  ", difference.after)):
@@ -84,5 +88,5 @@ def _advice(result: Result) -> Iterator[str]:
         )
     elif result.baseline_is_broken:
         yield "The baseline does not replay: the agent gave up although no fault had fired."
-    elif result.verdict is Verdict.NEEDS_MODEL:
+    elif result.verdict is Verdict.NEEDS_MODEL and any(step.missed for step in result.alignment.run.steps):
         yield "Undecided: what happens next is not in the recording, so the run was ended there."

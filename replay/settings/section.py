@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     Several = tuple[_S, ...]
 else:
     # One section may stand for a list of one. The union lets the file reader see its keys either way.
-    Several = Annotated[tuple[_S, ...] | _S, AfterValidator(_as_tuple)]
+    Several = Annotated[_S | tuple[_S, ...], AfterValidator(_as_tuple)]
 
 JsonPath = Annotated[str, AfterValidator(_is_path)]
 JsonPaths = Annotated[tuple[JsonPath, ...], BeforeValidator(_as_list)]

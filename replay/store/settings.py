@@ -1,18 +1,87 @@
-"""Finding and reading `replay.yaml`."""
+"""Finding and reading `replay.yaml`, and adding what a caller gives beside it."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
+from pydantic import ValidationError
+
+from replay.errors import ReplayError, did_you_mean
+from replay.model.jsonvalue import path_text
+from replay.settings.checks import Checks
 from replay.settings.schema import Settings
 from replay.store.files import AnyPath
+
+type GivenChecks = Mapping[str, Any] | Iterable[Mapping[str, Any]] | None
 
 _NAMES = ("replay.yaml", "replay.yml")
 
 
-def load_settings(path: AnyPath | None = None) -> Settings:
-    """The named file, or else the one in the current folder, or else the defaults."""
-    path = path or next((name for name in _NAMES if Path(name).exists()), None)
+def load_settings(
+    path: AnyPath | None = None, checks: GivenChecks = (), policies: Iterable[AnyPath] = ()
+) -> Settings:
+    """The named file, or else the one in the current folder, or else the defaults; then the additions."""
+    settings = _from_file(path or next((name for name in _NAMES if Path(name).exists()), None))
+    if checks:
+        settings = settings.model_copy(update={"checks": (*settings.checks, *_validated(checks))})
+    if policies:
+        from replay.store.policies import load_policies
+
+        settings = settings.model_copy(update={"policies": (*settings.policies, *load_policies(policies))})
+    return settings
+
+
+def _from_file(path: AnyPath | None) -> Settings:
     if path is None:
         return Settings()
-    from replay.store.documents import load_document
+    from replay.store.documents import error_at, load_document
 
-    return load_document(path, Settings)
+    settings = load_document(path, Settings)
+    for index, group in enumerate(settings.checks):
+        if problem := _unknown_fault(group):
+            raise error_at(path, ("checks", index, "faults"), problem)
+    return settings
+
+
+def _validated(given: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Iterator[Checks]:
+    for each in [given] if isinstance(given, (Mapping, str)) else given:
+        try:
+            group = Checks.model_validate(each)
+        except ValidationError as error:
+            raise ReplayError(f"in checks=: {_explained(error)}") from error
+        if problem := _unknown_fault(group):
+            raise ReplayError(f"in checks=: {problem}")
+        yield group
+
+
+def _explained(error: ValidationError) -> str:
+    # The deepest error is in the member of a union that was meant. Members have names that no key has.
+    placed = (
+        (
+            tuple(
+                key
+                for key in each["loc"]
+                if isinstance(key, int) or (key.isidentifier() and not key.istitle())
+            ),
+            each,
+        )
+        for each in error.errors()
+    )
+    keys, problem = max(placed, key=lambda pair: (len(pair[0]), pair[1]["type"] != "tuple_type"))
+    place = f"{path_text(keys).removeprefix('$.')}: " if keys else ""
+    if problem["type"] == "extra_forbidden":
+        known = Checks.model_fields if len(keys) == 1 else ()
+        return f"{place}unknown key.{did_you_mean(str(problem['loc'][-1]), known)}"
+    return f"{place}{problem['msg'].removeprefix('Value error, ')}."
+
+
+def _unknown_fault(group: Checks) -> str:
+    """Assertions for a misspelt fault would never run, and so never fail."""
+    from replay.faults.registry import catalogue
+
+    for glob in group.faults:
+        name = glob.lower().partition(",")[0].partition("@")[0]
+        if not any(fnmatchcase(known, name) for known in catalogue()):
+            return f"{glob!r} names no fault.{did_you_mean(name, catalogue())} `replay faults` lists them."
+    return ""

@@ -6,22 +6,30 @@ from replay.cli import options
 @click.command("run")
 @click.argument("file")
 @options.faults
+@options.rules
 @options.seed
 @click.option("-o", "--output", metavar="RUN", help="Save the run as a cassette.")
 @options.timeout
 @options.fail_on
 @options.config_file
+@options.policy
+@options.scoring
 @options.contain
 @options.as_json
 @options.agent_command
 def command(
     file: str,
     faults: tuple[str, ...],
+    rules: tuple[str, ...],
     seed: int,
     output: str | None,
     timeout: float | None,
     fail_on: tuple[str, ...],
     config: str | None,
+    policy: tuple[str, ...],
+    judge: str | None,
+    judge_url: str | None,
+    scorers: tuple[str, ...],
     contain: bool,
     as_json: bool,
     agent: tuple[str, ...],
@@ -36,12 +44,27 @@ def command(
     failing = parse_verdicts(fail_on)
     cassette = open_cassette(file)
     if output:
-        refuse_overwrite(output, file)
-    result = api.run(cassette, agent, faults, seed=seed, timeout=timeout, config=config, contain=contain)
+        refuse_overwrite(output, file, *rules, *policy, *filter(None, [config]))
+    result = api.run(
+        cassette,
+        agent,
+        faults,
+        seed=seed,
+        timeout=timeout,
+        config=config,
+        contain=contain,
+        rules=rules,
+        policy=policy,
+        judge=judge,
+        judge_url=judge_url,
+        scorers=scorers,
+    )
     if output:
         save(result.cassette, output)
     stored = {spec for edit in cassette.edits for spec in edit.specs}
     specs = [spec for edit in result.cassette.edits for spec in edit.specs if spec not in stored]
-    given = {"--seed": seed, "--timeout": timeout and f"{timeout:g}", "--config": config}
-    flags = [str(word) for flag, value in given.items() if value for word in (flag, value)]
+    given = [("--seed", seed), ("--timeout", timeout and f"{timeout:g}"), ("--config", config)]
+    given += [("--policy", each) for each in policy] + [("--scorer", each) for each in scorers]
+    given += [("--judge", judge), ("--judge-url", judge_url)]
+    flags = [str(word) for flag, value in given if value for word in (flag, value)]
     conclude(result, as_json, failing, run_command(file, specs, flags, agent) if specs else "")

@@ -1,0 +1,44 @@
+import sys
+from dataclasses import asdict
+
+import click
+
+from replay.cli import options
+
+
+@click.group("policy")
+def command() -> None:
+    """Hold tool calls against a policy."""
+
+
+@command.command("check")
+@click.argument("file")
+@options.policy
+@click.option("--audit", "log", metavar="OUT", help="Write the decisions as JSON Lines.")
+@options.config_file
+@options.as_json
+def check(file: str, policy: tuple[str, ...], log: str | None, config: str | None, as_json: bool) -> None:
+    """Decide each tool call of a cassette, and report conflicts. Exits 1 if any call is denied."""
+    from replay.checks.policy import audit
+    from replay.checks.policy_conflicts import conflicts
+    from replay.cli.output import FINDINGS, open_cassette, print_json
+    from replay.report.checks import policy_lines
+    from replay.report.terminal import show
+    from replay.store.files import refuse_overwrite
+    from replay.store.policies import save_audit
+    from replay.store.settings import load_settings
+    from replay.trace.build import build_trace
+
+    settings = load_settings(config, policies=policy)
+    if not settings.policies:
+        raise click.UsageError("Give at least one --policy.")
+    decisions = audit(build_trace(open_cassette(file), settings), settings.policies)
+    found = conflicts(settings.policies, (decision.tool for decision in decisions))
+    if log:
+        refuse_overwrite(log, file, *policy, *filter(None, [config]))
+        save_audit(decisions, log)
+    if as_json:
+        print_json({"decisions": [each.to_json() for each in decisions], "conflicts": [*map(asdict, found)]})
+    else:
+        show(policy_lines(decisions, found))
+    sys.exit(0 if all(decision.allowed for decision in decisions) else FINDINGS)

@@ -1,0 +1,162 @@
+"""Asking a model to grade a run. The key is read when it is needed, and kept nowhere."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+from replay.checks.rubrics import INSTRUCTIONS, case_text, read_reply, unjudged
+from replay.codecs.decoded import decode
+from replay.comparison.result import Check
+from replay.errors import ReplayError
+from replay.model.exchange import Exchange
+from replay.model.http import Chunk, Headers, Request, Response
+from replay.model.jsonvalue import Json, dump
+from replay.model.limits import MIB
+from replay.model.text import one_line
+from replay.store.files import read_bytes, write_atomically
+
+KEY_VARIABLE = "REPLAY_JUDGE_API_KEY"
+MAX_CASE_CHARACTERS = 400_000
+_TIMEOUT = 120
+
+
+@dataclass(frozen=True, slots=True)
+class _Api:
+    url: str
+    path: str
+    key_variable: str
+    headers: Callable[[str], dict[str, str]]
+    body: Callable[[str], dict[str, Json]]
+
+
+_APIS = {
+    "openai": _Api(
+        "https://api.openai.com/v1",
+        "/chat/completions",
+        "OPENAI_API_KEY",
+        lambda key: {"authorization": f"Bearer {key}"},
+        lambda case: {
+            "messages": [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": case}]
+        },
+    ),
+    "anthropic": _Api(
+        "https://api.anthropic.com",
+        "/v1/messages",
+        "ANTHROPIC_API_KEY",
+        lambda key: {"x-api-key": key, "anthropic-version": "2023-06-01"},
+        lambda case: {
+            "max_tokens": 2048,
+            "system": INSTRUCTIONS,
+            "messages": [{"role": "user", "content": case}],
+        },
+    ),
+}
+
+
+class _NoAnswer(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Judge:
+    api: str
+    model: str
+    url: str = ""
+    """The base URL, as that API's SDK takes it; empty for the provider's own."""
+
+    @classmethod
+    def named(cls, name: str, url: str | None) -> Self:
+        api, _, model = name.partition(":")
+        if api.lower() not in _APIS or not model:
+            raise ReplayError(f"the judge {name!r} must be given as openai:MODEL or anthropic:MODEL.")
+        if url and not _is_plain_address(url):
+            raise ReplayError(
+                "the judge's URL must be like http://127.0.0.1:8080/v1, with no user, password or query. "
+                f"Put a key in {KEY_VARIABLE}."
+            )
+        judge = cls(api.lower(), model, (url or "").rstrip("/"))
+        if not judge.url and not judge._key():
+            raise ReplayError(
+                f"the judge needs a key. Set {_APIS[judge.api].key_variable} or {KEY_VARIABLE}."
+            )
+        return judge
+
+    def grade(self, transcript: Mapping[str, Json]) -> list[Check]:
+        from replay.proxy.authority import replay_home
+
+        api, case = _APIS[self.api], case_text(transcript)
+        if len(case) > MAX_CASE_CHARACTERS:
+            return unjudged(f"the transcript is over the limit of {MAX_CASE_CHARACTERS:,} characters")
+        body = dump({"model": self.model, **api.body(case)}).encode()
+        request = Request("POST", (self.url or api.url) + api.path, body=body)
+        cached = replay_home() / "judgements" / hashlib.sha256(request.url.encode() + body).hexdigest()
+        with suppress(ReplayError):
+            if _is_whole(checks := read_reply(read_bytes(cached, MIB).decode("utf-8", "replace"))):
+                return checks
+        try:
+            reply = self._ask(request)
+        except _NoAnswer as trouble:
+            return unjudged(f"the judge {trouble}")
+        if _is_whole(checks := read_reply(reply)):
+            # A cache that cannot be written costs only a second request.
+            with suppress(ReplayError):
+                write_atomically(cached, [reply.encode("utf-8", "replace")], 0o600)
+        return checks
+
+    def _key(self) -> str:
+        """A provider's key goes to that provider alone."""
+        own = (
+            ""
+            if self.url not in ("", _APIS[self.api].url)
+            else os.environ.get(_APIS[self.api].key_variable, "")
+        )
+        return (os.environ.get(KEY_VARIABLE) or own).strip()
+
+    def _ask(self, request: Request) -> str:
+        key = self._key()
+        if not (key.isascii() and key.isprintable()):
+            raise _NoAnswer("has a key with characters that no header can hold")
+        answer = decode(Exchange(request, _post(request, _APIS[self.api].headers(key or "none"))))
+        if not answer.succeeded:
+            raise _NoAnswer(f"gave no whole answer (HTTP {answer.response.status})")
+        return answer.turn.text.replace(key, "[key]") if len(key) >= 8 else answer.turn.text
+
+
+def _is_whole(checks: list[Check]) -> bool:
+    return all(check.passed is not None for check in checks)
+
+
+def _is_plain_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return (
+            parts.scheme in ("http", "https")
+            and bool(parts.hostname)
+            and parts.port != 0
+            and not set("@?# ") & set(url)
+        )
+    except ValueError:
+        return False
+
+
+def _post(request: Request, headers: dict[str, str]) -> Response:
+    import urllib.request as web
+    from http.client import HTTPException
+
+    # No handler for redirects, which would carry the key elsewhere.
+    opener = web.OpenerDirector()
+    is_local = request.address.hostname in ("localhost", "127.0.0.1", "::1")
+    for handler in (web.ProxyHandler({} if is_local else None), web.HTTPHandler(), web.HTTPSHandler()):
+        opener.add_handler(handler)
+    fields = {"content-type": "application/json", "user-agent": "replay", **headers}
+    try:
+        with opener.open(web.Request(request.url, request.body, fields), timeout=_TIMEOUT) as reply:
+            if 300 <= reply.status < 400:
+                raise _NoAnswer(f"redirects (HTTP {reply.status}); give the URL that it leads to")
+            return Response(reply.status, Headers.of(reply.headers.items()), (Chunk(reply.read(MIB)),))
+    except (OSError, HTTPException, UnicodeError) as error:
+        raise _NoAnswer(f"could not be reached: {one_line(str(getattr(error, 'reason', error)))}") from error
