@@ -274,7 +274,6 @@ WAITS = [
     ("model.slow", [5]),
     ("stream.slow,seconds=0.5,first=2", [2.5, 0.5, 0.5, 0.5]),
     ("stream.stall,seconds=7", [7]),
-    ("http.slow_close", [2]),
 ]
 
 

@@ -26,7 +26,7 @@ SHOP = recording(
     tool("POST /graphql", QUERY, {"data": {"order": {"total": 49}}}),
     tool("GET /job", result={"state": "queued"}),
     tool("GET /job", result={"state": "done"}),
-    model(question(user("Hi"), stream=False), "Hello"),
+    model(question(user("Hi")), "Hello"),
 )
 
 
@@ -193,6 +193,12 @@ def test_a_slow_response_arrives_whole(stage, send, row):
     assert send(4).json() == {"id": "ch_1"} and sum(stage.waits) == row[1]
 
 
+def test_a_slow_close_holds_up_a_client_that_reads_to_the_end(stage):
+    stage.play(SHOP, "http.slow_close")
+    reply = requests.post(f"{stage.url}/v1/chat/completions", SHOP.exchange(10).request.body, timeout=10)
+    assert reply.text.endswith("[DONE]\n\n") and stage.waits == [2]
+
+
 def test_jitter_stays_in_its_bounds_and_follows_the_seed(stage):
     delays = {stage.play(SHOP, "http.latency@1,seconds=2,jitter=1", seed=n).response.delay for n in range(9)}
     assert len(delays) == 9 and all(1 <= delay <= 3 for delay in delays)
@@ -214,4 +220,4 @@ def test_a_respelled_result_is_not_harmless_since_it_reaches_the_model(stage, na
     assert not edit.harmless and not edit.noticeable
 
 
-COVERED = names_in(RESULTS, CANARIES, STATUSES, BROKEN, WAITS, ["context.overflow"])
+COVERED = names_in(RESULTS, CANARIES, STATUSES, BROKEN, WAITS, ["context.overflow", "http.slow_close"])
