@@ -1,0 +1,141 @@
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from replay.cli import options
+
+if TYPE_CHECKING:
+    from replay.staging.experiments.conduct import Conducted
+    from replay.staging.experiments.plan import Plan
+
+_records = click.option(
+    "--records",
+    default=".replay/experiments",
+    show_default=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Where the runbook and the history are kept.",
+)
+
+
+def _shared(function: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.argument("agent", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]"),
+        options.as_json,
+        options.contain,
+        options.config_file,
+        options.timeout,
+        _records,
+        click.option("--control", metavar="URL", help="Live: the control port, if not the only one running."),
+        click.option("--cassette", metavar="FILE", help="Run CMD offline against this recording."),
+    ):
+        function = option(function)
+    return function
+
+
+@click.group("experiment")
+def command() -> None:
+    """Run chaos experiments, live or against a recording."""
+
+
+@command.command("run")
+@click.argument("file")
+@_shared
+def run(file: str, as_json: bool, **how: Any) -> None:
+    """Measure the baseline, inject, watch, roll back and verify."""
+    from replay.cli.output import print_json
+    from replay.staging.experiments.plan import load_plan
+
+    done = _conduct([load_plan(file)], as_json, **how)
+    if as_json:
+        print_json(done[0].to_json())
+    _exit(done)
+
+
+@command.command("suite")
+@click.argument("folder")
+@click.option(
+    "--rotate", type=click.IntRange(1), metavar="N", help="Run only N of them, and others each day."
+)
+@_shared
+def suite(folder: str, rotate: int | None, as_json: bool, **how: Any) -> None:
+    """Run every experiment in a folder, or today's part of them."""
+    from replay.cli.output import print_json
+    from replay.staging.experiments.plan import load_suite, rotation
+
+    plans = load_suite(folder)
+    done = _conduct(rotation(plans, rotate or len(plans), datetime.now(UTC).toordinal()), as_json, **how)
+    if as_json:
+        passed = all(each.report.passed for each in done)
+        print_json({"passed": passed, "experiments": [each.to_json() for each in done]})
+    _exit(done)
+
+
+@command.command("history")
+@click.argument("experiment_id", metavar="[ID]", required=False)
+@_records
+@options.as_json
+def history(experiment_id: str | None, records: Path, as_json: bool) -> None:
+    """List past results, and what drifted from one to the next."""
+    from replay.cli.output import print_json, tell
+    from replay.model.text import printable
+    from replay.staging.experiments.records import history
+
+    rows = [row for row in history(records) if experiment_id in (None, row.id)]
+    if as_json:
+        print_json([row.model_dump() for row in rows])
+        return
+    for row in rows:
+        line = (
+            f"{row.date}  {row.result:<7}  {row.mode:<7}  {row.digest[:12]}  {row.id}  {' '.join(row.models)}"
+        )
+        click.echo(printable("\n    drift  ".join([line, *row.drift])))
+    if not rows:
+        tell(f"{records} holds no result of {experiment_id or 'any experiment'}.")
+
+
+def _conduct(
+    plans: Sequence["Plan"],
+    as_json: bool,
+    cassette: str | None,
+    control: str | None,
+    records: Path,
+    timeout: float | None,
+    config: str | None,
+    contain: bool,
+    agent: tuple[str, ...],
+) -> list["Conducted"]:
+    from replay.cli.output import open_cassette
+    from replay.model.text import printable
+    from replay.runner.replaying import Agent
+    from replay.staging.experiments.conduct import conduct_live, conduct_offline
+    from replay.store.settings import load_settings
+
+    if cassette and (control or not agent):
+        raise click.UsageError("--cassette needs the agent's command after `--`, and takes no --control.")
+    if cassette:
+        started = Agent(agent, timeout=timeout, contain=contain)
+        results = conduct_offline(plans, open_cassette(cassette), load_settings(config), started, records)
+    else:
+        # A job that is cancelled rolls back and leaves its records, as after Ctrl-C.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        results = conduct_live(plans, control, agent, records)
+    done = []
+    for each in results:
+        done.append(each)
+        if not as_json:
+            click.echo(printable("\n".join(each.lines())))
+    return done
+
+
+def _exit(done: Sequence["Conducted"]) -> NoReturn:
+    from replay.cli.output import BROKEN_BASELINE, FINDINGS
+
+    if any(each.report.baseline_is_broken for each in done):
+        sys.exit(BROKEN_BASELINE)
+    sys.exit(0 if all(each.report.passed for each in done) else FINDINGS)

@@ -1,0 +1,1 @@
+"""Chaos experiments: measure a baseline, inject, watch, roll back, verify."""
