@@ -19,11 +19,11 @@ class Rule(Section):
     fault: str = Field(description="The fault's name.")
     target: Annotated[str, BeforeValidator(_as_target)] = Field("", description="Where it goes.")
     optional: bool = Field(False, description="Whether to skip it where it cannot apply.")
-    description: str = Field("", description="For the reader.")
+    description: str | None = Field(None, description="For the reader.")
 
 
 class RuleTable(Section):
     """A file with more top-level keys is read as a subclass."""
 
-    description: str = Field("", description="For the reader.")
+    description: str | None = Field(None, description="For the reader.")
     rules: tuple[Rule | str, ...] = Field((), description="Each a rule, or a spec as `--fault` takes it.")

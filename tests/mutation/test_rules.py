@@ -34,9 +34,8 @@ def test_the_third_token_request_gets_the_rules_body():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_table_reads_as_people_save_it(tmp_path, encoding):
-    text = (
-        "Rules:\r\n- Fault: HTTP.Status\r\n  Target: 2\r\n  Retry-After: 1m\r\n  code:\r\n\r\n- model.429\r\n"
-    )
+    text = "description:\r\nRules:\r\n- Fault: HTTP.Status\r\n  Target: 2\r\n  Retry-After: 1m\r\n"
+    text += "  code:\r\n\r\n- model.429\r\n"
     assert load_rules(written(tmp_path, "r.yaml", text, encoding)) == [
         parse_spec("http.status@2,retry_after=60"),
         parse_spec("model.429"),
