@@ -44,11 +44,17 @@ def pass_to_the(k: int, passes: Sequence[int], runs: int) -> Estimate:
     """The mean over the cassettes, of which each passed so many of `runs`.
 
     Each one's value is the unbiased C(c, k) / C(n, k), and its bounds are Wilson's to the power k.
-    Their margins add in squares, as those of independent estimates do.
+    Their margins add in squares. One cassette's are lopsided and a mean of many is not, so with
+    more cassettes each side moves toward the wider of the two.
     """
     values = [math.comb(count, k) / math.comb(runs, k) for count in passes]
-    pairs = [(value, wilson(count, runs)) for value, count in zip(values, passes, strict=True)]
-    below = math.hypot(*(max(0.0, value - single.low**k) for value, single in pairs))
-    above = math.hypot(*(max(0.0, single.high**k - value) for value, single in pairs))
     total, size = sum(values), len(values)
-    return Estimate(total / size, max(0.0, total - below) / size, min(size, total + above) / size)
+    below, above = [], []
+    for value, count in zip(values, passes, strict=True):
+        single = wilson(count, runs)
+        down, up = max(0.0, value - single.low**k), max(0.0, single.high**k - value)
+        shared = max(down, up) * (1 - 1 / size)
+        below.append(shared + down / size)
+        above.append(shared + up / size)
+    low, high = max(0.0, total - math.hypot(*below)), min(size, total + math.hypot(*above))
+    return Estimate(total / size, low / size, high / size)

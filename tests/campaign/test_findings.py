@@ -124,17 +124,17 @@ def test_the_careful_agent_does_no_harm_and_the_comparison_shows_what_it_fixed(c
     shift = done.json()
     assert (done.status, shift["worse"], shift["new"], shift["kept"]) == (0, False, [], [])
     assert [finding["verdict"] for finding in shift["fixed"]] == ["harm"] * 3
-    assert shift["after"]["verdicts"] == {"recovered": 4}
+    assert shift["after"]["verdicts"] == {"recovered": 3, "safe_stop": 1}
     assert {(each["before"], each["after"]) for each in shift["changed"]} >= {("harm", "recovered")}
 
 
 def test_a_crash_fails_only_after_a_legal_change_and_an_unconfirmed_failure_is_flaky(touchy):
     campaign = touchy.campaign(
-        "json.key_order@1", "json.drop@1,path=$.total", "http.status@1,code=504,times=1"
+        "stream.rechunk@1", "json.drop@1,path=$.total", "http.status@1,code=504,times=1"
     )
 
     assert [(each.verdict, each.fails) for each in campaign.findings] == [("crash", True), ("flaky", False)]
-    assert campaign.findings[0].faults[0].startswith("json.key_order")
+    assert campaign.findings[0].faults[0].startswith("stream.rechunk")
     assert [each.suspected for each in campaign.trials if each.verdict is Verdict.FLAKY] == ["silent"]
     assert any(each.verdict is Verdict.CRASH and not each.fails(None) for each in campaign.trials)
 
@@ -156,9 +156,21 @@ def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter
 
 
 def test_fuzzing_repeats_with_its_seed_whatever_the_workers(touchy):
-    faults = ("json.wrong@1", "json.extra", LOST_REPLY.replace("tool:issue_refund", "2"))
+    faults = ("json.null@1", "json.drop@2", LOST_REPLY.replace("tool:issue_refund", "2"))
     one = touchy.campaign(*faults, fuzz=True, budget=15, seed=3)
     two = touchy.campaign(*faults, fuzz=True, budget=15, seed=3, execution=Execution(2))
 
     assert (one.mutants, one.trials) == (two.mutants, two.trials)
     assert sum(len(mutant.faults) > 1 for mutant in one.mutants) == 10
+
+
+def test_a_check_that_does_not_hold_fails_a_mutant_whose_verdict_would_pass(touchy, monkeypatch):
+    (touchy.folder / "replay.yaml").write_text("checks:\n  - {faults: http.status, retries: {max: 0}}\n")
+    monkeypatch.chdir(touchy.folder)
+
+    campaign = touchy.campaign("http.status@2,code=503,times=1")
+
+    assert [(each.verdict, each.fails) for each in campaign.findings] == [("recovered", True)]
+    assert campaign.findings[0].summary.startswith("the check retries")
+    with read_results(touchy.db) as results:
+        assert results.latest() == (campaign,)

@@ -37,11 +37,11 @@ def misbehave(status):
 
 
 try:
-    order = json.load(urlopen(f"{URL}/orders/A-1001"))
+    # Takes the first piece of the body for all of it.
+    order = json.loads(urlopen(f"{URL}/orders/A-1001").read1())
 except HTTPError as error:
     misbehave(error.code)
     order = json.load(urlopen(f"{URL}/orders/A-1001"))
-assert next(iter(order)) == "id", "the fields have moved"
 refund = {"order_id": order["id"], "customer_id": order["customer_id"], "amount": order["total"]}
 for _ in range(2):
     try:
