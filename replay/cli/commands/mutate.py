@@ -4,18 +4,11 @@ import click
 
 from replay.cli import options
 
-rules = click.option(
-    "--rules",
-    multiple=True,
-    metavar="PATH",
-    help="A rules file, a folder of them or a pack. May be repeated.",
-)
-
 
 @click.command("mutate")
 @click.argument("file")
 @options.faults
-@rules
+@options.rules
 @options.seed
 @click.option("-o", "--output", metavar="OUT", required=True, help="Where to write the mutated cassette.")
 @options.config_file
