@@ -175,4 +175,4 @@ def fallback_called(run: Reading, wanted: Fallback) -> Finding:
             return True, f"{call.tool} was called"
     if all(each.recovered for each in _attempts(run)):
         return run.so_far("a retry worked, so no fallback was needed")
-    return run.not_yet(f"{' or '.join([*wanted.model, *wanted.tool])} had not been called")
+    return run.not_yet(f"no fallback ({', '.join([*wanted.model, *wanted.tool])}) had been called")

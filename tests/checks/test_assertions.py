@@ -255,7 +255,7 @@ def test_the_manuals_example_loads_and_survives_a_pickle_and_json(tmp_path):
     (path := tmp_path / "replay.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     settings = load_settings(path, {"limits": {"calls": 9}})
 
-    assert len(settings.checks) == 4
+    assert len(settings.checks) == 4 + 1
     assert (
         pickle.loads(pickle.dumps(settings))
         == Settings.model_validate_json(settings.model_dump_json())
