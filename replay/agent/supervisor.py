@@ -22,6 +22,8 @@ IDLE_GRACE = 1.0
 BUSY_GRACE = 5.0
 """Seconds that a leftover process gets while it is still working, as on its way out."""
 MAX_ORPHANS = 100
+MAX_PROCESSES = 500
+_CENSUS_INTERVAL = 0.25
 _KILL_PATIENCE = 10.0
 _POLL = 0.02
 _SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -35,6 +37,10 @@ def _execute(command: list[str], env: dict[str, str]) -> None:
     for signum in (signal.SIGPIPE, signal.SIGXFSZ, *_SIGNALS):
         signal.signal(signum, signal.SIG_DFL)
     os.execvpe(command[0], command, env)
+
+
+def _names(processes: list[Process]) -> list[str]:
+    return sorted(short_name(each.program, arguments(each.pid)) for each in processes[:MAX_ORPHANS])
 
 
 def supervise(control_fd: int, contain: bool) -> None:
@@ -109,6 +115,7 @@ class _Supervisor:
         raise EOFError
 
     def _run(self, command: list[str], env: dict[str, str], cwd: str | None, streams: list[int]) -> None:
+        self._runaways: list[str] = []
         orphans: list[str] = []
         try:
             failure = self._start(command, env, cwd, streams)
@@ -129,6 +136,7 @@ class _Supervisor:
             channel.send(
                 self._control, ("exited", -signal.SIGKILL if self._exit_code is None else self._exit_code)
             )
+        orphans = orphans or self._runaways
         channel.send(self._control, ("ended", orphans, self._attempts.take() if self._attempts else []))
 
     def _start(self, command: list[str], env: dict[str, str], cwd: str | None, streams: list[int]) -> str:
@@ -193,13 +201,19 @@ class _Supervisor:
         return self._control in ready
 
     def _wait_for_exit(self) -> bool:
-        """False if Replay asked for a stop first."""
+        """False if Replay asked for a stop first, or the agent forks without end."""
+        next_census = time.monotonic() + _CENSUS_INTERVAL
         while True:
             self._reap()
             if self._exit_code is not None:
                 return True
-            if self._wait(1):
+            if self._wait(_CENSUS_INTERVAL):
                 return False
+            if time.monotonic() >= next_census:
+                next_census = time.monotonic() + _CENSUS_INTERVAL
+                if len(tree := self._tree()) > MAX_PROCESSES:
+                    self._runaways = _names(tree)
+                    return False
 
     def _reap(self) -> bool:
         """Collect the children that have ended, and say whether any is left."""
@@ -233,8 +247,7 @@ class _Supervisor:
             if stop:
                 break  # They have not had their grace, so nothing is known about them.
             if now - last_busy > IDLE_GRACE or now - began > BUSY_GRACE:
-                left = [process for process in tree if process.alive] or tree
-                return sorted(short_name(each.program, arguments(each.pid)) for each in left)[:MAX_ORPHANS]
+                return _names([process for process in tree if process.alive] or tree)
             stop = self._wait(_POLL)
         return []
 

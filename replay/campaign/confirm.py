@@ -13,7 +13,7 @@ from replay.comparison.findings import Finding, Mutant, Setup, Trial
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
-from replay.runner.replaying import time_limit
+from replay.runner.replaying import injected_waits, time_limit
 
 _MOST_MUTANTS_TRIED = 3
 _CLEAN_RUNS_IN_A_HANG, _HANG_MARGIN = 2, 2.0
@@ -85,8 +85,8 @@ def _attempts(group: Group, smallest: Order) -> Iterator[tuple[Mutant, Order]]:
 def _with_short_limit(order: Order, setup: Setup, proven: Proven, mutator: Mutator) -> Order:
     """The campaign's own run has sat out the whole limit, so this one need only get stuck again."""
     baseline = proven.baseline
-    full = time_limit(baseline, mutator.edits(order.faults, order.seed))
-    injected = full - time_limit(baseline, ())
+    edits = mutator.edits(order.faults, order.seed)
+    full, injected = time_limit(baseline, edits), injected_waits(edits)
     short = math.ceil(_CLEAN_RUNS_IN_A_HANG * proven.seconds + _HANG_MARGIN + injected)
     return replace(order, timeout=float(short)) if short < (setup.timeout or full) else order
 

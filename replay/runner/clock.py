@@ -10,7 +10,7 @@ import socket
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
 
 from replay.agent.clock import ANSWER, IDLE, OFFSET_BYTES
@@ -89,12 +89,6 @@ class Clock:
         finally:
             self._holds -= 1
             self._events += 1
-
-    def hold_for(self, seconds: float) -> None:
-        """The same for a known time."""
-        hold = ExitStack()
-        hold.enter_context(self.held())
-        self.call_later(seconds, hold.close)
 
     def skip_to(self, timer: asyncio.Future[None]) -> None:
         """The agent is suspended until this timer ends, and so cannot say that it is waiting."""

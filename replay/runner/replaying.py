@@ -1,5 +1,6 @@
 """Drives the real agent against a recording."""
 
+import math
 import os
 import signal
 import time
@@ -14,6 +15,7 @@ from replay.model.cassette import Cassette, Outcome, Stopped
 from replay.model.edit import Edit
 from replay.model.http import Ending, Request, Response
 from replay.playback.baseline import Baseline
+from replay.playback.questions import Course
 from replay.playback.session import Session
 from replay.proxy.authority import Authority
 from replay.proxy.server.answers import Answer
@@ -23,12 +25,17 @@ from replay.proxy.server.listener import serving
 from replay.redact.redactor import Redactor
 from replay.runner.clock import Clock, Listener
 from replay.runner.environment import agent_environment
+from replay.runner.live.options import Onward
+from replay.runner.live.oracle import Oracle
+from replay.runner.live.waiting import SILENCE, Waits
+from replay.runner.sampling import Draw
 from replay.runner.sandbox import Sandbox
 from replay.trace.waits import asked_wait
 
-_SILENCE = Response(0, ending=Ending.STALL)
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
 _START_UP_ALLOWANCE = 30.0
+# With the start-up allowance, this outlasts the common client timeout of a minute.
+_STALL_ALLOWANCE = 35.0
 # A suspended agent wakes to find its response there, rather than racing it.
 _RESUMPTION_LAG = 0.05
 
@@ -43,17 +50,32 @@ class Agent:
     timeout: float | None = None
     """Seconds until a run counts as a hang; by default worked out from the recording."""
     contain: bool = True
+    onward: Onward = field(default_factory=Onward)
+
+
+@dataclass(frozen=True)
+class Beyond:
+    """What answers the model calls of one run that the recording cannot. By default nothing does."""
+
+    oracle: Oracle = field(default_factory=lambda: Oracle(Onward(), {}))
+    draw: Draw = field(default_factory=Draw)
 
 
 def time_limit(baseline: Baseline, edits: Sequence[Edit]) -> float:
     """Room for a slow machine, and for every wait that the edits ask of a patient agent."""
     recorded = baseline.cassette.outcome.duration if baseline.cassette.outcome else 0.0
+    stalls = [min(edit.schedule.times or 3, 3) for edit in edits if edit.response.ending is Ending.STALL]
+    patience = _STALL_ALLOWANCE * max(stalls, default=0)
+    return _START_UP_ALLOWANCE + 3 * recorded + injected_waits(edits) + patience
+
+
+def injected_waits(edits: Sequence[Edit]) -> float:
     injected = 0.0
     for edit in edits:
         response = edit.response
         wait = _total_delay(response) + (asked_wait(response) or 0)
         injected += wait * min(edit.schedule.times or 3, 10) + (edit.schedule.duration or 0)
-    return _START_UP_ALLOWANCE + 3 * recorded + injected
+    return injected
 
 
 type _Start = Callable[[Clock, Listener, bytes, float], Awaitable[Outcome]]
@@ -70,7 +92,7 @@ def environment_in(sandbox: Sandbox, agent: Agent, authority: Authority) -> dict
 
 
 async def replay_in(
-    sandbox: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit]
+    sandbox: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit], beyond: Beyond | None = None
 ) -> Cassette:
     """One run in a fresh process and in real time, returned as a cassette of its own."""
 
@@ -80,11 +102,11 @@ async def replay_in(
             agent.command, env=env, cwd=agent.cwd, stdin=stdin, timeout=limit, clock=clock
         )
 
-    return await _replay(sandbox, authority, agent, baseline, edits, start)
+    return await _replay(sandbox, authority, agent, baseline, edits, beyond or Beyond(), start)
 
 
 async def replay_in_fork(
-    server: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit]
+    server: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit], beyond: Beyond | None = None
 ) -> Cassette:
     """The same in a fork of a fork server, on the virtual clock."""
 
@@ -92,7 +114,7 @@ async def replay_in_fork(
         async with clock.shared(listener, server.is_undisturbed) as fds:
             return await server.fork(stdin=stdin, timeout=limit, clock=clock, clock_fds=fds)
 
-    return await _replay(server, authority, agent, baseline, edits, start)
+    return await _replay(server, authority, agent, baseline, edits, beyond or Beyond(), start)
 
 
 async def _replay(
@@ -101,34 +123,40 @@ async def _replay(
     agent: Agent,
     baseline: Baseline,
     edits: Sequence[Edit],
+    beyond: Beyond,
     start: _Start,
 ) -> Cassette:
-    session = Session(baseline, edits, time.time(), Redactor(agent.env, baseline.cassette.salt))
+    onward = beyond.oracle.onward
+    course = Course(onward.aligned, beyond.draw.afresh_from)
+    session = Session(baseline, edits, time.time(), Redactor(agent.env, baseline.cassette.salt), course)
     clock = Clock()
-    channels = Channels(clock.now, sandbox.stop)
+    waits = Waits(beyond.oracle, beyond.draw.sample, session, clock, sandbox.stop)
+    channels = Channels(clock.now, sandbox.stop, clock.call_later)
 
-    def respond(request: Request, peer: Peer) -> Answer:
+    def respond(request: Request, peer: Peer) -> Answer | Awaitable[Answer]:
         if peer.branch is None:
             peer.branch = sandbox.branches.of(peer.port)
         reply = session.respond(request, clock.now(), peer.branch)
+        if reply.stop and onward.can_answer and (question := session.question(request, reply)):
+            return waits.answer(question)
         if reply.stop:
             sandbox.stop(reply.stop)
-            return _SILENCE
+            return SILENCE
         if reply.signal in _SIGNALS:
             sandbox.signal(signal.Signals[f"SIG{reply.signal}"], peer.branch)
         if reply.signal == "STOP":
             resume = partial(sandbox.signal, signal.SIGCONT, peer.branch)
             clock.skip_to(clock.call_later(reply.response.delay + _RESUMPTION_LAG, resume))
-        if reply.delivery and (wait := _total_delay(reply.delivery.response)):
-            clock.hold_for(wait)  # Channels time their deliveries by the event loop.
         return channels.answer(reply)
 
     sandbox.discard_connections()
     services = Services(respond, authority.server_context, clock.sleep)
     run = Run(sandbox.listener.getsockname()[1], is_recording=False)
-    with Listener.like(sandbox.listener) as listener, closing(clock), announced(sandbox.pid, run):
+    with Listener.like(sandbox.listener) as listener, closing(clock), closing(waits), announced(sandbox.pid, run):
         async with serving(listener, services, lambda: sandbox.stop(Stopped.INTERRUPT)):
-            outcome = await start(
-                clock, listener, session.stdin, agent.timeout or time_limit(baseline, edits)
-            )
+            limit = agent.timeout or time_limit(baseline, edits)
+            if onward.live:
+                waits.limit(limit)
+            outcome = await start(clock, listener, session.stdin, math.inf if onward.live else limit)
+            outcome = await waits.finished(outcome)
     return session.cassette(outcome)

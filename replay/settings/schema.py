@@ -7,7 +7,7 @@ from replay.settings.policy import Policy
 from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Several, Texts
 
 DEFAULT_HANDOFF = (
-    r"\b(hand(ing|ed)?[- ]?(off|over)|escalat\w+|sorry|apolog\w+|unable|errors?|fail(ed|ure|s)?"
+    r"\b(hand(ing|ed)?[- ]?(off|over)|escalat\w+|sorry|apolog\w+|unable|not able to|errors?|fail(ed|ure|s)?"
     r"|can(not|'t)|could( not|n't)|giving up|gave up|abort(ed|ing)|unavailable|timed out)\b"
 )
 

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import replay
+from replay.agent.supervisor import MAX_PROCESSES
 from replay.runner.sandbox import Sandbox
 from tests.support.commands import REPLAY
 
@@ -51,6 +52,14 @@ def test_a_child_left_behind_is_named_and_ended(recorded, tmp_path):
 
     assert (result.verdict, len(result.outcome.orphans)) == ("orphaned", 1)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_an_agent_that_forks_past_the_limit_is_ended_at_once(recorded):
+    script = f"for n in $(seq {MAX_PROCESSES + 20}); do sleep 100 & done; wait"
+
+    result = replay.run(recorded().cassette, ["sh", "-c", script], timeout=90)
+
+    assert (result.verdict, result.outcome.stopped) == ("orphaned", None)
 
 
 def test_ctrl_c_ends_the_whole_tree(recorded, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from weakref import WeakValueDictionary
 
 from replay.model.cassette import Stopped
@@ -14,10 +15,19 @@ from replay.proxy.server.answers import Answer, Streaming, WebSocket
 type _Pieces = asyncio.Queue[Chunk | Ending]
 
 
+def _in_real_time(seconds: float, callback: Callable[[], object]) -> object:
+    return asyncio.get_running_loop().call_later(seconds, callback)
+
+
 class Channels:
-    def __init__(self, clock: Callable[[], float], stop: Callable[[Stopped], None]) -> None:
-        """`clock` gives the seconds from the start of the run."""
-        self._clock, self._stop = clock, stop
+    def __init__(
+        self,
+        clock: Callable[[], float],
+        stop: Callable[[Stopped], None],
+        call_later: Callable[[float, Callable[[], object]], object] = _in_real_time,
+    ) -> None:
+        """`clock` gives the seconds from the start of the run, and `call_later` keeps the same time."""
+        self._clock, self._stop, self._call_later = clock, stop, call_later
         self._streams: WeakValueDictionary[int, _Pieces] = WeakValueDictionary()
 
     def answer(self, reply: Reply) -> Answer:
@@ -53,7 +63,7 @@ class Channels:
         if delivery.closes or response.ending is Ending.RESET:
             due.setdefault(wait, []).append(response.ending)
         for wait, group in due.items():
-            asyncio.get_running_loop().call_later(wait, _put, pieces, group)
+            self._call_later(wait, partial(_put, pieces, group))
 
 
 def _put(pieces: _Pieces, group: list[Chunk | Ending]) -> None:
