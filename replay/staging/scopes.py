@@ -25,7 +25,8 @@ def _without_percent_sign(value: Any) -> Any:
 
 
 _Value = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
-_Names = Annotated[tuple[_Value, ...], BeforeValidator(_as_names)]
+# The union keeps a bare `tenant:` from being read as a list left out, which would take in every tenant.
+_Names = Annotated[tuple[_Value, ...] | _Value, BeforeValidator(_as_names)]
 
 
 class Scope(Section):

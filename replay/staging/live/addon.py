@@ -23,6 +23,8 @@ class _Flight:
     run: LiveRun
     call: Call
     began: float
+    address: tuple[str, int]
+    """The upstream's, whichever further proxy the request is sent through."""
     size: int = 0
     pending: Firing | Awaited | None = None
 
@@ -43,9 +45,9 @@ class LiveTraffic:
         arrival, request = self._doorway.receive(flow), flow.request
         if arrival is None or (request.port == self.control_port and is_loopback(request.host)):
             return
-        run = self._service.ledger.run_for(arrival.tags, flow.client_conn.peername[0])
+        run = self._service.ledger.arrive(arrival.tags, flow.client_conn.peername[0])
         call = Call(Capture(request, run.elapsed(), ""), arrival.is_inbound)
-        self._flights[flow.id] = _Flight(run, call, time.monotonic())
+        self._flights[flow.id] = _Flight(run, call, time.monotonic(), (request.host, request.port))
 
     async def request(self, flow: http.HTTPFlow) -> None:
         if not (flight := self._flights.get(flow.id)):
@@ -56,7 +58,7 @@ class LiveTraffic:
         self._service.ledger.begin(run, call)
         if call.is_inbound or request.stream or await self._is_denied(flow, flight):
             return
-        flight.pending = self._service.injection.at_request(run, call, request.host, request.port)
+        flight.pending = self._service.injection.at_request(run, call, *flight.address)
         if isinstance(firing := flight.pending, Firing):
             call.edit = firing.edit
             if firing.edit.asks:
@@ -140,8 +142,7 @@ class LiveTraffic:
         _hang_up(flow)
 
     def _finish(self, flow: http.HTTPFlow, ending: Ending) -> None:
-        flight = self._flights.pop(flow.id, None)
-        if flight and flight.call.capture.sent:
+        if flight := self._flights.pop(flow.id, None):
             flight.call.settle(ending)
             self._service.ledger.finish(flight.run, flight.call, flight.size)
 

@@ -7,6 +7,9 @@ from itertools import groupby
 
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
+from replay.model.exchange import Exchange
+from replay.model.http import Response
+from replay.model.jsonvalue import parse
 from replay.model.limits import MAX_BODY_BYTES, MIB
 from replay.redact.redactor import Redactor, new_salt
 from replay.settings.schema import Settings
@@ -15,7 +18,7 @@ from replay.staging.control.runlog import RunLog
 from replay.staging.live.archive import Archive
 from replay.staging.live.calls import Call
 from replay.staging.live.run import LiveRun
-from replay.staging.runs import RunState, RunSummary, summarise
+from replay.staging.runs import MAX_ANSWER_LENGTH, RunState, RunSummary, summarise
 from replay.staging.scopes import is_among
 from replay.trace.build import build_trace
 from replay.trace.steps import Trace
@@ -78,9 +81,11 @@ class Closing:
     def _summary(self, run: LiveRun, trace: Trace, over: bool) -> RunSummary:
         summary = summarise(run.tags, trace, over=over)
         if summary.answer:
-            last = Redactor(os.environ).exchange(trace.model_steps[-1].decoded.exchange)
-            clean = summarise(run.tags, build_trace(Cassette((last,)), self.settings), over=over)
-            summary = replace(summary, answer=clean.answer)
+            # Beside its request, which tells what the secrets are.
+            last = trace.model_steps[-1].decoded
+            said = Response.of_json(200, last.turn.text)
+            clean = Redactor(os.environ).exchange(Exchange(last.request, said)).response.body
+            summary = replace(summary, answer=str(parse(clean, ""))[:MAX_ANSWER_LENGTH])
         return _joined(run.earlier, summary, over) if run.earlier else summary
 
 

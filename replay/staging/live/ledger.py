@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -18,6 +19,7 @@ MAX_PART_CALLS = 1000
 MAX_HELD_BYTES = 512 * MIB
 _MAX_PART_BYTES = 64 * MIB
 _BYTES_PER_CALL = 4096
+_MAX_SHELVED_BYTES = 16 * MIB
 
 
 class Ledger:
@@ -28,26 +30,30 @@ class Ledger:
         self._runs: dict[tuple[str, ...], LiveRun] = {}
         self._noted: dict[LiveRun, tuple[int, int]] = {}
         self._worker = ThreadPoolExecutor(1)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._held = self._queued = 0
         self._is_closed = False
+        self._is_watched = bool(closing.recording or closing.exporter)
+        self._shelved: deque[tuple[Callable[[], None], int]] = deque()
+        """Summaries cost as much as proxying. Until someone asks for one, only the latest work is kept."""
 
-    def run_for(self, tags: RunTags, client: str) -> LiveRun:
+    def arrive(self, tags: RunTags, client: str) -> LiveRun:
+        """The run of a request whose head has come. It stays open until `finish`."""
         name = tags.name or tags.trace_id
         key = (name,) if name else (client, tags.tenant, tags.task)
         if run := self._runs.get(key):
             run.tags = run.tags.filled_from(tags)
-            return run
-        if len(self._runs) >= MAX_OPEN_RUNS:
-            self._end(next(iter(self._runs)))
-        run = self._runs[key] = LiveRun(replace(tags, name=name or f"unnamed {client}"), bool(name))
+        else:
+            if len(self._runs) >= MAX_OPEN_RUNS:
+                self._make_room()
+            run = self._runs[key] = LiveRun(replace(tags, name=name or f"unnamed {client}"), bool(name))
+        run.under_way += 1
         return run
 
     def begin(self, run: LiveRun, call: Call) -> None:
         if len(run.calls) >= MAX_PART_CALLS or run.size > _MAX_PART_BYTES:
             self._close_part(run, over=False)
         run.calls.append(call)
-        run.under_way += 1
 
     def finish(self, run: LiveRun, call: Call, size: int) -> None:
         run.under_way -= 1
@@ -69,6 +75,10 @@ class Ledger:
 
     def brought_up_to_date(self) -> RunLog:
         """For any thread but the event loop's."""
+        with self._lock:
+            self._is_watched = True
+            while self._shelved:
+                self._submit(*self._shelved.popleft())
         if job := self._submit(self._note_progress):
             job.exception()
         return self._closing.log
@@ -89,6 +99,10 @@ class Ledger:
                 self._closing.note_progress(run, list(run.calls))
         self._noted = noted
 
+    def _make_room(self) -> None:
+        if key := next((key for key, run in self._runs.items() if not run.under_way), None):
+            self._end(key)
+
     def _end(self, key: tuple[str, ...]) -> None:
         self._close_part(self._runs.pop(key), over=True)
 
@@ -108,7 +122,16 @@ class Ledger:
         if is_behind:
             self._closing.notice("Traffic comes faster than it can be summarised, so some of it is left out.")
             calls, size = calls[-1:], 0
-        self._submit(lambda: self._closing.close_part(part, calls, over), size)
+        self._hand_over(lambda: self._closing.close_part(part, calls, over), size)
+
+    def _hand_over(self, work: Callable[[], None], size: int) -> None:
+        with self._lock:
+            if self._is_watched:
+                self._submit(work, size)
+                return
+            self._shelved.append((work, size))
+            while self._queued > _MAX_SHELVED_BYTES and len(self._shelved) > 1:
+                self._queued -= self._shelved.popleft()[1]
 
     def _submit(self, work: Callable[[], None], size: int = 0) -> Future[None] | None:
         def settle(job: Future[None]) -> None:

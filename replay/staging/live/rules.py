@@ -123,8 +123,10 @@ def _is_kept(spec: Spec) -> bool:
 
 def _scope(path: str, table: LiveTable, scope: Scope | str, keys: Path) -> Scope:
     if isinstance(scope, Scope):
+        if empty := [name for name in scope.model_fields_set if getattr(scope, name) in ((), {})]:
+            raise error_at(path, (*keys, empty[0]), "it is empty, and would take in every run. Fill it in.")
         return scope
     if scope not in table.scopes:
         hint = did_you_mean(scope, table.scopes) or " Declare it under `scopes:`."
         raise error_at(path, keys, f"there is no scope {scope!r}.{hint}")
-    return table.scopes[scope]
+    return _scope(path, table, table.scopes[scope], ("scopes", scope))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -59,7 +60,8 @@ class LiveService:
         self._notices: deque[str] = deque(maxlen=_MAX_NOTICES)
         self._reload_trouble = ""
         self._given_hosts = self.hosts = Hosts.of(plan.allowed_hosts)
-        identity = os.path.realpath(plan.rules) if plan.rules else f"port {plan.port}"
+        # On a port that is chosen anew each time, a proxy is never the same one again.
+        identity = os.path.realpath(plan.rules) if plan.rules else f"port {plan.port or time.time_ns()}"
         self.switchboard = Switchboard(StopMark(f"proxy {identity}"), admit)
         self._loaded = self._seen = _stamp(plan.rules)
         self._load_rules()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from replay.codecs.answer import compose
 from replay.codecs.base import ModelCodec, ToolCodec
 from replay.codecs.decoded import Decoded, decode
+from replay.codecs.http import PlainHttp
 from replay.codecs.registry import codec_for
 from replay.faults.site import Site, Surroundings
 from replay.model.cassette import Cassette
@@ -21,7 +22,7 @@ from replay.settings.schema import Settings
 from replay.staging.live.calls import Call
 from replay.staging.live.run import LiveRun
 from replay.trace.build import build_trace, classed_step
-from replay.trace.nature import Nature
+from replay.trace.nature import Classed, Nature
 from replay.trace.steps import Step
 from replay.trace.verbs import is_write_name
 
@@ -31,6 +32,8 @@ _RECENT_CALLS = 32
 _SUCCESS = Response.of_json(
     200, {"jsonrpc": "2.0", "id": 0, "data": {}, "result": {"content": [{"type": "text", "text": "ok"}]}}
 )
+# A glob looks at nothing but the method and the URL.
+_ANY_CODEC, _UNCLASSED = PlainHttp(), Classed(Nature.READ, "")
 
 
 class Sites:
@@ -40,7 +43,7 @@ class Sites:
     def is_aimed_at(self, target: str, run: LiveRun, call: Call) -> bool:
         """The cheapest test comes first, since most traffic is not."""
         if is_glob(target):
-            return aims_at(target, self._alone(call))
+            return aims_at(target, Step(0, Decoded(Exchange(call.request, _SUCCESS), _ANY_CODEC), _UNCLASSED))
         is_model = isinstance(codec_for(call.request), ModelCodec)
         if target != "all" and not target.isdigit() and target.startswith("model") != is_model:
             return False

@@ -6,6 +6,8 @@ import asyncio
 import logging
 import os
 import signal
+import socket
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,6 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
+from mitmproxy.exceptions import OptionsError
 from mitmproxy.master import Master
 from mitmproxy.options import Options
 
@@ -26,6 +29,9 @@ from replay.staging.live.doorway import Upstream
 from replay.staging.live.operation import Operation, listening_ports
 from replay.staging.live.service import LiveService, ProxyPlan
 from replay.store.files import explained
+
+# How long traffic can be kept waiting by the thread that summarises runs. Python's default is 5 ms.
+_THREAD_TURN_SECONDS = 0.0002
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,9 @@ def run_proxy(plan: ProxyPlan, ways: Ways, tell: Callable[[str], None]) -> None:
         doorway.upstreams[modes[0]] = reverse
     if ways.inbound:
         agent = Upstream.of(ways.inbound)
-        modes.append(_mode(agent, host, ways.inbound_port))
+        modes.append(_mode(agent, host, ways.inbound_port or _free_port(host)))
         doorway.inbound_mode, doorway.upstreams[modes[1]] = modes[1], agent
+    sys.setswitchinterval(_THREAD_TURN_SECONDS)
     with ExitStack() as stack:
         with explained("write", "a temporary file"):
             roots = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="replay-"))) / "roots.pem"
@@ -78,14 +85,15 @@ async def _serve(
     master.addons.add(*operation.hooks, _Troubles(service.notice), startup)
     if route.proxies:
         master.addons.add(ProxyChain(route))
-    if len(modes) > 1 and modes[0].rpartition(":")[2] == modes[1].rpartition(":")[2] != "0":
-        raise ReplayError("--port and --inbound-port are the same. Choose another for one of them.")
-    master.options.update(
-        mode=modes,
-        ssl_verify_upstream_trusted_ca=str(roots),
-        ssl_verify_upstream_trusted_confdir=route.roots_folder,
-        **operation.proxy_options(),
-    )
+    try:
+        master.options.update(
+            mode=modes,
+            ssl_verify_upstream_trusted_ca=str(roots),
+            ssl_verify_upstream_trusted_confdir=route.roots_folder,
+            **operation.proxy_options(),
+        )
+    except OptionsError as error:
+        raise ReplayError(f"the proxy cannot start: {error}") from error
     logging.getLogger().addHandler(_Crashes(service.notice))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: master.shutdown())
@@ -110,6 +118,13 @@ async def _serve(
 def _mode(upstream: Upstream | None, host: str, port: int) -> str:
     # The doorway sets the scheme: for https, mitmproxy would listen on UDP too.
     return f"{f'reverse:http://{upstream.authority}' if upstream else 'regular'}@{host}:{port}"
+
+
+def _free_port(host: str) -> int:
+    """mitmproxy takes two listeners on port 0 for a clash."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with explained("listen on", host), socket.create_server((host, 0), family=family) as probe:
+        return int(probe.getsockname()[1])
 
 
 def _without_itself(route: Route, port: int) -> Route:

@@ -1,0 +1,82 @@
+"""Naming and summarising runs."""
+
+import base64
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replay.model.exchange import Exchange
+from replay.model.http import Ending, Headers, Response
+from replay.settings.schema import Settings
+from replay.staging.runs import RunTags, file_stem, split_base_url, summarise, tags_of
+from replay.trace.build import build_trace
+from tests.support.builders import call, model, question, recording, tool, user
+
+ASKED = question(user("Where is order 1?"))
+LOOKS_UP, ANSWERS = model(ASKED, "", call("get_order", id="c1")), model(ASKED, "On its way.")
+FAILS = Exchange(ASKED, Response.of_json(503, {"error": {"message": "down"}}))
+STALLS = Exchange(ASKED, Response(0, ending=Ending.STALL))
+
+
+def summary(*exchanges, over=True):
+    trace = build_trace(replace(recording(*exchanges), outcome=None), Settings())
+    return summarise(RunTags("a"), trace, over=over)
+
+
+def test_the_header_outranks_the_base_url_and_that_the_proxy_user():
+    login = Headers.of([("Proxy-Authorization", f"Basic {base64.b64encode(b'user:secret').decode()}")])
+    named = Headers.of([("replay-run", "header")])
+
+    assert tags_of(named, login, "base").name == "header"
+    assert tags_of(Headers(), login, "base").name == "base"
+    assert tags_of(Headers(), login).name == tags_of(login).name == "user"
+
+
+@pytest.mark.parametrize(
+    ("target", "split"),
+    [
+        ("/run/a%2Fb/v1/messages?x=1", ("a/b", "/v1/messages?x=1")),
+        ("/v1/run/a/chat/completions", ("a", "/v1/chat/completions")),
+        ("/run/a?x=1", ("a", "/?x=1")),
+        ("/jobs/run/7", ("", "/jobs/run/7")),
+    ],
+)
+def test_a_base_url_names_the_run(target, split):
+    assert split_base_url(target) == split
+
+
+@given(st.text(max_size=400))
+def test_any_name_is_bounded_and_makes_a_harmless_file_name_of_its_own(name):
+    headers = Headers.of((key, name) for key in ("Replay-Run", "traceparent"))
+
+    assert len(tags_of(headers, Headers.of([("Proxy-Authorization", f"Basic {name}")])).name) <= 200
+    assert tags_of(Headers.of([("Proxy-Authorization", f"Basic {name}")])).traceparent == ""
+    assert re.fullmatch(r"\w[\w-]{12,73}", file_stem(name), re.ASCII)
+    assert file_stem(f"{name}a").lower() != file_stem(f"{name}A").lower()
+
+
+@pytest.mark.parametrize(
+    ("exchanges", "meanwhile", "at_last"),
+    [
+        ([FAILS, ANSWERS], "completed", "completed"),
+        ([LOOKS_UP, tool("GET /orders/1")], "open", "orphaned"),
+        ([STALLS], "open", "orphaned"),
+        ([FAILS, FAILS], "open", "failed"),
+    ],
+)
+def test_a_run_is_judged_by_its_last_model_call(exchanges, meanwhile, at_last):
+    assert (summary(*exchanges, over=False).state, summary(*exchanges).state) == (meanwhile, at_last)
+
+
+def test_polling_is_no_retry():
+    run = summary(tool("GET /job", status=500), tool("GET /job"), tool("GET /job"))
+
+    assert (run.tool_calls, run.tool_errors, run.retries) == (3, 1, 1)
+
+
+def test_an_unknown_price_is_not_zero_and_a_rejected_request_is_free():
+    assert summary(ANSWERS, model(question(user("Hi"), model="home-made"), "Hi.")).cost is None
+    assert summary(FAILS, ANSWERS).cost == summary(ANSWERS).cost > 0
