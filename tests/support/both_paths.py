@@ -1,0 +1,24 @@
+"""A campaign's mutants, each run in a fork on the virtual clock and again in a fresh process."""
+
+from replay import api
+from replay.campaign.groundwork import open_crew
+from replay.campaign.options import Execution
+from replay.campaign.orders import Order
+from replay.campaign.plan import planned
+from replay.campaign.selection import selected
+from replay.mutation.mutator import Mutator
+from replay.runner.replaying import Agent
+
+
+def mutants_of(cassette):
+    baseline, _ = api.prepare(cassette, (), 0, None)
+    return baseline, list(planned(Mutator(baseline.trace), selected((), ()), 0))
+
+
+def verdicts(baseline, command, mutants, *, plain, workers=1):
+    """The verdict for each mutant's faults. Fails if the fast path was asked for and not taken."""
+    orders = [Order(mutant.number, mutant.faults, mutant.seed) for mutant in mutants]
+    with open_crew(Agent(tuple(command)), baseline, Execution(workers, plain=plain)) as crew:
+        reports = list(crew.run(orders))
+    assert not [note for report in reports for note in report.notes if "fresh process" in note]
+    return {" ".join(report.order.faults): report.trial.verdict for report in reports}
