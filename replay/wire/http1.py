@@ -1,6 +1,7 @@
 """A response as HTTP/1.1 bytes, grouped by the waits between them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from replay.model.failure import status_phrase
@@ -61,12 +62,14 @@ def _is_stream(response: Response) -> bool:
     return len(chunks) > 1 and sum(len(chunk.data) for chunk in chunks) < _DOWNLOAD_CHUNK_BYTES * len(chunks)
 
 
-def _head(status: int, fields: list[tuple[str, str]]) -> bytes:
+def sendable(fields: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     """A cassette's headers are a stranger's text, and must not be able to start a line of their own."""
+    return [(name, _CONTROL.sub(" ", value).strip()) for name, value in fields if _TOKEN.fullmatch(name)]
+
+
+def _head(status: int, fields: list[tuple[str, str]]) -> bytes:
     lines = [f"HTTP/1.1 {status} {status_phrase(status)}"]
-    lines += [
-        f"{name}: {_CONTROL.sub(' ', value).strip()}" for name, value in fields if _TOKEN.fullmatch(name)
-    ]
+    lines += [f"{name}: {value}" for name, value in sendable(fields)]
     return "\r\n".join([*lines, "", ""]).encode("utf-8", "replace")
 
 

@@ -13,6 +13,7 @@ import h11
 from replay.model.http import Ending, Headers, Request, Response
 from replay.model.limits import MAX_BODY_BYTES, MIB
 from replay.proxy.server.answers import Answer, Streaming, WebSocket
+from replay.proxy.server.heads import LARGEST_ORDINARY_HEAD, Head, head_of, ordinary_head
 from replay.proxy.server.tls import HANDSHAKE, Tls
 from replay.proxy.server.websocket import Frames, handshake
 from replay.wire.compression import BodyTooLarge
@@ -31,6 +32,8 @@ class Peer:
     tunnel_headers: Headers = field(default_factory=Headers)
     branch: str | None = None
     """For the responder to fill in once, since finding out is slow."""
+    is_there: bool = True
+    hang_up: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Services:
     tls_context: Callable[[str], ssl.SSLContext]
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
     transmit: Callable[[Response, str, str, bool], Transmission] = transmission
+    guard: Callable[[Headers], Response | None] = lambda _: None
+    """May turn a CONNECT away, before a certificate is made for it."""
 
 
 class Connection(asyncio.Protocol):
@@ -49,11 +54,13 @@ class Connection(asyncio.Protocol):
         self, services: Services, connections: set["Connection"], fail: Callable[[Exception], None]
     ) -> None:
         self._services, self._connections, self._fail = services, connections, fail
-        self._parser = _new_parser()
+        self._unread = bytearray()
+        self._parser: h11.Connection | None = None
+        """Set while a request is read that is not ordinary."""
         self._tls: Tls | None = None
         self._tunnel = ""
         self._is_tunnel_new = False
-        self._head: h11.Request | None = None
+        self._head: Head | None = None
         self._body = bytearray()
         self._sending: asyncio.Task[None] | None = None
         self._is_listening = True
@@ -61,11 +68,12 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._peer = Peer((transport.get_extra_info("peername") or ("", 0))[1])
+        self._peer = Peer((transport.get_extra_info("peername") or ("", 0))[1], hang_up=self.abort)
         self._connections.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connections.discard(self)
+        self._peer.is_there, self._peer.hang_up = False, lambda: None
         if self._sending:
             self._sending.cancel()
 
@@ -101,50 +109,67 @@ class Connection(asyncio.Protocol):
         if data and self._frames:
             self._send_frames(self._frames, self._frames.receive(data))
         elif data:
-            self._parser.receive_data(data)
+            self._unread += data
+            if self._sending and len(self._unread) > MAX_BODY_BYTES:
+                raise BodyTooLarge(MAX_BODY_BYTES)
             self._read_requests()
 
     def _read_requests(self) -> None:
-        while self._is_listening and not self._sending and not self._frames:
-            event = self._parser.next_event()
-            if isinstance(event, h11.Request):
-                self._head = event
-                if self._parser.they_are_waiting_for_100_continue:
-                    self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            elif isinstance(event, h11.Data):
-                self._body += event.data
-                if len(self._body) > MAX_BODY_BYTES:
-                    raise BodyTooLarge(MAX_BODY_BYTES)
-            elif isinstance(event, h11.EndOfMessage) and self._head:
-                head, body, rest = self._head, bytes(self._body), self._parser.trailing_data[0]
-                self._parser, self._body = _new_parser(), bytearray()
-                if head.method == b"CONNECT":
-                    self._open_tunnel(head, rest)
-                    return
-                if rest:
-                    self._parser.receive_data(rest)
-                self._answer(head, body)
+        while self._unread and self._is_listening and not self._sending and not self._frames:
+            unread = self._unread
+            end = -1 if self._parser else unread.find(b"\r\n\r\n", 0, LARGEST_ORDINARY_HEAD)
+            if end < 0 or not (ordinary := ordinary_head(bytes(unread[:end]))):
+                self._read_with_h11()
+            elif len(unread) >= (stop := end + 4 + ordinary[1]):
+                body = bytes(unread[end + 4 : stop])
+                del unread[:stop]
+                self._answer(ordinary[0], body)
             else:
                 return
 
-    def _open_tunnel(self, head: h11.Request, rest: bytes) -> None:
-        self._tunnel, self._is_tunnel_new = head.target.decode("latin-1"), True
+    def _read_with_h11(self) -> None:
+        # One parser a request: responses are written as bytes, so h11 never sees a cycle end.
+        parser = self._parser = self._parser or h11.Connection(h11.SERVER, _MAX_HEAD_BYTES)
+        parser.receive_data(bytes(self._unread))
+        self._unread.clear()
+        while isinstance(event := parser.next_event(), h11.Request | h11.Data):
+            if isinstance(event, h11.Request):
+                self._head = head_of(event)
+                if parser.they_are_waiting_for_100_continue:
+                    self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            else:
+                self._body += event.data
+                if len(self._body) > MAX_BODY_BYTES:
+                    raise BodyTooLarge(MAX_BODY_BYTES)
+        if isinstance(event, h11.EndOfMessage) and self._head:
+            body, rest = bytes(self._body), parser.trailing_data[0]
+            self._parser, self._body = None, bytearray()
+            if self._head.method == "CONNECT":
+                self._open_tunnel(self._head, rest)
+            else:
+                self._unread += rest
+                self._answer(self._head, body)
+
+    def _open_tunnel(self, head: Head, rest: bytes) -> None:
+        self._tunnel, self._is_tunnel_new = head.target, True
         if self._tls or not _HOST.fullmatch(_host_of(self._tunnel)):
             self._refuse(400, "CONNECT needs a host and a port.")
             return
-        self._peer.tunnel_headers = _headers(head)
+        if refusal := self._services.guard(head.headers):
+            self._close_with(refusal)
+            return
+        self._peer.tunnel_headers = head.headers
         self._write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         if rest:
             self._receive(rest)
 
-    def _answer(self, head: h11.Request, body: bytes) -> None:
-        headers, url = _headers(head), head.target.decode("utf-8", "replace")
+    def _answer(self, head: Head, body: bytes) -> None:
+        url, keep_open = head.target, head.keep_open
         if self._tunnel and url.startswith("/"):
-            url = f"{'https' if self._tls else 'http'}://{headers.get('host') or self._tunnel}{url}"
-        request = plain_request(Request(head.method.decode(), url, headers, body))
-        is_modern = head.http_version == b"1.1"
-        keep_open = is_modern and "close" not in headers.get("connection").lower()
-        manner = (request.method, headers.get("accept-encoding"), is_modern)
+            url = f"{'https' if self._tls else 'http'}://{head.host or self._tunnel}{url}"
+        request = Request(head.method, url, head.headers, body)
+        request = plain_request(request) if head.is_compressed else request
+        manner = (head.method, head.codings, head.is_modern)
         response = self._services.respond(request, self._peer)
         if isinstance(response, Response):
             sending = self._services.transmit(response, *manner)
@@ -223,24 +248,16 @@ class Connection(asyncio.Protocol):
         self._transport.close()
 
     def _refuse(self, status: int, reason: str) -> None:
-        self._write(transmission(Response.of_json(status, {"error": reason}), "GET", "").writes[0][1])
+        self._close_with(Response.of_json(status, {"error": reason}))
+
+    def _close_with(self, response: Response) -> None:
+        self._write(transmission(response, "GET", "").writes[0][1])
         self._end(Ending.COMPLETE, keep_open=False)
 
     def _write(self, data: bytes) -> None:
         data = self._tls.encrypt(data) if self._tls else data
         if data and not self._transport.is_closing():
             self._transport.write(data)
-
-
-def _new_parser() -> h11.Connection:
-    # One a request: responses are written as bytes, so h11 never sees a cycle end.
-    return h11.Connection(h11.SERVER, _MAX_HEAD_BYTES)
-
-
-def _headers(head: h11.Request) -> Headers:
-    return Headers(
-        tuple((name.decode(), value.decode("utf-8", "replace")) for name, value in head.headers.raw_items())
-    )
 
 
 def _host_of(authority: str) -> str:

@@ -115,8 +115,8 @@ def _entry(report: Report, row: Row) -> str:
     lines = [f"# Experiment {_text(row.id)}", "", *(f"- **{k}:** {_text(v)}" for k, v in facts.items())]
     lines += ["", "| part | condition | result | value |", "|---|---|---|---|"]
     lines += [
-        f"| {each.part} | {_text(each.expression)} | {'pass' if each.passed else 'fail'} | {_text(each.reading)} |"
-        for each in report.checks
+        f"| {c.part} | {_text(c.expression)} | {'pass' if c.passed else 'fail'} | {_text(c.reading)} |"
+        for c in report.checks
     ]
     return "\n".join(
         [*lines, *_section("Drift", "-", row.drift), *_section("Follow-ups", "- [ ]", follow_ups), ""]

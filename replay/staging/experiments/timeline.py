@@ -1,4 +1,4 @@
-"""Offline, a few runs stand for the traffic of a whole experiment. This says where they go and what they show."""
+"""Offline, a few runs stand for a whole experiment's traffic: where they go, and what they show."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,0 +1,1 @@
+"""Recordings served to any number of clients at once."""

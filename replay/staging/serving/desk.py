@@ -1,0 +1,249 @@
+"""Where every request to a shared server arrives: its run is found, answered, and in the end judged."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from pydantic import BaseModel, ValidationError
+
+from replay.model.cassette import Outcome
+from replay.model.exchange import Label
+from replay.model.http import Ending, Headers, Request, Response
+from replay.model.text import one_line
+from replay.mutation.spec import Spec
+from replay.proxy.server.answers import Answer
+from replay.proxy.server.connection import Peer
+from replay.redact.names import is_secret_variable
+from replay.redact.redactor import Redactor
+from replay.staging.control.access import Access
+from replay.staging.control.messages import FaultOrder
+from replay.staging.control.registry import StopMark
+from replay.staging.control.runlog import RunLog
+from replay.staging.control.switchboard import Armed, Switchboard
+from replay.staging.runs import RunSummary, RunTags, split_base_url, tags_of
+from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
+from replay.staging.serving.run import ServedRun, Standing
+from replay.staging.serving.session import CrowdSession, ServedSession
+from replay.trace.steps import Trace
+
+END_PATH = "/replay/end"
+TOKEN_HEADER = "Replay-Token"
+MAX_OPEN_RUNS = 2000
+_LOGIN_HEADER = "Proxy-Authorization"
+_LONGEST_EXPIRY, _LARGEST_BUDGET = 7 * 86400, 10**9
+_MOST_REPEATS, _LARGEST_REPEAT = 256, 64 * 1024
+_REQUESTS_TO_A_REDACTOR = 1000
+# A client sends the same headers again and again.
+_tags = lru_cache(maxsize=64)(tags_of)
+
+
+@dataclass(frozen=True)
+class Manner:
+    access: Access
+    paced: bool = False
+    idle: float = 30
+
+
+class _Report(BaseModel, extra="forbid"):
+    """How an agent ended, which traffic does not show."""
+
+    exit_code: int = 0
+    stdout: str
+    stderr: str = ""
+
+
+class Desk:
+    """For one thread, apart from `log`, `board` and `notices`."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        faults: Sequence[Spec],
+        manner: Manner,
+        on_finish: Callable[[RunSummary, Trace], None],
+    ) -> None:
+        self.log, self.notices = RunLog(), deque[str](maxlen=20)
+        identity = "\n".join(["serve", *sorted(os.path.realpath(each.name) for each in recordings)])
+        self.board = Switchboard(StopMark(identity), lambda spec, _: check_fault(recordings, spec))
+        for spec in faults:
+            check_fault(recordings, spec)
+        orders = [
+            FaultOrder(spec=str(each), expires=_LONGEST_EXPIRY, budget=_LARGEST_BUDGET) for each in faults
+        ]
+        self.board.set_rules(orders, faults)
+        self._recordings, self._manner, self._on_finish = list(recordings), manner, on_finish
+        # Each run has a redactor of its own, which would otherwise read the whole environment.
+        self._secrets = {
+            name: value for name, value in os.environ.items() if is_secret_variable(name) or "://" in value
+        }
+        self._runs: dict[str | Recording, ServedRun] = {}
+        """By name, least recently heard first. Unnamed clients have one for each recording."""
+        self._crowd: ServedRun | None = None
+        self._repeats: dict[tuple[str, str, str, bytes], tuple[ServedRun, Response]] = {}
+
+    def turned_away(self, headers: Headers, is_proxy: bool = True) -> Response | None:
+        access = self._manner.access
+        if not access.token or any(
+            access.accepts(headers.get(name)) for name in (_LOGIN_HEADER, TOKEN_HEADER)
+        ):
+            return None
+        reason = f"Replay needs its token, as the proxy password or in the header {TOKEN_HEADER}."
+        challenge = [("Proxy-Authenticate", 'Basic realm="Replay"')] if is_proxy else []
+        return Response.of_json(407 if is_proxy else 401, {"error": reason}, challenge)
+
+    def respond(self, request: Request, peer: Peer) -> Answer:
+        is_base_url, name = request.url.startswith("/"), ""
+        if self.turned_away(peer.tunnel_headers) and (
+            refusal := self.turned_away(request.headers, not is_base_url)
+        ):
+            return refusal
+        if is_base_url and "/run/" in request.url:
+            name, url = split_base_url(request.url)
+            request = replace(request, url=url)
+        tags = _tags(request.headers, peer.tunnel_headers, name)
+        if request.url == END_PATH and request.method == "POST":
+            return self._end(tags.name, request.body)
+        faults = [armed for armed in self.board.active() if _reaches(armed, tags, request, self._runs)]
+        if tags.name:
+            return self._named(tags, request).respond(request, peer, faults)
+        return self._answer_crowd(request, peer, faults)
+
+    def sweep(self) -> None:
+        """To be called a few times a second."""
+        now = time.monotonic()
+        for key in [key for key, run in self._runs.items() if run.is_over(now, self._manner.idle)]:
+            self._finish(key)
+
+    def refresh(self) -> None:
+        """Brings the open runs in the log up to date."""
+        for run in self._runs.values():
+            if run.summarised < run.requests and (summary := run.standing(over=False).summary).requests:
+                self.log.update(summary)
+
+    def close(self) -> None:
+        for key in list(self._runs):
+            self._finish(key)
+
+    def _named(self, tags: RunTags, request: Request) -> ServedRun:
+        run = self._runs.get(tags.name)
+        if run is None or not run.is_placed:
+            recording, fits = self._nearest(request, run)
+            if run and fits and run.recording is not recording:
+                self._finish(tags.name)
+                run = None
+            run = run or self._open(tags, recording, ServedSession)
+            run.is_placed = fits
+        run.tags = run.tags.filled_from(tags)
+        self._runs.pop(tags.name, None)
+        self._runs[tags.name] = run
+        return run
+
+    def _answer_crowd(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
+        key = (request.method, request.url, request.headers.get("content-type"), request.body)
+        if not faults and (repeat := self._repeats.get(key)):
+            run, response = repeat
+            run.requests, run.heard = run.requests + 1, time.monotonic()
+            self._crowd = run
+            return response
+        recording, _ = self._nearest(request, self._crowd)
+        if recording not in self._runs:
+            self._runs[recording] = self._open(RunTags(), recording, CrowdSession)
+        run = self._crowd = self._runs[recording]
+        if isinstance(run.session, CrowdSession) and not run.requests % _REQUESTS_TO_A_REDACTOR:
+            run.session.forget(self._redactor(recording))
+        answer = run.respond(request, peer, faults)
+        if faults:
+            self._repeats.clear()
+        elif isinstance(answer, Response) and _is_final(run, request, answer):
+            if len(self._repeats) >= _MOST_REPEATS:
+                self._repeats.clear()
+            self._repeats[key] = run, answer
+        return answer
+
+    def _nearest(self, request: Request, run: ServedRun | None) -> tuple[Recording, bool]:
+        """Of those that fit equally well, the one in use comes first."""
+        if len(self._recordings) == 1:
+            return self._recordings[0], True
+        ordered = sorted(self._recordings, key=lambda each: run is None or each is not run.recording)
+        found = []
+        # Recordings without personal data share the empty salt, and so one redaction.
+        for salt in dict.fromkeys(each.baseline.cassette.salt for each in ordered):
+            alike = [each for each in ordered if each.baseline.cassette.salt == salt]
+            found.append(nearest(alike, self._redactor(alike[0]).request(request), time.time()))
+        distance, recording = min(found, key=lambda pair: pair[0])
+        return recording, distance < MISSES
+
+    def _redactor(self, recording: Recording) -> Redactor:
+        return Redactor(self._secrets, recording.baseline.cassette.salt)
+
+    def _open(self, tags: RunTags, recording: Recording, kind: type[ServedSession]) -> ServedRun:
+        if len(self._runs) >= MAX_OPEN_RUNS:
+            notice = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
+            self.notices.extend([notice] * (notice not in self.notices))
+            self._finish(next(iter(self._runs)))
+        session = kind(recording, tags.name, time.time(), self._redactor(recording), self._manner.paced)
+        return ServedRun(tags, recording, session, self.board)
+
+    def _finish(self, key: str | Recording, outcome: Outcome | None = None) -> Standing:
+        run = self._runs.pop(key)
+        if not run.tags.name:
+            self._repeats.clear()
+        standing = run.standing(over=True, outcome=outcome)
+        if standing.trace.compared_steps:
+            self.log.finish(standing.summary)
+            self._on_finish(standing.summary, standing.trace)
+        return standing
+
+    def _end(self, name: str, body: bytes) -> Response:
+        if name not in self._runs:
+            return Response.of_json(404, {"error": f"No run named {one_line(name)!r} is open."})
+        try:
+            said = _Report.model_validate_json(body) if body.strip() else None
+        except ValidationError:
+            shape = 'Send no body, or JSON such as {"exit_code": 0, "stdout": "...", "stderr": ""}.'
+            return Response.of_json(400, {"error": shape})
+        run, outcome = self._runs[name], None
+        if said:
+            printed = (text.encode("utf-8", "replace") for text in (said.stdout, said.stderr))
+            outcome = Outcome(
+                said.exit_code, next(printed), next(printed), duration=time.time() - run.session.created
+            )
+        standing = self._finish(name, outcome)
+        summary, document = standing.summary, standing.result.to_json() if standing.result else {}
+        if standing.result and summary.verdict != standing.result.verdict:
+            document |= {"verdict": summary.verdict, "summary": "the traffic ends before the task does"}
+        return Response.of_json(
+            200, {**document, "cassette": run.recording.name, "requests": summary.requests}
+        )
+
+
+def _reaches(armed: Armed, tags: RunTags, request: Request, runs: dict[str | Recording, ServedRun]) -> bool:
+    """A client that uses the server as its base URL names no host, and so meets every fault."""
+    order, host = armed.order, request.address.hostname
+    if (
+        order.hosts
+        and host
+        and not any(fnmatchcase(host, each.lower().partition(":")[0]) for each in order.hosts)
+    ):
+        return False
+    run = runs.get(tags.name)
+    return order.scope.takes(run.tags.filled_from(tags) if run else tags, request.headers)
+
+
+def _is_final(run: ServedRun, request: Request, answer: Response) -> bool:
+    """Whether these bytes will get this answer from now on: past the cursor's end, the last one repeats."""
+    served, recording = run.session.served, run.recording
+    return (
+        served.label is Label.EXACT
+        and served.beyond
+        and served.source is not None
+        and answer is recording.baseline.trace.step(served.source).decoded.response
+        and answer.accepted
+        and answer.ending is Ending.COMPLETE
+        and not recording.own_edits
+        and len(request.body) <= _LARGEST_REPEAT
+    )

@@ -1,0 +1,89 @@
+"""What surrounds a desk, whichever server brings it requests: the control port, traces and the sweep."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from replay.staging.control.runlog import RunLog
+from replay.staging.control.server import control_port
+from replay.staging.runs import RunSummary
+from replay.staging.serving.desk import Desk, Manner
+from replay.staging.serving.recordings import Recording
+from replay.store.cassettes import load
+from replay.store.rules import load_faults
+from replay.store.settings import load_settings
+from replay.trace.steps import Trace
+
+_SWEEP_SECONDS = 0.2
+_REFRESH_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class ServePlan:
+    files: Sequence[str]
+    faults: Sequence[str]
+    manner: Manner
+    seed: int = 0
+    config: str | None = None
+    control_port: int = 0
+    otlp: str | None = None
+
+
+class Service:
+    kind = "serve"
+
+    def __init__(self, plan: ServePlan, tell: Callable[[str], None]) -> None:
+        settings, recordings = load_settings(plan.config), []
+        for file in dict.fromkeys(plan.files):
+            cassette = load(file)
+            if cassette.cut:
+                tell(f"Warning: {file} was cut short. It holds the exchanges that had finished.")
+            recordings.append(Recording(file, cassette, settings, plan.seed))
+        self.desk = Desk(recordings, load_faults(plan.faults), plan.manner, self._finished)
+        self.switchboard, self.url = self.desk.board, ""
+        self._plan, self._tell, self._stack = plan, tell, ExitStack()
+        self._export: Callable[[RunSummary, Trace], None] | None = None
+        if plan.otlp:
+            from replay.staging.control.otlp import TraceExporter
+
+            exporter = TraceExporter(plan.otlp)
+            self._export = exporter.export
+            self._stack.callback(exporter.close)
+        self._stack.callback(self.desk.close)
+
+    @property
+    def notices(self) -> Sequence[str]:
+        return tuple(self.desk.notices)
+
+    def start(self, url: str) -> str:
+        """To be called in the event loop that serves `url`. Gives the control port's address."""
+        self.url, self._loop = url, asyncio.get_running_loop()
+        control = self._stack.enter_context(
+            control_port(self, self._plan.manner.access, self._plan.control_port)
+        )
+        self._sweep()
+        self._stack.callback(lambda: self._timer.cancel())
+        if self.switchboard.stopped:
+            self._tell("Faults are off since `replay stop`. `replay control resume` allows them again.")
+        return control
+
+    def close(self) -> None:
+        """Judges the runs that are still open."""
+        self._stack.close()
+
+    def run_log(self) -> RunLog:
+        async def refresh() -> None:
+            self.desk.refresh()
+
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(refresh(), self._loop).result(_REFRESH_SECONDS)
+        return self.desk.log
+
+    def _sweep(self) -> None:
+        self._timer = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
+        self.desk.sweep()
+
+    def _finished(self, run: RunSummary, trace: Trace) -> None:
+        if self._export:
+            self._export(run, trace)

@@ -1,0 +1,105 @@
+"""`replay serve`: proxy and base URL on one port."""
+
+import asyncio
+import gc
+import shlex
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from replay.errors import ReplayError
+from replay.model.http import Request, Response
+from replay.proxy.authority import Authority
+from replay.proxy.server.answers import Answer
+from replay.proxy.server.connection import Peer, Services
+from replay.proxy.server.listener import serving
+from replay.staging.control.access import url_of
+from replay.staging.control.transport import TOKEN_VARIABLE
+from replay.staging.serving.service import ServePlan, Service
+from replay.wire.http1 import Transmission, transmission
+
+_MOST_TRANSMISSIONS = 512
+_LARGEST_KEPT = 256 * 1024
+_TRUST_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+)
+
+
+def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
+    """Returns after SIGINT or SIGTERM."""
+    host = plan.manner.access.host
+    service, authority = Service(plan, tell), Authority.load()
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise ReplayError(f"cannot listen on {host}:{port}. Is the port in use? Choose another.") from error
+
+    def respond(request: Request, peer: Peer) -> Answer:
+        try:
+            return service.desk.respond(request, peer)
+        except Exception as error:  # noqa: BLE001
+            # One request must not end the other clients' runs. The error's text could quote a secret.
+            notice = f"Replay could not handle a request ({type(error).__name__})."
+            service.desk.notices.append(notice)
+            return Response.of_json(500, {"error": notice})
+
+    async def serve() -> None:
+        loop, ending = asyncio.get_running_loop(), asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(ending.set))
+        services = Services(
+            respond, authority.server_context, transmit=_Transmissions(), guard=service.desk.turned_away
+        )
+
+        def complain() -> None:
+            service.desk.notices.append("Replay could not handle a connection, and closed it.")
+
+        with closing(service):
+            async with serving(listener, services, complain):
+                control = service.start(url_of(host, listener.getsockname()[1]))
+                tell("\n".join(_directions(service.url, control, authority.ca_file, plan)))
+                # The recordings stay for good, so the collector need not walk them again and again.
+                gc.freeze()
+                await ending.wait()
+
+    with listener:
+        asyncio.run(serve())
+
+
+def _directions(url: str, control: str, ca_file: Path, plan: ServePlan) -> Iterator[str]:
+    login = f"NAME:${TOKEN_VARIABLE}@" if plan.manner.access.token else ""
+    proxy = url.replace("//", f"//{login}")
+    yield f"Serving {', '.join(plan.files)} at {url}"
+    yield f"As a base URL: {url}/v1, or {url}/run/NAME/v1 for a run with its own verdict"
+    yield f"As a proxy, whose CA is {ca_file}:"
+    yield from (f"  export {name}={proxy} {name.lower()}={proxy}" for name in ("HTTP_PROXY", "HTTPS_PROXY"))
+    yield "  export NO_PROXY= no_proxy="
+    yield from (f"  export {name}={shlex.quote(str(ca_file))}" for name in _TRUST_VARIABLES)
+    yield f"Dashboard and control API: {control}"
+
+
+class _Transmissions:
+    """Most answers are the recorded object itself, whose bytes need working out only once."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, str, str, bool], tuple[Response, Transmission]] = {}
+
+    def __call__(self, response: Response, method: str, codings: str, chunking: bool) -> Transmission:
+        key = (id(response), method, codings, chunking)
+        if known := self._known.get(key):
+            return known[1]
+        made = transmission(response, method, codings, chunking)
+        if sum(len(data) for _, data in made.writes) <= _LARGEST_KEPT:
+            if len(self._known) >= _MOST_TRANSMISSIONS:
+                self._known.clear()
+            # Holding the response keeps its id from going to another.
+            self._known[key] = response, made
+        return made
