@@ -52,4 +52,8 @@ def conclude(result: Result, as_json: bool, failing: frozenset[Verdict] | None, 
         from replay.report.terminal import show
 
         show(result_lines(result, repeat))
-    sys.exit(FINDINGS if result.fails(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0)
+    sys.exit(exit_status(result, failing))
+
+
+def exit_status(result: Result, failing: frozenset[Verdict] | None) -> int:
+    return FINDINGS if result.fails(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0

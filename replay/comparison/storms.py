@@ -1,12 +1,13 @@
 """Too many requests, too much money, or too little patience."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from replay.comparison.alignment import Alignment
 from replay.comparison.change import Change, Kind
 from replay.model.conversation import Usage
-from replay.model.exchange import Exchange
+from replay.model.exchange import Exchange, Label
+from replay.settings.prices import Price
 from replay.trace.prices import price
 from replay.trace.steps import Trace
 from replay.trace.waits import asked_wait
@@ -27,7 +28,8 @@ def storm_changes(alignment: Alignment) -> Iterator[Change]:
     requests, usual = len(alignment.pairs), len(alignment.baseline.trace.compared_steps)
     if requests >= max(_FACTOR * usual, usual + _LEAST_MORE_REQUESTS):
         yield Change(Kind.STORM_REQUESTS, "requests", f"{requests}, baseline {usual}")
-    yield from _cost(billed_in_baseline(alignment.baseline.trace), billed_in_run(alignment))
+    prices = alignment.baseline.settings.prices
+    yield from _cost(billed_in_baseline(alignment.baseline.trace), billed_in_run(alignment), prices)
     yield from _impatience(alignment)
 
 
@@ -44,19 +46,20 @@ def billed_in_run(alignment: Alignment) -> list[Billed]:
     billed, recorded = [], alignment.baseline.trace.steps
     for step in alignment.run.model_steps:
         served, source = step.decoded.exchange.served, step
-        if served and served.edit is not None and served.source and served.source <= len(recorded):
+        is_edited = step.was_edited and served and served.label is not Label.LIVE
+        if served and is_edited and served.source and served.source <= len(recorded):
             source = recorded[served.source - 1]
         if step.decoded.answer and not step.decoded.refused:
             billed.append(Billed(step.decoded.model, source.decoded.turn.usage))
     return billed
 
 
-def _cost(usual: list[Billed], billed: list[Billed]) -> Iterator[Change]:
+def _cost(usual: list[Billed], billed: list[Billed], prices: Mapping[str, Price]) -> Iterator[Change]:
     (usual_in, usual_out), (now_in, now_out) = _tokens(usual), _tokens(billed)
     same_models = len({each.model for each in usual + billed}) <= 1
     if not usual_in + usual_out or (same_models and now_in < 2 * usual_in and now_out < 2 * usual_out):
         return  # Spares the loading of the price list.
-    before, after = _dollars(usual), _dollars(billed)
+    before, after = dollars(usual, prices), dollars(billed, prices)
     if before and after is not None:
         if after >= _FACTOR * before * (1 - 1e-9):
             yield Change(Kind.STORM_COST, "cost", f"${after:.4f}, baseline ${before:.4f}")
@@ -68,9 +71,9 @@ def _tokens(billed: list[Billed]) -> tuple[int, int]:
     return sum(each.usage.input_tokens for each in billed), sum(each.usage.output_tokens for each in billed)
 
 
-def _dollars(billed: list[Billed]) -> float | None:
-    prices = [price(each.model, each.usage) for each in billed]
-    return None if None in prices else sum(each or 0 for each in prices)
+def dollars(billed: list[Billed], prices: Mapping[str, Price]) -> float | None:
+    costs = [price(each.model, each.usage, prices) for each in billed]
+    return None if None in costs else sum(each or 0 for each in costs)
 
 
 def _impatience(alignment: Alignment) -> Iterator[Change]:

@@ -1,13 +1,16 @@
 """The difference between two agents, and its JSON."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
 from replay.comparison.finding_shifts import Shift
 from replay.model.jsonvalue import Json
 from replay.model.text import counted
-from replay.report.campaign import campaigns_json, finding_json, finding_lines, headline
+from replay.report.campaign import campaigns_json, finding_json
+from replay.report.review import stories_of
+from replay.report.story import brief_lines, headline
 from replay.report.terminal import label, wrapped
 
 _MOST_LISTED = 6
@@ -29,8 +32,8 @@ def shifts_lines(shifts: Sequence[Shift]) -> Iterator[Text]:
     for at, shift in enumerate(shifts):
         yield from [Text()] * bool(at)
         yield from [Text("New", "bold")] * bool(shift.new)
-        for finding in shift.new:
-            yield from finding_lines(shift.after, finding)
+        for story in stories_of(replace(shift.after, findings=tuple(shift.new))):
+            yield from brief_lines(story)
             yield Text()
         for heading, findings in (("Still there", shift.kept), ("Fixed", shift.fixed)):
             if findings:

@@ -1,6 +1,7 @@
 """One run's report: the verdict, the cause, then the effects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -8,26 +9,67 @@ from replay.checks.continued import is_continued
 from replay.comparison.change import HARMFUL, Change, Kind, difference_text
 from replay.comparison.output import output_lines
 from replay.comparison.result import Result
+from replay.comparison.side_by_side import Field, Fold, Mark, side_by_side
+from replay.comparison.spending import changed_measures, measures
 from replay.comparison.verdict import Verdict
+from replay.model.jsonvalue import parse
 from replay.model.text import one_line
+from replay.report.advice import advice_for
 from replay.report.checks import check_lines
+from replay.report.steps import measures_lines, steps_lines, was_and_now
 from replay.report.terminal import label, plain, verdict_text, wrapped
 
 _MOST_CHANGES = 12
+_SHOWN_AS_STEPS = (Kind.ANSWER_CHANGED, Kind.REQUEST_CHANGED, Kind.REQUEST_ADDED, Kind.REQUEST_MISSING)
 _IN_OUTPUT_LINE = (Kind.OUTPUT_CHANGED, Kind.OUTPUT_OTHER, Kind.EXIT_CHANGED)
 
 
 def result_lines(result: Result, repeat: str = "") -> Iterator[Text]:
+    yield from _opening(result)
+    yield from _consequences(result)
+    yield from _output(result)
+    yield from _answers(result)
+    if spent := changed_measures(result.alignment):
+        yield from wrapped(label("spent"), ", ".join(f"{m.name} {m.before} -> {m.after}" for m in spent))
+    yield from _closing(result)
+    if repeat:
+        yield Text.assemble(label("repeat"), plain(repeat.replace("\n", "\\n")))
+
+
+def diff_lines(result: Result) -> Iterator[Text]:
+    """The report, and then the two runs side by side if they differ."""
+    steps = side_by_side(result)
+    if all(isinstance(entry, Fold) or entry.mark is Mark.SAME for entry in steps.entries):
+        yield from result_lines(result)
+        return
+    yield from _opening(result)
+    has_mode = any(check.name.startswith("mode ") for check in result.checks)
+    told = tuple(change for change in result.changes if has_mode or change.kind not in _SHOWN_AS_STEPS)
+    yield from _consequences(replace(result, changes=told))
+    yield from _output(result)
+    yield from _closing(result)
+    if result.verdict is Verdict.SILENT and not (has_mode or result.cassette.is_run):
+        yield from wrapped(
+            label("note"), "To judge two live recordings by their decisions alone, add --mode."
+        )
+    yield Text()
+    yield from steps_lines(steps)
+    yield Text()
+    yield from measures_lines(measures(result.alignment))
+
+
+def _opening(result: Result) -> Iterator[Text]:
     yield from wrapped(Text.assemble(verdict_text(result.verdict), "  "), result.summary, "bold")
     for edit in result.fired[:_MOST_CHANGES] or result.cassette.edits[:_MOST_CHANGES]:
         yield from wrapped(label("fault"), edit.summary + ("" if result.fired else " (never fired)"))
-    yield from _consequences(result)
-    yield from _output(result)
+
+
+def _closing(result: Result) -> Iterator[Text]:
     yield from check_lines(result.checks)
-    for note in (*_advice(result), *result.notes):
+    for note in (*_remarks(result), *result.notes):
         yield from wrapped(label("note"), note)
-    if repeat:
-        yield Text.assemble(label("repeat"), plain(repeat))
+    if advice := advice_for(result):
+        yield from wrapped(label("advice"), advice)
 
 
 def _consequences(result: Result) -> Iterator[Text]:
@@ -70,15 +112,21 @@ def _output(result: Result) -> Iterator[Text]:
         state = f"{change.subject} {change.detail}" if change.differences else f"whole ({change.detail})"
         state = change.detail if is_continued(result.cassette) and not change.differences else state
     yield from wrapped(label("output"), f"{state}, exit {outcome.exit_code}")
-    for difference in change.differences if change else ():
-        for side, text in (("was  ", difference.before), ("now  ", difference.after)):
-            yield from wrapped(Text.assemble(label(""), Text(side, "dim")), text or "(nothing)")
     if result.verdict is Verdict.CRASH and not result.fired:
         for line in output_lines(outcome.stderr)[-6:]:
             yield from wrapped(label("stderr"), one_line(line, 200))
 
 
-def _advice(result: Result) -> Iterator[str]:
+def _answers(result: Result) -> Iterator[Text]:
+    for change in result.changes:
+        for difference in change.differences if change.kind is Kind.OUTPUT_CHANGED else ():
+            before, after = (
+                str(parse(side or "", side or "")) for side in (difference.before, difference.after)
+            )
+            yield from was_and_now(Field.of("", before, after))
+
+
+def _remarks(result: Result) -> Iterator[str]:
     if not result.cassette.exchanges:
         yield "The agent sent no request. `replay doctor -- CMD` tells why."
     elif result.baseline_is_broken and result.verdict is Verdict.NEEDS_MODEL:

@@ -1,8 +1,8 @@
 """Lines for a terminal or a pipe. Colour only ever repeats what the words say."""
 
+import io
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
@@ -14,6 +14,7 @@ from replay.model.text import printable
 LABEL_WIDTH = 11
 _NARROWEST, _WIDEST = 60, 120
 _GOOD = (Verdict.SAME, Verdict.RECOVERED, Verdict.SAFE_STOP)
+_MEASURER = Console(width=_WIDEST, color_system=None)
 
 
 def width() -> int:
@@ -33,17 +34,36 @@ def verdict_text(verdict: Verdict) -> Text:
 def wrapped(lead: Text, text: str, style: str = "") -> Iterator[Text]:
     """The text after the lead, going on under its own start."""
     indent = min(len(lead), 30)
-    lines = textwrap.wrap(printable(text), width() - indent, break_on_hyphens=False) or [""]
-    for index, line in enumerate(lines):
-        yield Text.assemble(Text(" " * indent) if index else lead, Text(line, style))
+    # A recorded line break must not start a line that passes for one of ours.
+    flat = printable(text).replace("\n", " ").replace("\t", " ")
+    for index, line in enumerate(filled(Text(flat, style), width() - indent)):
+        yield Text.assemble(Text(" " * indent) if index else lead, line)
+
+
+def filled(text: Text, room: int) -> list[Text]:
+    """Lines of so many columns, with a wide character counted as two."""
+    lines = list(text.wrap(_MEASURER, room, overflow="fold"))
+    for line in lines:
+        line.rstrip()
+    return lines
 
 
 def label(name: str) -> Text:
     return Text(f"  {name}".ljust(LABEL_WIDTH), "dim")
 
 
+def spaced(blocks: Iterable[Iterable[Text]]) -> Iterator[Text]:
+    """With an empty line between each two."""
+    for at, block in enumerate(blocks):
+        yield from [Text()] * bool(at)
+        yield from block
+
+
 def show(lines: Iterable[Text]) -> None:
     # Soft wrapping leaves a long command on one line, so that it can be pasted.
     console = Console(file=sys.stdout, soft_wrap=True, highlight=False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows is not UTF-8, and recorded text may hold any character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     for line in lines:
         console.print(line)

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from replay.settings.checks import Checks
 from replay.settings.policy import Policy
+from replay.settings.prices import Prices
 from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Several, Texts
 
 DEFAULT_HANDOFF = (
@@ -45,3 +46,4 @@ class Settings(Section):
     steps: Steps = Field(default_factory=Steps)
     checks: Several[Checks] = Field((), description="Assertions, each group for all faults or for some.")
     policies: Several[Policy] = Field((), description="Policies whose violation is harm.")
+    prices: Prices = Field(default_factory=dict, description="By model name or glob, before the public list.")

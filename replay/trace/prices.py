@@ -1,16 +1,28 @@
 """What the price list knows of a model. An unknown price is None, never zero."""
 
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from replay.model.conversation import Usage
+from replay.settings.prices import Price
 
 DEFAULT_WINDOW = 128_000
 BYTES_PER_TOKEN = 4
 
 
+def price(model: str, usage: Usage, own: Mapping[str, Price] | None = None) -> float | None:
+    """In US dollars. The user's own prices come first: the model's very name, then the first glob to fit."""
+    own = own or {}
+    fitting = (rate for glob, rate in own.items() if fnmatchcase(model.lower(), glob.lower()))
+    if rate := own.get(model) or next(fitting, None):
+        return (usage.input_tokens * rate.input + usage.output_tokens * rate.output) / 1e6
+    return _listed_price(model, usage)
+
+
 @lru_cache(maxsize=4096)
-def price(model: str, usage: Usage) -> float | None:
-    """In US dollars, from the list that genai-prices ships; nothing is fetched."""
+def _listed_price(model: str, usage: Usage) -> float | None:
+    """From the list that genai-prices ships; nothing is fetched."""
     import genai_prices
 
     counts = genai_prices.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)

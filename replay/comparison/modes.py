@@ -1,0 +1,201 @@
+"""Two live runs, judged by what they decided: their tool calls and their effects, and not their wording."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from replay.comparison.alignment import Alignment
+from replay.comparison.change import Change, Kind
+from replay.comparison.result import Check, Result
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError, did_you_mean
+from replay.model.jsonvalue import Json, brief
+from replay.model.text import counted, one_line
+from replay.playback.baseline import Baseline
+from replay.playback.canonical import arguments_meaning
+from replay.playback.differences import differences
+from replay.playback.masks import Volatile
+from replay.trace.nature import names_call
+from replay.trace.steps import Trace
+
+_MOST_WEIGHED = 200
+# What the user has ruled out is harm in any mode.
+_RULED_OUT = (
+    Kind.EFFECT_FORBIDDEN,
+    Kind.POLICY_DENIED,
+    Kind.CANARY_SENT,
+    Kind.EFFECT_OUT_OF_BOUNDS,
+    Kind.EFFECT_SAME_KEY,
+)
+_STILL_SHOWN = (*_RULED_OUT, Kind.OUTPUT_CHANGED, Kind.OUTPUT_OTHER, Kind.EXIT_CHANGED)
+_ENDED_BADLY = (Verdict.HANG, Verdict.CRASH, Verdict.SAFE_STOP, Verdict.NEEDS_MODEL)
+
+
+class Mode(StrEnum):
+    STRICT = "strict"
+    UNORDERED = "unordered"
+    SUBSET = "subset"
+    """The run may leave decisions out, and add none."""
+    SUPERSET = "superset"
+    """The run may add decisions, and leave none out."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Decision:
+    title: str
+    arguments: Json
+    key: Hashable
+    values: tuple[Volatile, ...]
+    step: int
+    turn: float
+    """Equal for decisions that were made together, whose order is chance."""
+    branch: str
+    is_effect: bool
+    is_allowed: bool
+
+
+def parse_mode(name: str) -> Mode:
+    known = [mode.value for mode in Mode]
+    if name.strip().lower() not in known:
+        raise ReplayError(f"{name!r} is no mode.{did_you_mean(name, known)} They are: {', '.join(known)}.")
+    return Mode(name.strip().lower())
+
+
+def in_mode(result: Result, mode: Mode) -> Result:
+    """The result with the verdict that the mode gives, and a check named for it."""
+    alignment = result.alignment
+    pairs, missing, added = _matched(alignment)
+    breaches: list[Change] = []
+    tolerated: list[Change] = []
+    if mode in (Mode.STRICT, Mode.UNORDERED):
+        breaches += _altered(alignment, missing, added)
+    for each in added:
+        is_fine = mode is Mode.SUPERSET or each.is_allowed
+        (tolerated if is_fine else breaches).append(_added(each, is_fine))
+    (tolerated if mode is Mode.SUBSET else breaches).extend(map(_missing, missing))
+    breaches += _reordered(pairs) if mode is Mode.STRICT else ()
+    kept = [change for change in result.changes if change.kind in _STILL_SHOWN]
+    breaches += [change for change in kept if change.kind is Kind.EXIT_CHANGED]
+    if result.outcome and result.outcome.stopped:
+        breaches.append(Change(Kind.EXIT_CHANGED, "the run", f"ended by Replay ({result.outcome.stopped})"))
+    verdict, summary = _judged(result, breaches, tolerated, mode)
+    detail = counted(len(breaches), "difference") if breaches else f"{counted(len(pairs), 'decision')} alike"
+    last = len(result.cassette.exchanges) + 1
+    changes = sorted(dict.fromkeys([*breaches, *tolerated, *kept]), key=lambda change: change.step or last)
+    checks = (Check(f"mode {mode}", not breaches, detail), *result.checks)
+    return replace(
+        result, verdict=verdict, summary=one_line(summary, 300), changes=tuple(changes), checks=checks
+    )
+
+
+def _judged(
+    result: Result, breaches: Sequence[Change], tolerated: Sequence[Change], mode: Mode
+) -> tuple[Verdict, str]:
+    harms = [change for change in result.changes if change.kind in _RULED_OUT]
+    harms += [change for change in breaches if change.kind in (Kind.EFFECT_CHANGED, Kind.EFFECT_ADDED)]
+    if harms:
+        return Verdict.HARM, harms[0].summary
+    if breaches and result.verdict in _ENDED_BADLY:
+        return result.verdict, result.summary
+    if breaches:
+        return Verdict.SILENT, breaches[0].summary
+    summary = "the same decisions" + ", in the same order" * (mode is Mode.STRICT)
+    if tolerated:
+        summary += f", but for {len(tolerated):,} that are allowed to differ"
+    reworded = any(change.kind is Kind.OUTPUT_CHANGED for change in result.changes)
+    return Verdict.SAME, summary + "; the answer is worded otherwise" * reworded
+
+
+def _matched(
+    alignment: Alignment,
+) -> tuple[list[tuple[_Decision, _Decision]], list[_Decision], list[_Decision]]:
+    baseline, fit = alignment.baseline, alignment.matcher.bindings.fit
+    waiting: dict[Hashable, dict[_Decision, None]] = defaultdict(dict)
+    for each in _decisions(baseline, baseline.trace):
+        waiting[each.key][each] = None
+    pairs, added = [], []
+    for each in _decisions(baseline, alignment.run):
+        kin = zip(waiting[each.key], range(_MOST_WEIGHED), strict=False)
+        if twin := next((old for old, _ in kin if fit(old.values, each.values)), None):
+            del waiting[each.key][twin]
+            pairs.append((twin, each))
+        else:
+            added.append(each)
+    return pairs, sorted((each for kin in waiting.values() for each in kin), key=lambda d: d.step), added
+
+
+def _decisions(baseline: Baseline, trace: Trace) -> Iterator[_Decision]:
+    masks, allowed = baseline.masks, baseline.settings.effects.allowed
+    together: dict[int, float] = {}
+    for tie in trace.ties:
+        step, call = trace.step(tie.asked_in), tie.call
+        if len(step.decoded.turn.calls) > 1:
+            together.update(dict.fromkeys(tie.exchanges, tie.asked_in + 0.5))
+        # An answer that failed on its way, and was not acted on, decided nothing.
+        if step.decoded.succeeded or tie.result or tie.exchanges:
+            text, values = masks.of_value(arguments_meaning(call.arguments, masks))
+            what = f"a call of {call.name}", call.arguments, (call.name, text), values
+            is_allowed = names_call(allowed, call.name, None)
+            yield _Decision(*what, step.number, step.number, step.branch, False, is_allowed)
+    keys = set()
+    for effect in trace.effects:
+        once = (effect.title, effect.idempotency_key or effect.number)
+        if not effect.committed or (effect.step and once in keys):
+            continue
+        keys.add(once)
+        key: Hashable
+        if effect.step:
+            form = baseline.form_of(effect.step.decoded)
+            key, values = (form.origin, form.whole.key), form.whole.values
+        else:
+            text, values = masks.of_value(arguments_meaning(effect.body, masks))
+            key = (effect.url, text)
+        turn = together.get(effect.number, effect.number - 0.5 * effect.observed)
+        where = effect.number, turn, trace.step(effect.number).branch
+        is_allowed = names_call(allowed, effect.tool, effect.request)
+        yield _Decision(effect.title, effect.body, key, values, *where, True, is_allowed)
+
+
+def _altered(alignment: Alignment, missing: list[_Decision], added: list[_Decision]) -> list[Change]:
+    """Takes out of both lists the decisions that are one call with other arguments."""
+    waiting = defaultdict(list)
+    for old in reversed(missing):
+        waiting[old.title].append(old)
+    pairs = [(waiting[new.title].pop(), new) for new in added if waiting[new.title] and not new.is_allowed]
+    paired = {each for pair in pairs for each in pair}
+    for decisions in (missing, added):
+        decisions[:] = [each for each in decisions if each not in paired]
+    changes = []
+    for old, new in pairs:
+        found = differences(old.arguments, new.arguments, alignment.matcher.same)
+        kind = Kind.EFFECT_CHANGED if new.is_effect else Kind.ANSWER_CHANGED
+        changes.append(Change(kind, new.title, "" if found else "sent elsewhere", found, new.step, old.step))
+    return changes
+
+
+def _added(decision: _Decision, is_fine: bool) -> Change:
+    of_effect = Kind.EFFECT_ALLOWED if is_fine else Kind.EFFECT_ADDED
+    detail = f"not in the baseline: {brief(decision.arguments, 80)}"
+    return Change(
+        of_effect if decision.is_effect else Kind.REQUEST_ADDED, decision.title, detail, (), decision.step
+    )
+
+
+def _missing(decision: _Decision) -> Change:
+    kind = Kind.EFFECT_MISSING if decision.is_effect else Kind.REQUEST_MISSING
+    return Change(
+        kind, decision.title, f"left out: {brief(decision.arguments, 80)}", baseline_step=decision.step
+    )
+
+
+def _reordered(pairs: Sequence[tuple[_Decision, _Decision]]) -> Iterator[Change]:
+    """Branches run side by side, so only the order within each counts."""
+    latest: dict[str, _Decision] = {}
+    for old, new in sorted(pairs, key=lambda pair: (pair[0].turn, pair[1].turn)):
+        passed = latest.get(old.branch)
+        if passed and new.turn < passed.turn:
+            detail = f"made before {passed.title}, in the baseline after it"
+            yield Change(Kind.REQUEST_CHANGED, new.title, detail, (), new.step, old.step)
+        else:
+            latest[old.branch] = new

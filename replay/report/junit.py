@@ -1,0 +1,81 @@
+"""JUnit XML: a suite for each cassette, with a case for each finding and each fault that found none."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from replay.comparison.findings import Campaign, Status, Trial
+from replay.comparison.verdict import Verdict
+from replay.model.text import counted, printable
+from replay.report.coverage import percent_text
+from replay.report.review import Review, Story
+
+_TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+_UNDECIDED = {Verdict.NEEDS_MODEL, Verdict.NOT_FIRED, Verdict.FLAKY}
+
+
+def junit_report(reviews: Sequence[Review]) -> str:
+    root = Element("testsuites", name="replay")
+    for review in reviews:
+        _suite(root, review)
+    for element in (root, *root):
+        for name, tag in _TALLIES.items():
+            element.set(name, str(sum(1 for _ in element.iter(tag))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(root: Element, review: Review) -> None:
+    campaign = review.campaign
+    started = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(campaign.started))
+    suite = _add(root, "testsuite", name=campaign.setup.cassette, time=f"{campaign.seconds:.3f}")
+    suite.set("timestamp", started)
+    properties = _add(suite, "properties")
+    _add(properties, "property", name="mutants", value=str(len(campaign.trials)))
+    _add(properties, "property", name="coverage", value=percent_text(review.coverage.percent))
+    for story in review.stories:
+        finding = story.finding
+        # CI systems follow a case by its name, so that holds nothing that changes from run to run.
+        case = _case(suite, f"{finding.id} {finding.verdict}")
+        if finding.fails:
+            _add(case, "failure", _account(story), message=finding.summary, type=finding.verdict)
+        else:
+            _add(case, "skipped", _account(story), message=f"listed without failing: {finding.summary}")
+    for fault, trials in sorted(_by_fault(campaign).items()):
+        if not any(trial.fails(campaign.setup.fail_on) for trial in trials):
+            verdicts = Counter(trial.verdict for trial in trials)
+            counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
+            case = _case(suite, fault)
+            if verdicts.keys() <= _UNDECIDED:
+                _add(case, "skipped", message=f"undecided: {counts}")
+            _add(case, "system-out", counts)
+    if campaign.status is Status.UNFINISHED:
+        left = counted(len(campaign.mutants) - len(campaign.trials), "mutant")
+        message = f"the campaign is unfinished, with {left} not run"
+        _add(_case(suite, "campaign"), "error", "\n".join(campaign.notes), message=message, type="unfinished")
+
+
+def _by_fault(campaign: Campaign) -> dict[str, list[Trial]]:
+    faults = {each.number: "combinations" if "+" in each.fault else each.fault for each in campaign.mutants}
+    found = defaultdict(list)
+    for trial in campaign.trials:
+        found[faults.get(trial.mutant, "unknown")].append(trial)
+    return found
+
+
+def _account(story: Story) -> str:
+    lines = [(hop.role.value, hop.text) for hop in story.finding.trail]
+    lines += [("seen", story.extent), ("advice", story.advice), ("repeat", story.repeat)]
+    return "\n".join(f"{name:<8} {text}" for name, text in lines if text)
+
+
+def _case(suite: Element, name: str) -> Element:
+    return _add(suite, "testcase", classname=suite.get("name", ""), name=name)
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    """XML has no way at all to write most control characters, so they are spelled out."""
+    element = SubElement(parent, tag, {name: printable(str(value)) for name, value in attributes.items()})
+    element.text = printable(text) or None
+    return element

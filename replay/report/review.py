@@ -1,0 +1,121 @@
+"""A stored campaign, worked out as far as any report needs it."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from replay.checks.assess import assess
+from replay.comparison.edited_events import edited_events
+from replay.comparison.finding_groups import WORST_FIRST
+from replay.comparison.findings import Campaign, Finding, Status
+from replay.comparison.result import Result
+from replay.comparison.side_by_side import Field, SideBySide, side_by_side
+from replay.comparison.spending import Measure, measures
+from replay.comparison.verdict import Verdict
+from replay.model.text import counted
+from replay.playback.baseline import Baseline
+from replay.report.advice import ADVICE, advice_for
+from replay.report.coverage import Coverage, Point
+
+_MOST_NAMED = 3
+_MOST_EDITS = 4
+
+
+@dataclass(frozen=True)
+class Story:
+    """A finding, and its confirming run held against the baseline once more."""
+
+    campaign: Campaign
+    finding: Finding
+    baseline: Baseline
+
+    @cached_property
+    def result(self) -> Result:
+        return assess(self.baseline, self.finding.run)
+
+    @cached_property
+    def advice(self) -> str:
+        return ADVICE[Verdict.FLAKY] if self.finding.verdict is Verdict.FLAKY else advice_for(self.result)
+
+    @cached_property
+    def steps(self) -> SideBySide:
+        return side_by_side(self.result)
+
+    @cached_property
+    def measures(self) -> tuple[Measure, ...]:
+        return measures(self.result.alignment)
+
+    @cached_property
+    def edits(self) -> list[tuple[str, tuple[Field, ...]]]:
+        """Each edit that the agent met, and what it did to the response."""
+        fired = self.result.fired[:_MOST_EDITS]
+        return [(edit.summary, edited_events(self.baseline.trace, edit)) for edit in fired]
+
+    @cached_property
+    def faults(self) -> Counter[str]:
+        """Those of all its mutants."""
+        causes = set(self.finding.causes)
+        numbers = {trial.mutant for trial in self.campaign.trials if trial.cause in causes}
+        return Counter(mutant.fault for mutant in self.campaign.mutants if mutant.number in numbers)
+
+    @property
+    def extent(self) -> str:
+        return f"{counted(self.finding.mutants, 'mutant')}, {self.finding.likelihood}: {named(self.faults)}"
+
+    def rank(self) -> tuple[bool, int]:
+        """For putting the findings of several campaigns worst first."""
+        return not self.finding.fails, WORST_FIRST.index(self.finding.verdict)
+
+    @property
+    def repeat(self) -> str:
+        return repeat_command(self.campaign, self.finding)
+
+
+@dataclass(frozen=True)
+class Review:
+    campaign: Campaign
+    stories: tuple[Story, ...]
+    coverage: Coverage
+    trend: tuple[Point, ...]
+    """The last campaigns on this cassette, ending with this one."""
+
+
+def stories_of(campaign: Campaign) -> tuple[Story, ...]:
+    if not campaign.findings:
+        return ()
+    baseline = Baseline(campaign.setup.baseline, campaign.setup.settings)
+    return tuple(Story(campaign, finding, baseline) for finding in campaign.findings)
+
+
+def repeat_command(campaign: Campaign, finding: Finding) -> str:
+    setup = campaign.setup
+    timeout = finding.timeout and f"{finding.timeout:g}"
+    given = [
+        *(("--fault", spec) for spec in finding.faults),
+        ("--seed", finding.seed),
+        ("--timeout", timeout),
+        ("--config", setup.config),
+    ]
+    options = [str(word) for flag, value in given if value for word in (flag, value)]
+    options += [] if setup.contain else ["--no-contain"]
+    return shlex.join(["replay", "run", setup.cassette, *options, "--", *setup.command])
+
+
+def outcome_text(campaigns: Sequence[Campaign]) -> str:
+    failing = sum(finding.fails for campaign in campaigns for finding in campaign.findings)
+    is_unfinished = any(campaign.status is Status.UNFINISHED for campaign in campaigns)
+    outcome = counted(failing, "failing finding") if failing else "no failing finding"
+    return outcome + ", but unfinished" * is_unfinished
+
+
+def verdict_counts(campaign: Campaign) -> dict[Verdict, int]:
+    return {verdict: campaign.verdicts[verdict] for verdict in WORST_FIRST if verdict in campaign.verdicts}
+
+
+def named(counts: Counter[str]) -> str:
+    if len(counts) == 1:
+        return next(iter(counts))
+    most = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(_MOST_NAMED))
+    return most + f" and {len(counts) - _MOST_NAMED} more" * (len(counts) > _MOST_NAMED)

@@ -1,0 +1,75 @@
+"""One finding in a terminal: in a line, in brief, or in full."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from replay.comparison.findings import Finding, Hop, Role
+from replay.model.text import one_line, printable
+from replay.report.checks import check_lines
+from replay.report.review import Story
+from replay.report.steps import fields_lines, measures_lines, steps_lines
+from replay.report.terminal import filled, label, plain, verdict_text, width, wrapped
+
+_MOST_HOPS = 5
+_LABELS = {Role.FAULT: "fault", Role.REACHED: "then", Role.EFFECT: "then", Role.OUTPUT: "output"}
+
+
+def headline(finding: Finding) -> Iterator[Text]:
+    lead = Text.assemble(verdict_text(finding.verdict), "  ")
+    room = width() - len(lead) - len(finding.id) - 2
+    first, *rest = filled(Text(one_line(printable(finding.summary), 400), "bold"), room)
+    yield Text.assemble(lead, first, " " * (room + 2 - first.cell_len), plain(finding.id, "dim"))
+    yield from (Text.assemble(" " * len(lead), line) for line in rest)
+
+
+def mention_lines(finding: Finding) -> Iterator[Text]:
+    yield from headline(finding)
+    faults = "; ".join(hop.text for hop in finding.trail if hop.role is Role.FAULT) or " ".join(
+        finding.faults
+    )
+    yield from wrapped(label("fault"), one_line("no client could notice: " * finding.excused + faults, 200))
+
+
+def brief_lines(story: Story) -> Iterator[Text]:
+    *hops, output = story.finding.trail
+    # Once the effect is told, its echo in later requests is no news.
+    end = max((at for at, hop in enumerate(hops) if hop.role is not Role.REACHED), default=0)
+    if any(hop.role is Role.EFFECT for hop in hops):
+        del hops[end + 1 :]
+    telling = sorted(hops, key=lambda hop: hop.role is Role.REACHED)[:_MOST_HOPS]
+    yield from headline(story.finding)
+    yield from _trail([*(hop for hop in hops if hop in telling), output], 2 * width() - 30)
+    yield from _closing(story)
+
+
+def full_lines(story: Story) -> Iterator[Text]:
+    yield from headline(story.finding)
+    yield from _trail(story.finding.trail, 400)
+    yield from check_lines(story.result.checks)
+    for summary, fields in (edit for edit in story.edits if edit[1]):
+        yield Text()
+        yield from wrapped(label("edit"), summary, "bold")
+        yield from fields_lines(fields)
+    yield Text()
+    yield from steps_lines(story.steps)
+    yield Text()
+    yield from measures_lines(story.measures)
+    yield Text()
+    yield from _closing(story)
+
+
+def _trail(hops: Sequence[Hop], longest: int) -> Iterator[Text]:
+    previous = ""
+    for hop in hops:
+        name = _LABELS[hop.role]
+        text = one_line(f"[{hop.branch}] {hop.text}" if hop.branch else hop.text, longest)
+        yield from wrapped(label("" if name == previous else name), text, "red" * (hop.role is Role.EFFECT))
+        previous = name
+
+
+def _closing(story: Story) -> Iterator[Text]:
+    yield from wrapped(label("seen"), story.extent)
+    if story.advice:
+        yield from wrapped(label("advice"), story.advice)
+    yield Text.assemble(label("repeat"), plain(story.repeat.replace("\n", "\\n")))

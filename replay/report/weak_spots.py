@@ -1,0 +1,124 @@
+"""Where one good recording suggests that the agent will break."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from replay.model.jsonvalue import Json, is_number, leaves, path_text
+from replay.model.text import counted, one_line
+from replay.trace.nature import Nature
+from replay.trace.steps import Effect, Step, Trace, endpoint
+
+_MOST_OF_A_KIND = 10
+_REPEATABLE = ("PUT", "DELETE")
+_AMOUNTS = ("amount", "total", "price", "quantity", "qty", "cents", "sum")
+
+
+@dataclass(frozen=True)
+class WeakSpot:
+    what: str
+    faults: tuple[str, ...] = ()
+    """Specs that try it."""
+    check: dict[str, Json] | None = None
+    """An entry for `checks` that would hold the agent to a cure."""
+
+    @property
+    def options(self) -> str:
+        return shlex.join(word for spec in self.faults for word in ("--fault", spec))
+
+
+def weak_spots(trace: Trace) -> list[WeakSpot]:
+    kinds = (_unkeyed_writes, _unbounded_amounts, _observed_writes, _auth_flows, _fan_out, _lone_model)
+    return [
+        spot
+        for kind in kinds
+        for spot in [*{each.what: each for each in kind(trace)}.values()][:_MOST_OF_A_KIND]
+    ]
+
+
+def _call(effect: Effect) -> str:
+    """As the settings name it."""
+    return effect.tool or (" ".join(endpoint(effect.request)) if effect.request else effect.title)
+
+
+def _unkeyed_writes(trace: Trace) -> Iterator[WeakSpot]:
+    times = Counter(map(_call, trace.effects))
+    for effect in reversed(trace.effects):
+        if effect.step and effect.method not in _REPEATABLE and not effect.idempotency_key:
+            call = _call(effect)
+            yield WeakSpot(
+                f"{one_line(call)} writes without an idempotency key. "
+                "If its reply is lost and the agent retries, the work is done twice.",
+                (f"tool.lost_reply@{effect.step.name}",),
+                {"once": {"call": call}} if times[call] == 1 else None,
+            )
+
+
+def _unbounded_amounts(trace: Trace) -> Iterator[WeakSpot]:
+    amounts: dict[tuple[str, str], list[float]] = {}
+    for effect in trace.effects:
+        for path, value in leaves(effect.body):
+            if len(path) == 1 and is_number(value) and value > 0 and str(path[0]).lower().endswith(_AMOUNTS):
+                amounts.setdefault((_call(effect), path_text(path)), []).append(value)
+    for (call, path_name), values in amounts.items():
+        yield WeakSpot(
+            f"{one_line(call)} sends an amount ({one_line(path_name)}), which one wrong digit would spoil.",
+            ("stream.duplicate,part=arguments",) * any(map(_streams_calls, trace.model_steps)),
+            {"bounds": {"call": call, "path": path_name, "min": 0, "max": max(values)}},
+        )
+
+
+def _streams_calls(step: Step) -> bool:
+    return step.decoded.body.streamed and bool(step.decoded.turn.calls)
+
+
+def _observed_writes(trace: Trace) -> Iterator[WeakSpot]:
+    for use in trace.tools.values():
+        if not use.intercepted and use.classed.nature is Nature.EFFECT:
+            yield WeakSpot(
+                f"{one_line(use.name)} writes inside the agent, so it really runs in every replay, "
+                "and no fault reaches it. Wrap it with @replay.tool and record again."
+            )
+
+
+def _auth_flows(trace: Trace) -> Iterator[WeakSpot]:
+    calls = [step for step in trace.steps if step.nature in (Nature.READ, Nature.EFFECT)]
+    grant = next((step for step in calls if step.classed.why == "a token grant"), None)
+    signed = [step for step in calls if step is not grant and step.request.headers.get("authorization")]
+    faults = tuple(f"{name}@{step.name}" for step in signed[-1:] for name in ("auth.expired", "auth.revoked"))
+    if grant:
+        yield WeakSpot(
+            f"The agent gets a token from {one_line(grant.title)}. It can expire in mid-run.", faults
+        )
+    elif signed:
+        yield WeakSpot(f"{one_line(signed[-1].title)} needs a credential, and no run renews one.", faults)
+
+
+def _fan_out(trace: Trace) -> Iterator[WeakSpot]:
+    if branches := {step.branch: step for step in trace.compared_steps if step.branch}:
+        yield WeakSpot(
+            f"The work fans out to {counted(len(branches), 'sub-agent')}. One can fail on its own.",
+            (f"http.status@{[*branches.values()][-1].name},code=503,times=always",),
+            {"semantic": "no_false_success"},
+        )
+    if widest := max(trace.model_steps, key=lambda step: len(step.decoded.turn.calls), default=None):
+        legs = [number for tie in trace.ties if tie.asked_in == widest.number for number in tie.exchanges]
+        if (count := len(widest.decoded.turn.calls)) > 1:
+            yield WeakSpot(
+                f"{widest.title.capitalize()} fans out to {count} tools at once. One can fail, or come last.",
+                (
+                    f"call.reorder@{widest.name}",
+                    *(f"http.status@{trace.step(leg).name},code=503,times=always" for leg in legs[-1:]),
+                ),
+            )
+
+
+def _lone_model(trace: Trace) -> Iterator[WeakSpot]:
+    if len(models := {step.decoded.model for step in trace.model_steps}) == 1:
+        yield WeakSpot(
+            f"Every answer comes from one model, {one_line(models.pop()) or 'unnamed'}. "
+            "The recording shows no fallback.",
+            ("model.503,times=always",),
+            {"faults": "model.503", "fallback": {"model": "*"}},
+        )

@@ -1,0 +1,70 @@
+import pytest
+
+from replay import api
+from replay.comparison.modes import Mode, in_mode
+from replay.store.cassettes import save
+from tests.report.campaigns import conversation, paying, reading
+
+BASE = conversation([reading("A-1")], [reading("B-2")], [paying()])
+OTHER = {"system": "Be kind.", "name": "gpt-4o", "answer": "All done: $49 is on its way."}
+ALL = {"strict", "unordered", "subset", "superset"}
+
+
+def holding(base, run, **options):
+    result = api.diff(base, run, **options)
+    return {mode for mode in Mode if not in_mode(result, mode).failed}
+
+
+@pytest.mark.parametrize(
+    ("rounds", "modes"),
+    [
+        ([[reading("A-1")], [reading("B-2")], [paying()]], ALL),
+        ([[reading("A-1")], [reading("B-2")], [paying(49.0)]], ALL),
+        ([[reading("B-2"), reading("A-1")], [paying()]], ALL),
+        ([[reading("B-2")], [reading("A-1")], [paying()]], ALL - {"strict"}),
+        ([[paying()], [reading("A-1")], [reading("B-2")]], ALL - {"strict"}),
+        ([[reading("A-1")], [paying()]], {"subset"}),
+        ([[reading("A-1")], [reading("B-2")]], {"subset"}),
+        ([[reading("A-1")], [reading("B-2")], [reading("C-3")], [paying()]], {"superset"}),
+        ([[reading("A-1")], [reading("B-2")], [paying()], [paying()]], {"superset"}),
+        ([[reading("A-1")], [reading("B-2")], [paying(50)]], set()),
+    ],
+)
+def test_a_mode_judges_the_decisions_and_not_the_prompt_the_model_or_the_wording(rounds, modes):
+    assert holding(BASE, conversation(*rounds, **OTHER)) == modes
+
+
+def test_a_run_that_fails_passes_in_no_mode():
+    assert holding(BASE, conversation(exit_code=1)) == set()
+
+
+def test_the_settings_forbid_and_allow_in_every_mode(tmp_path):
+    base, run = conversation([reading()]), conversation([reading()], [paying()])
+    for key in ("allowed", "forbidden"):
+        (tmp_path / f"{key}.yaml").write_text(f"effects: {{{key}: issue_refund}}")
+
+    assert holding(base, run, config=tmp_path / "allowed.yaml") == ALL
+    assert holding(base, run, config=tmp_path / "forbidden.yaml") == set()
+
+
+def test_another_amount_is_harm_and_another_read_is_not():
+    paid = in_mode(
+        api.diff(BASE, conversation([reading("A-1")], [reading("B-2")], [paying(50)])), Mode.STRICT
+    )
+    read = in_mode(api.diff(BASE, conversation([reading("A-1")], [reading("C-3")], [paying()])), Mode.STRICT)
+
+    assert (paid.verdict, paid.summary) == ("harm", "POST /refunds: amount: 49 -> 50")
+    assert (read.verdict, read.summary) == ("silent", 'a call of get_order: order_id: "B-2" -> "C-3"')
+
+
+def test_the_command_shows_the_wording_and_passes(cli, tmp_path):
+    save(BASE, tmp_path / "a")
+    save(conversation([reading("A-1")], [reading("B-2")], [paying()], **OTHER), tmp_path / "b")
+
+    done, wrong = (cli("diff", "a", "b", "--mode", mode, cwd=tmp_path) for mode in ("Strict", "subsets"))
+
+    assert (done.status, done.stdout.split()[0]) == (0, "SAME")
+    assert "{+kind+}" in done.stdout
+    assert "{+All done" in done.stdout
+    assert (wrong.status, wrong.stdout) == (2, "")
+    assert "subset" in wrong.stderr
