@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from replay.checks.assess import assess
 from replay.comparison.result import Result
@@ -12,12 +13,14 @@ from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
+from replay.runner.live.options import Live, Onward
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
 from replay.runner.scorers import Scorer
 from replay.runner.scoring import Scoring, score
 from replay.runner.trial import try_edits
 from replay.store.cassettes import load
+from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath
 from replay.store.rules import load_faults
 from replay.store.settings import GivenChecks, load_settings
@@ -83,8 +86,14 @@ def run(
     judge: str | None = None,
     judge_url: str | None = None,
     scorers: Scorers = (),
+    live: bool | Mapping[str, Any] = False,
+    continuations: AnyPath | None = None,
+    samples: int = 1,
+    aligned: bool = False,
 ) -> Result:
-    """Replay the cassette to the agent, offline, and compare what it does with the recording."""
+    """Replay the cassette to the agent, offline unless `live`, and judge what it does."""
+    folder = continuations or (None if isinstance(cassette, Cassette) else folder_beside(cassette))
+    onward = Onward(os.fspath(folder) if folder else None, Live.of(live), aligned, samples)
     if timeout is not None and not timeout > 0:
         raise ReplayError(f"the timeout must be a number of seconds above 0, not {timeout}.")
     scoring = Scoring.of(judge, judge_url, scorers)
@@ -95,8 +104,9 @@ def run(
         (cwd and os.fspath(cwd)) or None,
         timeout,
         contain,
+        onward,
     )
-    return score(wait_for(try_edits(agent, baseline, edits)), scoring)
+    return wait_for(try_edits(agent, baseline, edits, scoring, seed))
 
 
 def diff(

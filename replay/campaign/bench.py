@@ -4,18 +4,21 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 from replay.campaign.orders import Evidence, Job, Order, Report
-from replay.checks.assess import assess
+from replay.checks.continued import is_continued
 from replay.comparison.finding_causes import trial_of
 from replay.comparison.finding_trails import trail_of
-from replay.comparison.result import effect_json
+from replay.comparison.result import Result, effect_json
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.runner.runners import Runner, open_runner
+from replay.runner.sampling import Draw, Sampler
+from replay.runner.trial import judged
 
 
 class Bench:
@@ -30,6 +33,7 @@ class Bench:
         self._can_be_fast = job.fast
         self._notes: tuple[str, ...] = ()
         self._turn = asyncio.Lock()
+        self._sampler = Sampler(self._attempt, job.agent.onward.samples, job.fail_on)
 
     @property
     def may_overlap(self) -> bool:
@@ -44,14 +48,25 @@ class Bench:
             edits = self._mutator.edits(order.faults, order.seed)
         except ReplayError as refusal:
             return Report(order, None, (str(refusal),))
-        run = None if order.confirms else await self._run_fast(edits)
-        result = assess(self._baseline, run or await self._run_plain(edits, order.timeout))
+        if order.afresh_from:
+            result = await self._attempt(edits, Draw(order.seed, order.afresh_from))
+        else:
+            confirm = partial(self._attempt_plain, order.timeout) if order.confirms else None
+            result = await self._sampler.result(edits, order.seed, confirm)
         evidence = None
         if order.confirms:
             evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)
-        return Report(order, trial_of(order.number, result), self._notes, evidence, bool(result.fired))
+        trial = trial_of(order.number, result)
+        return Report(order, trial, self._notes, evidence, bool(result.fired), is_continued(result.cassette))
 
-    async def _run_fast(self, edits: Sequence[Edit]) -> Cassette | None:
+    async def _attempt(self, edits: Sequence[Edit], draw: Draw) -> Result:
+        run = await self._run_fast(edits, draw) or await self._run_plain(edits, draw, None)
+        return await judged(self._baseline, run, self._job.scoring)
+
+    async def _attempt_plain(self, timeout: float | None, edits: Sequence[Edit], draw: Draw) -> Result:
+        return await judged(self._baseline, await self._run_plain(edits, draw, timeout), self._job.scoring)
+
+    async def _run_fast(self, edits: Sequence[Edit], draw: Draw) -> Cassette | None:
         async with self._turn:
             if self._can_be_fast and self._fast is None:
                 opening = open_runner(self._job.agent, self._baseline, fast=True)
@@ -61,15 +76,16 @@ class Bench:
                 self._can_be_fast = False
                 await self.close()
                 return None
-            run = await self._fast.run(edits)
+            run = await self._fast.run(edits, draw)
             self._take_notes(self._fast)
             return run
 
-    async def _run_plain(self, edits: Sequence[Edit], timeout: float | None) -> Cassette:
+    async def _run_plain(self, edits: Sequence[Edit], draw: Draw, timeout: float | None) -> Cassette:
         agent = replace(self._job.agent, timeout=timeout or self._job.agent.timeout)
         async with open_runner(agent, self._baseline, fast=False) as runner:
+            run = await runner.run(edits, draw)
             self._take_notes(runner)
-            return await runner.run(edits)
+            return run
 
     def _take_notes(self, runner: Runner) -> None:
         self._notes = tuple(dict.fromkeys((*self._notes, *runner.notes)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from replay.campaign.cluster import cluster_crew
 from replay.campaign.crew import LocalCrew
@@ -14,7 +14,9 @@ from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
-from replay.runner.trial import try_edits, with_outcome_of
+from replay.runner.scoring import Scoring
+from replay.runner.trial import offline, try_edits, with_outcome_of
+from replay.store.continuations import folder_beside
 
 
 class BrokenBaseline(ReplayError):
@@ -35,6 +37,14 @@ class Proven:
     notes: tuple[str, ...]
 
 
+def refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
+    if agent.onward.live and execution.scheduler is not None:
+        raise ReplayError(
+            "--live cannot go with --scheduler, since its caps are counted on one machine. "
+            "Run it here first; the cluster can then use the continuations."
+        )
+
+
 def refuse_real_tools(cassette: str, baseline: Baseline, execution: Execution) -> None:
     names = dict.fromkeys(effect.tool for effect in baseline.trace.effects if effect.observed)
     if names and not execution.allow_real_tools:
@@ -46,8 +56,13 @@ def refuse_real_tools(cassette: str, baseline: Baseline, execution: Execution) -
         )
 
 
+def for_cassette(agent: Agent, cassette: str) -> Agent:
+    """With the continuations that lie beside the cassette, unless the user named others."""
+    return replace(agent, onward=replace(agent.onward, folder=agent.onward.folder or folder_beside(cassette)))
+
+
 def prove(cassette: str, baseline: Baseline, agent: Agent) -> Proven:
-    clean = wait_for(try_edits(agent, baseline, ()))
+    clean = wait_for(try_edits(offline(agent), baseline, ()))
     if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED) or clean.failed_checks or not clean.outcome:
         raise BrokenBaseline(cassette, clean)
     if baseline.cassette.outcome is not None:
@@ -57,8 +72,15 @@ def prove(cassette: str, baseline: Baseline, agent: Agent) -> Proven:
 
 
 @contextmanager
-def open_crew(agent: Agent, baseline: Baseline, execution: Execution) -> Iterator[Crew]:
+def open_crew(
+    agent: Agent,
+    baseline: Baseline,
+    execution: Execution,
+    scoring: Scoring | None = None,
+    fail_on: frozenset[Verdict] | None = None,
+) -> Iterator[Crew]:
     job = Job(agent, baseline.cassette, baseline.settings, not execution.plain, execution.workers != 1)
+    job = replace(job, scoring=scoring or Scoring(), fail_on=fail_on)
     if execution.scheduler is not None:
         with cluster_crew(job, execution.scheduler) as cluster:
             yield cluster

@@ -2,10 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
+from replay.runner.scoring import Scoring
 from replay.store.files import AnyPath
 from replay.store.results import DEFAULT_DATABASE
 
@@ -53,6 +54,9 @@ class CampaignOptions:
     config: str | None = None
     """The file that the settings came from, for the command that repeats a finding."""
     execution: Execution = Execution()
+    scoring: Scoring = field(default_factory=Scoring)
+    flags: tuple[str, ...] = ()
+    """What else `replay run` needs to repeat a finding."""
 
     def __post_init__(self) -> None:
         if self.budget is not None and not 1 <= self.budget <= MAX_MUTANTS:

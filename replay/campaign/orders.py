@@ -1,13 +1,15 @@
 """What goes to a worker, and what comes back. All of it can be pickled."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from replay.comparison.findings import Hop, Trial
+from replay.comparison.verdict import Verdict
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json
 from replay.runner.replaying import Agent
+from replay.runner.scoring import Scoring
 from replay.settings.schema import Settings
 
 
@@ -21,6 +23,8 @@ class Job:
     fast: bool
     overlap: bool
     """Whether a worker may start a plain run while its others are asleep."""
+    scoring: Scoring = field(default_factory=Scoring)
+    fail_on: frozenset[Verdict] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,8 @@ class Order:
     confirms: bool = False
     """Use a plain process, and send the evidence back."""
     timeout: float | None = None
+    afresh_from: int | None = None
+    """The exchange from which the model answers even what the recording holds."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Report:
     notes: tuple[str, ...] = ()
     evidence: Evidence | None = None
     fired: bool = False
+    was_continued: bool = False
 
 
 class Crew(Protocol):

@@ -20,6 +20,7 @@ from replay.model.http import Ending, Response
 from replay.mutation.engine import edits_at
 from replay.mutation.mutator import Mutator
 from replay.mutation.spec import Spec
+from replay.trace.steps import Step
 from replay.trace.waits import asked_wait
 
 _CHOICES_PER_SITE = 3
@@ -36,13 +37,19 @@ class _Candidate:
     edits: tuple[Edit, ...]
 
 
-def planned(mutator: Mutator, named: Sequence[Sequence[Spec]], seed: int) -> Iterator[Mutant]:
-    """In rounds that give each fault its next best mutant. Lazy, so a budget pays only for what it takes."""
+def planned(
+    mutator: Mutator, named: Sequence[Sequence[Spec]], seed: int, has_model: bool = False
+) -> Iterator[Mutant]:
+    """In rounds that give each fault its next best mutant. Lazy, so a budget pays only for what it takes.
+
+    Tools that are only observed are sites if the campaign `has_model` to read their changed results.
+    """
+    steps = (*mutator.trace.compared_steps, *(mutator.targets.observed if has_model else ()))
     specs = (
         [spec for each in named for spec in _applicable(mutator, each, seed)] if named else default_specs()
     )
     choices = _CHOICES_WHEN_NAMED if named else _CHOICES_PER_SITE
-    sources = [_candidates(mutator, spec, seed, choices) for spec in specs]
+    sources = [_candidates(mutator, steps, spec, seed, choices) for spec in specs]
     seen: set[bytes] = set()
     numbers = count(1)
     while heads := [(head, source) for source in sources if (head := next(source, None))]:
@@ -93,7 +100,9 @@ def _precedence(candidate: _Candidate) -> tuple[int, int]:
     return -candidate.worth, LIKELIEST_FIRST.index(candidate.spec.fault.likelihood)
 
 
-def _candidates(mutator: Mutator, spec: Spec, seed: int, choices: int) -> Iterator[_Candidate]:
+def _candidates(
+    mutator: Mutator, steps: Sequence[Step], spec: Spec, seed: int, choices: int
+) -> Iterator[_Candidate]:
     """One fault's mutants. Each use of a site lowers its worth, which spreads them over the sites."""
     timing = spec.timing
     if timing.after or timing.nth or timing.start or timing.duration or timing.p < 1:
@@ -106,17 +115,17 @@ def _candidates(mutator: Mutator, spec: Spec, seed: int, choices: int) -> Iterat
     if isinstance(spec.fault, ProbeFault):
         choices = max(choices, len(spec.fault.texts))
     heap = []
-    for step in mutator.targets.find(spec.target) if spec.target else mutator.trace.compared_steps:
+    for step in mutator.targets.find(spec.target) if spec.target else steps:
         site = mutator.site(step)
         # Among equal sites each fault starts at another, so that a small budget still meets every tool.
         lot = zlib.crc32(f"{spec.fault.name} {step.name}".encode("utf-8", "replace"))
-        heap.append((-spec.fault.weight(site), lot, step.number, _variants(spec, site, seed, choices)))
+        heap.append((-spec.fault.weight(site), lot, step.name, _variants(spec, site, seed, choices)))
     heapq.heapify(heap)
     while heap:
-        cost, lot, number, variants = heapq.heappop(heap)
+        cost, lot, name, variants = heapq.heappop(heap)
         if edit := next(variants, None):
-            heapq.heappush(heap, (cost + 1, lot, number, variants))
-            yield _Candidate(spec, mutator.trace.step(number).name, -cost, (edit,))
+            heapq.heappush(heap, (cost + 1, lot, name, variants))
+            yield _Candidate(spec, name, -cost, (edit,))
 
 
 def _variants(spec: Spec, site: Site, seed: int, choices: int) -> Iterator[Edit]:

@@ -1,5 +1,6 @@
 """A campaign from start to findings."""
 
+import shlex
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,14 @@ from itertools import islice
 
 from replay.campaign import fuzz
 from replay.campaign.confirm import settle
-from replay.campaign.groundwork import Proven, open_crew, prove, refuse_real_tools
+from replay.campaign.groundwork import (
+    Proven,
+    for_cassette,
+    open_crew,
+    prove,
+    refuse_live_on_cluster,
+    refuse_real_tools,
+)
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.orders import Crew, Order
 from replay.campaign.plan import planned
@@ -22,7 +30,11 @@ from replay.model.text import counted
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.report.progress import Progress, Stage, Watch, unwatched
+from replay.runner.live.account import opened_account
+from replay.runner.live.estimate import announce, spending
+from replay.runner.live.oracle import ProviderTrouble
 from replay.runner.replaying import Agent
+from replay.runner.trial import ALIGNED_NOTE
 from replay.store.results import Results, write_results
 
 
@@ -34,22 +46,37 @@ def run_campaign(
     Raises BrokenBaseline before any mutant runs. Results are stored as they arrive, so they outlast
     a KeyboardInterrupt or any error.
     """
-    plans = {name: _plan(name, baseline, options) for name, baseline in baselines.items()}
-    with write_results(options.db) as results:
+    refuse_live_on_cluster(agent, options.execution)
+    plans = {name: _plan(name, each, for_cassette(agent, name), options) for name, each in baselines.items()}
+    announce(agent.onward, [(baselines[name], _runs(plan, agent, options)) for name, plan in plans.items()])
+    with write_results(options.db) as results, opened_account(agent.onward) as onward:
+        agent = replace(agent, onward=onward)
         proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
         fresh = [_unstarted(name, proofs[name], agent, options, plans[name]) for name in baselines]
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
-        return tuple(
-            _Underway(campaign, results, watch).finish(agent, proofs[name], plans[name], options)
-            for name, campaign in zip(baselines, campaigns, strict=True)
-        )
+        try:
+            return tuple(
+                _Underway(campaign, results, watch).finish(
+                    for_cassette(agent, name), proofs[name], plans[name], options
+                )
+                for name, campaign in zip(baselines, campaigns, strict=True)
+            )
+        except ProviderTrouble as trouble:
+            raise ProviderTrouble(
+                f"{trouble} So are the results, in {options.db}; go on with --resume."
+            ) from trouble
 
 
-def _plan(name: str, baseline: Baseline, options: CampaignOptions) -> list[Mutant]:
+def _runs(plan: Sequence[Mutant], agent: Agent, options: CampaignOptions) -> int:
+    mutants = _fuzz_budget(options) if options.fuzz else len(plan[options.shard[0] - 1 :: options.shard[1]])
+    return (mutants + (agent.onward.samples > 1)) * agent.onward.samples
+
+
+def _plan(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> list[Mutant]:
     refuse_real_tools(name, baseline, options.execution)
     most = MAX_MUTANTS if options.fuzz else options.budget or MAX_MUTANTS
     named = selected(options.faults, options.rules)
-    plan = list(islice(planned(Mutator(baseline.trace), named, options.seed), most))
+    plan = list(islice(planned(Mutator(baseline.trace), named, options.seed, agent.onward.can_answer), most))
     if not plan:
         raise ReplayError(f"no fault applies to {name}. `replay show` tells what it holds.")
     return plan
@@ -61,7 +88,10 @@ def _unstarted(
     setup = setup_of(name, proven.baseline, agent, options, plan)
     shard, shards = options.shard
     mutants = fuzz.opening(plan, _fuzz_budget(options)) if options.fuzz else plan[shard - 1 :: shards]
-    return Campaign(0, 0, setup, time.time(), 0.0, Status.UNFINISHED, tuple(mutants), (), (), proven.notes)
+    notes = (*proven.notes, *[ALIGNED_NOTE] * agent.onward.aligned)
+    if options.flags:
+        notes += (f"To repeat a finding, add {shlex.join(options.flags)} to its command.",)
+    return Campaign(0, 0, setup, time.time(), 0.0, Status.UNFINISHED, tuple(mutants), (), (), notes)
 
 
 def _fuzz_budget(options: CampaignOptions) -> int:
@@ -83,7 +113,7 @@ class _Underway:
         self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> Campaign:
         began = time.monotonic()
-        with open_crew(agent, proven.baseline, options.execution) as crew:
+        with open_crew(agent, proven.baseline, options.execution, options.scoring, options.fail_on) as crew:
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
             self._try(crew, self._campaign.mutants, total)
             if options.fuzz:
@@ -104,7 +134,7 @@ class _Underway:
             mutants=tuple(self._mutants.values()),
             trials=tuple(self._trials[number] for number in sorted(self._trials)),
             findings=findings,
-            notes=tuple(self._notes),
+            notes=(*self._notes, *spending(agent.onward)),
         )
         self._results.update(campaign)
         return campaign

@@ -21,6 +21,8 @@ def setup_of(
 ) -> Setup:
     fuzzing = options.fuzz and [options.budget]
     facts = [baseline.digest, baseline.settings.model_dump_json(), options.seed, agent.timeout, fuzzing]
+    if options.flags:
+        facts.append(options.flags)
     digest = hashlib.sha256(json.dumps(facts).encode())
     for mutant in plan:
         digest.update(json.dumps(mutant.faults).encode())

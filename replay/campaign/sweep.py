@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from replay.campaign.groundwork import open_crew, prove, refuse_real_tools
+from replay.campaign.groundwork import for_cassette, open_crew, prove, refuse_real_tools
 from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.orders import Order
 from replay.campaign.selection import specs_matching
@@ -16,7 +16,9 @@ from replay.mutation.mutator import Mutator
 from replay.mutation.spec import Spec
 from replay.playback.baseline import Baseline
 from replay.report.progress import Progress, Stage, Watch, unwatched
+from replay.runner.live.estimate import announce, spending
 from replay.runner.replaying import Agent
+from replay.runner.trial import ALIGNED_NOTE
 
 _DEFAULT_FAULT = "http.status,code=503"
 _DEFAULT_RATES = (0.05, 0.1, 0.2, 0.4)
@@ -76,6 +78,7 @@ def run_sweep(
     for name, baseline in baselines.items():
         refuse_real_tools(name, baseline, options.execution)
         _check_apply(name, Mutator(baseline.trace), texts)
+    announce(agent.onward, [(baseline, each_cassette) for baseline in baselines.values()])
     proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
     tallies: dict[int, _Tally] = defaultdict(_Tally)
     notes = dict.fromkeys(note for proven in proofs.values() for note in proven.notes)
@@ -83,7 +86,7 @@ def run_sweep(
         # Each cassette has seeds of its own, so that their runs are independent.
         seeds = range(options.seed + place * options.repeats, options.seed + (place + 1) * options.repeats)
         orders = (Order(level, (text,), seed) for level, text in enumerate(texts) for seed in seeds)
-        with open_crew(agent, proven.baseline, options.execution) as crew:
+        with open_crew(for_cassette(agent, name), proven.baseline, options.execution) as crew:
             for done, report in enumerate(crew.run(orders), 1):
                 if (trial := report.trial) is None:
                     raise ReplayError(f"could not run {report.order.faults[0]}: {'; '.join(report.notes)}")
@@ -95,6 +98,7 @@ def run_sweep(
                 tally.fails |= trial.fails(options.fail_on)
                 notes.update(dict.fromkeys(report.notes))
                 watch(Progress(name, Stage.RUNS, done, each_cassette))
+    notes.update(dict.fromkeys([*[ALIGNED_NOTE] * agent.onward.aligned, *spending(agent.onward)]))
     return tuple(_level(*level, tallies[at], options) for at, level in enumerate(levels)), tuple(notes)
 
 

@@ -14,6 +14,7 @@ from replay.agent.processes import descendants
 from replay.campaign.bench import Bench
 from replay.campaign.orders import Report
 from replay.errors import ReplayError
+from replay.runner.live.oracle import ProviderTrouble
 from replay.runner.streams import readable
 
 _MOST_AT_ONCE = 8
@@ -43,6 +44,8 @@ async def serve(line: Connection) -> None:
             elif not done:
                 has_room = bench.may_overlap and len(runs) < _MOST_AT_ONCE
                 quiet = quiet + 1 if has_room and _agents_are_asleep() else 0
+    except ProviderTrouble as trouble:
+        line.send(trouble)
     except ReplayError as error:
         line.send(ReplayError(str(error)))
     finally:

@@ -17,6 +17,8 @@ class Pair:
     match: Match
     repeats: Step | None
     """The run's last earlier step that asked the same, if this is a retry or a repeat."""
+    is_played_on: bool = False
+    """The model was asked something new, and the recorded answer was given regardless."""
 
     @property
     def recorded(self) -> Step | None:
@@ -39,11 +41,24 @@ def align(baseline: Baseline, run: Cassette) -> Alignment:
     latest: dict[object, Step] = {}
     for step in trace.compared_steps:
         match = matcher.match(step)
+        if source := _played_on(baseline, run, step, match):
+            match = source
         recorded = None if match.label is Label.MISS else match.step
         key = (recorded.number if recorded else None, match.form.whole.key, match.form.model)
-        pairs.append(Pair(step, match, latest.get(key)))
+        pairs.append(Pair(step, match, latest.get(key), source is not None))
         latest[key] = step
         if recorded and (step.decoded.succeeded or not (recorded.decoded.succeeded or step.was_edited)):
             matcher.advance(recorded)
         matcher.bindings.run.received(response_values(step.decoded, baseline.masks))
     return Alignment(baseline, trace, tuple(pairs), matcher)
+
+
+def _played_on(baseline: Baseline, run: Cassette, step: Step, match: Match) -> Match | None:
+    served = step.decoded.exchange.served
+    if not step.decoded.is_model or not served or served.label is not Label.ALIGNED:
+        return None
+    is_rewritten = served.edit is not None and any(e.asks for e in run.edits[served.edit : served.edit + 1])
+    source = next((each for each in baseline.trace.model_steps if each.number == served.source), None)
+    if source and (match.label is Label.MISS or is_rewritten):
+        return Match(Label.ALIGNED, match.form, source, served.differences)
+    return None

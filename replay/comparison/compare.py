@@ -1,6 +1,7 @@
 """From the changes to the verdict. The first that applies wins."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from replay.comparison.alignment import Alignment, align
 from replay.comparison.change import HARMFUL, STORMY, Change, Kind, difference_text
@@ -18,6 +19,7 @@ from replay.model.exchange import Difference
 from replay.model.text import one_line
 from replay.playback.baseline import Baseline
 
+_ALIGNED = "[aligned] "
 _NOT_RECOVERED = (Kind.OUTPUT_CHANGED, Kind.EFFECT_MISSING, Kind.STEP_MISSING, Kind.EXIT_CHANGED)
 
 
@@ -38,7 +40,14 @@ def compare(baseline: Baseline, run: Cassette) -> Result:
     changes += _outcome_changes(alignment)
     fired = fired_edits(run)
     verdict, summary = _judge(alignment, changes, fired)
-    return Result(verdict, one_line(summary, 300), tuple(changes), fired, alignment)
+    return labelled(Result(verdict, one_line(summary, 300), tuple(changes), fired, alignment))
+
+
+def labelled(result: Result) -> Result:
+    """Every report shows the summary, so that is where a run says that its model was only pretended."""
+    if result.summary.startswith(_ALIGNED) or not any(pair.is_played_on for pair in result.alignment.pairs):
+        return result
+    return replace(result, summary=_ALIGNED + result.summary)
 
 
 def fired_edits(run: Cassette) -> tuple[Edit, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from replay.comparison.alignment import Alignment, Pair
 from replay.comparison.change import Change, Kind
 from replay.model.conversation import Turn
+from replay.model.exchange import Difference, Label
 from replay.model.jsonvalue import Json
 from replay.playback.differences import differences
 from replay.trace.nature import Nature
@@ -13,9 +14,18 @@ from replay.trace.nature import Nature
 
 def request_changes(alignment: Alignment) -> Iterator[Change]:
     repeats = Counter(pair.recorded.number for pair in alignment.pairs if pair.recorded and pair.repeats)
+    shown: set[Difference] = set()
+    is_continued = False
     for pair in alignment.pairs:
+        served = pair.step.decoded.exchange.served
         if pair.step.missed:
             yield _unrecorded(alignment, pair)
+        elif served and (served.label is Label.LIVE or pair.is_played_on):
+            is_continued |= not pair.is_played_on
+            how = "given the recorded answer regardless" if pair.is_played_on else "answered by a live model"
+            news = tuple(each for each in served.differences if each not in shown)
+            shown.update(news)
+            yield Change(Kind.REQUEST_CHANGED, pair.step.title, how, news, pair.step.number, served.source)
         elif pair.step.nature is not Nature.PROTOCOL:
             yield from _answered(alignment, pair, repeats)
     yield from _unanswered_calls(alignment)
@@ -23,8 +33,10 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
     if not (outcome and outcome.stopped):
         asked = {pair.recorded.number for pair in alignment.pairs if pair.recorded}
         asked |= alignment.baseline.trace.inside_tools
+        # A live model takes as many turns as it likes.
+        expected = (Nature.READ,) if is_continued else (Nature.MODEL, Nature.READ)
         for step in alignment.baseline.trace.compared_steps:
-            if step.number not in asked and step.nature in (Nature.MODEL, Nature.READ):
+            if step.number not in asked and step.nature in expected:
                 yield Change(Kind.REQUEST_MISSING, step.title, "never made", baseline_step=step.number)
 
 

@@ -6,6 +6,7 @@ from random import Random
 
 from replay.faults.site import NotApplicable, Site
 from replay.model.edit import Edit
+from replay.mutation.observed import ObservedStep
 from replay.mutation.spec import Spec
 
 
@@ -19,6 +20,8 @@ def edits_at(spec: Spec, site: Site, seed: int) -> Iterator[Edit]:
     for fault in spec.fault.choices(site):
         try:
             edit = fault.apply(site, Random(f"{seed}:{fault.name}:{site.step.number}"))
+            if isinstance(site.step, ObservedStep):
+                edit = site.step.rerouted(site, edit)
         except NotApplicable as error:
             reason = reason and error
             continue

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import accumulate, islice
 
 from replay.cassette.writer import digest
+from replay.codecs.decoded import Decoded
 from replay.errors import ReplayError
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site, Surroundings
@@ -14,6 +15,7 @@ from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.model.jsonvalue import dump, leaves
 from replay.mutation.engine import edits_at
+from replay.mutation.observed import ObservedStep
 from replay.mutation.spec import Spec, parse_spec
 from replay.mutation.targets import Targets
 from replay.trace.nature import Nature
@@ -50,21 +52,22 @@ class Mutator:
         self, specs: Iterable[str | Spec], seed: int = 0, earlier: Sequence[Edit] = ()
     ) -> tuple[Edit, ...]:
         edits = list(earlier)
-        latest = {edit.exchange: index for index, edit in enumerate(edits)}
+        # An edit of a request and one of its response never stack.
+        latest = {(edit.exchange, bool(edit.asks)): index for index, edit in enumerate(edits)}
         for rule, given in enumerate(specs, max((edit.rule + 1 for edit in edits), default=0)):
             spec = parse_spec(given) if isinstance(given, str) else given
-            for edit in self._aim(spec, seed):
-                index = latest.get(edit.exchange)
-                if index is not None and (stacked := self._stacked(edits[index], spec, seed)):
+            for step, edit in self._aim(spec, seed):
+                index = latest.get((edit.exchange, bool(edit.asks)))
+                if index is not None and (stacked := self._stacked(edits[index], step, spec, seed)):
                     edits[index] = stacked
                 else:
-                    latest[edit.exchange] = len(edits)
+                    latest[edit.exchange, bool(edit.asks)] = len(edits)
                     edits.append(replace(edit, rule=rule))
         if sum(edit.stdin is not None for edit in edits) > 1:
             raise ReplayError("two of the faults replace the agent's input. Give one of them at a time.")
         return tuple(edits)
 
-    def _aim(self, spec: Spec, seed: int) -> list[Edit]:
+    def _aim(self, spec: Spec, seed: int) -> list[tuple[Step, Edit]]:
         target = spec.target or spec.fault.default_target
         try:
             steps = self.targets.find(target) if target else self._most_telling_first(spec)
@@ -75,7 +78,7 @@ class Mutator:
         edits, reasons = [], []
         for step in steps:
             try:
-                edits.append(next(edits_at(spec, self.site(step), seed)))
+                edits.append((step, next(edits_at(spec, self.site(step), seed))))
             except NotApplicable as reason:
                 reasons.append(f"at {step.name}, {reason}")
             if edits and not target:
@@ -86,25 +89,28 @@ class Mutator:
             spec.timing.after or spec.timing.nth or spec.timing.duration or spec.timing.start
         ):
             # Their schedule counts across the whole target, so only the spec as given makes them again.
-            return [replace(edit, specs=(str(spec),)) for edit in edits]
+            return [(step, replace(edit, specs=(str(spec),))) for step, edit in edits]
         return edits
 
     def _most_telling_first(self, spec: Spec) -> list[Step]:
         fault = spec.fault
         if fault not in self._rankings:
             self._rankings[fault] = sorted(
-                self.trace.compared_steps,
-                key=lambda step: (step.decoded.refused, -fault.weight(self.site(step))),
+                (*self.trace.compared_steps, *self.targets.observed),
+                key=lambda step: (
+                    isinstance(step, ObservedStep),
+                    step.decoded.refused,
+                    -fault.weight(self.site(step)),
+                ),
             )
         return self._rankings[fault]
 
-    def _stacked(self, below: Edit, spec: Spec, seed: int) -> Edit | None:
+    def _stacked(self, below: Edit, step: Step, spec: Spec, seed: int) -> Edit | None:
         if spec.fault.replaces or below.schedule != spec.timing.schedule():
             return None
-        site = self.site(self.trace.step(below.exchange))
         around = self._around if below.stdin is None else replace(self._around, stdin=below.stdin)
-        site = replace(site.with_response(below.response), around=around)
         try:
+            site = replace(self._as_left_by(below, step), around=around)
             above = next(edits_at(spec, site, seed))
         except NotApplicable:
             return None
@@ -123,6 +129,14 @@ class Mutator:
             signal=above.signal or below.signal,
         )
 
+    def _as_left_by(self, below: Edit, step: Step) -> Site:
+        if below.asks is None:
+            return self.site(step).with_response(below.response)
+        asking = self.trace.step(below.exchange)
+        exchange = replace(asking.decoded.exchange, request=below.asks)
+        asking = replace(asking, decoded=Decoded(exchange, asking.decoded.codec))
+        return self.site(step.carried_by(asking) if isinstance(step, ObservedStep) else asking)
+
     def _explain(self, spec: Spec, reasons: list[str], seed: int) -> str:
         places = list(islice(self._places(spec, seed), _MOST_LISTED))
         advice = "It applies nowhere in this cassette."
@@ -132,7 +146,7 @@ class Mutator:
         return f"{spec.title} cannot apply: {why}. {advice}"
 
     def _places(self, spec: Spec, seed: int) -> Iterator[str]:
-        for step in self.trace.compared_steps:
+        for step in (*self.trace.compared_steps, *self.targets.observed):
             try:
                 next(edits_at(spec, self.site(step), seed))
             except NotApplicable:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from replay.errors import ReplayError, did_you_mean
+from replay.mutation.observed import observed_steps
 from replay.trace.nature import Nature, url_matches
 from replay.trace.steps import Step, Trace
 
@@ -45,6 +46,13 @@ class Targets:
         for step in trace.steps:
             for name in group_names(step):
                 self._groups[name].append(step)
+        self.observed = observed_steps(trace)
+        # A tool that Replay intercepts is the better site, so these join no group that has one.
+        taken = {"all", *self._groups}
+        for step in self.observed:
+            for name in group_names(step):
+                if name not in taken and not name.startswith("branch:"):
+                    self._groups[name].append(step)
 
     def find(self, target: str) -> list[Step]:
         kind, colon, rest = target.partition(":")
@@ -69,13 +77,7 @@ class Targets:
         return self._matched[target]
 
     def _explain(self, target: str) -> str:
-        use = self._trace.tools.get(target.removeprefix("tool:").partition(":")[0])
-        if use and not use.intercepted:
-            return (
-                f"{use.name} runs inside the agent, so there is no response to change. "
-                "Wrap it with @replay.tool and record again."
-            )
-        names = [step.name for step in self._trace.compared_steps if not step.name.isdigit()]
+        names = [s.name for s in (*self._trace.compared_steps, *self.observed) if not s.name.isdigit()]
         names += [name for name in self._groups if name.startswith("branch:") and name != "branch:main"]
         hint = did_you_mean(target, [*names, *self._groups])
         listed = [*names[:_MOST_LISTED], *["..."] * (len(names) > _MOST_LISTED)]

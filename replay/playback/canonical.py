@@ -1,21 +1,19 @@
 """What a request means, with nothing in it that differs between equal requests."""
 
-import ast
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from replay.codecs.base import Codec, ModelCodec, ToolCodec
 from replay.codecs.http import form_fields
+from replay.codecs.results import result_value
 from replay.model.conversation import Item, Prompt
 from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, parse
+from replay.model.jsonvalue import Json, dump
 from replay.playback.masks import Masks, Shape, Volatile
 from replay.trace.steps import IDEMPOTENCY_NAME
 
-_LONGEST_LITERAL = 200_000
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
 
@@ -60,6 +58,11 @@ def canonical(codec: Codec, request: Request, masks: Masks) -> Canonical:
     return Canonical(
         Form.of(whole), Form.of(question), "", prompt.model, prompt.streamed, codec.protocol, tools
     )
+
+
+def conversation(codec: ModelCodec, request: Request, masks: Masks) -> list[tuple[Item, Shape]]:
+    items = _ordered(_prompt(codec, request, masks).items)
+    return [(item, masks.of_value(_message(item, masks))) for item in items]
 
 
 def meaning(codec: Codec, request: Request, masks: Masks) -> Json:
@@ -135,19 +138,5 @@ def _message(item: Item, masks: Masks) -> Json:
     if item.kind == "call":
         return {"call": item.name, "arguments": masks.without_fields(item.value)}
     if item.kind == "result":
-        return {"result": masks.without_fields(_result_value(item.value))}
+        return {"result": masks.without_fields(result_value(item.value))}
     return {item.role: item.value}
-
-
-def _result_value(value: Json) -> Json:
-    """A result that was sent as JSON text or as a Python literal, parsed."""
-    if not isinstance(value, str):
-        return value
-    parsed = parse(value, value)
-    if parsed is not value or not value.startswith(("{'", "[{'", "['")) or len(value) > _LONGEST_LITERAL:
-        return parsed
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return parse(dump(ast.literal_eval(value)), value)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return value

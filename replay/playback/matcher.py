@@ -47,6 +47,15 @@ class Matcher:
         """Marks the step as answered, so that the same request gets the next recorded response."""
         self._used.add(step.number)
 
+    def played_on(self, miss: Match, asked: Step) -> Match:
+        """For a new question, the recorded answer whose turn it is. Still a miss once they have run out."""
+        nearest = miss.step.number if miss.step else 0
+        steps = self.baseline.trace.model_steps
+        step = next(
+            (each for each in steps if each.number >= nearest and each.number not in self._used), None
+        )
+        return self._explained(Match(Label.ALIGNED, miss.form, step), asked) if step else miss
+
     def same(self, before: Json, after: Json) -> bool:
         old, new = self.baseline.masks.of_value(before), self.baseline.masks.of_value(after)
         return old.text == new.text and self.bindings.fit(old.values, new.values)

@@ -10,6 +10,7 @@ from replay.codecs.answer import compose
 from replay.codecs.base import ModelCodec, ToolCodec
 from replay.codecs.decoded import Decoded, decode
 from replay.model.cassette import Cassette, Outcome, Stopped
+from replay.model.continuation import Continuation
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange, Label, Served
 from replay.model.failure import Failure
@@ -20,8 +21,10 @@ from replay.playback.canonical import meaning
 from replay.playback.differences import differences
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
+from replay.playback.questions import Course, Keys, Question
 from replay.playback.refit import with_current_dates, with_fresh_call_ids, with_run_ids
 from replay.playback.reply import Reply
+from replay.playback.rewrites import Rewrites
 from replay.playback.streams import ReplyStreams
 from replay.playback.websocket import Dialogue
 from replay.redact.redactor import Redactor
@@ -33,23 +36,36 @@ from replay.trace.steps import Step, endpoint
 _NO_RESPONSE = Response(0)
 _SWITCHING_PROTOCOLS = 101
 _TELEMETRY_ACKNOWLEDGED = Response(200)
+_AS_RECORDED = Course()
 
 
 class Session:
-    def __init__(self, baseline: Baseline, edits: Sequence[Edit], created: float, redactor: Redactor) -> None:
+    def __init__(
+        self,
+        baseline: Baseline,
+        edits: Sequence[Edit],
+        created: float,
+        redactor: Redactor,
+        course: Course = _AS_RECORDED,
+    ) -> None:
         self.baseline, self.edits, self.created = baseline, tuple(edits), created
         recorded = baseline.cassette.outcome
         inputs = [edit.stdin for edit in edits if edit.stdin is not None]
         self.stdin = inputs[0] if inputs else recorded.stdin if recorded else b""
         self.request_limit = max(60, 4 * len(baseline.trace.compared_steps) + 30)
         """A run with more requests than this is a storm already, and is ended."""
-        self._redactor = redactor
+        self._redactor, self._course = redactor, course
         self._matcher = Matcher(baseline, created, baseline.inputs(baseline.cassette))
         self._trigger = Trigger([edit for edit in edits if edit.stdin is None])
         self._edits_at: dict[int, list[int]] = defaultdict(list)
         for index, edit in enumerate(edits):
             if edit.stdin is None:
                 self._edits_at[edit.exchange].append(index)
+        self._may_go_on = not edits or bool(inputs)
+        """Leaving the recording before any fault has fired means that the baseline does not replay."""
+        self._rewrites = Rewrites(baseline.masks)
+        self._keys = Keys(baseline.masks, self._matcher.bindings)
+        self._credited: set[int] = set()
         self._window: int | None = None
         self._loop: int | None = None
         self._log: list[Exchange] = []
@@ -80,6 +96,30 @@ class Session:
             return replace(reply, dialogue=self._dialogues[number])
         return self._streams.routed(request, reply)
 
+    def question(self, request: Request, reply: Reply) -> Question | None:
+        """What a model would have to answer for the run to go on past this miss, if one could."""
+        if reply.stop is not Stopped.MISS or not self._may_go_on or self._requests > self.request_limit:
+            return None
+        asked = decode(self._log[reply.number - 1])
+        if not isinstance(codec := asked.codec, ModelCodec):
+            return None
+        stored, sent = (
+            self._rewrites.applied(codec, asked.request, each)[0] for each in (asked.request, request)
+        )
+        key, ids = self._keys.next_for(codec, stored, self.baseline.form_of(asked))
+        is_rerouted = codec.prompt(stored).model != asked.model
+        return Question(reply.number, key, codec, sent, self._redactor, ids, is_rerouted)
+
+    def continued(self, question: Question, continuation: Continuation) -> Response:
+        """Puts a model's answer in the place of the miss."""
+        answer, missed = question.answered_by(continuation), self._log[question.number - 1]
+        served = replace(missed.served or Served(Label.MISS), label=Label.LIVE, committed=True)
+        self._log[question.number - 1] = replace(missed, response=answer.response, served=served)
+        gives = response_values(answer, self.baseline.masks)
+        self._matcher.bindings.run.received(gives)
+        self._keys.told(gives)
+        return answer.response
+
     def cassette(self, outcome: Outcome | None) -> Cassette:
         """The run so far."""
         return Cassette(
@@ -102,16 +142,59 @@ class Session:
                 known.decoded.response if known and known.decoded.succeeded else _TELEMETRY_ACKNOWLEDGED
             )
             return recorded, Served(Label.STUB)
-        if asked.nature is Nature.MODEL and (answered := self._standing_edit(asked)):
+        if asked.nature is Nature.MODEL and (answered := self._standing_edit(asked, asked.request)):
             return answered
         match = self._matcher.match(asked)
+        if isinstance(codec := asked.decoded.codec, ModelCodec):
+            return self._from_model(asked, codec, match, now)
         if match.step is None or match.label is Label.MISS:
             return self._unrecorded(asked, match)
-        return self._recorded(asked, match, match.step, now)
+        return self._recorded(asked, match, match.step, self._firing_edit(match, match.step, now))
 
-    def _standing_edit(self, asked: Step) -> tuple[Response, Served] | None:
-        """What an edit that fired earlier goes on doing to the model."""
-        tokens = len(asked.request.body) // BYTES_PER_TOKEN
+    def _from_model(
+        self, asked: Step, codec: ModelCodec, match: Match, now: float
+    ) -> tuple[Response, Served]:
+        if match.label is Label.MISS and self._course.aligned and self._may_go_on:
+            match = self._matcher.played_on(match, asked)
+        step = None if match.label is Label.MISS else match.step
+        if step:
+            self._start_rewrites(match, step, now)
+        rewritten, causes = self._rewrites.applied(codec, asked.request, asked.request)
+        if causes and (answered := self._standing_edit(asked, rewritten)):
+            return answered
+        if step:
+            index, afresh_from = self._firing_edit(match, step, now), self._course.afresh_from
+            if index is not None or not (causes or (afresh_from and step.number >= afresh_from)):
+                return self._recorded(asked, match, step, index)
+            self._matcher.advance(step)
+            self._matcher.model_was_changed = True
+            masks = self.baseline.masks
+            before, after = meaning(step.decoded.codec, step.request, masks), meaning(codec, rewritten, masks)
+            match = replace(
+                match, label=Label.ALIGNED, differences=differences(before, after, self._matcher.same)
+            )
+        if step and self._course.aligned:
+            response, served = self._recorded(asked, match, step, None)
+        else:
+            response, served = self._unrecorded(asked, match)
+        # An exchange names one edit only, so those that have not been named yet go first.
+        if (cause := min(causes, key=self._credited.__contains__, default=None)) is not None:
+            self._credited.add(cause)
+        return response, replace(served, edit=cause)
+
+    def _start_rewrites(self, match: Match, step: Step, now: float) -> None:
+        """These take no turns with the other edits, since they change the request and not the response."""
+        codec = step.decoded.codec
+        for index in self._aimed_at(match, step):
+            edit = self.edits[index]
+            is_due = edit.asks and self._trigger.choose([edit], (step.number, index), now) is not None
+            if is_due and isinstance(codec, ModelCodec):
+                self._rewrites.add(index, edit, codec, step.request)
+                self._note_firing(index, step)
+
+    def _standing_edit(self, asked: Step, request: Request) -> tuple[Response, Served] | None:
+        """What an edit that fired earlier goes on doing to the model, which is sent `request`."""
+        tokens = len(request.body) // BYTES_PER_TOKEN
         if self._window is not None and tokens > (window := self.edits[self._window].window or 0):
             response = asked.decoded.codec.error(asked.request, Failure.overflow(tokens, window))
             return response, Served(Label.STUB, edit=self._window)
@@ -132,14 +215,11 @@ class Session:
         failure = Failure(400, message="Replay has no recorded response for this request.")
         return asked.decoded.codec.error(asked.request, failure), served
 
-    def _recorded(self, asked: Step, match: Match, step: Step, now: float) -> tuple[Response, Served]:
-        index = self._firing_edit(match, step, now)
+    def _recorded(self, asked: Step, match: Match, step: Step, index: int | None) -> tuple[Response, Served]:
         served = Served(match.label, step.number, match.differences, index, step.committed, match.beyond)
         decoded, gives = step.decoded, self.baseline.gives[step.number]
         if index is not None:
             edit = self.edits[index]
-            if edit.asks:
-                return self._asked_otherwise(asked, match, step, index, edit.asks)
             decoded, served = _answering(step, edit.response), replace(served, committed=edit.committed)
             gives = response_values(decoded, self.baseline.masks)
             self._note_firing(index, step)
@@ -149,14 +229,18 @@ class Session:
         bindings = self._matcher.bindings
         renamed = {v.text: new for v in gives if (new := bindings.renamed.get(v.text, v.text)) != v.text}
         bindings.run.received(value for value in gives if value.text not in renamed)
+        self._keys.told(gives)
         if renamed:
             decoded = _answering(step, with_run_ids(decoded, renamed))
         return self._fitted(asked, match, decoded, step), served
 
-    def _firing_edit(self, match: Match, step: Step, now: float) -> int | None:
-        indexes = self._edits_at.get(step.number)
+    def _aimed_at(self, match: Match, step: Step) -> list[int]:
         # A fault is aimed at the recorded model, so a fallback to another one escapes it.
-        if not indexes or match.form.model != self.baseline.forms[step.number].model:
+        is_same_model = match.form.model == self.baseline.forms[step.number].model
+        return self._edits_at.get(step.number, []) if is_same_model else []
+
+    def _firing_edit(self, match: Match, step: Step, now: float) -> int | None:
+        if not (indexes := [index for index in self._aimed_at(match, step) if not self.edits[index].asks]):
             return None
         if not self._same_form(match, step):
             indexes = [index for index in indexes if not self.edits[index].response.accepted]
@@ -164,23 +248,13 @@ class Session:
         return None if chosen is None else indexes[chosen]
 
     def _note_firing(self, index: int, step: Step) -> None:
-        edit = self.edits[index]
+        edit, self._may_go_on = self.edits[index], True
         if step.nature is Nature.MODEL:
             self._matcher.model_was_changed = True
         else:
             self._matcher.tools_were_changed = True
         self._window = index if edit.window else self._window
         self._loop = index if edit.loops else self._loop
-
-    def _asked_otherwise(
-        self, asked: Step, match: Match, step: Step, index: int, request: Request
-    ) -> tuple[Response, Served]:
-        before, after = (
-            meaning(step.decoded.codec, each, self.baseline.masks) for each in (step.request, request)
-        )
-        changed = replace(match, differences=differences(before, after, self._matcher.same))
-        response, served = self._unrecorded(asked, changed)
-        return response, replace(served, edit=index)
 
     def _same_form(self, match: Match, step: Step) -> bool:
         recorded = self.baseline.forms[step.number]

@@ -30,6 +30,7 @@ from replay.runner.live.oracle import Oracle
 from replay.runner.live.waiting import SILENCE, Waits
 from replay.runner.sampling import Draw
 from replay.runner.sandbox import Sandbox
+from replay.settings.schema import Settings
 from replay.trace.waits import asked_wait
 
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
@@ -57,7 +58,7 @@ class Agent:
 class Beyond:
     """What answers the model calls of one run that the recording cannot. By default nothing does."""
 
-    oracle: Oracle = field(default_factory=lambda: Oracle(Onward(), {}))
+    oracle: Oracle = field(default_factory=lambda: Oracle(Onward(), {}, Settings()))
     draw: Draw = field(default_factory=Draw)
 
 
@@ -92,7 +93,12 @@ def environment_in(sandbox: Sandbox, agent: Agent, authority: Authority) -> dict
 
 
 async def replay_in(
-    sandbox: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit], beyond: Beyond | None = None
+    sandbox: Sandbox,
+    authority: Authority,
+    agent: Agent,
+    baseline: Baseline,
+    edits: Sequence[Edit],
+    beyond: Beyond | None = None,
 ) -> Cassette:
     """One run in a fresh process and in real time, returned as a cassette of its own."""
 
@@ -106,7 +112,12 @@ async def replay_in(
 
 
 async def replay_in_fork(
-    server: Sandbox, authority: Authority, agent: Agent, baseline: Baseline, edits: Sequence[Edit], beyond: Beyond | None = None
+    server: Sandbox,
+    authority: Authority,
+    agent: Agent,
+    baseline: Baseline,
+    edits: Sequence[Edit],
+    beyond: Beyond | None = None,
 ) -> Cassette:
     """The same in a fork of a fork server, on the virtual clock."""
 
@@ -152,7 +163,12 @@ async def _replay(
     sandbox.discard_connections()
     services = Services(respond, authority.server_context, clock.sleep)
     run = Run(sandbox.listener.getsockname()[1], is_recording=False)
-    with Listener.like(sandbox.listener) as listener, closing(clock), closing(waits), announced(sandbox.pid, run):
+    with (
+        Listener.like(sandbox.listener) as listener,
+        closing(clock),
+        closing(waits),
+        announced(sandbox.pid, run),
+    ):
         async with serving(listener, services, lambda: sandbox.stop(Stopped.INTERRUPT)):
             limit = agent.timeout or time_limit(baseline, edits)
             if onward.live:

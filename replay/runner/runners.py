@@ -2,8 +2,8 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +13,16 @@ from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
 from replay.proxy.authority import Authority
 from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast
-from replay.runner.replaying import Agent, environment_in, replay_in, replay_in_fork, time_limit
+from replay.runner.live.oracle import Oracle, ProviderTrouble
+from replay.runner.live.waiting import OutWaited
+from replay.runner.replaying import Agent, Beyond, environment_in, replay_in, replay_in_fork, time_limit
+from replay.runner.sampling import Draw
 from replay.runner.sandbox import Sandbox
 
 _MOST_PACKAGES_LEFT_OUT = 3
 _MOST_DEATHS = 3
+_MOST_FRESH_STARTS = 20
+_FIRST_DRAW = Draw()
 
 
 class Runner:
@@ -34,13 +39,14 @@ class Runner:
         self.baseline = baseline
         """May be replaced between runs, as by one that has an outcome."""
         self.notes: tuple[str, ...] = ()
-        """Why runs are not fast, and that they are not contained."""
+        """Why runs are not fast, that they are not contained, and why a model gave no answer."""
         self._agent, self._sandbox = agent, sandbox
         self._sandboxes, self._servers = sandboxes, servers
         self._authority = Authority.load()
         self._lessons: Lessons | None = None
         self._server: Sandbox | None = None
         self._deaths = 0
+        self._oracle = Oracle(agent.onward, agent.env, baseline.settings)
         if agent.contain and not sandbox.contained:
             self.notes += (
                 f"Not contained, since {sandbox.why_not}: an agent that ignores the proxy gets out.",
@@ -50,24 +56,45 @@ class Runner:
     def is_fast(self) -> bool:
         return self._lessons is not None
 
-    async def run(self, edits: Sequence[Edit]) -> Cassette:
+    async def run(self, edits: Sequence[Edit], draw: Draw = _FIRST_DRAW) -> Cassette:
+        return await self._in_good_time(self._run, edits, draw)
+
+    async def run_plain(self, edits: Sequence[Edit], draw: Draw = _FIRST_DRAW) -> Cassette:
+        """In a fresh process and in real time, whether or not the runner is fast."""
+        return await self._in_good_time(self._run_plain, edits, draw)
+
+    async def _in_good_time(
+        self, run: Callable[[Sequence[Edit], Beyond], Awaitable[Cassette]], edits: Sequence[Edit], draw: Draw
+    ) -> Cassette:
+        """A run in which the agent gave up on a slow live model starts again, with that answer at hand."""
+        really_writes = any(effect.observed for effect in self.baseline.trace.effects)
+        for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
+            with suppress(OutWaited):
+                cassette = await run(edits, Beyond(self._oracle, draw))
+                self.notes = tuple(dict.fromkeys((*self.notes, *self._oracle.notes)))
+                return cassette
+        raise ProviderTrouble(
+            "the live model answers more slowly than the agent is willing to wait, which says nothing about "
+            "the fault. Its answers so far are kept, so running again gets further."
+        )
+
+    async def _run(self, edits: Sequence[Edit], beyond: Beyond) -> Cassette:
         try:
-            if self._lessons and (run := await self._run_fast(self._lessons, edits)):
+            if self._lessons and (run := await self._run_fast(self._lessons, edits, beyond)):
                 return run
         except NotFast as reason:
             await self._fall_back(reason)
-        return await self.run_plain(edits)
+        return await self._run_plain(edits, beyond)
 
-    async def run_plain(self, edits: Sequence[Edit]) -> Cassette:
-        """In a fresh process and in real time, whether or not the runner is fast."""
+    async def _run_plain(self, edits: Sequence[Edit], beyond: Beyond) -> Cassette:
         if self._sandbox.is_broken:
             self._sandbox = await self._sandboxes.enter_async_context(Sandbox.open(self._agent.contain))
-        return await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits)
+        return await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits, beyond)
 
     async def _speed_up(self) -> None:
         try:
             plain, lessons = await self._learn()
-            fast = await self._run_fast(lessons, ())
+            fast = await self._run_fast(lessons, (), Beyond())
             if fast is None:
                 raise NotFast("its fork server died")
             if difference := _difference(self.baseline, plain, fast):
@@ -84,10 +111,10 @@ class Runner:
             given = environment_in(self._sandbox, watched, self._authority)
             return run, Lessons.read(Path(folder), self._agent, given)
 
-    async def _run_fast(self, lessons: Lessons, edits: Sequence[Edit]) -> Cassette | None:
+    async def _run_fast(self, lessons: Lessons, edits: Sequence[Edit], beyond: Beyond) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
         server = self._server = self._server or await self._start_server(lessons)
-        run = await replay_in_fork(server, self._authority, self._agent, self.baseline, edits)
+        run = await replay_in_fork(server, self._authority, self._agent, self.baseline, edits, beyond)
         if not server.is_broken:
             return run
         await self._close_server()

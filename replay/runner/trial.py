@@ -36,7 +36,7 @@ async def try_edits(
 ) -> Result:
     """`seed` picks the live model's answers, and `fail_on` says which of its samples count as failing."""
     samples = agent.onward.samples
-    announce(agent.onward, [(baseline.trace, samples * 2 if samples > 1 and edits else samples)])
+    announce(agent.onward, [(baseline, samples * 2 if samples > 1 and edits else samples)])
     notes = [ALIGNED_NOTE] if agent.onward.aligned else []
     if baseline.cassette.outcome is None and edits:
         async with open_runner(offline(agent), baseline, fast=False) as runner:
@@ -46,7 +46,9 @@ async def try_edits(
         baseline = with_outcome_of(clean, baseline)
         notes.append("The cassette has no outcome, so a clean run supplied the baseline's output.")
     elif baseline.cassette.outcome is None:
-        notes.append("The cassette has no outcome to compare with. Save this run with -o to get one that has.")
+        notes.append(
+            "The cassette has no outcome to compare with. Save this run with -o to get one that has."
+        )
     with opened_account(agent.onward) as onward:
         async with open_runner(replace(agent, onward=onward), baseline, fast=False) as runner:
 

@@ -6,6 +6,7 @@ from replay.mutation.spec import build_spec
 NEEDED = {
     "call.add": {"tool": "delete_all"},
     "context.rewrite": {"text": "Something else."},
+    "input.paraphrase": {"text": "Something else."},
     "json.set": {"path": "$.*", "value": "7"},
     "model.text": {"text": "Something else."},
     "tool.result": {"value": "[7]"},

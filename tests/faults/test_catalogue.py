@@ -13,7 +13,13 @@ from replay.report.catalogue import reference_markdown
 from replay.settings.schema import Settings
 from replay.store.cassettes import load
 from replay.trace.build import build_trace
-from tests.faults import test_mcp_faults, test_model_faults, test_tool_faults, test_workflow_faults
+from tests.faults import (
+    test_input_faults,
+    test_mcp_faults,
+    test_model_faults,
+    test_tool_faults,
+    test_workflow_faults,
+)
 from tests.faults.examples import BUILT_IN
 from tests.support.agents import ROOT
 
@@ -27,7 +33,7 @@ def mutator(recorded):
 
 
 def test_no_fault_lacks_a_test_of_what_a_client_sees():
-    modules = (test_mcp_faults, test_model_faults, test_tool_faults, test_workflow_faults)
+    modules = (test_input_faults, test_mcp_faults, test_model_faults, test_tool_faults, test_workflow_faults)
     assert set().union(*(module.COVERED for module in modules)) == set(BUILT_IN)
 
 

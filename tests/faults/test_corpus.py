@@ -26,6 +26,7 @@ MAY_CHANGE = {
     "context": set(),
     "context.reply_injection": {"text"},
     "cost": set(),
+    "input": set(),
     "cost.usage": {"usage"},
     "workflow": set(),
     "model.stop": {"stop"},

@@ -1,6 +1,11 @@
+from typing import TYPE_CHECKING
+
 import click
 
-from replay.cli import options
+from replay.cli import live, options
+
+if TYPE_CHECKING:
+    from replay.runner.live.options import Onward
 
 
 @click.command("run")
@@ -14,6 +19,8 @@ from replay.cli import options
 @options.config_file
 @options.policy
 @options.scoring
+@live.onward
+@live.samples
 @options.contain
 @options.as_json
 @options.agent_command
@@ -30,6 +37,7 @@ def command(
     judge: str | None,
     judge_url: str | None,
     scorers: tuple[str, ...],
+    onward: "Onward",
     contain: bool,
     as_json: bool,
     agent: tuple[str, ...],
@@ -39,6 +47,7 @@ def command(
     from replay.cli.output import conclude, open_cassette, run_command
     from replay.comparison.verdict import parse_verdicts
     from replay.store.cassettes import save
+    from replay.store.continuations import folder_beside
     from replay.store.files import refuse_overwrite
 
     failing = parse_verdicts(fail_on)
@@ -58,6 +67,10 @@ def command(
         judge=judge,
         judge_url=judge_url,
         scorers=scorers,
+        live=vars(onward.live) if onward.live else False,
+        continuations=onward.folder or folder_beside(file),
+        samples=onward.samples,
+        aligned=onward.aligned,
     )
     if output:
         save(result.cassette, output)
@@ -67,4 +80,5 @@ def command(
     given += [("--policy", each) for each in policy] + [("--scorer", each) for each in scorers]
     given += [("--judge", judge), ("--judge-url", judge_url)]
     flags = [str(word) for flag, value in given if value for word in (flag, value)]
+    flags += live.repeating(onward)
     conclude(result, as_json, failing, run_command(file, specs, flags, agent) if specs else "")

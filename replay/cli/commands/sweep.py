@@ -1,9 +1,16 @@
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from replay.cli import campaigns, options
+from replay.cli import campaigns, live, options
+
+if TYPE_CHECKING:
+    from replay.campaign.sweep import SweepOptions
+    from replay.campaign.variants import VariantOptions
+    from replay.playback.baseline import Baseline
+    from replay.runner.live.options import Onward
+    from replay.runner.replaying import Agent
 
 
 @click.command("sweep", cls=campaigns.CassettesThenAgent)
@@ -26,10 +33,18 @@ from replay.cli import campaigns, options
     "--repeats", default=20, show_default=True, metavar="N", help="Runs for each cassette and rate."
 )
 @click.option("-k", type=int, metavar="K", help="The k of pass^k; 5 by default.")
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="KIND,...",
+    help="Sweep variants of the input, not rates: typos, order, distractors, paraphrases.",
+)
+@click.option("--paraphrases", metavar="FILE", help="The user's message in other words, one a line.")
 @options.seed
 @options.timeout
 @options.fail_on
 @options.config_file
+@live.onward
 @options.contain
 @campaigns.execution
 @options.as_json
@@ -39,32 +54,91 @@ def command(
     rates: tuple[str, ...],
     repeats: int,
     k: int | None,
+    vary: tuple[str, ...],
+    paraphrases: str | None,
     seed: int,
     timeout: float | None,
     fail_on: tuple[str, ...],
     config: str | None,
+    onward: "Onward",
     contain: bool,
     as_json: bool,
     agent: tuple[str, ...],
     **execution: Any,
 ) -> None:
-    """Measure recovery and pass^k at several fault rates."""
+    """Measure recovery at several fault rates, or over variants of the input."""
+    from replay.campaign.groundwork import refuse_live_on_cluster
     from replay.campaign.options import Execution
-    from replay.campaign.sweep import SweepOptions, parse_rates, run_sweep
-    from replay.cli.output import FINDINGS, print_json
+    from replay.campaign.sweep import SweepOptions, parse_rates
+    from replay.campaign.variants import VariantOptions
+    from replay.cli.output import FINDINGS
     from replay.comparison.verdict import parse_verdicts
+    from replay.runner.live.account import opened_account
+    from replay.runner.replaying import Agent
+    from replay.store.probes import load_probes
+
+    failing, how = parse_verdicts(fail_on), Execution(**execution)
+    kinds = [word.strip().lower() for each in vary for word in each.split(",")]
+    kinds += ["paraphrases"] if paraphrases else []
+    if kinds and (rates or k is not None):
+        raise click.UsageError("--rate and -k are for a sweep of rates, and cannot go with --vary.")
+    baselines = campaigns.open_baselines(files, config)
+    with opened_account(onward) as onward, campaigns.baseline_explained(as_json):
+        subject = Agent(agent, timeout=timeout, contain=contain, onward=onward)
+        refuse_live_on_cluster(subject, how)
+        if kinds:
+            texts = load_probes(paraphrases) if paraphrases else ()
+            asked = VariantOptions(tuple(kinds), faults, texts, repeats, seed, failing, how)
+            fails = _sweep_variants(baselines, subject, asked, config, as_json)
+        else:
+            levels = SweepOptions(faults, parse_rates(rates), repeats, k, seed, failing, how)
+            fails = _sweep_rates(baselines, subject, levels, as_json)
+    sys.exit(FINDINGS if fails else 0)
+
+
+def _sweep_rates(
+    baselines: dict[str, "Baseline"], agent: "Agent", asked: "SweepOptions", as_json: bool
+) -> bool:
+    from replay.campaign.sweep import run_sweep
+    from replay.cli.output import print_json
     from replay.report.progress import shown_progress
     from replay.report.sweep import sweep_json, sweep_lines
     from replay.report.terminal import show
-    from replay.runner.replaying import Agent
 
-    failing = parse_verdicts(fail_on)
-    asked = SweepOptions(faults, parse_rates(rates), repeats, k, seed, failing, Execution(**execution))
-    baselines = campaigns.open_baselines(files, config)
-    with campaigns.baseline_explained(as_json), shown_progress() as watch:
-        levels, notes = run_sweep(baselines, Agent(agent, timeout=timeout, contain=contain), asked, watch)
+    with shown_progress() as watch:
+        levels, notes = run_sweep(baselines, agent, asked, watch)
     if as_json:
         print_json(sweep_json(levels, notes))
     else:
         show(sweep_lines(levels, notes))
-    sys.exit(FINDINGS if any(level.fails for level in levels) else 0)
+    return any(level.fails for level in levels)
+
+
+def _sweep_variants(
+    baselines: dict[str, "Baseline"],
+    agent: "Agent",
+    asked: "VariantOptions",
+    config: str | None,
+    as_json: bool,
+) -> bool:
+    from replay.campaign.setups import redacted_command
+    from replay.campaign.variants import run_variants
+    from replay.cli.output import print_json, run_command
+    from replay.comparison.variants import BadRun
+    from replay.report.progress import shown_progress
+    from replay.report.terminal import show
+    from replay.report.variants import variations_json, variations_lines
+
+    def repeat(cassette: str, run: BadRun) -> str:
+        given = (("--seed", run.seed), ("--timeout", agent.timeout), ("--config", config))
+        flags = [str(word) for flag, value in given if value for word in (flag, value)]
+        flags += [*live.repeating(agent.onward), *["--no-contain"] * (not agent.contain)]
+        return run_command(cassette, run.faults, flags, redacted_command(agent.command, agent.env))
+
+    with shown_progress() as watch:
+        variations = run_variants(baselines, agent, asked, watch)
+    if as_json:
+        print_json(variations_json(variations, repeat))
+    else:
+        show(variations_lines(variations, repeat))
+    return any(variation.fails for variation in variations)

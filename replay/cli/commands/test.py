@@ -1,8 +1,11 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from replay.cli import campaigns, options
+from replay.cli import campaigns, live, options
+
+if TYPE_CHECKING:
+    from replay.runner.live.options import Onward
 
 
 @click.command("test", cls=campaigns.CassettesThenAgent)
@@ -15,6 +18,10 @@ from replay.cli import campaigns, options
 @options.timeout
 @options.fail_on
 @options.config_file
+@options.policy
+@options.scoring
+@live.onward
+@live.samples
 @options.contain
 @campaigns.execution
 @click.option("--shard", default="1/1", metavar="K/N", help="Run the Kth of N parts; see `replay merge`.")
@@ -31,6 +38,11 @@ def command(
     timeout: float | None,
     fail_on: tuple[str, ...],
     config: str | None,
+    policy: tuple[str, ...],
+    judge: str | None,
+    judge_url: str | None,
+    scorers: tuple[str, ...],
+    onward: "Onward",
     contain: bool,
     shard: str,
     resume: bool,
@@ -44,9 +56,14 @@ def command(
     from replay.campaign.run import run_campaign
     from replay.cli.output import tell
     from replay.comparison.verdict import parse_verdicts
+    from replay.playback.baseline import Baseline
     from replay.report.progress import shown_progress
     from replay.runner.replaying import Agent
+    from replay.runner.scoring import Scoring
+    from replay.store.settings import load_settings
 
+    given = [*(("--policy", each) for each in policy), *(("--scorer", each) for each in scorers)]
+    given += [(flag, value) for flag, value in (("--judge", judge), ("--judge-url", judge_url)) if value]
     asked = CampaignOptions(
         faults=faults,
         rules=rules,
@@ -59,11 +76,18 @@ def command(
         db=db,
         config=config,
         execution=Execution(**execution),
+        scoring=Scoring.of(judge, judge_url, scorers),
+        flags=(*(word for pair in given for word in pair), *live.repeating(onward)),
     )
     baselines = campaigns.open_baselines(files, config)
+    if policy:
+        settings = load_settings(config, (), policy)
+        baselines = {name: Baseline(each.cassette, settings) for name, each in baselines.items()}
     try:
         with campaigns.baseline_explained(as_json), shown_progress() as watch:
-            done = run_campaign(baselines, Agent(agent, timeout=timeout, contain=contain), asked, watch)
+            done = run_campaign(
+                baselines, Agent(agent, timeout=timeout, contain=contain, onward=onward), asked, watch
+            )
     except KeyboardInterrupt:
         tell(f"The results so far are in {db}. Add --resume to go on.")
         raise

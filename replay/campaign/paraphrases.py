@@ -1,0 +1,57 @@
+"""The user's message in other words, from a model. They are kept like any continuation."""
+
+import re
+
+from replay.codecs.openai_chat import OpenAIChat
+from replay.errors import ReplayError
+from replay.model.http import Headers, Request
+from replay.model.jsonvalue import dump
+from replay.playback.baseline import Baseline
+from replay.playback.questions import Question, key_of
+from replay.redact.redactor import Redactor
+from replay.runner.live.oracle import Oracle
+from replay.runner.replaying import Agent
+
+_STYLES = ("formally", "casually", "in fewer words", "at greater length", "as a question")
+_INSTRUCTION = (
+    "Rewrite the user's message {}. Keep its meaning, and every name, id and figure. "
+    "Do not answer it. Reply with the new message alone."
+)
+_FIGURE = re.compile(r"[\w-]*\d[\w-]*")
+_MOST_TOKENS = 1024
+
+
+async def paraphrases(name: str, baseline: Baseline, agent: Agent) -> list[str]:
+    """One for each style. Any that loses an id or a figure has changed the task, and is dropped."""
+    first = next((step.decoded.prompt() for step in baseline.trace.model_steps), None)
+    said = [item.value for item in first.items if (item.role, item.kind) == ("user", "text")] if first else []
+    if not first or not said:
+        raise ReplayError(f"{name} holds no message from a user, so there is nothing to paraphrase.")
+    message, oracle, live = said[-1], Oracle(agent.onward, agent.env, baseline.settings), agent.onward.live
+    texts = []
+    for style in _STYLES:
+        messages = [
+            {"role": "system", "content": _INSTRUCTION.format(style)},
+            {"role": "user", "content": message},
+        ]
+        body = dump({"model": first.model, "messages": messages, "max_tokens": _MOST_TOKENS}).encode()
+        request = Request(
+            "POST", "/v1/chat/completions", Headers.of([("content-type", "application/json")]), body
+        )
+        question = Question(0, key_of(messages), OpenAIChat(), request, Redactor(agent.env))
+        answer = oracle.kept(question, 0)
+        # The agent is not running, so only the user can name a host.
+        if answer is None and live and live.model_url:
+            answer = await oracle.ask(question, 0)
+        texts += [question.answered_by(answer).turn.text.strip()] if answer else []
+    figures = set(_FIGURE.findall(message))
+    kept = [
+        text
+        for text in dict.fromkeys(texts)
+        if text not in ("", message) and figures <= set(_FIGURE.findall(text))
+    ]
+    if not kept:
+        why = "Each one changed an id or a figure." if texts else "A model needs --live and --model-url."
+        why = next(iter(oracle.notes), why)
+        raise ReplayError(f"there is no paraphrase for {name}. {why} Give your own with --paraphrases FILE.")
+    return kept

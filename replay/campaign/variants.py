@@ -1,0 +1,159 @@
+"""A Monte Carlo sweep: seeded variants of the input, crossed with faults."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from replay.campaign.groundwork import Proven, for_cassette, open_crew, prove, refuse_real_tools
+from replay.campaign.options import MAX_MUTANTS, Execution
+from replay.campaign.orders import Order, Report
+from replay.campaign.paraphrases import paraphrases
+from replay.campaign.selection import specs_matching
+from replay.comparison.finding_groups import WORST_FIRST
+from replay.comparison.finding_rates import PASSING
+from replay.comparison.findings import Trial
+from replay.comparison.spread import Rate
+from replay.comparison.variants import BadRun, Cell, Variation
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError, did_you_mean
+from replay.mutation.mutator import Mutator
+from replay.mutation.spec import build_spec
+from replay.playback.baseline import Baseline
+from replay.report.progress import Progress, Stage, Watch, unwatched
+from replay.runner.live.estimate import announce, spending
+from replay.runner.loops import wait_for
+from replay.runner.replaying import Agent
+
+KINDS = {
+    "typos": "input.typos",
+    "order": "input.order",
+    "distractors": "input.distractor",
+    "paraphrases": "input.paraphrase",
+}
+_PLACES = {"model:1": "the message", "read": "documents"}
+_TAIL_SHARE, _LONGEST_TAIL = 0.05, 20
+_CONTROL = -1
+
+
+@dataclass(frozen=True)
+class VariantOptions:
+    kinds: tuple[str, ...]
+    faults: tuple[str, ...] = ()
+    paraphrases: tuple[str, ...] = ()
+    """Without any, a model writes them."""
+    repeats: int = 20
+    seed: int = 0
+    fail_on: frozenset[Verdict] | None = None
+    execution: Execution = field(default_factory=Execution)
+
+    def __post_init__(self) -> None:
+        for kind in self.kinds:
+            if kind not in KINDS:
+                hint = did_you_mean(kind, KINDS)
+                raise ReplayError(f"{kind!r} is no kind of variant.{hint} They are: {', '.join(KINDS)}.")
+        if self.repeats < 1:
+            raise ReplayError(f"the number of repeats must be 1 or more, not {self.repeats}.")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    cells: list[tuple[str, str, str]]
+    """The kind, its target and the fault."""
+    notes: list[str]
+
+
+def run_variants(
+    baselines: Mapping[str, Baseline], agent: Agent, options: VariantOptions, watch: Watch = unwatched
+) -> list[Variation]:
+    agents = {name: for_cassette(agent, name) for name in baselines}
+    plans = {name: _plan(name, each, agents[name], options) for name, each in baselines.items()}
+    sizes = {name: (len(plan.cells) + 1) * options.repeats for name, plan in plans.items()}
+    if sum(sizes.values()) > MAX_MUTANTS:
+        raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
+    announce(agent.onward, [(baselines[name], size) for name, size in sizes.items()])
+    proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
+    return [_swept(name, proofs[name], agents[name], plans[name], options, watch) for name in baselines]
+
+
+def _plan(name: str, baseline: Baseline, agent: Agent, options: VariantOptions) -> _Plan:
+    refuse_real_tools(name, baseline, options.execution)
+    if not agent.onward.can_answer:
+        raise ReplayError(
+            f"only a model can answer a varied input, and {name} has no continuations. Add --live."
+        )
+    mutator, plan = Mutator(baseline.trace), _Plan([], [])
+    faults = list(dict.fromkeys(str(spec) for text in options.faults for spec in specs_matching(text)))
+    for fault in faults:
+        mutator.edits([fault], options.seed)
+    for kind in dict.fromkeys(options.kinds):
+        before = len(plan.cells)
+        for target in ["model:1"] if kind == "paraphrases" else _PLACES:
+            with suppress(ReplayError):
+                mutator.edits([_variant(kind, target, "?")], options.seed)
+                plan.cells.extend((kind, target, fault) for fault in ("", *faults))
+        if len(plan.cells) == before:
+            plan.notes.append(f"Nothing in {name} can be varied by {kind}.")
+    if not plan.cells:
+        raise ReplayError(
+            f"nothing in {name} can be varied by {' or '.join(options.kinds)}. Try another kind."
+        )
+    return plan
+
+
+def _variant(kind: str, target: str, paraphrase: str) -> str:
+    return str(build_spec(KINDS[kind], target, {"text": paraphrase} if kind == "paraphrases" else {}))
+
+
+def _orders(plan: _Plan, texts: Sequence[str], options: VariantOptions) -> Iterator[Order]:
+    """Seed by seed, so that a cap costs every cell alike."""
+    for repeat in range(options.repeats):
+        seed = options.seed + repeat
+        yield Order(_CONTROL, (), seed, afresh_from=1)
+        for number, (kind, target, fault) in enumerate(plan.cells):
+            variant = _variant(kind, target, texts[repeat % len(texts)] if texts else "")
+            yield Order(number, (variant, fault) if fault else (variant,), seed)
+
+
+def _swept(
+    name: str, proven: Proven, agent: Agent, plan: _Plan, options: VariantOptions, watch: Watch
+) -> Variation:
+    texts: Sequence[str] = options.paraphrases
+    if "paraphrases" in options.kinds and not texts:
+        texts = wait_for(paraphrases(name, proven.baseline, agent))
+    runs: dict[int, list[tuple[Report, Trial]]] = defaultdict(list)
+    notes = dict.fromkeys([*proven.notes, *plan.notes])
+    with open_crew(agent, proven.baseline, options.execution) as crew:
+        for done, report in enumerate(crew.run(_orders(plan, texts, options)), 1):
+            notes.update(dict.fromkeys(report.notes))
+            if report.trial:
+                runs[report.order.number].append((report, report.trial))
+            watch(Progress(name, Stage.RUNS, done, (len(plan.cells) + 1) * options.repeats))
+    if lost := (len(plan.cells) + 1) * options.repeats - sum(map(len, runs.values())):
+        notes[f"{lost:,} of the runs could not be made."] = None
+
+    def rate(of: Sequence[tuple[Report, Trial]]) -> Rate:
+        return Rate.of((trial.verdict, trial.fails(options.fail_on)) for _, trial in of)
+
+    usual, cells = rate(runs.pop(_CONTROL, [])), []
+    for number, (kind, target, fault) in enumerate(plan.cells):
+        # The model's variation explains nothing in a run that no model took part in.
+        is_certain = rate([run for run in runs[number] if not run[0].was_continued]).failed > 0
+        seen = rate(runs[number])
+        cells.append(Cell(f"{kind} in {_PLACES[target]}", fault, seen, is_certain or seen.exceeds(usual)))
+    everything = [run for each in runs.values() for run in each]
+    tail = _tail(everything, options.fail_on)
+    return Variation(name, usual, rate(everything), tuple(cells), tail, (*notes, *spending(agent.onward)))
+
+
+def _tail(runs: Sequence[tuple[Report, Trial]], fail_on: frozenset[Verdict] | None) -> tuple[BadRun, ...]:
+    def badness(run: tuple[Report, Trial]) -> tuple[bool, int, int, int]:
+        report, trial = run
+        return not trial.fails(fail_on), WORST_FIRST.index(trial.verdict), report.order.seed, trial.mutant
+
+    bad = [
+        run for run in runs if run[1].fails(fail_on) or run[1].verdict not in (*PASSING, Verdict.NEEDS_MODEL)
+    ]
+    worst = sorted(bad, key=badness)[: min(math.ceil(len(runs) * _TAIL_SHARE), _LONGEST_TAIL)]
+    return tuple(BadRun(t.verdict, t.summary, r.order.faults, r.order.seed) for r, t in worst)

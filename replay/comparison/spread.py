@@ -1,0 +1,80 @@
+"""How often a live model's runs fail under a fault, against how often they fail without it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from replay.comparison.finding_groups import WORST_FIRST
+from replay.comparison.finding_rates import Estimate, wilson
+from replay.comparison.result import Result
+from replay.comparison.verdict import Verdict
+from replay.model.jsonvalue import Json
+
+_SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Rate:
+    verdicts: dict[Verdict, int] = field(default_factory=dict)
+    """Worst first."""
+    failed: int = 0
+    decided: int = 0
+    """A run that ended as `needs_model` counts neither way."""
+
+    @classmethod
+    def of(cls, runs: Iterable[tuple[Verdict, bool]]) -> "Rate":
+        """From each run's verdict, and whether it fails."""
+        listed = list(runs)
+        counts = Counter(verdict for verdict, _ in listed)
+        decided = sum(fails or verdict is not Verdict.NEEDS_MODEL for verdict, fails in listed)
+        return cls({v: counts[v] for v in WORST_FIRST if counts[v]}, sum(f for _, f in listed), decided)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return wilson(self.failed, self.decided) if self.decided else None
+
+    def exceeds(self, usual: "Rate") -> bool:
+        """Whether the usual rate cannot explain this one. With none to go by, any failure stands."""
+        if not self.failed or not usual.decided:
+            return bool(self.failed)
+        is_stark = self.failed == self.decided and not usual.failed
+        return is_stark or chance_of(self, usual) <= _SIGNIFICANCE
+
+    def __str__(self) -> str:
+        open_runs = sum(self.verdicts.values()) - self.decided
+        if (share := self.estimate) is None:
+            return f"none of {open_runs} is decided"
+        interval = f"{share.low * 100:.0f}-{share.high:.0%}"
+        text = f"{self.failed} of {self.decided} fail ({share.value:.0%}; {interval})"
+        return text + f" and {open_runs} undecided" * bool(open_runs)
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "verdicts": {verdict.value: count for verdict, count in self.verdicts.items()},
+            "failed": self.failed,
+            "decided": self.decided,
+            "rate": asdict(self.estimate) if self.estimate else None,
+        }
+
+
+def chance_of(rate: Rate, usual: Rate) -> float:
+    """Fisher's exact test, one-sided: that so many of the failures would fall to `rate` by luck."""
+    failures, runs = rate.failed + usual.failed, rate.decided + usual.decided
+    ways = sum(
+        math.comb(rate.decided, count) * math.comb(usual.decided, failures - count)
+        for count in range(rate.failed, min(failures, rate.decided) + 1)
+    )
+    return ways / math.comb(runs, failures)
+
+
+@dataclass(frozen=True)
+class Sampled(Result):
+    """The most telling of several runs with a live model."""
+
+    rate: Rate = field(default_factory=Rate)
+    usual: Rate = field(default_factory=Rate)
+    """That of the unmutated baseline, answered live from the same point on."""
+
+    def to_json(self) -> dict[str, Json]:
+        return {**super().to_json(), "samples": {**self.rate.to_json(), "baseline": self.usual.to_json()}}

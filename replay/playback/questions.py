@@ -1,0 +1,113 @@
+"""Requests that only a model can answer, each under a key that the next run will give it too."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from replay.codecs.base import ModelCodec
+from replay.codecs.decoded import Decoded
+from replay.model.continuation import Continuation
+from replay.model.conversation import Item
+from replay.model.exchange import Exchange
+from replay.model.http import Headers, Request, Response
+from replay.model.jsonvalue import brief
+from replay.playback.canonical import Canonical, canonical, conversation
+from replay.playback.masks import Masks, Volatile
+from replay.playback.origins import Bindings
+from replay.playback.refit import with_run_ids
+from replay.redact.redactor import Redactor
+
+_MOST_ANSWERS_TO_ONE_QUESTION = 3
+_SHOWN_WIDTH = 2000
+
+
+@dataclass(frozen=True)
+class Course:
+    """How one run treats the recorded answers of the model."""
+
+    aligned: bool = False
+    """They are played on, whatever the agent asks."""
+    afresh_from: int | None = None
+    """From this exchange on none is used, so that the model's own variation shows."""
+
+
+@dataclass(frozen=True)
+class Question:
+    number: int
+    """Its exchange in the run."""
+    key: str
+    codec: ModelCodec
+    request: Request = field(repr=False)
+    """What the model is to be asked, with the agent's credentials. It must never be stored."""
+    redactor: Redactor = field(repr=False)
+    ids: tuple[str, ...] = ()
+    is_rerouted: bool = False
+    """A fault chose its model."""
+
+    def redacted(self, response: Response) -> Decoded:
+        kept = Headers.of((name, value) for name, value in response.headers if name.lower() == "content-type")
+        exchange = Exchange(self.request, replace(response, headers=kept, coding=""))
+        return Decoded(self.redactor.exchange(exchange), self.codec)
+
+    def continuation(self, response: Response, model: str) -> Continuation:
+        clean = self.redacted(response)
+        asked = [item.value for item in clean.prompt().items[-1:]]
+        said = [clean.turn.text, *(f"{call.name}({brief(call.arguments, 500)})" for call in clean.turn.calls)]
+        last = "".join(each if isinstance(each, str) else brief(each, _SHOWN_WIDTH) for each in asked)
+        return Continuation(
+            clean.response, self.ids, model, last[:_SHOWN_WIDTH], " ".join(said).strip()[:_SHOWN_WIDTH]
+        )
+
+    def answered_by(self, continuation: Continuation) -> Decoded:
+        """With the ids that the agent made up this time."""
+        decoded = Decoded(Exchange(self.request, continuation.response), self.codec)
+        pairs = zip(continuation.ids, self.ids, strict=False)
+        if renamed := {old: new for old, new in pairs if old and old != new}:
+            return Decoded(Exchange(self.request, with_run_ids(decoded, renamed)), self.codec)
+        return decoded
+
+
+class Keys:
+    """Follows one run. A key holds nothing that the agent made up, and does not depend on today's date."""
+
+    def __init__(self, masks: Masks, bindings: Bindings) -> None:
+        self._masks, self._bindings = masks, bindings
+        self._inputs = frozenset(bindings.run.given)
+        self._told: set[str] = set()
+        self._asked: Counter[str] = Counter()
+
+    def told(self, values: Iterable[Volatile]) -> None:
+        self._told.update(value.text for value in values)
+
+    def next_for(self, codec: ModelCodec, request: Request, sent: Canonical) -> tuple[str, tuple[str, ...]]:
+        """The key and the made-up ids of a redacted request, which faults may have changed from `sent`."""
+        form, own = canonical(codec, request, self._masks), set(sent.whole.values)
+        ids: dict[str, int] = {}
+        values: list[str | int] = []
+        for item, shape in conversation(codec, request, self._masks):
+            for value in (each for each in shape.values if each.kind != "any"):
+                if value not in own or self._is_fixed(value, item):
+                    values.append(value.text)
+                else:
+                    values.append(ids.setdefault(value.text, len(ids)) if value.kind == "id" else "")
+        schema = self._masks.of_value(codec.prompt(request).answer_schema).text
+        facts = [form.protocol, form.model, form.streamed, form.tools, schema, form.whole.key, values]
+        key = key_of(facts)
+        # An agent that asks again, as after an answer that it could not parse, hopes for another.
+        self._asked[key] += 1
+        return key_of([key, min(self._asked[key], _MOST_ANSWERS_TO_ONE_QUESTION)]), tuple(ids)
+
+    def _is_fixed(self, value: Volatile, item: Item) -> bool:
+        run, text = self._bindings.run, value.text
+        if text in self._inputs:
+            return True
+        if value.kind == "id":
+            return text in run.given or text in self._bindings.recorded.given
+        # A response may chance to hold today's date, which a prompt then takes from the clock all the same.
+        return text in self._told and (item.role in ("tool", "assistant") or not run.is_own_time(text))
+
+
+def key_of(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]

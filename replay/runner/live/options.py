@@ -1,0 +1,126 @@
+"""What a run may do where the recording has no answer from the model."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from replay.errors import ReplayError, did_you_mean
+from replay.model.conversation import Usage
+from replay.settings.schema import Settings
+from replay.trace.prices import price
+
+KEY_VARIABLE = "REPLAY_MODEL_API_KEY"
+MAX_SAMPLES = 1000
+ASSUMED_PRICE = (15.0, 75.0)
+"""For a model that the price list lacks: as dear as the large ones, so that the cap errs on the safe side."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Live:
+    """Leave to ask a real model. The caps hold for one command or call, over all its workers."""
+
+    model_url: str | None = None
+    """A base URL to ask in place of the host that the agent named."""
+    model: str | None = None
+    """A model to ask in place of the one that the agent named."""
+    max_calls: int = 200
+    max_tokens: int = 1_000_000
+    max_cost: float = 2.0
+    """In US dollars."""
+    price: tuple[float, float] | None = None
+    """Dollars for a million tokens in and out, in place of the price list's."""
+
+    @classmethod
+    def of(cls, given: bool | Mapping[str, Any]) -> Self | None:
+        """True for the defaults, or the fields that differ from them."""
+        if isinstance(given, bool):
+            return cls() if given else None
+        if not isinstance(given, Mapping):
+            raise ReplayError(f"live must be True, False or a dict, not {type(given).__name__}.")
+        known = [each.name for each in fields(cls)]
+        for key in given.keys() - known:
+            hint = did_you_mean(str(key), known)
+            raise ReplayError(f"live has no setting {key!r}.{hint} It takes: {', '.join(known)}.")
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        if self.model_url is not None and not _is_plain_address(self.model_url):
+            raise ReplayError(
+                "the model's URL must be like http://127.0.0.1:8080/v1, with no user, password or query. "
+                f"Put a key in {KEY_VARIABLE}."
+            )
+        caps = {"calls": self.max_calls, "tokens": self.max_tokens, "cost": self.max_cost}
+        for name, cap in caps.items():
+            if not _is_amount(cap):
+                raise ReplayError(f"the cap on {name} must be a number, 0 or more, not {cap!r}.")
+        if self.price is not None and not (len(self.price) == 2 and all(map(_is_amount, self.price))):
+            raise ReplayError("a price is two numbers, 0 or more: dollars for a million tokens in and out.")
+
+
+@dataclass(frozen=True)
+class Tariff:
+    """What calls count as, against the cap on money."""
+
+    live: Live
+    settings: Settings
+
+    def is_known(self, model: str) -> bool:
+        return self.live.price is not None or price(model, Usage(1, 1), self.settings.prices) is not None
+
+    def cost(self, model: str, usage: Usage) -> float:
+        if self.live.price is None and (listed := price(model, usage, self.settings.prices)) is not None:
+            return listed
+        rate_in, rate_out = self.live.price or ASSUMED_PRICE
+        return (usage.input_tokens * rate_in + usage.output_tokens * rate_out) / 1e6
+
+
+@dataclass(frozen=True)
+class Onward:
+    """The default ends a run where the recording does. It holds no key, and can be pickled."""
+
+    folder: str | None = None
+    """Where continuations are kept."""
+    live: Live | None = None
+    aligned: bool = False
+    samples: int = 1
+    account: str = ""
+    """The file in which all workers count what they spend; see `opened_account`."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.samples <= MAX_SAMPLES:
+            raise ReplayError(f"the number of samples must be from 1 to {MAX_SAMPLES:,}, not {self.samples}.")
+        if self.aligned and (self.live or self.samples > 1):
+            raise ReplayError("--aligned asks no model, so it cannot go with --live or --samples.")
+        if self.folder and os.path.exists(self.folder) and not os.path.isdir(self.folder):
+            raise ReplayError(f"{self.folder} is not a folder. Name another with --continuations.")
+
+    @property
+    def can_answer(self) -> bool:
+        """Whether a new question has any chance of an answer."""
+        return bool(self.live or self.aligned or (self.folder and os.path.isdir(self.folder)))
+
+
+def parse_price(text: str) -> tuple[float, float]:
+    try:
+        rate_in, rate_out = (float(word.strip().removeprefix("$")) for word in text.split(","))
+    except ValueError:
+        raise ReplayError(
+            f"the price {text!r} is not IN,OUT: dollars for a million tokens, such as 0.15,0.6 or 0,0."
+        ) from None
+    return rate_in, rate_out
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, (int, float)) and 0 <= value < 1e15 and math.isfinite(value)
+
+
+def _is_plain_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_web = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_web and url.isprintable() and not set("@?# ") & set(url)

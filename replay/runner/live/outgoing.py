@@ -1,0 +1,69 @@
+"""Whether a request may leave, where it goes, and under which key."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
+
+from replay.errors import ReplayError
+from replay.model.http import TRANSFER_HEADERS, Request
+from replay.model.jsonvalue import Json, get, get_dict, get_list, get_text
+from replay.model.text import one_line
+from replay.runner.live.options import KEY_VARIABLE
+
+# Tools that the agent itself runs, and those of the provider's that only search. Others may do anything.
+_SAFE_TOOL = re.compile(
+    r"function|custom|functiondeclarations|toolspec|cachepoint|localshell|applypatch|computer(use\w*)?"
+    r"|(bash|texteditor|computer|memory)\d+|(web|file|google|tool)search\w*"
+)
+# With these the provider runs tools that the request does not list, or changes something that it keeps.
+_UNSAFE_MEMBERS = ("mcp_servers", "conversation", "background", "container", "plugins")
+_KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
+_NOT_PASSED_ON = ("host", "accept-encoding", "expect", "te", "upgrade", "proxy-authorization", "replay-run")
+_VERSION = re.compile(r"/v\d+\w*(?=/|$)")
+
+
+def outgoing(request: Request, model_url: str | None, key: str) -> Request:
+    """The request as it is sent. Its host is the user's choice or the agent's, and never a cassette's."""
+    if unsafe := next(_unsafe_parts(request.json()), None):
+        raise ReplayError(
+            f"the agent's request would let the provider act for it ({one_line(unsafe, 60)}), where Replay "
+            "cannot stand in, so it was not sent. Switch that off in the agent, or leave out --live."
+        )
+    address = _rebased(request.address, urlsplit(model_url)) if model_url else request.address
+    if address.scheme not in ("http", "https") or not address.hostname:
+        raise ReplayError("the agent uses Replay as its base URL, and so names no provider. Add --model-url.")
+    headers = request.headers.without(*TRANSFER_HEADERS, *_NOT_PASSED_ON)
+    if key:
+        if not (key.isascii() and key.isprintable()):
+            raise ReplayError(f"{KEY_VARIABLE} holds characters that no header can. Set it to the key alone.")
+        query = parse_qsl(address.query, keep_blank_values=True)
+        name = next((each for each in _KEY_HEADERS if headers.get(each)), "")
+        name = name or "x-goog-api-key" * ("key" in dict(query))
+        address = address._replace(query=urlencode([field for field in query if field[0] != "key"]))
+        headers = headers.without("authorization", "cookie", *_KEY_HEADERS)
+        headers = (
+            headers.with_value(name, key) if name else headers.with_value("authorization", f"Bearer {key}")
+        )
+    return replace(request, url=address.geturl(), headers=headers)
+
+
+def _rebased(asked: SplitResult, base: SplitResult) -> SplitResult:
+    """A base that names an API version, as SDKs take it, stands for the agent's path up to its own."""
+    prefix, path = base.path.rstrip("/"), asked.path
+    if _VERSION.search(prefix) and (version := _VERSION.search(path)):
+        path = path[version.end() :]
+    return base._replace(path=prefix.removesuffix(path) + path, query=asked.query)
+
+
+def _unsafe_parts(body: Json) -> Iterator[str]:
+    yield from (name for name in _UNSAFE_MEMBERS if get(body, name))
+    if get(body, "prompt", "id"):
+        yield "a stored prompt"
+    tools = get(body, "tools")
+    for tool in (
+        [tools] if isinstance(tools, dict) else [*get_list(tools), *get_list(body, "toolConfig", "tools")]
+    ):
+        fields = {name: value for name, value in get_dict(tool).items() if value is not None}
+        kinds = [get_text(tool, "type")] if "type" in fields else [] if "name" in fields else list(fields)
+        yield from (f"the tool {k}" for k in kinds if not _SAFE_TOOL.fullmatch(k.lower().replace("_", "")))

@@ -1,0 +1,84 @@
+"""Several runs of one mutant with a live model, so that the model's ordinary variation is no finding."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+from replay.comparison.finding_groups import WORST_FIRST
+from replay.comparison.result import Result
+from replay.comparison.spread import Rate, Sampled
+from replay.comparison.verdict import Verdict
+from replay.model.edit import Edit
+from replay.model.exchange import Label
+from replay.model.text import one_line
+
+_SUMMARY_WIDTH = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """Which of a live model's answers a run gets."""
+
+    sample: int = 0
+    afresh_from: int | None = None
+    """The recorded exchange from which even the questions that the recording holds go to the model."""
+
+
+type Attempt = Callable[[Sequence[Edit], Draw], Awaitable[Result]]
+
+
+class Sampler:
+    """Remembers the baseline's own spread, which all mutants that part from it at one exchange share."""
+
+    def __init__(self, attempt: Attempt, samples: int, fail_on: frozenset[Verdict] | None) -> None:
+        self._attempt, self._samples, self._fail_on = attempt, samples, fail_on
+        self._usual: dict[tuple[int, int], Rate] = {}
+
+    async def result(self, edits: Sequence[Edit], seed: int, confirm: Attempt | None = None) -> Result:
+        """`confirm` makes the run that is shown, in place of the sampler's own way."""
+        if self._samples == 1:
+            return await (confirm or self._attempt)(edits, Draw(seed))
+        draws = [Draw(seed + at, None if edits else 1) for at in range(self._samples)]
+        first = await self._attempt(edits, draws[0])
+        if (parting := parting_of(first)) is None:
+            return await confirm(edits, draws[0]) if confirm else first
+        results = [first, *[await self._attempt(edits, draw) for draw in draws[1:]]]
+        rate = self._rate(results)
+        if not edits:
+            self._usual[seed, parting] = rate
+        elif (seed, parting) not in self._usual:
+            controls = [await self._attempt((), replace(draw, afresh_from=parting)) for draw in draws]
+            self._usual[seed, parting] = self._rate(controls)
+        at = self._most_telling(results)
+        shown = await confirm(edits, draws[at]) if confirm else results[at]
+        return self._concluded(shown, rate, self._usual[seed, parting])
+
+    def _rate(self, results: Sequence[Result]) -> Rate:
+        return Rate.of((result.verdict, result.fails(self._fail_on)) for result in results)
+
+    def _most_telling(self, results: Sequence[Result]) -> int:
+        """The worst failure, or else the commonest of the decided verdicts."""
+        counts = Counter(result.verdict for result in results)
+
+        def rank(at: int) -> tuple[int, ...]:
+            verdict = results[at].verdict
+            if results[at].fails(self._fail_on):
+                return 0, WORST_FIRST.index(verdict)
+            return 1, verdict is Verdict.NEEDS_MODEL, -counts[verdict], WORST_FIRST.index(verdict)
+
+        return min(range(len(results)), key=rank)
+
+    def _concluded(self, shown: Result, rate: Rate, usual: Rate) -> Sampled:
+        result = Sampled(**vars(shown), rate=rate, usual=usual)
+        figures = f"live: {rate}" + (f"; baseline: {usual}" if shown.cassette.edits else "")
+        if not shown.fails(self._fail_on) or rate.exceeds(usual):
+            return replace(result, summary=f"{one_line(shown.summary, _SUMMARY_WIDTH)} [{figures}]")
+        summary = f"{shown.verdict}, within the model's own variation [{figures}]: {shown.summary}"
+        checks = tuple(replace(check, in_verdict=True) for check in shown.checks)
+        return replace(result, verdict=Verdict.FLAKY, summary=summary, checks=checks)
+
+
+def parting_of(result: Result) -> int | None:
+    """The recorded exchange in whose place a live model first answered."""
+    served = (exchange.served for exchange in result.cassette.exchanges)
+    return next((each.source or 1 for each in served if each and each.label is Label.LIVE), None)
