@@ -57,11 +57,6 @@ class Switchboard:
         self._armed: tuple[Armed, ...] = ()
         self._ids = itertools.count(1)
         self._lock = threading.RLock()
-        self._listeners: list[Callable[[], None]] = []
-
-    def on_change(self, listener: Callable[[], None]) -> None:
-        """Called, on the thread that made it, after each change other than a firing or an expiry."""
-        self._listeners.append(listener)
 
     def active(self) -> Sequence[Armed]:
         if self.stopped or not self._armed:
@@ -96,7 +91,7 @@ class Switchboard:
             if len(kept) >= MAX_FAULTS:
                 raise ReplayError(f"the limit of {MAX_FAULTS:,} faults is reached. Remove some first.")
             armed = self._new(order, spec, "api")
-            self._change((*kept, armed))
+            self._armed = (*kept, armed)
         return self._status(armed)
 
     def set_rules(self, orders: Sequence[FaultOrder], specs: Sequence[Spec] = ()) -> None:
@@ -113,7 +108,7 @@ class Switchboard:
                 if same:
                     old.remove(same)
                 rules.append(same or self._new(order, spec, "rules"))
-            self._change((*rules, *(each for each in self._armed if each.source != "rules")))
+            self._armed = (*rules, *(each for each in self._armed if each.source != "rules"))
 
     def renew(self, fault_id: int) -> FaultStatus:
         """A lease that has run out stays so."""
@@ -127,21 +122,20 @@ class Switchboard:
         with self._lock:
             armed = self._find(fault_id)
             status = self._status(armed)
-            self._change(tuple(each for each in self._armed if each is not armed))
+            self._armed = tuple(each for each in self._armed if each is not armed)
             return status
 
     def stop(self) -> None:
         """Faults are off even if this raises, which says that a restart would not know."""
         with self._lock:
             self.stopped = True
-            self._change(tuple(each for each in self._armed if each.source == "rules"))
+            self._armed = tuple(each for each in self._armed if each.source == "rules")
             self.mark.set()
 
     def resume(self) -> None:
         with self._lock:
             self.mark.clear()
             self.stopped = False
-            self._change(self._armed)
 
     def heed_mark(self) -> None:
         """`replay stop` sets the mark itself, so that it works even if the control port is swamped."""
@@ -156,11 +150,6 @@ class Switchboard:
 
     def _new(self, order: FaultOrder, spec: Spec, source: str) -> Armed:
         return Armed(next(self._ids), order, spec, source, self.clock(), self.clock())
-
-    def _change(self, armed: tuple[Armed, ...]) -> None:
-        self._armed = armed
-        for listener in self._listeners:
-            listener()
 
     def _find(self, fault_id: int) -> Armed:
         for armed in self._armed:
