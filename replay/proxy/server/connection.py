@@ -49,10 +49,16 @@ class Services:
     """May turn a CONNECT away, before a certificate is made for it."""
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     def __init__(
-        self, services: Services, connections: set["Connection"], fail: Callable[[Exception], None]
+        self,
+        services: Services,
+        connections: set["Connection"],
+        fail: Callable[[Exception], None],
+        buffer: memoryview,
     ) -> None:
+        """Reading into `buffer` saves asyncio from allocating a large one for each read."""
+        self._buffer = buffer
         self._services, self._connections, self._fail = services, connections, fail
         self._unread = bytearray()
         self._parser: h11.Connection | None = None
@@ -80,9 +86,12 @@ class Connection(asyncio.Protocol):
     def abort(self) -> None:
         self._transport.abort()
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         if self._is_listening:
-            self._guarded(self._receive, data)
+            self._guarded(self._receive, bytes(self._buffer[:nbytes]))
 
     def _guarded[*A](self, work: Callable[[*A], None], *arguments: *A) -> None:
         try:

@@ -19,12 +19,15 @@ async def serving(
     connections: set[Connection] = set()
     failures: list[Exception] = []
 
+    # Each read is copied out before the next, so the connections can share it.
+    buffer = memoryview(bytearray(256 * 1024))
+
     def fail(error: Exception) -> None:
         failures.append(error)
         on_failure()
 
     server = await asyncio.get_running_loop().create_server(
-        lambda: Connection(services, connections, fail), sock=listener.dup(), backlog=1024
+        lambda: Connection(services, connections, fail, buffer), sock=listener.dup(), backlog=1024
     )
     try:
         yield

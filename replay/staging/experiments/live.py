@@ -94,12 +94,10 @@ class Drill:
         try:
             if not aborted or self._trip:
                 self._settle()
+                self._window = replace(self._window, runs=tuple(map(_given_up, self._window.runs)))
         except (ControlError, KeyboardInterrupt) as error:
             problems = (f"the runs were not watched to their end ({str(error) or 'interrupted'})",)
-        runs = (
-            replace(r, state=RunState.ORPHANED) if r.state is RunState.OPEN else r for r in self._window.runs
-        )
-        made = report(self._plan, _MODE, replace(self._window, runs=tuple(runs)), self._baseline, self._trip)
+        made = report(self._plan, _MODE, self._window, self._baseline, self._trip)
         return replace(made, aborted=aborted, problems=(*made.problems, *problems))
 
     def _checked_order(self, index: int, stage: Stage) -> FaultOrder:
@@ -206,3 +204,7 @@ class Drill:
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(_POLL_SECONDS, left))
             yield
+
+
+def _given_up(run: RunSummary) -> RunSummary:
+    return replace(run, state=RunState.ORPHANED) if run.state is RunState.OPEN else run

@@ -11,8 +11,7 @@ from functools import lru_cache
 from pydantic import BaseModel, ValidationError
 
 from replay.model.cassette import Outcome
-from replay.model.exchange import Label
-from replay.model.http import Ending, Headers, Request, Response
+from replay.model.http import Headers, Request, Response
 from replay.model.text import one_line
 from replay.mutation.spec import Spec
 from replay.proxy.server.answers import Answer
@@ -26,6 +25,7 @@ from replay.staging.control.runlog import RunLog
 from replay.staging.control.switchboard import Armed, Switchboard
 from replay.staging.runs import RunSummary, RunTags, split_base_url, tags_of
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
+from replay.staging.serving.repeats import Repeats
 from replay.staging.serving.run import ServedRun, Standing
 from replay.staging.serving.session import CrowdSession, ServedSession
 from replay.trace.steps import Trace
@@ -35,7 +35,6 @@ TOKEN_HEADER = "Replay-Token"
 MAX_OPEN_RUNS = 2000
 _LOGIN_HEADER = "Proxy-Authorization"
 _LONGEST_EXPIRY, _LARGEST_BUDGET = 7 * 86400, 10**9
-_MOST_REPEATS, _LARGEST_REPEAT = 256, 64 * 1024
 _REQUESTS_TO_A_REDACTOR = 1000
 # A client sends the same headers again and again.
 _tags = lru_cache(maxsize=64)(tags_of)
@@ -66,6 +65,7 @@ class Desk:
         manner: Manner,
         on_finish: Callable[[RunSummary, Trace], None],
     ) -> None:
+        self.url = ""
         self.log, self.notices = RunLog(), deque[str](maxlen=20)
         identity = "\n".join(["serve", *sorted(os.path.realpath(each.name) for each in recordings)])
         self.board = Switchboard(StopMark(identity), lambda spec, _: check_fault(recordings, spec))
@@ -83,7 +83,7 @@ class Desk:
         self._runs: dict[str | Recording, ServedRun] = {}
         """By name, least recently heard first. Unnamed clients have one for each recording."""
         self._crowd: ServedRun | None = None
-        self._repeats: dict[tuple[str, str, str, bytes], tuple[ServedRun, Response]] = {}
+        self._repeats = Repeats(recordings)
 
     def turned_away(self, headers: Headers, is_proxy: bool = True) -> Response | None:
         access = self._manner.access
@@ -96,6 +96,9 @@ class Desk:
         return Response.of_json(407 if is_proxy else 401, {"error": reason}, challenge)
 
     def respond(self, request: Request, peer: Peer) -> Answer:
+        if self.url and request.url.startswith(f"{self.url}/"):
+            # The client has this server as its base URL and as its proxy.
+            request = replace(request, url=request.url.removeprefix(self.url))
         is_base_url, name = request.url.startswith("/"), ""
         if self.turned_away(peer.tunnel_headers) and (
             refusal := self.turned_away(request.headers, not is_base_url)
@@ -143,8 +146,8 @@ class Desk:
         return run
 
     def _answer_crowd(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
-        key = (request.method, request.url, request.headers.get("content-type"), request.body)
-        if not faults and (repeat := self._repeats.get(key)):
+        key = self._repeats.key(request)
+        if not faults and (repeat := self._repeats.answers.get(key)):
             run, response = repeat
             run.requests, run.heard = run.requests + 1, time.monotonic()
             self._crowd = run
@@ -157,11 +160,9 @@ class Desk:
             run.session.forget(self._redactor(recording))
         answer = run.respond(request, peer, faults)
         if faults:
-            self._repeats.clear()
-        elif isinstance(answer, Response) and _is_final(run, request, answer):
-            if len(self._repeats) >= _MOST_REPEATS:
-                self._repeats.clear()
-            self._repeats[key] = run, answer
+            self._repeats.answers.clear()
+        elif isinstance(answer, Response):
+            self._repeats.note(key, run, answer)
         return answer
 
     def _nearest(self, request: Request, run: ServedRun | None) -> tuple[Recording, bool]:
@@ -191,7 +192,7 @@ class Desk:
     def _finish(self, key: str | Recording, outcome: Outcome | None = None) -> Standing:
         run = self._runs.pop(key)
         if not run.tags.name:
-            self._repeats.clear()
+            self._repeats.answers.clear()
         standing = run.standing(over=True, outcome=outcome)
         if standing.trace.compared_steps:
             self.log.finish(standing.summary)
@@ -232,18 +233,3 @@ def _reaches(armed: Armed, tags: RunTags, request: Request, runs: dict[str | Rec
         return False
     run = runs.get(tags.name)
     return order.scope.takes(run.tags.filled_from(tags) if run else tags, request.headers)
-
-
-def _is_final(run: ServedRun, request: Request, answer: Response) -> bool:
-    """Whether these bytes will get this answer from now on: past the cursor's end, the last one repeats."""
-    served, recording = run.session.served, run.recording
-    return (
-        served.label is Label.EXACT
-        and served.beyond
-        and served.source is not None
-        and answer is recording.baseline.trace.step(served.source).decoded.response
-        and answer.accepted
-        and answer.ending is Ending.COMPLETE
-        and not recording.own_edits
-        and len(request.body) <= _LARGEST_REPEAT
-    )

@@ -41,7 +41,7 @@ class Service:
                 tell(f"Warning: {file} was cut short. It holds the exchanges that had finished.")
             recordings.append(Recording(file, cassette, settings, plan.seed))
         self.desk = Desk(recordings, load_faults(plan.faults), plan.manner, self._finished)
-        self.switchboard, self.url = self.desk.board, ""
+        self.switchboard = self.desk.board
         self._plan, self._tell, self._stack = plan, tell, ExitStack()
         self._export: Callable[[RunSummary, Trace], None] | None = None
         if plan.otlp:
@@ -53,12 +53,16 @@ class Service:
         self._stack.callback(self.desk.close)
 
     @property
+    def url(self) -> str:
+        return self.desk.url
+
+    @property
     def notices(self) -> Sequence[str]:
         return tuple(self.desk.notices)
 
     def start(self, url: str) -> str:
         """To be called in the event loop that serves `url`. Gives the control port's address."""
-        self.url, self._loop = url, asyncio.get_running_loop()
+        self.desk.url, self._loop = url, asyncio.get_running_loop()
         control = self._stack.enter_context(
             control_port(self, self._plan.manner.access, self._plan.control_port)
         )

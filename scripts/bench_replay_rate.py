@@ -1,0 +1,210 @@
+"""Replayed requests a second for a 50-event stream, against aimock, timefork and mitmdump.
+
+Run: python scripts/bench_replay_rate.py [FOLDER]. The peers are installed into FOLDER, by default a
+temporary one, with npm and pip. Every server stays on loopback and forwards no miss. One client keeps
+16 connections busy, and counts the events of each response.
+"""
+
+import json
+import os
+import random
+import selectors
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+EVENTS, CONNECTIONS, ROUNDS = 50, 16, 3
+TIMEFORK_REQUESTS = 80
+PIECES = [f"piece {number:02} of the tape"[:20] for number in range(EVENTS - 3)]
+BIN = Path(sys.executable).parent
+ENV = {name: value for name, value in os.environ.items() if not name.upper().endswith("_PROXY")}
+
+
+def question(conversation: str) -> bytes:
+    messages = [
+        {"role": "system", "content": f"Conversation {conversation}."},
+        {"role": "user", "content": "hi"},
+    ]
+    return json.dumps({"model": "gpt-4o", "stream": True, "messages": messages}).encode()
+
+
+RECORDED = question("7c9e6679-7425-40de-944b-e07fc1f90ae7")
+WORKLOADS: dict[str, Callable[[], tuple[str, bytes]]] = {
+    "the same request": lambda: ("", RECORDED),
+    "a fresh UUID in each": lambda: ("", question(str(uuid.UUID(int=random.getrandbits(128), version=4)))),
+    "each a named run": lambda: (f"Replay-Run: {random.random()}\r\n", RECORDED),
+}
+
+
+def events() -> list[bytes]:
+    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1767225600, "model": "gpt-4o"}
+    deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in PIECES), {}]
+    choices = [{"index": 0, "delta": delta, "finish_reason": None if delta else "stop"} for delta in deltas]
+    lines = [json.dumps({**head, "choices": [choice]}, separators=(",", ":")) for choice in choices]
+    return [f"data: {line}\n\n".encode() for line in [*lines, "[DONE]"]]
+
+
+def is_whole(response: bytes) -> bool:
+    if response.endswith(b"\r\n0\r\n\r\n"):
+        return True
+    head, blank, body = response.partition(b"\r\n\r\n")
+    length = head.lower().partition(b"content-length:")[2].split()
+    return bool(blank and length) and len(body) >= int(length[0])
+
+
+def load(url: str, count: int, workload: str) -> None:
+    address, selector = urlsplit(url), selectors.DefaultSelector()
+    start = f"POST {address.path}/chat/completions HTTP/1.1\r\nHost: {address.netloc}\r\n"
+
+    def ask(connection: socket.socket) -> None:
+        header, body = WORKLOADS[workload]()
+        head = f"{start}{header}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        connection.sendall(head.encode() + body)
+
+    received: dict[socket.socket, bytes] = {}
+    for _ in range(min(CONNECTIONS, count)):
+        connection = socket.create_connection((address.hostname, address.port))
+        selector.register(connection, selectors.EVENT_READ, connection)
+        received[connection] = b""
+        ask(connection)
+    asked, answered = len(received), 0
+    while answered < count:
+        for key, _ in selector.select(60) or sys.exit(f"{url} fell silent"):
+            data = key.data.recv(1 << 16) or sys.exit(f"{url} closed a connection")
+            response = received[key.data] = received[key.data] + data
+            if is_whole(response):
+                if response.count(b"data: ") != EVENTS:
+                    sys.exit(f"{url} did not send {EVENTS} events: {response[:300]!r}")
+                received[key.data], answered = b"", answered + 1
+                if asked < count:
+                    ask(key.data)
+                    asked += 1
+    for connection in received:
+        connection.close()
+
+
+def measure(url: str, pid: int, count: int, workload: str = "the same request") -> list[float]:
+    """The medians, after one round to warm up, of requests a second and of requests a CPU-second."""
+    server, rounds = psutil.Process(pid), []
+    for _ in range(ROUNDS + 1):
+        began, used = time.perf_counter(), sum(server.cpu_times()[:2])
+        load(url, count, workload)
+        rounds.append((count / (time.perf_counter() - began), count / (sum(server.cpu_times()[:2]) - used)))
+    return [statistics.median(column) for column in zip(*rounds[1:], strict=True)]
+
+
+@contextmanager
+def server(folder: Path, *command: object) -> Iterator[tuple[str, int]]:
+    """`{}` in the command stands for a free port."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    words = [str(word).replace("{}", str(port)) for word in command]
+    with subprocess.Popen(
+        words, cwd=folder, env=ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            for _ in range(600):
+                with socket.socket() as probe:
+                    if process.poll() is not None or not probe.connect_ex(("127.0.0.1", port)):
+                        break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/v1", process.pid
+        finally:
+            process.terminate()
+
+
+def install(peers: Path) -> None:
+    if not (peers / "node_modules/.bin/llmock").exists():
+        subprocess.run(
+            ["npm", "install", "--silent", "--prefix", peers, "@copilotkit/aimock@1.44.0"], check=True
+        )
+    if not (peers / "tf/bin/timefork").exists():
+        subprocess.run([sys.executable, "-m", "venv", peers / "tf"], check=True)
+        subprocess.run([peers / "tf/bin/pip", "install", "-q", "timefork==0.3.3"], check=True)
+
+
+def rows(peers: Path, folder: Path) -> Iterator[tuple[str, str, list[float]]]:
+    from replay.demo.server import Reply, Server
+
+    same, fresh, named = WORKLOADS
+    this = [sys.executable, os.path.abspath(__file__)]
+    stream = {
+        "POST */chat/completions": lambda _: Reply(events(), headers={"Content-Type": "text/event-stream"})
+    }
+    with Server(stream) as stub:
+        env = ENV | {"TIMEFORK_UPSTREAM_OPENAI": stub.url}
+
+        def run(*command: object) -> str:
+            words = list(map(str, command))
+            return subprocess.run(
+                words, cwd=folder, env=env, capture_output=True, text=True, check=True
+            ).stdout
+
+        run(BIN / "replay", "record", "-o", "one.cassette", "--", *this, "--once", stub.url)
+        with server(folder, BIN / "replay", "serve", "one.cassette", "--port", "{}") as (url, pid):
+            for workload, count in ((same, 20_000), (fresh, 20_000), (named, 300)):
+                yield "replay serve", workload, measure(url, pid, count, workload)
+
+        fixture = {"match": {"userMessage": "hi"}, "response": {"content": "".join(PIECES)}}
+        (folder / "aimock.json").write_text(json.dumps({"fixtures": [fixture]}))
+        aimock = ("-h", "127.0.0.1", "-p", "{}", "-f", "aimock.json", "--strict", "--log-level", "silent")
+        with server(folder, peers / "node_modules/.bin/llmock", *aimock) as (url, pid):
+            for workload in (same, fresh):
+                yield "aimock", workload, measure(url, pid, 2000, workload)
+
+        mitmdump = (BIN / "mitmdump", "-q", "--set=confdir=mc", f"--mode=reverse:{stub.url}@127.0.0.1:{{}}")
+        with server(folder, *mitmdump, "-w", "one.flow") as (url, _):
+            load(url, 1, same)
+        settings = ("server_replay_reuse=true", "server_replay_extra=404", "connection_strategy=lazy")
+        with server(folder, *mitmdump, "-S", "one.flow", *(f"--set={each}" for each in settings)) as (
+            url,
+            pid,
+        ):
+            yield "mitmdump", same, measure(url, pid, 500)
+
+        # It answers each recorded call once, and only to its own child.
+        timefork = peers / "tf/bin/timefork"
+        run(timefork, "init")
+        run(timefork, "record", "-l", "base", "--", *this, "--child")
+        run(timefork, "replay", "base", "--on-diverge", "block", "--", *this, "--child")
+        yield "timefork", same, json.loads((folder / "timefork.json").read_text())
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[:1] == ["--once"]:
+        from urllib.request import Request, urlopen
+
+        urlopen(
+            Request(f"{arguments[1]}/v1/chat/completions", RECORDED, {"Content-Type": "application/json"})
+        ).read()
+        return
+    if arguments == ["--child"]:
+        rates = measure(os.environ["OPENAI_BASE_URL"], os.getppid(), TIMEFORK_REQUESTS)
+        Path("timefork.json").write_text(json.dumps(rates))
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        peers, measured = Path(arguments[0] if arguments else scratch).absolute(), []
+        install(peers)
+        print(f"{'server':<14}{'requests':<22}{'a second':>10}{'a CPU-second':>14}")
+        for name, workload, rates in rows(peers, Path(scratch)):
+            print(f"{name:<14}{workload:<22}{rates[0]:>10,.0f}{rates[1]:>14,.0f}", flush=True)
+            measured.append((name, workload, rates))
+    for name, workload, rates in measured:
+        others = [theirs for peer, work, theirs in measured if work == workload and peer != "replay serve"]
+        if name == "replay serve" and others:
+            ratios = [rates[column] / max(each[column] for each in others) for column in (0, 1)]
+            print(f"{workload}: {ratios[0]:.1f} times the fastest peer, {ratios[1]:.1f} times by CPU")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

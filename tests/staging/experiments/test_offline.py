@@ -1,0 +1,132 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from replay.demo.server import Reply, Server
+from replay.settings.schema import Settings
+from replay.staging.experiments.suggest import suggested_experiments
+from replay.store.cassettes import load
+from replay.trace.build import build_trace
+from tests.support.agents import LIGHT, ROOT, Agent
+from tests.support.builders import recording, tool
+
+EXAMPLES = ROOT / "examples/experiments"
+RESILIENT = Agent(EXAMPLES / "resilient_agent.py")
+OUTAGE = """\
+experiment:
+  id: outage
+  hypothesis: "Runs finish on the fallback model."
+  steady_state: [completion_rate >= 0.95, p95_duration_ms <= baseline * 1.2, eval_score >= baseline * 0.95]
+  fault: {type: model.503, target: primary_model, duration: 3m, scope: canary_tenant}
+  abort_if: [completion_rate < 0.70, spend_rate > baseline * 3]
+  verify: [fallback_model_invoked = true, alert.fired within 60s, zero_runs_in_non_terminal_state]
+"""
+
+
+@pytest.fixture
+def experiment(cli, recorded, tmp_path):
+    def run(text, command):
+        (tmp_path / "e.yaml").write_text(text)
+        arguments = ("--cassette", recorded().cassette, "--json", "--", *command)
+        return cli("experiment", "run", "e.yaml", *arguments, cwd=tmp_path)
+
+    return run
+
+
+def failed(report):
+    return [check["expression"] for check in report["checks"] if not check["passed"]]
+
+
+def test_an_alert_with_no_source_fails_as_a_gap_and_drift_shows_in_the_history(
+    experiment, recorded, cli, tmp_path
+):
+    done = experiment(OUTAGE, recorded().command_of(RESILIENT))
+
+    report = done.json()
+    assert (done.status, report["id"], report["passed"], report["aborted"]) == (1, "outage", False, False)
+    assert (failed(report), report["runs"]) == (["alert.fired within 60s"], 10)
+    assert report["gaps"][0].startswith("alert.fired: no source")
+    assert "Close the gap in observability at alert.fired" in (tmp_path / report["runbook"]).read_text()
+
+    with Server({"POST /hook": lambda _: Reply(b"")}) as hook:
+        naive = experiment(f"{OUTAGE}  notify: {hook.url}/hook\n", recorded().command).json()
+
+    assert (naive["aborted"], naive["runs"]) == (True, 1)
+    assert [request.json()["event"] for request in hook.requests] == ["start", "abort", "end"]
+    first, second = cli("experiment", "history", "--json", cwd=tmp_path).json()
+    assert first["drift"] == []
+    assert {"result", "file", "models", "completion_rate"} <= {
+        each.partition(":")[0] for each in second["drift"]
+    }
+
+
+@pytest.mark.parametrize(("agent", "passes"), [(LIGHT, False), (RESILIENT, True)], ids=["naive", "careful"])
+def test_the_starter_experiments_tell_a_careful_agent_from_a_naive_one(
+    cli, recorded, tmp_path, agent, passes
+):
+    for file in EXAMPLES.glob("*.yaml"):
+        (tmp_path / file.name).write_text(file.read_text() + "  runs: 2\n")
+    arguments = ("--cassette", recorded().cassette, "--json", "--", *recorded().command_of(agent))
+
+    done = cli("experiment", "suite", ".", *arguments, cwd=tmp_path)
+
+    reports = done.json()["experiments"]
+    assert {each["id"]: each["passed"] for each in reports} == dict.fromkeys(
+        ("model-outage", "stalled-run", "tool-timeout"), passes
+    )
+    assert [each["gaps"] + each["problems"][each["aborted"] :] for each in reports] == [[], [], []]
+    assert done.status == (0 if passes else 1)
+
+
+def test_the_waits_of_a_later_stage_count_in_a_runs_duration(experiment, recorded):
+    stages = [
+        {"type": "model.503", "duration": "1h"},
+        {"type": "model.slow", "seconds": 20, "duration": "1h"},
+    ]
+    text = {
+        "id": "a",
+        "hypothesis": "b",
+        "fault": stages,
+        "runs": 1,
+        "verify": "p95_duration_ms < baseline + 59s",
+    }
+
+    report = experiment(json.dumps({"experiment": text}), recorded().command_of(RESILIENT)).json()
+
+    (check,) = report["checks"]
+    assert (check["passed"], round((check["value"] - check["baseline"]) / 20_000)) == (False, 3)
+
+
+def test_an_agent_that_cannot_be_forked_gets_a_few_plain_runs(experiment, recorded):
+    command = [
+        shutil.which("sh"),
+        "-c",
+        '"$@"; "$@" --help >/dev/null',
+        "sh",
+        *recorded().command_of(RESILIENT),
+    ]
+
+    report = experiment(OUTAGE.replace("alert.fired within 60s, ", ""), command).json()
+
+    assert 1 <= report["runs"] <= 3
+    assert "fresh process" in " ".join(report["notes"])
+    assert report["checks"][0]["value"] == 1
+
+
+def test_nothing_passes_if_the_recording_does_not_replay(experiment, recorded):
+    done = experiment(OUTAGE, recorded().command_of(LIGHT.using("--task", "Something else.")))
+
+    assert (done.status, len(failed(done.json()))) == (3, 8)
+
+
+def test_the_starters_are_what_is_suggested_and_only_what_fits_is(recorded):
+    def suggested(cassette):
+        return suggested_experiments(build_trace(cassette, Settings()))
+
+    assert suggested(load(recorded().cassette)) == {
+        f.name: Path.read_text(f) for f in EXAMPLES.glob("*.yaml")
+    }
+    assert list(suggested(recording(tool("GET /orders/1")))) == ["tool-timeout.yaml"]
+    assert suggested(recording()) == {}

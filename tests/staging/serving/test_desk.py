@@ -1,0 +1,70 @@
+import gc
+import json
+import sys
+import uuid
+from dataclasses import replace
+from random import Random
+
+from replay.model.http import Headers, Request
+from replay.mutation.spec import parse_spec
+from replay.proxy.server.connection import Peer
+from replay.settings.schema import Settings
+from replay.staging.control.access import Access
+from replay.staging.serving.desk import Desk, Manner
+from replay.staging.serving.recordings import Recording
+from tests.support.builders import recording, tool
+
+JOB = str(uuid.uuid4())
+
+
+def desk_for(*faults):
+    cassette = recording(tool(f"GET /jobs/{JOB}", result={"job": JOB}))
+    recordings = [Recording("jobs", cassette, Settings(), 0)]
+    return Desk(recordings, [parse_spec(each) for each in faults], Manner(Access()), lambda *_: None)
+
+
+def test_unnamed_clients_get_their_own_ids_and_leave_nothing_behind():
+    desk = desk_for()
+
+    def blocks_after(requests):
+        for _ in range(requests):
+            job = str(uuid.uuid4())
+            assert job.encode() in desk.respond(Request("GET", f"/jobs/{job}"), Peer(0)).body
+        # These caches have a bound, but one that is too far off to reach here.
+        baseline = desk._recordings[0].baseline
+        baseline._remembered.clear()
+        baseline.masks._cached_shape.cache_clear()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    warm = blocks_after(1000)
+    assert blocks_after(1000) - warm < 500
+
+
+def test_a_fault_that_fires_by_chance_strikes_some_runs_and_not_others():
+    desk = desk_for("http.status@1,code=503,p=0.5")
+    requests = (Request("GET", f"/jobs/{JOB}", Headers.of([("Replay-Run", str(n))])) for n in range(40))
+
+    assert 10 <= sum(desk.respond(request, Peer(0)).status == 503 for request in requests) <= 30
+
+
+def test_remembered_answers_are_those_that_matching_gives():
+    own, given, rng = str(uuid.uuid4()), str(uuid.uuid4()), Random(8)
+    cassette = recording(
+        tool("GET /me", result={"id": given}),
+        tool("POST /search", {"a": own, "b": own}, {"found": "twins"}),
+        tool("POST /search", {"a": own, "b": given}, {"found": "mine"}),
+        tool("POST /search", {"a": own, "b": "2023-11-14T22:13:20"}, {"echo": own}),
+    )
+    recordings = [Recording("search", cassette, Settings(), 0)]
+    desk, remembered = Desk(recordings, [], Manner(Access()), lambda *_: None), 0
+    for number in range(300):
+        values = [own, given, str(uuid.uuid4()), str(uuid.uuid4()), f"2030-01-01T10:00:{number % 60:02}"]
+        body = json.dumps({"a": rng.choice(values), "b": rng.choice(values)}).encode()
+        unnamed = Request("POST", "/search", Headers(), body)
+        remembered += desk._repeats.key(unnamed) in desk._repeats.answers
+
+        named = replace(unnamed, url=f"/run/{number}/search")
+        answers = [desk.respond(each, Peer(0)) for each in (unnamed, named)]
+        assert len({each.body if each.accepted else each.status for each in answers}) == 1, body
+    assert remembered > 30
