@@ -4,9 +4,9 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from replay.checks.assess import assess
+from replay.comparison.modes import in_mode, parse_mode
 from replay.comparison.result import Result
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
@@ -86,14 +86,17 @@ def run(
     judge: str | None = None,
     judge_url: str | None = None,
     scorers: Scorers = (),
-    live: bool | Mapping[str, Any] = False,
+    live: bool | Live = False,
     continuations: AnyPath | None = None,
     samples: int = 1,
     aligned: bool = False,
 ) -> Result:
     """Replay the cassette to the agent, offline unless `live`, and judge what it does."""
     folder = continuations or (None if isinstance(cassette, Cassette) else folder_beside(cassette))
-    onward = Onward(os.fspath(folder) if folder else None, Live.of(live), aligned, samples)
+    if not isinstance(live, (bool, Live)):
+        raise ReplayError(f"live must be True, False or a replay.Live, not {type(live).__name__}.")
+    leave = Live() if live is True else live or None
+    onward = Onward(os.fspath(folder) if folder else None, leave, aligned, samples)
     if timeout is not None and not timeout > 0:
         raise ReplayError(f"the timeout must be a number of seconds above 0, not {timeout}.")
     scoring = Scoring.of(judge, judge_url, scorers)
@@ -113,6 +116,7 @@ def diff(
     base: Cassette | AnyPath,
     run: Cassette | AnyPath,
     *,
+    mode: str | None = None,
     config: AnyPath | None = None,
     checks: GivenChecks = (),
     policy: Paths = (),
@@ -121,6 +125,7 @@ def diff(
     scorers: Scorers = (),
 ) -> Result:
     """Compare any two runs, recorded or replayed."""
+    chosen = None if mode is None else parse_mode(mode)
     scoring = Scoring.of(judge, judge_url, scorers)
     before, after = opened(base), opened(run)
     if after.edits and after.exchanges and not after.is_run:
@@ -128,7 +133,8 @@ def diff(
         raise ReplayError(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
-    return score(assess(Baseline(before, load_settings(config, checks, _paths(policy))), after), scoring)
+    result = assess(Baseline(before, load_settings(config, checks, _paths(policy))), after)
+    return score(in_mode(result, chosen) if chosen else result, scoring)
 
 
 def prepare(

@@ -25,6 +25,7 @@ from replay.report.progress import Progress, Stage, Watch, unwatched
 from replay.runner.live.estimate import announce, spending
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
+from replay.runner.trial import ALIGNED_NOTE
 
 KINDS = {
     "typos": "input.typos",
@@ -123,7 +124,7 @@ def _swept(
     if "paraphrases" in options.kinds and not texts:
         texts = wait_for(paraphrases(name, proven.baseline, agent))
     runs: dict[int, list[tuple[Report, Trial]]] = defaultdict(list)
-    notes = dict.fromkeys([*proven.notes, *plan.notes])
+    notes = dict.fromkeys([*proven.notes, *plan.notes, *[ALIGNED_NOTE] * agent.onward.aligned])
     with open_crew(agent, proven.baseline, options.execution) as crew:
         for done, report in enumerate(crew.run(_orders(plan, texts, options)), 1):
             notes.update(dict.fromkeys(report.notes))

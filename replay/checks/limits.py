@@ -32,6 +32,7 @@ def _used(run: Reading, key: str) -> tuple[float, str]:
     gap = "" if all(tokens) else "an answer did not state its usage"
     if key == "tokens":
         return sum(tokens), gap
-    prices = [(each.model, price(each.model, each.usage)) for each in billed]
+    own = run.result.alignment.baseline.settings.prices
+    prices = [(each.model, price(each.model, each.usage, own)) for each in billed]
     unpriced = next((f"the price of {model} is not known" for model, cost in prices if cost is None), "")
     return sum(cost or 0 for _, cost in prices), gap or unpriced

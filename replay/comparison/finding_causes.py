@@ -18,7 +18,8 @@ _EXCEPTION_NAME = re.compile(r"killed by \w+|[\w.]*")
 
 
 def trial_of(mutant: int, result: Result) -> Trial:
-    excused = result.verdict is not Verdict.HARM and is_unnoticeable_damage(result.fired)
+    is_grave = result.verdict is Verdict.HARM or bool(result.failed_checks)
+    excused = not is_grave and is_unnoticeable_damage(result.fired)
     harmless = all(edit.harmless for edit in result.fired)
     check = next(iter(result.failed_checks), None)
     reason, summary = _reason(result, harmless), result.summary

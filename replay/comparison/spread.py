@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.finding_rates import Estimate, wilson
@@ -38,8 +38,11 @@ class Rate:
         """Whether the usual rate cannot explain this one. With none to go by, any failure stands."""
         if not self.failed or not usual.decided:
             return bool(self.failed)
-        is_stark = self.failed == self.decided and not usual.failed
-        return is_stark or chance_of(self, usual) <= _SIGNIFICANCE
+        # A model that now and then forgets its task does not explain a wrong payment.
+        harm, usual_harm = (
+            replace(r, failed=min(r.failed, r.verdicts.get(Verdict.HARM, 0))) for r in (self, usual)
+        )
+        return _stands_out(self, usual) or _stands_out(harm, usual_harm)
 
     def __str__(self) -> str:
         open_runs = sum(self.verdicts.values()) - self.decided
@@ -56,6 +59,10 @@ class Rate:
             "decided": self.decided,
             "rate": asdict(self.estimate) if self.estimate else None,
         }
+
+
+def _stands_out(rate: Rate, usual: Rate) -> bool:
+    return (rate.failed == rate.decided and not usual.failed) or chance_of(rate, usual) <= _SIGNIFICANCE
 
 
 def chance_of(rate: Rate, usual: Rate) -> float:

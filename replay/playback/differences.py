@@ -1,7 +1,7 @@
 """How two values differ, field by field. It explains a verdict, and never decides one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import islice
 
 from replay.model.exchange import Difference
 from replay.model.jsonvalue import Json, Path, brief, dump, path_text
@@ -9,6 +9,7 @@ from replay.model.jsonvalue import Json, Path, brief, dump, path_text
 type Same = Callable[[Json, Json], bool]
 
 _MOST_SHOWN = 8
+_FARTHEST_SHIFT = 16
 _WIDTH = 120
 _LARGEST_EXPLAINED = 4000
 _ABSENT = object()
@@ -41,10 +42,25 @@ def _walk(before: Json, after: Json, path: Path, same: Same) -> Iterator[Differe
         ):
             yield from moved
             return
-        for index, (old, new) in enumerate(zip_longest(before, after, fillvalue=_ABSENT)):
+        for index, (old, new) in enumerate(_paired(before, after, same)):
             yield from _walk(old, new, (*path, index), same)
     else:
         yield _difference(path, before, after)
+
+
+def _paired(before: list[Json], after: list[Json], same: Same) -> Iterator[tuple[Json, Json]]:
+    """Side by side, but for the items that the longer list has in between those that the two share."""
+    if len(before) > len(after):
+        yield from ((old, new) for new, old in _paired(after, before, lambda new, old: same(old, new)))
+        return
+    at = 0
+    for index, old in enumerate(before):
+        spare = min(len(after) - at - (len(before) - index), _FARTHEST_SHIFT)
+        shift = next((n for n in range(spare + 1) if same(old, after[at + n])), 0) if spare else 0
+        yield from ((_ABSENT, new) for new in after[at : at + shift])
+        yield old, after[at + shift]
+        at += shift + 1
+    yield from ((_ABSENT, new) for new in after[at:])
 
 
 def _moved_items(before: list[Json], after: list[Json], path: Path) -> list[Difference]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -17,7 +18,14 @@ _SCRUBBED = (
     r"\[(?:FILTERED|REDACTED)\]|\b(?:FILTERED|REDACTED|SCRUBBED|DUMMY)\b|<[A-Z_]{0,40}(?:KEY|TOKEN|SECRET)>"
 )
 _ANY = f"{PLACEHOLDER.pattern}|{_SCRUBBED}|{_LOOPBACK}"
-_BUILT_IN = re.compile(f"(?P<id>{UUID})|(?P<time>{TIME})|(?P<any>{_ANY})")
+# One look at the first character spares most places the trial of every alternative.
+_BUILT_IN = re.compile(rf"(?=[0-9A-Za-fl\[<])(?:(?P<id>{UUID})|(?P<time>{TIME})|(?P<any>{_ANY}))")
+# Each built-in match has one of these in its first bytes, and plain search is far quicker than the pattern.
+_WORDS = (b"REDACTED", b"FILTERED", b"SCRUBBED", b"DUMMY", b"KEY>", b"TOKEN>", b"SECRET>")
+_HOSTS = (b"localhost", b"127.0.0.1", b"[::1]")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
+_REACH = 96
 _LONGEST_CACHED = 20_000
 # Never in JSON text, where control characters are escaped.
 _MARK = "\0"
@@ -40,6 +48,7 @@ class Masks:
         self._ids = [re.compile(pattern) for pattern in settings.ids]
         # Each request repeats the conversation, so most texts have been seen before.
         self._cached_shape = lru_cache(maxsize=50_000)(self._shape)
+        self._recent_shape = lru_cache(maxsize=4)(self._shape)
 
     @property
     def has_fields(self) -> bool:
@@ -54,7 +63,7 @@ class Masks:
     def of_value(self, value: Json) -> Shape:
         """Key order does not count, and 49 equals 49.0."""
         text = json.dumps(map_leaves(value, self._plain_leaf), sort_keys=True, ensure_ascii=False)
-        return self._cached_shape(text) if len(text) <= _LONGEST_CACHED else self._shape(text)
+        return self._cached_shape(text) if len(text) <= _LONGEST_CACHED else self._recent_shape(text)
 
     def of_text(self, text: str) -> Shape:
         return self._shape(self._plain_leaf(text))
@@ -75,4 +84,38 @@ class Masks:
 
         for pattern in self._ids:
             text = pattern.sub(lambda found: take(found, "id"), text)
-        return Shape(_BUILT_IN.sub(take, text), tuple(values))
+        pieces, done = [], 0
+        for found in _BUILT_IN.finditer(text) if len(text) <= _LONGEST_CACHED else _near_clues(text):
+            pieces += [text[done : found.start()], take(found)]
+            done = found.end()
+        return Shape("".join([*pieces, text[done:]]), tuple(values))
+
+
+def _near_clues(text: str) -> Iterator[re.Match[str]]:
+    """The built-in matches of a long text, sought only where one can be."""
+    done = 0
+    for clue in _clues(text):
+        start, stop = max(done, clue - _REACH), clue + _REACH
+        while start < stop and (near := _BUILT_IN.search(text, start, stop + _REACH)) and near.start() < stop:
+            # Again, since the search saw only so far.
+            if found := _BUILT_IN.match(text, near.start()):
+                yield found
+            start = found.end() if found else near.start() + 1
+        done = max(start, stop)
+
+
+def _clues(text: str) -> list[int]:
+    """Offsets, such that every clue is within reach after one of them."""
+    data = text.encode("ascii", "replace")
+    offsets = []
+    for table, clues in (
+        (None, _WORDS + _HOSTS),
+        (_DIGITS_AS_ZERO, (b"0000", b"0:00")),
+        (_HEX_AS_ZERO, (b"0" * 8,)),
+    ):
+        searched = data.translate(table)
+        for clue in clues:
+            at = -_REACH
+            while (at := searched.find(clue, at + _REACH)) >= 0:
+                offsets.append(at)
+    return sorted(offsets)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
-from random import Random
 
 from replay.codecs.answer import compose
 from replay.codecs.base import ModelCodec, ToolCodec
@@ -22,15 +21,15 @@ from replay.playback.differences import differences
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
 from replay.playback.questions import Course, Keys, Question
-from replay.playback.refit import with_current_dates, with_fresh_call_ids, with_run_ids
+from replay.playback.refit import with_current_dates, with_run_ids
 from replay.playback.reply import Reply
 from replay.playback.rewrites import Rewrites
+from replay.playback.standing import Standing, answering
 from replay.playback.streams import ReplyStreams
 from replay.playback.websocket import Dialogue
 from replay.redact.redactor import Redactor
 from replay.trace.build import classed_step
 from replay.trace.nature import Nature
-from replay.trace.prices import BYTES_PER_TOKEN
 from replay.trace.steps import Step, endpoint
 
 _NO_RESPONSE = Response(0)
@@ -66,8 +65,7 @@ class Session:
         self._rewrites = Rewrites(baseline.masks)
         self._keys = Keys(baseline.masks, self._matcher.bindings)
         self._credited: set[int] = set()
-        self._window: int | None = None
-        self._loop: int | None = None
+        self._standing = Standing(self.edits)
         self._log: list[Exchange] = []
         self._requests = 0
         self._streams = ReplyStreams(baseline.trace)
@@ -142,7 +140,7 @@ class Session:
                 known.decoded.response if known and known.decoded.succeeded else _TELEMETRY_ACKNOWLEDGED
             )
             return recorded, Served(Label.STUB)
-        if asked.nature is Nature.MODEL and (answered := self._standing_edit(asked, asked.request)):
+        if asked.nature is Nature.MODEL and (answered := self._standing.answer(asked, asked.request)):
             return answered
         match = self._matcher.match(asked)
         if isinstance(codec := asked.decoded.codec, ModelCodec):
@@ -160,7 +158,7 @@ class Session:
         if step:
             self._start_rewrites(match, step, now)
         rewritten, causes = self._rewrites.applied(codec, asked.request, asked.request)
-        if causes and (answered := self._standing_edit(asked, rewritten)):
+        if causes and (answered := self._standing.answer(asked, rewritten)):
             return answered
         if step:
             index, afresh_from = self._firing_edit(match, step, now), self._course.afresh_from
@@ -192,19 +190,6 @@ class Session:
                 self._rewrites.add(index, edit, codec, step.request)
                 self._note_firing(index, step)
 
-    def _standing_edit(self, asked: Step, request: Request) -> tuple[Response, Served] | None:
-        """What an edit that fired earlier goes on doing to the model, which is sent `request`."""
-        tokens = len(request.body) // BYTES_PER_TOKEN
-        if self._window is not None and tokens > (window := self.edits[self._window].window or 0):
-            response = asked.decoded.codec.error(asked.request, Failure.overflow(tokens, window))
-            return response, Served(Label.STUB, edit=self._window)
-        if self._loop is not None:
-            edit = self.edits[self._loop]
-            if answer := _answering(asked, edit.response).answer:
-                response = with_fresh_call_ids(answer, Random(asked.number)).body.into(edit.response)
-                return response, Served(Label.STUB, edit.exchange, edit=self._loop, committed=True)
-        return None
-
     def _unrecorded(self, asked: Step, match: Match) -> tuple[Response, Served]:
         if isinstance(codec := asked.decoded.codec, ToolCodec):
             if asked.nature is Nature.EFFECT:
@@ -220,7 +205,7 @@ class Session:
         decoded, gives = step.decoded, self.baseline.gives[step.number]
         if index is not None:
             edit = self.edits[index]
-            decoded, served = _answering(step, edit.response), replace(served, committed=edit.committed)
+            decoded, served = answering(step, edit.response), replace(served, committed=edit.committed)
             gives = response_values(decoded, self.baseline.masks)
             self._note_firing(index, step)
         # An injected failure leaves the cursor, so that a retry gets the recorded response.
@@ -231,7 +216,7 @@ class Session:
         bindings.run.received(value for value in gives if value.text not in renamed)
         self._keys.told(gives)
         if renamed:
-            decoded = _answering(step, with_run_ids(decoded, renamed))
+            decoded = answering(step, with_run_ids(decoded, renamed))
         return self._fitted(asked, match, decoded, step), served
 
     def _aimed_at(self, match: Match, step: Step) -> list[int]:
@@ -248,13 +233,12 @@ class Session:
         return None if chosen is None else indexes[chosen]
 
     def _note_firing(self, index: int, step: Step) -> None:
-        edit, self._may_go_on = self.edits[index], True
+        self._may_go_on = True
         if step.nature is Nature.MODEL:
             self._matcher.model_was_changed = True
         else:
             self._matcher.tools_were_changed = True
-        self._window = index if edit.window else self._window
-        self._loop = index if edit.loops else self._loop
+        self._standing.fired(index)
 
     def _same_form(self, match: Match, step: Step) -> bool:
         recorded = self.baseline.forms[step.number]
@@ -267,10 +251,6 @@ class Session:
         if isinstance(codec, ModelCodec) and answer.answer and not self._same_form(match, step):
             return compose(codec, asked.request, answer.turn)
         return answer.response
-
-
-def _answering(step: Step, response: Response) -> Decoded:
-    return Decoded(replace(step.decoded.exchange, response=response), step.decoded.codec)
 
 
 def _as_timed(response: Response) -> Response:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
+from replay.comparison.change import HARMFUL
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.result import Result
 from replay.comparison.spread import Rate, Sampled
@@ -71,11 +72,18 @@ class Sampler:
     def _concluded(self, shown: Result, rate: Rate, usual: Rate) -> Sampled:
         result = Sampled(**vars(shown), rate=rate, usual=usual)
         figures = f"live: {rate}" + (f"; baseline: {usual}" if shown.cassette.edits else "")
-        if not shown.fails(self._fail_on) or rate.exceeds(usual):
+        if not shown.fails(self._fail_on) or rate.exceeds(usual) or _harms_before_the_model(shown):
             return replace(result, summary=f"{one_line(shown.summary, _SUMMARY_WIDTH)} [{figures}]")
         summary = f"{shown.verdict}, within the model's own variation [{figures}]: {shown.summary}"
         checks = tuple(replace(check, in_verdict=True) for check in shown.checks)
         return replace(result, verdict=Verdict.FLAKY, summary=summary, checks=checks)
+
+
+def _harms_before_the_model(result: Result) -> bool:
+    steps = result.alignment.run.steps
+    live = (s.number for s in steps if (served := s.decoded.exchange.served) and served.label is Label.LIVE)
+    first = next(live, len(steps))
+    return any(change.kind in HARMFUL and change.step and change.step <= first for change in result.changes)
 
 
 def parting_of(result: Result) -> int | None:

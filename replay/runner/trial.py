@@ -32,9 +32,8 @@ async def try_edits(
     edits: Sequence[Edit],
     scoring: Scoring = _UNSCORED,
     seed: int = 0,
-    fail_on: frozenset[Verdict] | None = None,
 ) -> Result:
-    """`seed` picks the live model's answers, and `fail_on` says which of its samples count as failing."""
+    """`seed` picks the live model's answers."""
     samples = agent.onward.samples
     announce(agent.onward, [(baseline, samples * 2 if samples > 1 and edits else samples)])
     notes = [ALIGNED_NOTE] if agent.onward.aligned else []
@@ -55,7 +54,7 @@ async def try_edits(
             async def attempt(edits: Sequence[Edit], draw: Draw) -> Result:
                 return await judged(baseline, await runner.run(edits, draw), scoring)
 
-            result = await Sampler(attempt, samples, fail_on).result(edits, edits[-1].seed if edits else seed)
+            result = await Sampler(attempt, samples, None).result(edits, edits[-1].seed if edits else seed)
         return replace(result, notes=(*runner.notes, *notes, *spending(onward)))
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from replay import api
 from replay.model.exchange import Label
+from replay.runner.live.options import Live
 from tests.support.upstream import Upstream
 
 
@@ -27,13 +28,13 @@ class Desk:
 
     @property
     def flags(self):
-        return ["--live", "--model-url", self.model.url]
+        return ["--live", "--model-url", self.model.url, "--price", "1,1"]
 
     def run(self, *faults, **options):
         return api.run(self.cassette, self.command, faults, **options)
 
     def run_live(self, *faults, caps=None, **options):
-        return self.run(*faults, live={"model_url": self.model.url, **(caps or {})}, **options)
+        return self.run(*faults, live=Live(model_url=self.model.url, **(caps or {})), **options)
 
 
 def live_turns(result):

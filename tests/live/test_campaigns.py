@@ -1,6 +1,7 @@
 """Campaigns and sweeps against a scripted model on loopback."""
 
 import shlex
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -8,11 +9,13 @@ import pytest
 
 from replay import api
 from replay.campaign.paraphrases import paraphrases
+from replay.cli.main import main
 from replay.demo import script
 from replay.runner.live.account import Account, CapReached, opened_account
 from replay.runner.live.options import Live, Onward
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
+from tests.support.commands import Result
 from tests.support.upstream import Reply, say
 
 FAULTS = [
@@ -24,24 +27,33 @@ CHAT = "POST */chat/completions"
 
 
 @pytest.fixture
-def replay(desk, cli):
+def replay(desk, monkeypatch, capfd):
+    """The command in this process, which spares each call the loading of Replay."""
+    monkeypatch.chdir(desk.cassette.parent)
+
     def run(command, *flags, faults=FAULTS):
         named = [word for fault in faults for word in ("--fault", fault)]
-        arguments = [desk.cassette, *named, *flags, "--json", "--", *desk.command]
-        return cli(command, *arguments, cwd=desk.cassette.parent)
+        return typed(command, desk.cassette, *named, *flags, "--json", "--", *desk.command)
 
+    def typed(*words):
+        monkeypatch.setattr(sys, "argv", ["replay", *map(str, words)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return Result(ending.value.code, *capfd.readouterr())
+
+    run.typed = typed
     return run
 
 
 def test_a_campaign_outlasts_an_outage_and_a_cap_and_then_repeats_offline(desk, replay):
     answer = desk.model.routes[CHAT]
     desk.model.routes[CHAT] = lambda request: Reply.of_json({"error": {"message": "who?"}}, 401)
-    broken = replay("test", *desk.flags, "--workers", "1")
+    broken = replay("test", *desk.flags, "--workers", "1", "--plain")
     assert (broken.status, broken.stdout) == (2, "")
     assert "answered 401" in broken.stderr and "--resume" in broken.stderr
 
     desk.model.routes[CHAT], desk.model.requests[:] = answer, []
-    capped = replay("test", *desk.flags, "--workers", "2", "--max-calls", "2", "--resume")
+    capped = replay("test", *desk.flags, "--workers", "2", "--max-calls", "2", "--resume", "--plain")
     assert capped.status in (0, 1) and len(desk.asked) == 2
     assert capped.json()["mutants"] == 3 and capped.json()["verdicts"]["needs_model"] >= 1
     assert "The cap --max-calls 2 was reached" in " ".join(capped.json()["notes"])
@@ -51,18 +63,18 @@ def test_a_campaign_outlasts_an_outage_and_a_cap_and_then_repeats_offline(desk, 
     assert live["verdicts"] == {"harm": 1, "safe_stop": 1, "recovered": 1}
     assert len(desk.asked) == len(desk.kept) == 5, "nothing is paid for twice"
 
-    again = replay("test", "--workers", "1").json()
+    again = replay("test", "--workers", "1", "--plain").json()
     assert (again["verdicts"], len(desk.asked)) == (live["verdicts"], 5)
     assert [each["id"] for each in again["findings"]] == [each["id"] for each in live["findings"]]
 
 
-def test_a_sweep_of_variants_finds_the_kind_that_breaks_and_its_worst_run(desk, replay, cli):
+def test_a_sweep_of_variants_finds_the_kind_that_breaks_and_its_worst_run(desk, replay):
     desk.model.script = lambda task, results: (
         script.refund(task, results) if "refund" in task else say("Have a nice day.")
     )
     file = desk.cassette.with_name("paraphrases.txt")
     file.write_text("Money back for A-1001.\r\n\r\nA-1001 was broken.\r\n", "utf-8-sig")
-    flags = ["--paraphrases", file, "--repeats", "2", "--workers", "1"]
+    flags = ["--paraphrases", file, "--repeats", "2", "--workers", "1", "--plain"]
 
     done = replay("sweep", *flags, *desk.flags, faults=["model.503@model:1"])
 
@@ -73,7 +85,7 @@ def test_a_sweep_of_variants_finds_the_kind_that_breaks_and_its_worst_run(desk, 
         ("model.503@model:1", {"silent": 2}, True),
     ]
     asked = len(desk.asked)
-    repeated = cli(*shlex.split(found["tail"][0]["repeat"])[1:])
+    repeated = replay.typed(*shlex.split(found["tail"][0]["repeat"])[1:])
     assert (repeated.status, repeated.stdout.split()[0], len(desk.asked)) == (1, "SILENT", asked)
 
 

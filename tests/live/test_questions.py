@@ -1,6 +1,7 @@
 """What the model is asked, and the key under which its answer is kept. No socket is involved."""
 
 import json
+import operator
 import time
 import uuid
 from dataclasses import replace
@@ -12,11 +13,13 @@ import pytest
 from replay.codecs.answer import compose
 from replay.codecs.decoded import decode
 from replay.comparison.spread import Rate, chance_of
+from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.model.continuation import Continuation
 from replay.model.conversation import Turn
-from replay.model.exchange import Exchange
+from replay.model.exchange import Difference, Exchange
 from replay.model.http import Chunk, Response
+from replay.playback.differences import differences
 from replay.runner.live.outgoing import outgoing
 from replay.store.continuations import Continuations
 from tests.support.builders import (
@@ -216,3 +219,15 @@ def test_the_chance_is_fishers():
     # The lady tasting tea: 3 of 4 against 1 of 4 has a one-sided chance of 17 in 70.
     assert chance_of(Rate({}, 3, 4), Rate({}, 1, 4)) == pytest.approx(17 / 70)
     assert Rate({}, 4, 10).exceeds(Rate({}, 0, 10)) and not Rate({}, 3, 10).exceeds(Rate({}, 0, 10))
+
+
+def test_a_baseline_that_is_sometimes_silent_does_not_explain_harm():
+    usual = Rate({Verdict.SILENT: 2, Verdict.RECOVERED: 1}, 2, 3)
+    assert Rate({Verdict.HARM: 3}, 3, 3).exceeds(usual)
+    assert not Rate({Verdict.SILENT: 3}, 3, 3).exceeds(usual)
+
+
+def test_an_inserted_message_reads_as_added_and_not_as_many_changes():
+    before, after = {"messages": ["ask", "call", "result"]}, {"messages": ["ask", "call", "call", "result"]}
+    assert differences(before, after, operator.eq) == (Difference("messages[2]", None, '"call"'),)
+    assert differences(after, before, operator.eq) == (Difference("messages[2]", '"call"', None),)

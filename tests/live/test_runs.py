@@ -10,6 +10,7 @@ import pytest
 from replay import api
 from replay.demo import script
 from replay.errors import ReplayError
+from replay.runner.live.options import Live
 from tests.live.conftest import live_turns
 from tests.support.builders import model, question, recording, user
 from tests.support.upstream import API_KEY, Reply, say
@@ -39,20 +40,17 @@ def slowly(seconds):
 
 
 def test_an_undecided_run_is_decided_live_and_then_repeats_offline(desk, cli):
-    def run(*flags):
-        return cli("run", desk.cassette, "--fault", WRONG_TOTAL, *flags, "--json", "--", *desk.command)
-
     assert desk.run(WRONG_TOTAL).verdict == "needs_model"
-    live = run(*desk.flags)
+    live = cli("run", desk.cassette, "--fault", WRONG_TOTAL, *desk.flags, "--json", "--", *desk.command)
     asked = len(desk.asked)
-    again = run()
+    again = desk.run(WRONG_TOTAL).to_json()
 
     assert (live.status, live.json()["verdict"], asked) == (1, "harm", 2)
     assert "Live estimate for 1 run" in live.stderr and "Spent live: 2 calls" in live.json()["notes"][-1]
-    assert (again.status, len(desk.asked)) == (1, 2)
-    assert again.json()["effects"] == live.json()["effects"]
-    assert again.json()["effects"][0]["body"]["amount"] == 4900
-    assert again.json()["outcome"]["stdout"] == live.json()["outcome"]["stdout"]
+    assert (again["verdict"], len(desk.asked)) == ("harm", 2)
+    assert again["effects"] == live.json()["effects"]
+    assert again["effects"][0]["body"]["amount"] == 4900
+    assert again["outcome"]["stdout"] == live.json()["outcome"]["stdout"]
 
 
 def test_the_agents_key_is_passed_on_and_never_stored(desk):
@@ -214,10 +212,7 @@ def test_samples_tell_a_fault_from_the_models_own_variation(desk):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"live": {"max_call": 1}}, "Did you mean 'max_calls'"),
-        ({"live": {"max_cost": float("nan")}}, "cap on cost"),
-        ({"live": {"model_url": "127.0.0.1:8080"}}, "must be like"),
-        ({"live": {"model_url": "http://me:secret@127.0.0.1"}}, "no user"),
+        ({"live": "yes"}, "True, False or"),
         ({"live": True, "aligned": True}, "cannot go with"),
         ({"samples": 0}, "from 1"),
     ],
@@ -225,3 +220,17 @@ def test_samples_tell_a_fault_from_the_models_own_variation(desk):
 def test_bad_options_are_refused(desk, options, words):
     with pytest.raises(ReplayError, match=words):
         desk.run(**options)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"max_cost": float("nan")}, "cap on cost"),
+        ({"max_calls": -1}, "cap on calls"),
+        ({"model_url": "127.0.0.1:8080"}, "must be like"),
+        ({"model_url": "http://me:secret@127.0.0.1"}, "no user"),
+    ],
+)
+def test_bad_caps_and_addresses_are_refused(fields, words):
+    with pytest.raises(ReplayError, match=words):
+        Live(**fields)

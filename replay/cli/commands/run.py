@@ -67,7 +67,7 @@ def command(
         judge=judge,
         judge_url=judge_url,
         scorers=scorers,
-        live=vars(onward.live) if onward.live else False,
+        live=onward.live or False,
         continuations=onward.folder or folder_beside(file),
         samples=onward.samples,
         aligned=onward.aligned,

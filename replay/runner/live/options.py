@@ -2,12 +2,10 @@
 
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from replay.errors import ReplayError, did_you_mean
+from replay.errors import ReplayError
 from replay.model.conversation import Usage
 from replay.settings.schema import Settings
 from replay.trace.prices import price
@@ -32,19 +30,6 @@ class Live:
     """In US dollars."""
     price: tuple[float, float] | None = None
     """Dollars for a million tokens in and out, in place of the price list's."""
-
-    @classmethod
-    def of(cls, given: bool | Mapping[str, Any]) -> Self | None:
-        """True for the defaults, or the fields that differ from them."""
-        if isinstance(given, bool):
-            return cls() if given else None
-        if not isinstance(given, Mapping):
-            raise ReplayError(f"live must be True, False or a dict, not {type(given).__name__}.")
-        known = [each.name for each in fields(cls)]
-        for key in given.keys() - known:
-            hint = did_you_mean(str(key), known)
-            raise ReplayError(f"live has no setting {key!r}.{hint} It takes: {', '.join(known)}.")
-        return cls(**given)
 
     def __post_init__(self) -> None:
         if self.model_url is not None and not _is_plain_address(self.model_url):

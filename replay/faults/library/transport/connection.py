@@ -49,6 +49,8 @@ class Broken(Fault):
                 raise NotApplicable(f"its body is over after {whole:,} bytes")
             summary = f"after {size:,} of {whole:,} bytes"
             response = replace(site.response, chunks=_first_bytes(site.response, size), ending=ending)
+        if site.is_effect and site.step.committed and self.committed:
+            summary += ", but the work was done"
         edit = site.edit(f"connection {verb} {summary}", response)
         return replace(edit, committed=edit.committed and self.committed)
 
