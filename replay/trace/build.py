@@ -9,6 +9,7 @@ from replay.codecs.base import ToolCodec
 from replay.codecs.decoded import Decoded, decode
 from replay.model.cassette import Cassette
 from replay.model.conversation import Item
+from replay.model.exchange import Exchange
 from replay.model.http import Request
 from replay.model.jsonvalue import dump, get, get_dict, parse
 from replay.settings.schema import Effects, Settings
@@ -29,7 +30,7 @@ _NOT_DONE = re.compile(
 
 def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None = None) -> Trace:
     """With a baseline, calls are named and classed as they were there, whatever the damage."""
-    decoded = [decode(exchange) for exchange in cassette.exchanges]
+    decoded = [_decoded(exchange, baseline) for exchange in cassette.exchanges]
     hints = read_only_hints(decoded)
     steps = [
         classed_step(number, each, settings.effects, hints, baseline)
@@ -47,6 +48,18 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
         [*_sent_effects(named), *_observed_effects(ties, tools)], key=lambda effect: effect.number
     )
     return Trace(cassette, named, tuple(ties), tools, tuple(effects))
+
+
+def _decoded(exchange: Exchange, baseline: Trace | None) -> Decoded:
+    """Most answers in a run are the baseline's, which has read them already."""
+    decoded, source = decode(exchange), exchange.served and exchange.served.source
+    if decoded.is_model and baseline and source and source <= len(baseline.steps):
+        known = baseline.step(source).decoded
+        before, now = known.response, exchange.response
+        is_alike = (before.status, before.headers, before.body) == (now.status, now.headers, now.body)
+        if is_alike and known.codec is decoded.codec:
+            vars(decoded)["answer"] = known.answer
+    return decoded
 
 
 def read_only_hints(exchanges: Sequence[Decoded]) -> dict[str, bool | None]:
