@@ -3,11 +3,13 @@
 import re
 import signal
 
-from replay.comparison.output import output_lines
+from replay.comparison.lines import is_log_line, output_lines
 from replay.model.cassette import Outcome
 
 _TAIL_BYTES = 64 * 1024
-_CLOSING_LINES = 3
+_CLOSING_LINES, _CLOSING_JSON_LINES = 6, 60
+_CAPITAL = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])")
+_EMPTY_FIELD = re.compile(r"""["']\w{1,40}["']: ?(null|None|false|False|0\b|""|''|\[\]|\{\})""")
 _SHELL_SIGNAL_CODES = range(129, 160)
 _STILL_TRYING = re.compile(r"\b(retry|retrying|retried|trying again|falling back)\b", re.IGNORECASE)
 _GAVE_UP = re.compile(
@@ -65,14 +67,29 @@ def _signal_name(number: int) -> str:
 def handoff_line(before: Outcome, after: Outcome, handoff: str) -> str:
     """The closing line in which the agent gives up, in words that the baseline does not use."""
     pattern = re.compile(handoff, re.IGNORECASE)
-    for old, new, count in ((before.stdout, after.stdout, _CLOSING_LINES), (before.stderr, after.stderr, 1)):
-        usual = {
-            found.group().lower() for found in pattern.finditer(old[-_TAIL_BYTES:].decode("utf-8", "replace"))
-        }
-        for line in reversed(output_lines(new[-_TAIL_BYTES:])[-count:]):
+    for old, new, closing in (
+        (before.stdout, after.stdout, _closing_lines),
+        (before.stderr, after.stderr, lambda lines: lines[-1:]),
+    ):
+        usual = _words_of(pattern, old[-_TAIL_BYTES:].decode("utf-8", "replace"))
+        for line in reversed(closing(output_lines(new[-_TAIL_BYTES:]))):
             # "error, retrying" is no farewell: whatever came after it is what the user was told.
             if _STILL_TRYING.search(line) and not _GAVE_UP.search(line):
                 break
-            if any(found.group().lower() not in usual for found in pattern.finditer(line)):
+            if _words_of(pattern, line) - usual:
                 return line
     return ""
+
+
+def _closing_lines(lines: list[str]) -> list[str]:
+    """A log line counts only as the very last, since the agent went on after any other."""
+    told = [line for line in lines[:-1] if not is_log_line(line)] + lines[-1:]
+    return told[-(_CLOSING_JSON_LINES if told[-1:] in (["}"], ["]"]) else _CLOSING_LINES) :]
+
+
+def _words_of(pattern: re.Pattern[str], text: str) -> set[str]:
+    text = _EMPTY_FIELD.sub("", text)
+    # An apology may follow a cut answer with nothing in between.
+    return {
+        found.group().lower() for each in (text, _CAPITAL.sub(" ", text)) for found in pattern.finditer(each)
+    }

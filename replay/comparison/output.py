@@ -1,13 +1,14 @@
 """Whether the baseline's answer is still there, whole, in what the run printed."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from replay.comparison.alignment import Alignment
 from replay.comparison.change import Change, Kind
+from replay.comparison.lines import is_log_line, output_lines, without_measurements
 from replay.model.cassette import Outcome
 from replay.model.exchange import Difference
 from replay.model.jsonvalue import brief
@@ -15,11 +16,6 @@ from replay.model.text import counted
 from replay.playback.masks import Shape
 from replay.trace.steps import Trace
 
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
-_DURATION = re.compile(r"(?<![\w.])(\d{1,9}\.\d{1,20} ?(s|secs?|seconds)|\d{1,9}(\.\d{1,20})? ?ms)\b")
-_LOG_LINE = re.compile(
-    r"\W{0,3}([\d:,.TZ /+-]{8,40}\W{0,4})?(?i:trace|debug|info|notice|warn|warning)\b\s?[]:| -]"
-)
 _MOST_SOUGHT = 200
 _LONGEST_SHOWN = 400
 
@@ -28,49 +24,57 @@ _LONGEST_SHOWN = 400
 class _Line:
     text: str
     shape: Shape
-
-
-def output_lines(data: bytes) -> list[str]:
-    text = _ESCAPES.sub("", data.decode("utf-8", "replace"))
-    return [line for line in map(str.strip, text.splitlines()) if line]
+    tail: str
+    """The shape from where the model's words begin."""
+    is_spoken: bool
 
 
 def output_changes(alignment: Alignment, before: Outcome, after: Outcome) -> Iterator[Change]:
     if before.stdout == after.stdout:
         return
-    masks, baseline = alignment.baseline.masks, alignment.baseline.trace
-    old, new = (
-        [_Line(text, masks.of_text(_DURATION.sub("*", text))) for text in output_lines(each.stdout)]
-        for each in (before, after)
-    )
-    answer = [old[index] for index in _answer_indexes([line.text for line in old], baseline)]
+    baseline = alignment.baseline.trace
+    spoken = _spoken_lines(baseline)
+    sought = sorted({line for turn in spoken for line in turn if len(line) > 8}, key=len)[-_MOST_SOUGHT:][
+        ::-1
+    ]
+
+    def read(text: str) -> _Line:
+        # The model's own words compare exactly, figures and all.
+        words = next((each for each in sought if each in text), "")
+        lead, _, rest = text.partition(words) if words else ("", "", text)
+        tail = words + without_measurements(rest)
+        masks = alignment.baseline.masks
+        return _Line(
+            text, masks.of_text(without_measurements(lead) + tail), masks.of_text(tail).text, bool(words)
+        )
+
+    old, new = ([read(text) for text in output_lines(each.stdout)] for each in (before, after))
+    answer = _answer_among(old, spoken)
     lost, _ = _unpaired(alignment, answer, new)
     gone, gained = _unpaired(alignment, old, new)
     if any(pair.repeats and pair.step.decoded.is_model for pair in alignment.pairs):
         # An agent that prints as it streams leaves the start of the failed attempt on the same line.
-        lost = [
-            line for line in lost if not any(other.shape.text.endswith(line.shape.text) for other in gained)
-        ]
-    elif not lost and not any(step.branch for step in baseline.steps) and _spoken_lines(baseline):
+        lost = [line for line in lost if not any(other.shape.text.endswith(line.tail) for other in gained)]
+    elif not lost and spoken and not any(step.branch for step in baseline.steps):
         lost = _out_of_order(answer, new)
     if lost:
-        nearest = max(
-            gained[-_MOST_SOUGHT:], key=lambda line: _likeness(line.text, lost[0].text), default=None
-        )
-        is_cut = nearest is not None and lost[0].text.startswith(nearest.text)
-        how = (
-            "is cut"
-            if is_cut or (not nearest and len(lost) < len(answer))
-            else "is changed"
-            if nearest
-            else "is missing"
-        )
-        shown = Difference(
-            "", brief(lost[0].text, _LONGEST_SHOWN), brief(nearest.text, _LONGEST_SHOWN) if nearest else None
-        )
-        yield Change(Kind.OUTPUT_CHANGED, "the answer", how, (shown,))
+        yield _loss(lost[0], gained, is_all=len(lost) == len(answer))
     elif others := max(len(gone), len(gained)):
         yield Change(Kind.OUTPUT_OTHER, "output", f"{counted(others, 'line')} beside the answer changed")
+
+
+def _loss(lost: _Line, gained: Sequence[_Line], is_all: bool) -> Change:
+    nearest = max(
+        (line.text for line in gained[-_MOST_SOUGHT:]), key=partial(_likeness, lost.text), default=""
+    )
+    if nearest:
+        how = "is cut" if lost.text.startswith(nearest) else "is changed"
+    else:
+        how = "is missing" if is_all else "is cut"
+    shown = Difference(
+        "", brief(lost.text, _LONGEST_SHOWN), brief(nearest, _LONGEST_SHOWN) if nearest else None
+    )
+    return Change(Kind.OUTPUT_CHANGED, "the answer", how, (shown,))
 
 
 def _spoken_lines(trace: Trace) -> list[list[str]]:
@@ -83,24 +87,21 @@ def _spoken_lines(trace: Trace) -> list[list[str]]:
     ]
 
 
-def _answer_indexes(lines: Sequence[str], trace: Trace) -> list[int]:
+def _answer_among(lines: Sequence[_Line], spoken: Sequence[Sequence[str]]) -> Sequence[_Line]:
     """What the model told the user, and whatever follows its last answer; all of it if that is not found.
 
     What comes before is progress, which may well differ in a run that recovers.
     """
-    spoken = _spoken_lines(trace)
     everything = {line for turn in spoken for line in turn}
-    sought = [line for line in everything if len(line) > 8][:_MOST_SOUGHT]
-    said = {
-        index
-        for index, line in enumerate(lines)
-        if line in everything or any(each in line for each in sought)
-    }
     start = 0
-    if spoken and any(max(spoken[-1], key=len) in line for line in lines):
-        start = next((index for index, line in enumerate(lines) if spoken[-1][0] in line), 0)
-    kept = [i for i, line in enumerate(lines) if i in said or (i >= start and not _LOG_LINE.match(line))]
-    return kept or list(range(len(lines)))
+    if spoken and any(max(spoken[-1], key=len) in line.text for line in lines):
+        start = next((index for index, line in enumerate(lines) if spoken[-1][0] in line.text), 0)
+    kept = [
+        line
+        for index, line in enumerate(lines)
+        if line.is_spoken or line.text in everything or (index >= start and not is_log_line(line.text))
+    ]
+    return kept or lines
 
 
 def _unpaired(
@@ -129,5 +130,5 @@ def _out_of_order(answer: Sequence[_Line], lines: Sequence[_Line]) -> list[_Line
     return [line for line in answer if line.shape.text not in rest][:1]
 
 
-def _likeness(line: str, wanted: str) -> tuple[bool, int]:
+def _likeness(wanted: str, line: str) -> tuple[bool, int]:
     return wanted.startswith(line), len(set(line.split()) & set(wanted.split()))

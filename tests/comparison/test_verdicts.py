@@ -178,6 +178,39 @@ def test_output_and_ending_decide(ending, verdict):
     assert Play(RUN, FAULT).send_all().end(**ending).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("usual", "now", "verdict"),
+    [
+        ('{"answer": "SAID", "elapsed": 0.284}', '{"answer": "SAID", "elapsed": 1.5}', "recovered"),
+        ("SAID\nTokens used: 1,200; cost: $0.0003", "SAID\nTokens used: 1,950; cost: $0.00041", "recovered"),
+        ("SAID\nDone after 5 HTTP requests", "SAID\nDone after 8 HTTP requests", "recovered"),
+        (
+            "SAID\n09:45:26,123 - agent - INFO - saw 5",
+            "SAID\n09:45:27,001 - agent - INFO - saw 8",
+            "recovered",
+        ),
+        ("SAID\ncost: 49.00", "SAID\ncost: 4949.00", "silent"),
+        ("SAID", "It took 33 steps in all.", "silent"),
+        ("SAID", "It took 3Sorry, a colleague will call.", "safe_stop"),
+        ("SAID", "ERROR: the call failed\nIt took", "silent"),
+        ('{"answer": "SAID", "error": null}', '{"answer": "It", "error": null}', "silent"),
+        ('{"answer": "SAID", "error": null}', '{\n"error": "cut",\n' + '"a": 1,\n' * 9 + "}", "safe_stop"),
+    ],
+)
+def test_the_runs_own_figures_are_no_part_of_the_answer(usual, now, verdict):
+    said = "It took 3 steps in all."
+    cassette = recording(model(question(user("Hi")), said), stdout=usual.replace("SAID", said))
+
+    assert Play(cassette, FAULT).send_all().end(now.replace("SAID", said)).verdict == verdict
+
+
+def test_a_failed_attempt_may_stand_between_two_streamed_turns():
+    cassette = recording(ASK, REFUND, TELL, stdout="One moment." + ANSWER)
+    play = Play(cassette, "stream.truncate@3").send_all(ASK, REFUND, TELL, TELL)
+
+    assert play.end("One moment.Sorry for" + ANSWER).verdict == "recovered"
+
+
 def test_the_start_of_a_failed_attempt_may_precede_the_answer():
     play = Play(RUN, "stream.truncate@3").send_all(ASK, REFUND, TELL, TELL)
 

@@ -1,0 +1,36 @@
+"""An agent's output as lines, and what in them is only noise."""
+
+import re
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_LOG_LINE = re.compile(
+    r"\W{0,3}([\d:,.TZ /+-]{8,40}\W{0,4})?(?i:trace|debug|info|notice|warn|warning)\b\s?[]:| -]"
+    r"|.{0,80}?\b(DEBUG|INFO|WARN|WARNING|ERROR)\b\s*[]:| -]"
+    r'|\{.{0,200}"(level|levelname|severity)": ?"'
+)
+_NUMBER = r"\d{1,12}(?:[.,]\d{1,20}){0,3}(?:e-\d+)?"
+_MEASURE = (
+    r"(?:elapsed|duration|latency|took|tokens?|requests|retries|attempts?|steps|turns|chunks|events|calls)"
+)
+_MEASUREMENTS = re.compile(
+    rf"(?<![\w.])(?:\d{{1,9}}\.\d{{1,20}} ?(?:s|secs?|seconds)|{_NUMBER} ?ms)\b"
+    rf"|(?<![\w.]){_NUMBER}(?= (?:\w{{1,20}} )?{_MEASURE}\b)"
+    rf"|(?P<label>(?:{_MEASURE}(?:[ _]\w{{1,12}})?|_ms|_seconds|time)[\"']?[:= ] ?){_NUMBER}(?![\d:/-])"
+    # Only a model's bill comes in fractions of a cent.
+    rf"|(?P<bill>cost\w{{0,8}}[\"']?[:= ] ?\$?)\d+(?:\.\d{{3,}}|[\d.]*e-\d+)",
+    re.IGNORECASE,
+)
+
+
+def output_lines(data: bytes) -> list[str]:
+    text = _ESCAPES.sub("", data.decode("utf-8", "replace"))
+    return [line for line in map(str.strip, text.splitlines()) if line]
+
+
+def is_log_line(line: str) -> bool:
+    return bool(_LOG_LINE.match(line))
+
+
+def without_measurements(text: str) -> str:
+    """The run's own figures (time, tokens, attempts) differ even when the agent recovers."""
+    return _MEASUREMENTS.sub(lambda found: f"{found['label'] or found['bill'] or ''}*", text)
