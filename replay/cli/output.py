@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
@@ -14,6 +13,7 @@ from replay.comparison.verdict import Verdict
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json, map_leaves
 from replay.model.text import counted, printable
+from replay.report.shell import shell_line
 from replay.store.cassettes import load
 
 FINDINGS = 1
@@ -41,7 +41,7 @@ def open_cassette(path: str) -> Cassette:
 def run_command(cassette: str, specs: Iterable[str], options: Sequence[str], agent: Sequence[str]) -> str:
     """The command that repeats a run."""
     faults = [word for spec in dict.fromkeys(specs) for word in ("--fault", spec)]
-    return shlex.join(["replay", "run", cassette, *faults, *options, "--", *agent])
+    return shell_line(["replay", "run", cassette, *faults, *options, "--", *agent])
 
 
 def conclude(result: Result, as_json: bool, failing: frozenset[Verdict] | None, repeat: str = "") -> NoReturn:

@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 
 from replay.codecs.decoded import Decoded, decode
 from replay.comparison.side_by_side import Field
-from replay.comparison.words import GAP
+from replay.comparison.words import GAP, alone
 from replay.model.edit import Edit
 from replay.model.http import Response
 from replay.model.jsonvalue import Json, dump, get_dict, parse
@@ -45,7 +45,7 @@ def edited_events(baseline: Trace, edit: Edit) -> tuple[Field, ...]:
     events = _events(*sides)
     shown = [Field.of(*each) for each in islice(events, _MOST_EVENTS)]
     if more := sum(1 for _ in events):
-        shown.append(Field.of("and", *[f"{more:,} more that differ"] * 2))
+        shown.append(Field("and", alone(f"{counted(more, 'more event')} edited"), (), changed=False))
     return (*head, *shown)
 
 

@@ -102,7 +102,7 @@ def _judged(
         return Verdict.SILENT, breaches[0].summary
     summary = "the same decisions" + ", in the same order" * (mode is Mode.STRICT)
     if tolerated:
-        summary += f", but for {len(tolerated):,} that are allowed to differ"
+        summary += f", but for {counted(len(tolerated), 'allowed difference')}"
     reworded = any(change.kind is Kind.OUTPUT_CHANGED for change in result.changes)
     return Verdict.SAME, summary + "; the answer is worded otherwise" * reworded
 

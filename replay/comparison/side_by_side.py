@@ -1,6 +1,5 @@
 """A run beside its baseline, step by step. The terminal, the page and Markdown all render this."""
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -10,11 +9,11 @@ from replay.comparison.alignment import Alignment
 from replay.comparison.change import HARMFUL, Kind
 from replay.comparison.output import output_lines
 from replay.comparison.result import Result
+from replay.comparison.step_aspects import aspect_text, aspects, question_aspects
 from replay.comparison.words import Spans, alone, word_difference
 from replay.model.cassette import Outcome
 from replay.model.exchange import Label
-from replay.model.http import Ending
-from replay.model.jsonvalue import Json, dump, parse
+from replay.model.jsonvalue import dump
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
 
@@ -56,6 +55,8 @@ class Row:
     edited: bool = False
     harmful: bool = False
     is_repeat: bool = False
+    own_title: str = ""
+    """The run's name for the step, where it was paired only by its kind."""
     times: int = 1
     """How often it came, in a loop of steps that the baseline lacks."""
 
@@ -127,14 +128,15 @@ def _rows(result: Result) -> Iterator[Row]:
             mark, fields = Mark.ADDED, tuple(Field(name, (), text) for name, text in _shown(step))
         else:
             is_exact = pair.recorded is twin and pair.match.label is Label.EXACT
-            # Every request of a conversation repeats its system prompt and its model.
+            # Every request of a conversation repeats its model, its system prompt and its question.
             fields = tuple(each for each in _fields(alignment, twin, step, is_exact) if each not in told)
-            told.update(each for each in fields if each.label in ("model", "system"))
+            told.update(each for each in fields if each.label in ("model", "system", "user"))
             differs = step.was_edited or step.number in harmful or any(each.changed for each in fields)
             mark = Mark.CHANGED if differs else Mark.SAME
         title = _title(twin or pair.recorded or step)
+        own_title = "" if pair.recorded else _title(step)
         marks = step.was_edited, step.number in harmful, twin is None and pair.repeats is not None
-        yield Row(mark, title, twin.number if twin else None, step.number, fields, *marks)
+        yield Row(mark, title, twin.number if twin else None, step.number, fields, *marks, own_title)
     yield from map(_missing, missing)
 
 
@@ -172,8 +174,8 @@ def _missing(step: Step) -> Row:
 
 
 def _shown(step: Step) -> Iterator[tuple[str, Spans]]:
-    for name, value in _aspects(step).items():
-        if name not in _ONLY_IF_CHANGED and (text := _text(name, value)) and _is_telling(name, step):
+    for name, value in aspects(step).items():
+        if name not in _ONLY_IF_CHANGED and (text := aspect_text(name, value)) and _is_telling(name, step):
             yield name, alone(text)
 
 
@@ -182,11 +184,11 @@ def _is_telling(name: str, step: Step) -> bool:
 
 
 def _fields(alignment: Alignment, twin: Step, step: Step, is_exact: bool) -> Iterator[Field]:
-    old, new = _aspects(twin), _aspects(step)
+    old, new = aspects(twin), aspects(step)
     if not is_exact and step.nature is Nature.MODEL:
-        old, new = {**_question(twin), **old}, {**_question(step), **new}
+        old, new = {**question_aspects(twin), **old}, {**question_aspects(step), **new}
     for name, value in old.items():
-        before, after = _text(name, value), _text(name, new.get(name))
+        before, after = aspect_text(name, value), aspect_text(name, new.get(name))
         if name == "calls" and any(isinstance(arguments, str) for _, arguments in new.get(name, ())):
             # Arguments that did not parse are shown as they came, which is seldom with spaces.
             before = "; ".join(f"{tool} {dump(arguments)}" for tool, arguments in value)
@@ -200,50 +202,6 @@ def _fields(alignment: Alignment, twin: Step, step: Step, is_exact: bool) -> Ite
             yield Field.of(name, before, after)
         elif before and name not in _ONLY_IF_CHANGED and _is_telling(name, step):
             yield Field(name, alone(before), alone(after), changed=False)
-
-
-def _aspects(step: Step) -> dict[str, Json]:
-    decoded = step.decoded
-    if step.nature is Nature.MODEL:
-        calls = [[call.name, call.arguments] for call in decoded.turn.calls]
-        return {"model": decoded.model, "status": _status(step), "says": decoded.turn.text, "calls": calls}
-    query = step.request.address.query
-    return {
-        "url": step.request.path + f"?{query}" * bool(query),
-        "sends": step.call.arguments if step.call else step.payload,
-        "status": _status(step),
-        "gets": None if step.missed else decoded.result,
-    }
-
-
-def _question(step: Step) -> dict[str, Json]:
-    """The instructions, and what is new since the model last spoke."""
-    items = step.decoded.prompt().items
-    start = max((at + 1 for at, item in enumerate(items) if item.role == "assistant"), default=0)
-    results = [item.value for item in items[start:] if item.kind == "result"]
-    return {
-        "system": " ".join(_text("", item.value) for item in items if item.role == "system"),
-        "user": " ".join(_text("", i.value) for i in items[start:] if (i.role, i.kind) == ("user", "text")),
-        "results": [parse(each, each) if isinstance(each, str) else each for each in results],
-    }
-
-
-def _status(step: Step) -> str:
-    if step.missed:
-        return "not in the recording"
-    response, turn = step.decoded.response, step.decoded.turn
-    facts = [str(response.status or "no response"), turn.error]
-    facts += [response.ending.value] * (response.ending is not Ending.COMPLETE)
-    facts += ["incomplete"] * (not turn.complete)
-    return ", ".join(filter(None, facts))
-
-
-def _text(name: str, value: Json) -> str:
-    if name == "calls":
-        return "; ".join(f"{tool} {_text('', arguments)}" for tool, arguments in value or ())
-    if name == "results":
-        return "; ".join(_text("", each) for each in value or ())
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _ending(result: Result) -> Iterator[Row]:

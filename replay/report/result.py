@@ -33,7 +33,7 @@ def result_lines(result: Result, repeat: str = "") -> Iterator[Text]:
         yield from wrapped(label("spent"), ", ".join(f"{m.name} {m.before} -> {m.after}" for m in spent))
     yield from _closing(result)
     if repeat:
-        yield Text.assemble(label("repeat"), plain(repeat.replace("\n", "\\n")))
+        yield Text.assemble(label("repeat"), plain(repeat))
 
 
 def diff_lines(result: Result) -> Iterator[Text]:
@@ -118,12 +118,14 @@ def _output(result: Result) -> Iterator[Text]:
 
 
 def _answers(result: Result) -> Iterator[Text]:
+    outcomes = result.alignment.baseline.cassette.outcome, result.outcome
     for change in result.changes:
         for difference in change.differences if change.kind is Kind.OUTPUT_CHANGED else ():
-            before, after = (
-                str(parse(side or "", side or "")) for side in (difference.before, difference.after)
-            )
-            yield from was_and_now(Field.of("", before, after))
+            sides = [parse(side or '""') for side in (difference.before, difference.after)]
+            if not all(isinstance(side, str) for side in sides):
+                # A long line was shortened, perhaps before the place where the two part.
+                sides = ["\n".join(output_lines(each.stdout)) if each else "" for each in outcomes]
+            yield from was_and_now(Field.of("", *sides))
 
 
 def _remarks(result: Result) -> Iterator[str]:

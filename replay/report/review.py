@@ -1,6 +1,5 @@
 """A stored campaign, worked out as far as any report needs it."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from replay.model.text import counted
 from replay.playback.baseline import Baseline
 from replay.report.advice import ADVICE, advice_for
 from replay.report.coverage import Coverage, Point
+from replay.report.shell import shell_line
 
 _MOST_NAMED = 3
 _MOST_EDITS = 4
@@ -100,7 +100,7 @@ def repeat_command(campaign: Campaign, finding: Finding) -> str:
     ]
     options = [str(word) for flag, value in given if value for word in (flag, value)]
     options += [] if setup.contain else ["--no-contain"]
-    return shlex.join(["replay", "run", setup.cassette, *options, "--", *setup.command])
+    return shell_line(["replay", "run", setup.cassette, *options, "--", *setup.command])
 
 
 def outcome_text(campaigns: Sequence[Campaign]) -> str:

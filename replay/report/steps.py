@@ -70,8 +70,8 @@ def _row(row: Row) -> Iterator[Text]:
         yield Text.assemble(label("="), plain(f"{row.title} the same", "dim"))
         return
     style = "bold red" if row.harmful else "bold"
-    title = one_line(row.title, 120)
-    left, right = (f"{number} {title}" if number else title for number in (row.before, row.after))
+    sides = (row.before, row.title), (row.after, row.own_title or row.title)
+    left, right = (one_line(f"{number or ''} {title}", 120) for number, title in sides)
     right += f" ({', '.join(row.tags)})" * bool(row.tags)
     yield from _columns(
         Text(f"  {SIGNS[row.mark]}".ljust(LABEL_WIDTH), style),

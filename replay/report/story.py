@@ -72,4 +72,4 @@ def _closing(story: Story) -> Iterator[Text]:
     yield from wrapped(label("seen"), story.extent)
     if story.advice:
         yield from wrapped(label("advice"), story.advice)
-    yield Text.assemble(label("repeat"), plain(story.repeat.replace("\n", "\\n")))
+    yield Text.assemble(label("repeat"), plain(story.repeat))

@@ -37,7 +37,7 @@ def spots_lines(spots: Sequence[WeakSpot]) -> Iterator[Text]:
     for spot in spots:
         yield from wrapped(Text("WEAK  ", "bold yellow"), spot.what)
         if spot.faults:
-            yield Text.assemble(label("try"), plain(spot.options.replace("\n", "\\n")))
+            yield Text.assemble(label("try"), plain(spot.options))
     if not spots:
         yield Text("The recording shows no weak spot. `replay test` still tries every fault.")
 
@@ -63,7 +63,7 @@ def _checks(spots: Sequence[WeakSpot]) -> Iterator[str]:
     for at, spot in enumerate(spots):
         yield from [""] * bool(at)
         yield from _remark(f"Weak spot: {spot.what}", "  ")
-        yield from [f"  ## Try: {_spelled(spot.options)}"] * bool(spot.faults)
+        yield from [f"  ## Try: {spot.options}"] * bool(spot.faults)
         for index, (key, value) in enumerate((spot.check or {}).items()):
             yield f"  # {' ' if index else '-'} {key}: {_flow(value)}"
 

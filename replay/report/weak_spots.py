@@ -1,12 +1,12 @@
 """Where one good recording suggests that the agent will break."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from replay.model.jsonvalue import Json, is_number, leaves, path_text
 from replay.model.text import counted, one_line
+from replay.report.shell import shell_line
 from replay.trace.nature import Nature
 from replay.trace.steps import Effect, Step, Trace, endpoint
 
@@ -25,7 +25,7 @@ class WeakSpot:
 
     @property
     def options(self) -> str:
-        return shlex.join(word for spec in self.faults for word in ("--fault", spec))
+        return shell_line(word for spec in self.faults for word in ("--fault", spec))
 
 
 def weak_spots(trace: Trace) -> list[WeakSpot]:

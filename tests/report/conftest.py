@@ -1,5 +1,7 @@
 import pytest
+from click.testing import CliRunner
 
+from replay.cli.commands.report import command
 from replay.cli.reports import review_of
 from replay.store.results import read_results
 from tests.report.campaigns import HOSTILE, refund_recording, store_campaign
@@ -22,6 +24,13 @@ def project(cli, recorded, tmp_path_factory):
     done = cli("test", recording.cassette, *faults, "--workers", 1, "--", *recording.command, cwd=folder)
     assert done.status == 1, done.output
     return folder
+
+
+@pytest.fixture
+def report(project, monkeypatch):
+    """`report(*arguments)` is `replay report` in that folder, without the cost of a new process."""
+    monkeypatch.chdir(project)
+    return lambda *arguments: CliRunner().invoke(command, [*map(str, arguments)], catch_exceptions=False)
 
 
 @pytest.fixture(scope="session")

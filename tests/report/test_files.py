@@ -1,5 +1,6 @@
 """JUnit, Markdown, coverage, and the command that writes them."""
 
+import json
 import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -81,15 +82,15 @@ def test_coverage_tells_decided_from_undecided_and_untried(review):
     assert review.coverage.uncalled == ("search_orders",)
 
 
-@pytest.mark.parametrize(
-    ("verdict", "percent"), [(Verdict.RECOVERED, 100), (Verdict.NEEDS_MODEL, 0), (Verdict.NOT_FIRED, 0)]
-)
-def test_a_whole_campaign_is_fully_covered_only_if_its_runs_were_decided(review, verdict, percent):
+def test_a_whole_campaign_is_fully_covered_only_if_its_runs_were_decided(review):
     trace, trial = review.stories[0].baseline.trace, review.campaign.trials[0]
     plan = tuple(planned(Mutator(trace), (), 0))
-    trials = tuple(replace(trial, mutant=mutant.number, verdict=verdict) for mutant in plan)
 
-    assert coverage_of(replace(review.campaign, mutants=plan, trials=trials), trace, plan).percent == percent
+    def percent(verdict):
+        trials = tuple(replace(trial, mutant=mutant.number, verdict=verdict) for mutant in plan)
+        return coverage_of(replace(review.campaign, mutants=plan, trials=trials), trace, plan).percent
+
+    assert [*map(percent, (Verdict.RECOVERED, Verdict.NEEDS_MODEL, Verdict.NOT_FIRED))] == [100, 0, 0]
 
 
 def test_a_percentage_is_never_rounded_up():
@@ -117,19 +118,21 @@ def test_the_trend_calls_a_finding_fixed_only_under_the_same_mutants(tmp_path):
     assert trend[0].percent == 2 * trend[2].percent > 0
 
 
-def test_the_command_writes_every_file_and_gates_on_coverage(cli, project, tmp_path):
+def test_the_command_writes_every_file_and_gates_on_coverage(report, tmp_path):
     outputs = ["--html", tmp_path / "r.html", "--junit", tmp_path / "r.xml", "--markdown", "-"]
 
     low, enough = (
-        cli("report", *outputs, "--min-coverage", "50%", cwd=project),
-        cli("report", "--json", "--min-coverage", 1, cwd=project),
+        report(*outputs, "--min-coverage", "50%"),
+        report("--json", "--min-coverage", 1),
     )
 
-    assert (low.status, enough.status) == (1, 0)
+    assert (low.exit_code, enough.exit_code) == (1, 0)
     assert "below the minimum of 50%" in low.stderr
     assert low.stdout.startswith("## Replay: 3 failing findings")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["r.html", "r.xml"]
-    assert enough.json()["coverage"][0]["places"]["tool get_order"]["needs_model"] == ["json.drop"]
+    assert json.loads(enough.stdout)["coverage"][0]["places"]["tool get_order"]["needs_model"] == [
+        "json.drop"
+    ]
 
 
 @pytest.mark.parametrize(

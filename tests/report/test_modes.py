@@ -1,7 +1,8 @@
 import pytest
 
 from replay import api
-from replay.comparison.modes import Mode, in_mode
+from replay.comparison.modes import Mode, in_mode, parse_mode
+from replay.errors import ReplayError
 from replay.store.cassettes import save
 from tests.report.campaigns import conversation, paying, reading
 
@@ -61,10 +62,13 @@ def test_the_command_shows_the_wording_and_passes(cli, tmp_path):
     save(BASE, tmp_path / "a")
     save(conversation([reading("A-1")], [reading("B-2")], [paying()], **OTHER), tmp_path / "b")
 
-    done, wrong = (cli("diff", "a", "b", "--mode", mode, cwd=tmp_path) for mode in ("Strict", "subsets"))
+    done = cli("diff", "a", "b", "--mode", "Strict", cwd=tmp_path)
 
-    assert (done.status, done.stdout.split()[0]) == (0, "SAME")
+    assert (done.status, done.stdout[:6]) == (0, "SAME  "), done.output
     assert "{+kind+}" in done.stdout
     assert "{+All done" in done.stdout
-    assert (wrong.status, wrong.stdout) == (2, "")
-    assert "subset" in wrong.stderr
+
+
+def test_a_misspelt_mode_is_refused():
+    with pytest.raises(ReplayError, match="They are: strict, unordered"):
+        parse_mode("subsets")

@@ -1,8 +1,11 @@
 import re
 
 import pytest
+from click.testing import CliRunner
 
 from replay import api
+from replay.cli.commands.suggest import command
+from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
 from replay.report.suggestion import settings_text
 from replay.report.weak_spots import weak_spots
@@ -53,17 +56,19 @@ def test_the_settings_load_and_pass_the_recording_also_with_every_setting_in_use
     assert len(load_settings(path).checks) == sum(bool(each.check) for each in weak_spots(trace))
 
 
-def test_the_command_writes_settings_and_experiments_and_overwrites_neither(cli, tmp_path):
+def test_the_command_writes_settings_and_experiments_and_overwrites_neither(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     save(refund_recording(), tmp_path / "a.cassette")
     (tmp_path / "experiments").mkdir()
     (tmp_path / "experiments/model-outage.yaml").write_text("mine")
 
-    first = cli("suggest", "a.cassette", cwd=tmp_path)
+    first = CliRunner().invoke(command, ["a.cassette"])
     assert load_settings(tmp_path / "replay.yaml").effects.writes == ("issue_refund",)
     (tmp_path / "replay.yaml").write_text("mine")
-    second = cli("suggest", "a.cassette", cwd=tmp_path)
+    second = CliRunner().invoke(command, ["a.cassette"])
 
-    assert (first.status, second.status) == (0, 2)
+    assert first.exit_code == 0
+    assert isinstance(second.exception, ReplayError)
     assert "idempotency key" in first.stdout
     assert (tmp_path / "experiments/tool-timeout.yaml").exists()
     assert {(tmp_path / name).read_text() for name in ("replay.yaml", "experiments/model-outage.yaml")} == {

@@ -1,4 +1,5 @@
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -7,8 +8,11 @@ from rich.cells import cell_len
 from replay.report.campaign import campaigns_lines, reviews_lines
 from replay.report.coverage_lines import coverage_lines
 from replay.report.result import diff_lines, result_lines
+from replay.report.shell import shell_line
 from replay.report.story import full_lines
 from tests.report.campaigns import cut_short, paid_twice, refund_recording
+from tests.support.builders import Play
+from tests.support.commands import run
 
 
 @pytest.fixture(autouse=True)
@@ -41,8 +45,24 @@ def test_a_run_reads_as_cause_then_effect_then_cure():
 
 
 def test_lost_words_are_marked_without_colour():
-    assert "was  I have refunded $49 fo" not in (shown := text(result_lines(cut_short(refund_recording()))))
+    shown = text(result_lines(cut_short(refund_recording())))
+
     assert "was  I have refunded $49 [-for order A-1001. It takes five days.-]" in shown
+
+
+def test_a_change_at_the_end_of_a_long_answer_is_shown():
+    play = Play(refund_recording(answer="word " * 200 + "49"), "stream.rechunk@model:3").send_all()
+
+    assert "{+4949+}" in text(result_lines(play.end("word " * 200 + "4949")))
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_a_command_with_line_breaks_is_one_line_that_a_shell_reads_back():
+    words = ["a b", "import os\nprint('é\\n')", "\x1b[2J7", "$HOME"]
+    line = shell_line(["printf", "%s|", *words])
+
+    assert line.isprintable()
+    assert run("bash", "-c", line).stdout == "|".join([*words, ""])
 
 
 def test_every_view_fits_eighty_columns_even_in_wide_characters(review, hostile):
@@ -69,12 +89,12 @@ def test_a_long_list_of_findings_is_told_in_full_only_at_its_top(review):
     assert (shown.count("\nHARM") + 1, shown.count("  repeat ")) == (20, 5)
 
 
-def test_the_command_prints_the_latest_campaign_and_one_finding_in_full(cli, project, review):
+def test_the_command_prints_the_latest_campaign_and_one_finding_in_full(report, review):
     finding = next(each for each in review.campaign.findings if "4949" in each.summary)
 
-    whole, one = cli("report", cwd=project), cli("report", finding.id.upper(), cwd=project)
+    whole, one = report(), report(finding.id.upper())
 
-    assert (whole.status, one.status) == (0, 0)
+    assert (whole.exit_code, one.exit_code) == (0, 0)
     assert re.findall(r"^[A-Z]{4,}", whole.stdout, re.MULTILINE) == ["HARM", "HARM", "SILENT"]
     assert "  coverage " in whole.stdout
     assert "\x1b" not in whole.output + one.output

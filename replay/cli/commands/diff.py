@@ -29,14 +29,12 @@ def command(
     """Compare the decisions and output of two runs."""
     from replay import api
     from replay.cli.output import exit_status, open_cassette, print_json
-    from replay.comparison.modes import in_mode, parse_mode
     from replay.comparison.verdict import parse_verdicts
     from replay.report.result import diff_lines
     from replay.report.terminal import show
 
-    failing, chosen = parse_verdicts(fail_on), None if mode is None else parse_mode(mode)
-    result = api.diff(open_cassette(base), open_cassette(run), config=config, policy=policy)
-    result = in_mode(result, chosen) if chosen else result
+    failing = parse_verdicts(fail_on)
+    result = api.diff(open_cassette(base), open_cassette(run), mode=mode, config=config, policy=policy)
     if as_json:
         print_json(result.to_json())
     else:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -20,6 +19,7 @@ from replay.report.coverage import State, percent_text
 from replay.report.coverage_lines import STATE_NAMES, blind_spots, coverage_text, date_text
 from replay.report.progress import duration_text
 from replay.report.review import Review, outcome_text, verdict_counts
+from replay.report.shell import shell_line
 from replay.report.steps import SIGNS
 
 # A letter for each verdict, so that the heat map does not rest on colour alone.
@@ -115,7 +115,7 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
         counted=counted,
-        command=shlex.join,
+        command=shell_line,
         coverage_text=coverage_text,
         date=date_text,
         duration=duration_text,
