@@ -152,7 +152,7 @@ def rows(peers: Path, folder: Path) -> Iterator[tuple[str, str, list[float]]]:
 
         run(BIN / "replay", "record", "-o", "one.cassette", "--", *this, "--once", stub.url)
         with server(folder, BIN / "replay", "serve", "one.cassette", "--port", "{}") as (url, pid):
-            for workload, count in ((same, 20_000), (fresh, 20_000), (named, 300)):
+            for workload, count in ((same, 5000), (fresh, 5000), (named, 200)):
                 yield "replay serve", workload, measure(url, pid, count, workload)
 
         fixture = {"match": {"userMessage": "hi"}, "response": {"content": "".join(PIECES)}}
@@ -160,7 +160,7 @@ def rows(peers: Path, folder: Path) -> Iterator[tuple[str, str, list[float]]]:
         aimock = ("-h", "127.0.0.1", "-p", "{}", "-f", "aimock.json", "--strict", "--log-level", "silent")
         with server(folder, peers / "node_modules/.bin/llmock", *aimock) as (url, pid):
             for workload in (same, fresh):
-                yield "aimock", workload, measure(url, pid, 2000, workload)
+                yield "aimock", workload, measure(url, pid, 1500, workload)
 
         mitmdump = (BIN / "mitmdump", "-q", "--set=confdir=mc", f"--mode=reverse:{stub.url}@127.0.0.1:{{}}")
         with server(folder, *mitmdump, "-w", "one.flow") as (url, _):
@@ -170,7 +170,7 @@ def rows(peers: Path, folder: Path) -> Iterator[tuple[str, str, list[float]]]:
             url,
             pid,
         ):
-            yield "mitmdump", same, measure(url, pid, 500)
+            yield "mitmdump", same, measure(url, pid, 200)
 
         # It answers each recorded call once, and only to its own child.
         timefork = peers / "tf/bin/timefork"

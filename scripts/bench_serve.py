@@ -1,4 +1,4 @@
-"""200 concurrent runs and 100,000 requests against `replay serve`: is any crossed or lost, and does memory grow?
+"""200 concurrent runs and 100,000 requests on `replay serve`: is any crossed or lost? Does memory grow?
 
 Each run makes up an id, which every answer must echo, and polls one URL whose recorded answers count up, so
 an answer from another run's cursor shows. Run: python scripts/bench_serve.py [REQUESTS]
@@ -77,7 +77,7 @@ def main(requests: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for queue in QUEUES:
             save(recording(queue), Path(folder, queue))
-        command = [sys.executable, "-m", "replay", "serve", *QUEUES, "--port", "0"]
+        command = [sys.executable, "-m", "replay", "serve", *QUEUES, "--port", "0", "--idle", "600"]
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stderr
@@ -95,9 +95,7 @@ def main(requests: int) -> None:
                 server.terminate()
     counted = sum(map(int, re.findall(r"^replay_requests_total\S* (\d+)", page, re.MULTILINE)))
     print(f"{requests / seconds:,.0f} requests a second, {requests / cpu:,.0f} a CPU-second of the server")
-    print(
-        f"crossed {tally['crossed']}, lost {requests - tally['in traces']}, in /metrics {counted:,}, {dict(tally)}"
-    )
+    print(f"crossed {tally['crossed']}, lost {requests - tally['in traces']}, in /metrics {counted:,}")
     is_sound = tally["right"] == tally["in traces"] == counted == tally["verdict same"] * STEPS == requests
     sys.exit(0 if is_sound else 1)
 

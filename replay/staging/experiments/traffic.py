@@ -25,6 +25,11 @@ class Traffic:
         self._command, self._proxy = list(command), urlsplit(proxy_url)
         self._control = urlsplit(control_url if "://" in control_url else f"http://{control_url}")
         self._prefix = f"experiment-{secrets.token_hex(4)}"
+        self._base = (
+            agent_environment(os.environ, self._proxy.port or 80, Authority.load().bundle_file())
+            if command
+            else {}
+        )
         self._statuses: dict[str, int | None] = {}
         self._running: tuple[str, subprocess.Popen[bytes]] | None = None
 
@@ -63,7 +68,7 @@ class Traffic:
             process.wait()
 
     def _environment(self, name: str) -> dict[str, str]:
-        env = agent_environment(os.environ, self._proxy.port or 80, Authority.load().bundle_file())
+        env = dict(self._base)
         token = quote(env.get(TOKEN_VARIABLE, "").strip() or "-", "")
         for variable in PROXY_VARIABLES:
             env[variable] = env[variable.lower()] = f"http://{name}:{token}@{self._proxy.netloc}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 
 from replay.model.exchange import Label
 from replay.model.http import Ending, Request, Response
@@ -26,18 +27,22 @@ class Repeats:
         self._recorded = {
             value for each in recordings for text in _texts(each) for value in _MADE_UP.findall(text)
         }
+        self._shape = lru_cache(maxsize=16)(self._read_shape)
         self.answers: dict[Hashable, tuple[ServedRun, Response]] = {}
 
     def key(self, request: Request) -> Hashable:
         """None for a request that is too large to keep."""
         if len(body := request.body) > _LARGEST_BODY:
             return None
+        return request.method, request.url, request.headers.get("content-type"), self._shape(body)
+
+    def _read_shape(self, body: bytes) -> tuple[bytes, ...]:
         pieces = _MADE_UP.split(body)
         made_up: dict[bytes, int] = {}
         for at in range(1, len(pieces), 2):
             if (value := pieces[at]) not in self._recorded:
                 pieces[at] = b"%d %d" % (made_up.setdefault(value, at), len(value))
-        return request.method, request.url, request.headers.get("content-type"), *pieces
+        return tuple(pieces)
 
     def note(self, key: Hashable, run: ServedRun, answer: Response) -> None:
         served, recording = run.session.served, run.recording

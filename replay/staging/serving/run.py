@@ -9,7 +9,6 @@ from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.model.cassette import Outcome, Stopped
 from replay.model.edit import Edit
-from replay.model.exchange import Label
 from replay.model.http import Ending, Request, Response
 from replay.playback.reply import Reply
 from replay.proxy.server.answers import Answer
@@ -25,8 +24,6 @@ from replay.trace.waits import asked_wait
 
 UNFINISHED = "unfinished"
 _MOST_UNCOUNTED_REQUESTS = 10_000
-# An agent that has had the recording's last answer is not waited for as long as one in mid-task.
-_LINGER_SECONDS = 5.0
 _SEEN_IN_TRAFFIC = (Verdict.HARM, Verdict.STORM, Verdict.NEEDS_MODEL)
 _FLOODED = Response.of_json(
     400, {"error": "Replay ended this run: it sent far more requests than were recorded."}
@@ -67,7 +64,7 @@ class ServedRun:
         self._board = board
         self._channels = Channels(lambda: time.monotonic() - self._began, lambda _: None)
         self._waits: list[_Wait] = []
-        self._is_flood = self._is_at_end = False
+        self._is_flood = False
 
     def respond(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
         now = time.monotonic()
@@ -84,9 +81,6 @@ class ServedRun:
         if self.tags.name:
             limit = self.session.request_limit + _MOST_UNCOUNTED_REQUESTS
             self._is_flood = reply.stop is Stopped.FLOOD or self.requests > limit
-            if served.label is not Label.STUB:
-                last = self.recording.baseline.trace.compared_steps[-1:]
-                self._is_at_end = served.edit is None and served.source in [step.number for step in last]
         self._note_wait(reply, peer, armed, now)
         return self._channels.answer(reply)
 
@@ -99,7 +93,7 @@ class ServedRun:
         if self._waits:
             self._waits = [wait for wait in self._waits if wait.peer.is_there and now < wait.until]
             self.heard = max(self.heard, now)
-        return now - self.heard >= (min(idle, _LINGER_SECONDS) if self._is_at_end else idle)
+        return now - self.heard >= idle
 
     def standing(self, over: bool, outcome: Outcome | None = None) -> Standing:
         self.summarised = self.requests
