@@ -12,23 +12,37 @@ if TYPE_CHECKING:
     from replay.api import mutate as mutate
     from replay.api import record as record
     from replay.api import run as run
+    from replay.campaign_api import run_campaign as run_campaign
+    from replay.comparison.findings import Campaign as Campaign
+    from replay.comparison.findings import Finding as Finding
     from replay.comparison.result import Result as Result
     from replay.comparison.verdict import Verdict as Verdict
     from replay.errors import ReplayError as ReplayError
     from replay.model.cassette import Cassette as Cassette
+    from replay.pins.checking import check_pin as check_pin
+    from replay.pins.writing import pin as pin
+    from replay.pins.writing import pin_incident as pin_incident
+    from replay.runner.live.options import Live as Live
     from replay.store.cassettes import load as load
     from replay.store.cassettes import save as save
 
 _HOMES = {
+    "Campaign": "replay.comparison.findings",
     "Cassette": "replay.model.cassette",
+    "Finding": "replay.comparison.findings",
+    "Live": "replay.runner.live.options",
     "ReplayError": "replay.errors",
     "Result": "replay.comparison.result",
     "Verdict": "replay.comparison.verdict",
+    "check_pin": "replay.pins.checking",
     "diff": "replay.api",
     "load": "replay.store.cassettes",
     "mutate": "replay.api",
+    "pin": "replay.pins.writing",
+    "pin_incident": "replay.pins.writing",
     "record": "replay.api",
     "run": "replay.api",
+    "run_campaign": "replay.campaign_api",
     "save": "replay.store.cassettes",
     "tool": "replay.agent.tool",
 }

@@ -86,7 +86,7 @@ def record(
                 on_error.pop_all()
                 return outcome, report
 
-    return _settle(destination, *wait_for(run()))
+    return settle(destination, *wait_for(run()))
 
 
 @contextmanager
@@ -124,7 +124,7 @@ def _salvage(destination: Destination) -> Path | None:
     return None
 
 
-def _settle(destination: Destination, outcome: Outcome, report: Report) -> Recording:
+def settle(destination: Destination, outcome: Outcome, report: Report) -> Recording:
     untouched = f"{destination.target} is unchanged."
     replacing = destination.draft != destination.target
     if report.failures:

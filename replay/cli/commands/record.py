@@ -1,8 +1,11 @@
 """`replay record`"""
 
+import os
+
 import click
 
 from replay.cli import options
+from replay.errors import ReplayError
 
 _SIGNAL_BASE = 128
 
@@ -11,19 +14,53 @@ _SIGNAL_BASE = 128
 @click.option("-o", "--output", required=True, metavar="FILE", help="The cassette to write.")
 @click.option("--upstream-ca", metavar="PEM", help="Also trust this CA when verifying upstream servers.")
 @click.option("--personal", is_flag=True, help="Also replace e-mail addresses, phone and card numbers.")
+@click.option("--update", is_flag=True, help="Record FILE again, and carry its pins over.")
+@click.option("--pins", metavar="DIR", help="Where --update looks for pins, in place of tests/pins.")
 @options.agent_command
-def command(output: str, upstream_ca: str | None, personal: bool, agent: tuple[str, ...]) -> None:
+def command(
+    output: str,
+    upstream_ca: str | None,
+    personal: bool,
+    update: bool,
+    pins: str | None,
+    agent: tuple[str, ...],
+) -> None:
     """Run CMD through a proxy and record its traffic.
 
-    Secrets are redacted before anything is written. Exits as CMD did.
+    Secrets are redacted before anything is written. Exits as CMD did, or with 1 if a pin no longer fits.
     """
     from replay.model.text import counted, printable
     from replay.runner.record import record
+    from replay.store.cassettes import load
+    from replay.store.pins import DEFAULT_PINS, PinFiles
 
-    recording = record(agent, output, upstream_ca=upstream_ca, personal=personal)
-    done = f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')} in {recording.path}."
-    for line in (done, *recording.warnings):
+    def tell(line: str) -> None:
         click.echo(printable(line), err=True)
+
+    if pins is not None and not update:
+        raise click.UsageError("--pins goes with --update.")
+    if pins is not None and not os.path.isdir(pins):
+        raise ReplayError(f"--pins {pins} is no folder. Check the path.")
+    pinned: list[PinFiles] = []
+    if update:
+        from replay.pins.carrying import carry, pins_of
+
+        # Both are read first, so that a mistake costs no real run.
+        personal = bool(load(output).salt) or personal
+        pinned = pins_of(output, pins or DEFAULT_PINS)
+    recording = record(agent, output, upstream_ca=upstream_ca, personal=personal)
+    tell(f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')} in {recording.path}.")
+    for line in recording.warnings:
+        tell(line)
     assert recording.cassette.outcome
     status = recording.cassette.outcome.exit_code
+    if update and not os.path.samefile(recording.path, output):
+        tell("No pin was changed.")
+        status = status or 1
+    elif update and not pinned:
+        tell(f"No pin in {pins or DEFAULT_PINS} was made on {output}.")
+    elif update:
+        for each in (carry(files, recording.cassette) for files in pinned):
+            tell(f"{'Carried over' if each.fits else 'No longer fits:'} {each.files.pin}\n  {each.detail}")
+            status = status if each.fits else 1
     raise click.exceptions.Exit(status if status >= 0 else _SIGNAL_BASE - status)

@@ -1,0 +1,1 @@
+"""Findings and incidents, kept as regression tests."""

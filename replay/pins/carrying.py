@@ -1,0 +1,104 @@
+"""Moves pins from the recording that they were made on to a new one of the same task."""
+
+import os
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+from replay.errors import ReplayError
+from replay.faults.site import NotApplicable
+from replay.model.cassette import Cassette
+from replay.model.edit import Edit
+from replay.mutation.engine import edits_at
+from replay.mutation.mutator import Mutator
+from replay.mutation.spec import Spec, parse_spec
+from replay.playback.baseline import Baseline
+from replay.store.cassettes import load, save
+from replay.store.files import AnyPath
+from replay.store.pins import PinFiles, load_pin, pins_under
+from replay.trace.steps import Step, Trace, endpoint
+
+
+@dataclass(frozen=True)
+class Carried:
+    files: PinFiles
+    fits: bool
+    detail: str
+    """The fault as it now is, or why there is no place for it."""
+
+
+def pins_of(recording: AnyPath, folder: AnyPath) -> list[PinFiles]:
+    """The pins under `folder` that were made on this recording."""
+    wanted = os.path.realpath(recording)
+    named = ((files, load_pin(files).recording) for files in pins_under(folder))
+    return [
+        files
+        for files, path in named
+        if path and "\0" not in path and os.path.realpath(files.folder / path) == wanted
+    ]
+
+
+def carry(files: PinFiles, recording: Cassette) -> Carried:
+    """A pin that does not fit is left as it was."""
+    try:
+        settings, old = load_pin(files).settings, load(files.cassette)
+        mutator = Mutator(Baseline(recording, settings).trace)
+        edits = _moved_edits(old.edits, Baseline(old, settings).trace, mutator)
+    except ReplayError as error:
+        return Carried(files, False, str(error))
+    save(replace(recording, edits=edits, parent=mutator.parent), files.cassette)
+    return Carried(files, True, "; ".join(edit.summary for edit in edits))
+
+
+def _moved_edits(edits: tuple[Edit, ...], old: Trace, mutator: Mutator) -> tuple[Edit, ...]:
+    twins = _twins(old, mutator.trace)
+    moved = []
+    for edit in edits:
+        before = old.step(edit.exchange)
+        if (after := twins.get(before.number)) is None:
+            raise ReplayError(f"the new recording has no step like {before.title}.")
+        specs = [replace(parse_spec(text), target=after.name) for text in edit.specs]
+        made = _same_damage(specs, edit, before, after, mutator)
+        moved.append(replace(made, rule=edit.rule))
+    return tuple(moved)
+
+
+def _same_damage(specs: list[Spec], edit: Edit, before: Step, after: Step, mutator: Mutator) -> Edit:
+    """A spec counts events, and in a new stream the same count may land on another argument."""
+    damage = edit.summary.removeprefix(f"{before.title}: ")
+    if len(specs) == 1 and getattr(specs[0].fault, "at", None) is not None:
+        for candidate in _at_each_event(specs[0], after, mutator, edit.seed):
+            if candidate.summary.removeprefix(f"{after.title}: ") == damage:
+                return candidate
+    made = mutator.edits(specs, edit.seed)
+    counts_events = any(getattr(spec.fault, "at", None) is not None for spec in specs)
+    hits_calls = counts_events and before.decoded.is_model and before.decoded.turn.calls
+    if len(made) != 1 or (hits_calls and made[0].summary.removeprefix(f"{after.title}: ") != damage):
+        raise ReplayError(f"{after.title} has no place for this any more: {damage}.")
+    return made[0]
+
+
+def _at_each_event(spec: Spec, step: Step, mutator: Mutator, seed: int) -> Iterator[Edit]:
+    pinned = getattr(spec.fault, "at", 0)
+    for at in sorted(range(len(step.decoded.body.frames) + 1), key=lambda at: abs(at - pinned)):
+        try:
+            yield from edits_at(replace(spec, fault=spec.fault.given(at=at)), mutator.site(step), seed)
+        except NotApplicable:
+            continue
+
+
+def _twins(old: Trace, new: Trace) -> dict[int, Step]:
+    """Steps are paired by what they do, in order, since a new prompt changes every request's text."""
+    before, after = old.compared_steps, new.compared_steps
+    matcher = SequenceMatcher(None, list(map(_deed, before)), list(map(_deed, after)), autojunk=False)
+    return {
+        before[block.a + offset].number: after[block.b + offset]
+        for block in matcher.get_matching_blocks()
+        for offset in range(block.size)
+    }
+
+
+def _deed(step: Step) -> Hashable:
+    if step.decoded.is_model:
+        return step.decoded.succeeded, tuple(call.name for call in step.decoded.turn.calls)
+    return step.decoded.succeeded, step.call.name if step.call else (*endpoint(step.request), "http")

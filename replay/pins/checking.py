@@ -1,0 +1,97 @@
+"""Whether a pinned finding is fixed. Only a run that met the trouble and was seen to its end can say so."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from replay.api import Command, words
+from replay.comparison.change import STORMY, Kind
+from replay.comparison.ending import crash_of
+from replay.comparison.finding_causes import is_unnoticeable_damage
+from replay.comparison.result import Result
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError
+from replay.model.cassette import Outcome
+from replay.pins.effects import mismatch
+from replay.playback.baseline import Baseline
+from replay.report.failure import failure_message
+from replay.runner.loops import wait_for
+from replay.runner.replaying import Agent
+from replay.runner.trial import try_edits
+from replay.settings.pin import Pin, RightEffect
+from replay.store.cassettes import load
+from replay.store.files import AnyPath
+from replay.store.pins import PinFiles, load_pin
+
+# These are wrong whatever the baseline did.
+_ALWAYS_WRONG = (*STORMY, Kind.EFFECT_FORBIDDEN, Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED)
+
+
+def check_pin(
+    pin: AnyPath, command: Command, *, env: Mapping[str, str] | None = None, cwd: AnyPath | None = None
+) -> Result:
+    """Replay a pin to the agent, offline. Unless it is fixed, raises AssertionError with the diff."""
+    __tracebackhide__ = True
+    files = PinFiles.of(pin)
+    pinned, cassette = load_pin(files), load(files.cassette)
+    if cassette.cut or not cassette.exchanges or (pinned.passes and not cassette.edits):
+        raise ReplayError(f"{files.cassette} is not the cassette that was pinned. Restore it, or pin again.")
+    baseline = Baseline(cassette, pinned.settings)
+    environment = dict(os.environ if env is None else env)
+    agent = Agent(
+        words(command), environment, os.fspath(cwd) if cwd else None, pinned.timeout, pinned.contain
+    )
+    result = wait_for(try_edits(agent, baseline, cassette.edits))
+    if pinned.effects is not None:
+        reasons = list(_incident_troubles(result, pinned.effects))
+    elif not (reasons := list(_finding_troubles(result, pinned))):
+        # An agent that always gives up would come through any fault.
+        clean = wait_for(try_edits(agent, baseline, ()))
+        if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED) or clean.failed_checks:
+            result, reasons = clean, [f"With no fault, the agent does not do what was recorded. {_IF_STALE}"]
+    if reasons:
+        raise AssertionError(
+            failure_message(result, f"{files.name} was pinned for {pinned.summary}", *reasons)
+        )
+    return result
+
+
+_IF_STALE = "If it changed on purpose, run `replay record --update`."
+_UNDECIDED = "The agent left the recording, so nothing shows that it is fixed."
+
+
+def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
+    # Once the harm is gone, damage that no client could notice is excused, as in a campaign.
+    is_excused = result.verdict is Verdict.SILENT and is_unnoticeable_damage(result.fired)
+    if not result.fired:
+        yield f"The agent never met the fault, so nothing shows that it is fixed. {_IF_STALE}"
+    elif result.verdict is Verdict.NEEDS_MODEL:
+        yield _UNDECIDED
+    elif str(result.verdict) not in pinned.passes and not is_excused:
+        yield f"It is not fixed: the verdict is {result.verdict}, not {' or '.join(pinned.passes)}."
+    elif result.failed_checks:
+        yield f"It is not fixed: the check {result.failed_checks[0].name} fails."
+
+
+def _incident_troubles(result: Result, right: Sequence[RightEffect]) -> Iterator[str]:
+    """The verdict is no use here, since it is for an agent that does as the recording did."""
+    outcome, baseline = result.outcome or Outcome(0), result.alignment.baseline
+    yield from (f"{line}." for line in mismatch(result.effects, right).lines)
+    yield from (f"{change.summary}." for change in result.changes if change.kind in _ALWAYS_WRONG)
+    yield from (f"The check {check.name} fails." for check in result.checks if check.passed is False)
+    if any(step.missed for step in result.alignment.run.steps):
+        yield _UNDECIDED
+    elif outcome.stopped:
+        yield "The agent did not end by itself."
+    elif crash := crash_of(outcome, baseline.settings.handoff):
+        yield f"The agent crashed: {crash}"
+    elif not _met_the_incident(result, right):
+        yield "The agent never came to where the incident began, so nothing shows that it is fixed."
+
+
+def _met_the_incident(result: Result, right: Sequence[RightEffect]) -> bool:
+    """Whether it got the model's last answer before the first wrong write."""
+    trace = result.alignment.baseline.trace
+    met = {pair.recorded.number for pair in result.alignment.pairs if pair.recorded}
+    first_wrong = min((effect.number for effect in mismatch(trace.effects, right).wrong), default=0)
+    leading = [step.number for step in trace.model_steps if step.number < first_wrong]
+    return leading[-1] in met if leading else bool(met)

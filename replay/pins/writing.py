@@ -1,0 +1,152 @@
+"""From a finding or an incident to a pin's three files."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from replay.api import Command, prepare, words
+from replay.campaign.setups import redacted_command
+from replay.comparison.findings import Campaign, Finding
+from replay.comparison.verdict import Verdict
+from replay.errors import ReplayError
+from replay.model.cassette import Cassette
+from replay.model.text import one_line
+from replay.pins.effects import mismatch
+from replay.pins.source import source_of_test
+from replay.playback.baseline import Baseline
+from replay.redact.placeholders import PLACEHOLDER
+from replay.redact.redactor import Redactor
+from replay.settings.pin import Passing, Pin, RightEffect
+from replay.store.cassettes import save
+from replay.store.files import AnyPath, write_atomically
+from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
+from replay.store.results import DEFAULT_DATABASE, read_results
+
+_NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
+_MOST_EFFECTS = 500
+_GOOD: tuple[Passing, ...] = ("recovered", "safe_stop")
+
+
+def pin(
+    finding: Finding | str,
+    command: Command | None = None,
+    *,
+    folder: AnyPath = DEFAULT_PINS,
+    name: str | None = None,
+    db: AnyPath = DEFAULT_DATABASE,
+) -> Path:
+    """Write a test that fails until the finding is fixed, and return its path. Nothing is run."""
+    with read_results(db) as results:
+        campaign, found = results.finding(finding.id if isinstance(finding, Finding) else finding)
+    setup = campaign.setup
+    passes = _passing(campaign, found)
+    agent = setup.command if command is None else words(command)
+    if command is None and any(PLACEHOLDER.search(word) for word in agent):
+        raise ReplayError(
+            "the campaign's command held a secret, which was not stored. "
+            "Have the agent read it from the environment, and give the command after `--`."
+        )
+    pinned = Pin(
+        version=1,
+        summary=f"{found.verdict}: {found.summary}",
+        finding=found.id,
+        recording=relative_path(setup.cassette, folder),
+        passes=passes,
+        # Not the finding's own limit: a hang is confirmed in less time than a fixed agent may need.
+        timeout=setup.timeout,
+        contain=setup.contain,
+        settings=setup.settings,
+    )
+    mutant = replace(setup.baseline, edits=found.run.edits, parent=found.run.parent)
+    return _write(_files(folder, found.id if name is None else name), pinned, mutant, agent)
+
+
+def pin_incident(
+    cassette: Cassette | AnyPath,
+    command: Command,
+    effects: Iterable[Mapping[str, Any]],
+    *,
+    folder: AnyPath = DEFAULT_PINS,
+    name: str | None = None,
+    config: AnyPath | None = None,
+) -> Path:
+    """The same for a recording in which the agent did wrong. `effects` are all the writes that are right."""
+    baseline, edits = prepare(cassette, (), 0, config)
+    if edits:
+        raise ReplayError("the cassette is a mutant, not an incident. Pin the finding that it leads to.")
+    right = _right_effects(effects)
+    if not (wrongs := mismatch(baseline.trace.effects, right).lines):
+        raise ReplayError(
+            "the recording already has just those effects, so the test could never fail. "
+            "State what the agent should have done; `replay show` lists what it did."
+        )
+    pinned = Pin(version=1, summary=wrongs[0], effects=right, settings=baseline.settings)
+    files = _files(folder, _incident_name(baseline) if name is None else name)
+    return _write(files, pinned, baseline.cassette, words(command))
+
+
+def cleaned(cassette: Cassette) -> Cassette:
+    return Redactor(os.environ, cassette.salt).cassette(cassette)
+
+
+def _passing(campaign: Campaign, finding: Finding) -> tuple[Passing, ...]:
+    if finding.excused:
+        raise ReplayError(
+            f"{finding.id} is damage that no client could notice, so no fix could make its test pass."
+        )
+    if finding.verdict is Verdict.FLAKY:
+        raise ReplayError(f"{finding.id} is flaky, so its test could pass with the agent unfixed.")
+    if any(trial.failed_check for trial in campaign.trials if trial.cause == finding.id):
+        # The check is in the pin's settings, and keeps the test failing whatever the verdict.
+        return _GOOD
+    if finding.verdict in (Verdict.SAME, Verdict.NOT_FIRED, Verdict.RECOVERED):
+        raise ReplayError(f"{finding.id} ended in `{finding.verdict}`, so there is nothing to fix.")
+    return tuple(verdict for verdict in _GOOD if verdict != str(finding.verdict))
+
+
+def _right_effects(effects: Iterable[Mapping[str, Any]]) -> tuple[RightEffect, ...]:
+    right = []
+    for each in [effects] if isinstance(effects, (Mapping, str)) else effects:
+        try:
+            right.append(RightEffect.model_validate(each))
+        except ValidationError as error:
+            raise ReplayError(
+                f"{one_line(repr(each))} is no effect. One has a `call`, and may have an object as `body`."
+            ) from error
+    if len(right) > _MOST_EFFECTS:
+        raise ReplayError(f"there are more effects than the limit of {_MOST_EFFECTS}.")
+    return tuple(right)
+
+
+def _incident_name(baseline: Baseline) -> str:
+    return f"incident_{baseline.digest[:8]}"
+
+
+def _files(folder: AnyPath, name: str) -> PinFiles:
+    if not _NAME.fullmatch(plain := name.replace("-", "_")):
+        raise ReplayError(f"{one_line(name)!r} cannot name a test. Use up to 100 of A-Z, a-z, 0-9, _ and -.")
+    files = PinFiles(Path(folder), plain)
+    for path in (files.test, files.pin, files.cassette):
+        if os.path.lexists(path):
+            raise ReplayError(f"{path} exists already. Delete that pin's files, or give another --name.")
+    return files
+
+
+def _write(files: PinFiles, pinned: Pin, cassette: Cassette, command: Sequence[str]) -> Path:
+    if not command:
+        raise ReplayError("there is no command to run. Put it after `--`, as in `-- python agent.py`.")
+    if any(map(PLACEHOLDER.search, redacted_command(command, os.environ))):
+        raise ReplayError(
+            "the command holds a secret, which would be written into the test. "
+            "Have the agent read it from the environment."
+        )
+    (summary,) = redacted_command([pinned.summary], os.environ)
+    save(cleaned(cassette), files.cassette)
+    save_pin(pinned.model_copy(update={"summary": summary}), files)
+    write_atomically(files.test, [source_of_test(files, command).encode()])
+    return files.test

@@ -1,0 +1,104 @@
+"""A cassette as text for `git diff`. Two recordings of the same behaviour give the same lines."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+
+from replay.model.conversation import Item
+from replay.model.http import Ending
+from replay.model.jsonvalue import Json, dump, parse
+from replay.model.text import printable
+from replay.trace.steps import Step, Trace
+from replay.trace.volatile import TIME, UUID
+
+_LOOPBACK_PORT = re.compile(r"(?<=//)(127\.0\.0\.1|localhost|\[::1\]):\d+")
+_VOLATILE = re.compile(f"(?P<id>{UUID})|(?P<time>{TIME})")
+
+
+def stable_lines(trace: Trace) -> Iterator[str]:
+    """Timing, headers and the ids of calls are left out. UUIDs are numbered, and times masked."""
+    ids: dict[str, int] = {}
+
+    def masked(found: re.Match[str]) -> str:
+        return f"<id {ids.setdefault(found['id'], len(ids) + 1)}>" if found["id"] else "<time>"
+
+    for line in _lines(trace):
+        yield printable(_VOLATILE.sub(masked, _LOOPBACK_PORT.sub(r"\1", line)))
+
+
+def _lines(trace: Trace) -> Iterator[str]:
+    cassette = trace.cassette
+    said: set[str] = set()
+    # Which of two processes comes first is chance.
+    for step in sorted(trace.compared_steps, key=lambda step: step.decoded.exchange.branch):
+        request, response, branch = step.request, step.decoded.response, step.decoded.exchange.branch
+        ending = "" if response.ending is Ending.COMPLETE else f" ({response.ending})"
+        yield f"{f'[{branch}] ' if branch else ''}{request.method} {request.url} -> {response.status}{ending}"
+        yield from _model_call(step, said) if step.decoded.is_model else _tool_call(step)
+        for message in step.decoded.exchange.messages:
+            yield from _field("sends" if message.from_client else "gets", _readable(message.data))
+        yield ""
+    for edit in cassette.edits:
+        yield "fault"
+        yield from _field("spec", " ".join(edit.specs))
+        yield from _field("does", edit.summary)
+    if outcome := cassette.outcome:
+        yield f"exit {outcome.exit_code}" + (f" ({outcome.stopped})" if outcome.stopped else "")
+        for name, data in (("stdin", outcome.stdin), ("stdout", outcome.stdout), ("stderr", outcome.stderr)):
+            yield from _field(name, _readable(data))
+    if cassette.cut:
+        yield "cut short"
+
+
+def _model_call(step: Step, said: set[str]) -> Iterator[str]:
+    """Each request repeats the conversation, so only what is new in it is shown."""
+    prompt, turn = step.decoded.prompt(), step.decoded.turn
+    yield from _field("model", prompt.model)
+    declared = [
+        ("offers", {"name": tool.name, "description": tool.description, "parameters": tool.parameters})
+        for tool in prompt.tools
+    ]
+    told = [(_name_of(item), item.value) for item in prompt.items if item.role != "assistant"]
+    seen: dict[str, int] = {}
+    for name, value in (*declared, *told):
+        text = dump([name, value])
+        seen[text] = seen.get(text, 0) + 1
+        if (key := f"{seen[text]} {text}") not in said:
+            said.add(key)
+            yield from _field(name, dump(value) if name == "offers" else value)
+    yield from _field("says", turn.text)
+    for call in turn.calls:
+        yield from _field(f"calls {call.name}", call.arguments)
+    yield from _field("error", turn.error)
+    yield from _field("stop", str(turn.stop or ""))
+
+
+def _name_of(item: Item) -> str:
+    return "result" if item.kind == "result" else str(item.role)
+
+
+def _tool_call(step: Step) -> Iterator[str]:
+    if step.call:
+        yield from _field(f"calls {step.call.name}", step.call.arguments)
+    else:
+        yield from _field("sends", _readable(step.request.body) if step.payload is None else step.payload)
+    result = step.decoded.result
+    yield from _field("gets", _readable(step.decoded.response.body) if result is None else result)
+
+
+def _readable(data: bytes) -> Json:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return f"{len(data)} bytes, SHA-256 {hashlib.sha256(data).hexdigest()}"
+    return parse(text, text) if text[:1] in ("{", "[") else text
+
+
+def _field(name: str, value: Json) -> Iterator[str]:
+    text = (
+        value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False, sort_keys=True)
+    )
+    if lines := text.splitlines():
+        yield f"  {' '.join(name.split())}: {lines[0]}"
+        yield from (f"    {line}" for line in lines[1:])

@@ -1,0 +1,1 @@
+"""Recording and replaying an agent that is a function in this process."""

@@ -1,0 +1,85 @@
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import replay
+from replay.cli.main import cli
+from replay.store.accepted import Accepted, today
+from replay.store.results import read_results
+
+FILE = Path("replay-accepted.yaml")
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(cli, arguments)
+
+
+def failing(change=lambda campaign: campaign):
+    with read_results() as results:
+        campaign = Accepted.load().applied(change(results.latest()[0]))
+    return {finding.id for finding in campaign.findings if finding.fails}
+
+
+def test_a_campaign_passes_on_an_accepted_finding_and_says_so(project):
+    assert invoke("accept", project.twice.id, "--reason", "No keys: #1 'soon'").exit_code == 0
+    narrowed = ["--fault", project.twice.faults[0], "--workers", "1"]
+
+    done = invoke("test", "refund.cassette", *narrowed, "--", *project.command)
+
+    assert done.exit_code == 0 and f"{project.twice.id} is accepted until" in done.output, done.output
+    assert Accepted.load().entries[0].reason == "No keys: #1 'soon'"
+
+
+@pytest.mark.parametrize(("days", "holds"), [(0, True), (-1, False)])
+def test_an_acceptance_lasts_to_the_end_of_its_day_and_covers_no_other_finding(project, days, holds):
+    FILE.write_text(f"accepted:\n- {{finding: {project.twice.id}, reason: x, expires: {today() + timedelta(days)}}}")
+
+    assert failing() == {project.garbled.id} | (set() if holds else {project.twice.id})
+
+
+def test_an_acceptance_hides_nothing_in_another_cassette_or_folded_into_its_finding(project):
+    invoke("accept", project.twice.id, "--reason", "known")
+    folded = replace(project.twice, causes=(project.twice.id, "f-00000000"))
+
+    assert project.twice.id not in failing()
+    assert project.twice.id in failing(lambda c: replace(c, setup=replace(c.setup, cassette="other.cassette")))
+    assert project.twice.id in failing(lambda c: replace(c, findings=(folded,)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "entries",
+    ["", "accepted: []", "accepted:\r\n", "Accepted:\r\n- finding: F-0000000A\r\n  reason: a\r\n  expires: 2020-01-01"],
+)
+def test_accepting_keeps_what_the_file_held(project, entries, encoding):
+    FILE.write_bytes(f"# Ask first.\r\n{entries}".encode(encoding))
+    before = Accepted.load().entries
+
+    assert invoke("accept", project.twice.id, "--reason", "größer").exit_code == 0
+
+    assert FILE.read_bytes().startswith(b"# Ask first.\r\n")
+    assert Accepted.load().entries[:-1] == before and Accepted.load().entries[-1].reason == "größer"
+
+
+@pytest.mark.parametrize(
+    ("entry", "told"),
+    [
+        ("finding: f-0000000a, expires: 2030-01-01", "reason: this key is required"),
+        ("finding: f-0000000a, reason: a", "expires: this key is required"),
+        ("finding: f-0000000a, reason: a, expires: 01/02/2030", "is no date"),
+        ("finding: '*', reason: a, expires: 2030-01-01", "is no finding's id"),
+    ],
+)
+def test_an_entry_needs_an_id_a_reason_and_a_clear_date(tmp_path, entry, told):
+    (tmp_path / FILE).write_text(f"accepted:\n- {{{entry}}}")
+
+    with pytest.raises(replay.ReplayError, match=f"line 2.*{told}"):
+        Accepted.load(tmp_path / FILE)
+
+
+@pytest.mark.parametrize("options", [["--reason", " "], ["--reason", "a", "--expires", "2020-01-01"]])
+def test_accepting_needs_a_reason_and_a_day_to_come(project, options):
+    assert (invoke("accept", project.twice.id, *options).exit_code, FILE.exists()) == (2, False)
