@@ -70,9 +70,10 @@ def in_mode(result: Result, mode: Mode) -> Result:
     tolerated: list[Change] = []
     if mode in (Mode.STRICT, Mode.UNORDERED):
         breaches += _altered(alignment, missing, added)
+    made = {(new.key, new.values) for _, new in pairs}
     for each in added:
         is_fine = mode is Mode.SUPERSET or each.is_allowed
-        (tolerated if is_fine else breaches).append(_added(each, is_fine))
+        (tolerated if is_fine else breaches).append(_added(each, is_fine, (each.key, each.values) in made))
     (tolerated if mode is Mode.SUBSET else breaches).extend(map(_missing, missing))
     breaches += _reordered(pairs) if mode is Mode.STRICT else ()
     kept = [change for change in result.changes if change.kind in _STILL_SHOWN]
@@ -174,9 +175,10 @@ def _altered(alignment: Alignment, missing: list[_Decision], added: list[_Decisi
     return changes
 
 
-def _added(decision: _Decision, is_fine: bool) -> Change:
+def _added(decision: _Decision, is_fine: bool, is_repeat: bool) -> Change:
     of_effect = Kind.EFFECT_ALLOWED if is_fine else Kind.EFFECT_ADDED
-    detail = f"not in the baseline: {brief(decision.arguments, 80)}"
+    how = "made more often than in the baseline" if is_repeat else "not in the baseline"
+    detail = f"{how}: {brief(decision.arguments, 80)}"
     return Change(
         of_effect if decision.is_effect else Kind.REQUEST_ADDED, decision.title, detail, (), decision.step
     )

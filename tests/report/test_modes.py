@@ -58,6 +58,12 @@ def test_another_amount_is_harm_and_another_read_is_not():
     assert (read.verdict, read.summary) == ("silent", 'a call of get_order: order_id: "B-2" -> "C-3"')
 
 
+def test_a_second_payment_is_called_a_repeat():
+    result = api.diff(conversation([paying()]), conversation([paying()], [paying()]), mode="subset")
+
+    assert result.summary == 'POST /refunds: made more often than in the baseline: {"amount":49}'
+
+
 def test_the_command_shows_the_wording_and_passes(cli, tmp_path):
     save(BASE, tmp_path / "a")
     save(conversation([reading("A-1")], [reading("B-2")], [paying()], **OTHER), tmp_path / "b")
