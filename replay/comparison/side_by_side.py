@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from replay.comparison.alignment import Alignment
 from replay.comparison.change import HARMFUL, Kind
-from replay.comparison.output import output_lines
+from replay.comparison.lines import output_lines
 from replay.comparison.result import Result
 from replay.comparison.step_aspects import aspect_text, aspects, question_aspects
 from replay.comparison.words import Spans, alone, word_difference

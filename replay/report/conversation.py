@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from replay.comparison.output import output_lines
+from replay.comparison.lines import output_lines
 from replay.comparison.result import outcome_json
 from replay.model.cassette import Cassette
 from replay.model.conversation import Item

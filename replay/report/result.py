@@ -7,7 +7,7 @@ from rich.text import Text
 
 from replay.checks.continued import is_continued
 from replay.comparison.change import HARMFUL, Change, Kind, difference_text
-from replay.comparison.output import output_lines
+from replay.comparison.lines import output_lines
 from replay.comparison.result import Result
 from replay.comparison.side_by_side import Field, Fold, Mark, side_by_side
 from replay.comparison.spending import changed_measures, measures
