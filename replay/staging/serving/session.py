@@ -15,6 +15,7 @@ from replay.model.text import one_line
 from replay.mutation.trigger import Trigger
 from replay.playback.origins import Bindings, Origins
 from replay.playback.session import Session
+from replay.playback.standing import Standing
 from replay.redact.redactor import Redactor
 from replay.staging.serving.recordings import Recording
 from replay.trace.steps import Step
@@ -32,6 +33,7 @@ class ServedSession(Session):
         """How the latest request was answered."""
         self._recording, self._name, self._paced = recording, name, paced
         self._groups: dict[Hashable, range] = {}
+        self._fired: set[int] = set()
         self._allowed: tuple[Hashable, ...] = ()
 
     def allow[K: Hashable](self, groups: Mapping[K, Sequence[Edit]]) -> None:
@@ -46,8 +48,9 @@ class ServedSession(Session):
             for index in self._groups[key]:
                 self._edits_at[self.edits[index].exchange].append(index)
         allowed = {index for key in groups for index in self._groups[key]}
-        self._window = self._window if self._window in allowed else None
-        self._loop = self._loop if self._loop in allowed else None
+        self._standing = Standing(self.edits)
+        for index in sorted(self._fired & allowed):
+            self._standing.fired(index)
 
     def origin(self, index: int) -> tuple[Hashable, int]:
         """The group of an edit, and its position there."""
@@ -65,6 +68,8 @@ class ServedSession(Session):
     def _answer(self, asked: Step, now: float) -> tuple[Response, Served]:
         response, served = super()._answer(asked, now)
         self.served = served
+        if served.edit is not None:
+            self._fired.add(served.edit)
         if served.label is Label.MISS:
             failure = Failure(400, message=self._explain_miss(asked, served))
             return asked.decoded.codec.error(asked.request, failure), served
