@@ -53,6 +53,8 @@ class CampaignOptions:
     db: AnyPath = DEFAULT_DATABASE
     config: str | None = None
     """The file that the settings came from, for the command that repeats a finding."""
+    accepted: AnyPath | None = None
+    """The file of accepted findings; by default ./replay-accepted.yaml, if there is one."""
     execution: Execution = Execution()
     scoring: Scoring = field(default_factory=Scoring)
     flags: tuple[str, ...] = ()

@@ -21,7 +21,7 @@ from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.orders import Crew, Order
 from replay.campaign.plan import planned
 from replay.campaign.selection import selected
-from replay.campaign.setups import resumed, setup_of
+from replay.campaign.setups import redacted_command, resumed, setup_of
 from replay.comparison.finding_groups import folded, grouped, is_listed, ranked
 from replay.comparison.findings import Campaign, Finding, Mutant, Status
 from replay.comparison.verdict import Verdict
@@ -35,6 +35,7 @@ from replay.runner.live.estimate import announce, spending
 from replay.runner.live.oracle import ProviderTrouble
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
+from replay.store.accepted import Accepted
 from replay.store.results import Results, write_results
 
 
@@ -46,6 +47,7 @@ def run_campaign(
     Raises BrokenBaseline before any mutant runs. Results are stored as they arrive, so they outlast
     a KeyboardInterrupt or any error.
     """
+    accepted = Accepted.load(options.accepted)
     refuse_live_on_cluster(agent, options.execution)
     plans = {name: _plan(name, each, for_cassette(agent, name), options) for name, each in baselines.items()}
     announce(agent.onward, [(baselines[name], _runs(plan, agent, options)) for name, plan in plans.items()])
@@ -56,7 +58,7 @@ def run_campaign(
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
         try:
             return tuple(
-                _Underway(campaign, results, watch).finish(
+                _Underway(campaign, results, watch, accepted).finish(
                     for_cassette(agent, name), proofs[name], plans[name], options
                 )
                 for name, campaign in zip(baselines, campaigns, strict=True)
@@ -90,7 +92,8 @@ def _unstarted(
     mutants = fuzz.opening(plan, _fuzz_budget(options)) if options.fuzz else plan[shard - 1 :: shards]
     notes = (*proven.notes, *[ALIGNED_NOTE] * agent.onward.aligned)
     if options.flags:
-        notes += (f"To repeat a finding, add {shlex.join(options.flags)} to its command.",)
+        flags = shlex.join(redacted_command(options.flags, agent.env))
+        notes += (f"To repeat a finding, add {flags} to its command.",)
     return Campaign(0, 0, setup, time.time(), 0.0, Status.UNFINISHED, tuple(mutants), (), (), notes)
 
 
@@ -99,7 +102,8 @@ def _fuzz_budget(options: CampaignOptions) -> int:
 
 
 class _Underway:
-    def __init__(self, campaign: Campaign, results: Results, watch: Watch) -> None:
+    def __init__(self, campaign: Campaign, results: Results, watch: Watch, accepted: Accepted) -> None:
+        self._accepted = accepted
         self._campaign, self._results, self._watch = campaign, results, watch
         self._mutants = {mutant.number: mutant for mutant in campaign.mutants}
         self._trials = {trial.mutant: trial for trial in campaign.trials}
@@ -136,6 +140,7 @@ class _Underway:
             findings=findings,
             notes=(*self._notes, *spending(agent.onward)),
         )
+        campaign = self._accepted.applied(campaign)
         self._results.update(campaign)
         return campaign
 

@@ -5,14 +5,25 @@ from typing import Any
 
 import click
 
+from replay.cli import completion
+
 agent_command = click.argument("agent", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 config_file = click.option("--config", metavar="FILE", help="Settings to use in place of ./replay.yaml.")
 fail_on = click.option(
-    "--fail-on", multiple=True, metavar="VERDICT,...", help="The verdicts that give exit status 1, or `none`."
+    "--fail-on",
+    multiple=True,
+    metavar="VERDICT,...",
+    help="The verdicts that give exit status 1, or `none`.",
+    shell_complete=completion.verdict_names,
 )
 faults = click.option(
-    "--fault", "faults", multiple=True, metavar="SPEC", help="NAME[@TARGET][,key=value...]. May be repeated."
+    "--fault",
+    "faults",
+    multiple=True,
+    metavar="SPEC",
+    help="NAME[@TARGET][,key=value...]. May be repeated.",
+    shell_complete=completion.fault_names,
 )
 seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Seeds every random choice.")
 timeout = click.option(

@@ -1,8 +1,9 @@
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from replay.cli import campaigns, live, options
+from replay.cli import campaigns, live, options, reports
 
 if TYPE_CHECKING:
     from replay.runner.live.options import Onward
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
 @campaigns.execution
 @click.option("--shard", default="1/1", metavar="K/N", help="Run the Kth of N parts; see `replay merge`.")
 @click.option("--resume", is_flag=True, help="Go on with the same campaign from where it was interrupted.")
+@click.option("--accepted", metavar="FILE", help="Accepted findings, in place of ./replay-accepted.yaml.")
 @campaigns.database
+@reports.options
 @options.as_json
 def command(
     files: tuple[str, ...],
@@ -46,7 +49,12 @@ def command(
     contain: bool,
     shard: str,
     resume: bool,
+    accepted: str | None,
     db: str,
+    html: str | None,
+    junit: str | None,
+    markdown: str | None,
+    min_coverage: float | None,
     as_json: bool,
     agent: tuple[str, ...],
     **execution: Any,
@@ -54,7 +62,7 @@ def command(
     """Try every fault on the agent, and report where it breaks."""
     from replay.campaign.options import CampaignOptions, Execution, parse_shard
     from replay.campaign.run import run_campaign
-    from replay.cli.output import tell
+    from replay.cli.output import FINDINGS, tell
     from replay.comparison.verdict import parse_verdicts
     from replay.playback.baseline import Baseline
     from replay.report.progress import shown_progress
@@ -75,10 +83,13 @@ def command(
         resume=resume,
         db=db,
         config=config,
+        accepted=accepted,
         execution=Execution(**execution),
         scoring=Scoring.of(judge, judge_url, scorers),
         flags=(*(word for pair in given for word in pair), *live.repeating(onward)),
     )
+    wanted = reports.Reports(html, junit, markdown, min_coverage)
+    wanted.check(True, db, *files, *rules, *policy, *filter(None, [config, accepted]))
     baselines = campaigns.open_baselines(files, config)
     if policy:
         settings = load_settings(config, (), policy)
@@ -91,4 +102,8 @@ def command(
     except KeyboardInterrupt:
         tell(f"The results so far are in {db}. Add --resume to go on.")
         raise
-    campaigns.conclude_campaigns(done, as_json)
+    is_covered = wanted.deliver_from(db, done)
+    try:
+        campaigns.conclude_campaigns(done, as_json)
+    except SystemExit as ending:
+        sys.exit(ending.code if is_covered else FINDINGS)
