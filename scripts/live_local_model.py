@@ -44,7 +44,9 @@ def campaign(title: str, cassette: Path, shop: Server, *flags: str) -> list[tupl
     database = cassette.with_name(f"{title}.db")
     test = [sys.executable, "-m", "replay", "test", cassette, "--workers", "1", "--db", database, "--json"]
     began = time.monotonic()
-    done = subprocess.run([*test, *faults, *flags, "--", *agent], stdout=subprocess.PIPE, check=False)
+    done = subprocess.run(
+        list(map(str, [*test, *faults, *flags, "--", *agent])), stdout=subprocess.PIPE, check=False
+    )
     if done.returncode not in (0, 1):
         sys.exit(f"The {title} campaign ended with status {done.returncode}.")
     report: dict[str, Any] = json.loads(done.stdout)
