@@ -21,6 +21,7 @@ from replay.model.cassette import Outcome
 from replay.proxy.branches import Branches
 from replay.proxy.recording.addon import PROXY_OPTIONS, Recorder
 from replay.proxy.recording.chain import ProxyChain
+from replay.proxy.recording.durable import Durable
 from replay.proxy.recording.messages import (
     AgentEnded,
     Listening,
@@ -96,7 +97,8 @@ async def _serve(plan: Plan, roots: Path, inbox: IO[bytes], outbox: IO[bytes]) -
     logging.getLogger().addHandler(_Crashes(sink))
     parent, troubles = _Parent(inbox, outbox, server), Troubles()
     recorder = Recorder(lambda flow: sink, Branches(plan.root_pid).of)
-    master.addons.add(recorder, Reports(recorder), ProxyChain(plan.route), troubles, parent)
+    durable = Durable(recorder, sink.written)
+    master.addons.add(recorder, durable, Reports(recorder), ProxyChain(plan.route), troubles, parent)
 
     serving = asyncio.create_task(master.run())
     # Should mitmproxy stop by itself, the cassette is cut, and awaiting it below raises the cause.

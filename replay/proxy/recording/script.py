@@ -9,6 +9,7 @@ from replay.errors import ReplayError
 from replay.model.text import counted
 from replay.proxy.recording.addon import PROXY_OPTIONS, Recorder, Sink
 from replay.proxy.recording.destination import Destination
+from replay.proxy.recording.durable import Durable
 from replay.proxy.recording.reports import Reports
 from replay.proxy.recording.sink import CassetteSink
 from replay.redact.redactor import Redactor
@@ -22,7 +23,8 @@ class RecordScript:
     def __init__(self) -> None:
         self._recorder = Recorder(self._sink_for)
         self._opened: tuple[Destination, CassetteSink] | None = None
-        self.addons = [self._recorder, Reports(self._recorder)]
+        durable = Durable(self._recorder, lambda: self._open().written())
+        self.addons = [self._recorder, durable, Reports(self._recorder)]
 
     def load(self, loader: addonmanager.Loader) -> None:
         loader.add_option("replay_cassette", str, "recording.cassette", "The cassette file to record to.")

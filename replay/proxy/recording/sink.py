@@ -27,7 +27,7 @@ _MAX_FAILURES = 5
 
 
 class CassetteSink:
-    """Decodes, redacts and writes on a thread of its own, so that traffic never waits for the disk."""
+    """Decodes, redacts and writes on a thread of its own, so that other traffic never waits for it."""
 
     def __init__(self, path: Path, redactor: Redactor, salt: str = "") -> None:
         """`path` must not exist yet. `salt` is the redactor's."""
@@ -55,6 +55,16 @@ class CassetteSink:
 
     def add(self, wire: Exchange, order: int) -> None:
         self._submit(lambda: self._store(wire, order))
+
+    def written(self) -> Future[None]:
+        """Done once every exchange that was added so far is in the file."""
+        try:
+            return self._worker.submit(lambda: None)
+        except RuntimeError:
+            # Closed already, and a leftover process still gets an answer.
+            done: Future[None] = Future()
+            done.set_result(None)
+            return done
 
     def fail(self, reason: str) -> None:
         if reason not in self.failures and len(self.failures) < _MAX_FAILURES:
