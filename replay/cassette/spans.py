@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from replay.model.limits import MAX_BODY_BYTES, MAX_SPANS_PER_BODY, MIB
-from replay.model.rope import Piece, Rope
+from replay.model.rope import Piece, Rope, common_length
 
 type Span = bytes | list[int]
 """Literal bytes, or `[body, start, length]`: part of an earlier body, counted from 0 in file order."""
@@ -53,20 +53,9 @@ class SpanWriter:
     def _find(self, body: bytes, start: int, piece: int) -> list[int] | None:
         for number, source, offsets in self._recent:
             if (offset := offsets.get(piece)) is not None:
-                length = _common_length(source, offset, body, start)
+                length = common_length(source, offset, body, start)
                 return [number, offset, length] if length >= _SHORTEST_SPAN else None
         return None
-
-
-def _common_length(left: bytes, left_start: int, right: bytes, right_start: int) -> int:
-    length, step = 0, 64
-    while step:
-        probe = right[right_start + length : right_start + length + step]
-        if probe and left.startswith(probe, left_start + length):
-            length, step = length + len(probe), step * 2
-        else:
-            step //= 2
-    return length
 
 
 def measure_spans(spans: Sequence[Span], earlier: Sequence[int]) -> int:

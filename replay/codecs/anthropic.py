@@ -7,6 +7,7 @@ from types import MappingProxyType
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import block_items, content_items, result_content
 from replay.codecs.fragments import arguments_text, without_block, without_empty_arguments
+from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
 from replay.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration
@@ -58,6 +59,7 @@ class AnthropicMessages(ModelCodec):
     def stream_error(self, body: Body, failure: Failure) -> Frame:
         return body.framing.frame(_error_body(failure), "error")
 
+    @remembering("messages")
     def prompt(self, request: Request) -> Prompt:
         asked = request.json()
         items = list(content_items("system", get(asked, "system"), ("system",)))

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from replay.codecs.bedrock import Bedrock, action, asked_framing, exception_locations, model_id
 from replay.codecs.content import block_items
 from replay.codecs.fragments import arguments_text, usage_locations, without_block, without_empty_arguments
+from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
 from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration, parse_arguments
 from replay.model.http import Request
@@ -45,6 +46,7 @@ class BedrockConverse(Bedrock):
         is_nova = bool(verb) and "amazon.nova" in request.path and b'"messages"' in request.body
         return verb.startswith("converse") or is_nova
 
+    @remembering("messages")
     def prompt(self, request: Request) -> Prompt:
         asked = request.json()
         items = list(_items("system", get(asked, "system"), ("system",)))

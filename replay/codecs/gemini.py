@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import block_items, content_items
 from replay.codecs.fragments import error_locations, usage_locations
+from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
 from replay.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration, parse_arguments
@@ -65,6 +66,7 @@ class Gemini(ModelCodec):
     def stream_error(self, body: Body, failure: Failure) -> Frame:
         return body.framing.frame(_error_body(failure))
 
+    @remembering("contents")
     def prompt(self, request: Request) -> Prompt:
         asked = request.json()
         key = _key(asked, "systemInstruction")

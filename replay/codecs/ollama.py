@@ -6,6 +6,7 @@ from types import MappingProxyType
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import content_items
 from replay.codecs.fragments import error_locations, usage_locations
+from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
 from replay.codecs.openai_chat import function_declarations, message_items
 from replay.model.conversation import Item, Prompt, Stop, ToolCall
@@ -47,6 +48,7 @@ class Ollama(ModelCodec):
     def stream_error(self, body: Body, failure: Failure) -> Frame:
         return body.framing.frame(_error_body(failure))
 
+    @remembering("messages")
     def prompt(self, request: Request) -> Prompt:
         asked = request.json()
         items = [

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import OPENAI_ROLES, content_items, result_content
 from replay.codecs.fragments import arguments_text, without_empty_arguments
+from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
 from replay.codecs.openai_chat_locations import DONE, chat_locations, first_choice
 from replay.codecs.openai_errors import error_body
@@ -43,6 +44,7 @@ class OpenAIChat(ModelCodec):
     def stream_error(self, body: Body, failure: Failure) -> Frame:
         return body.framing.frame(error_body(failure))
 
+    @remembering("messages")
     def prompt(self, request: Request) -> Prompt:
         asked = request.json()
         messages = enumerate(get_list(asked, "messages"))

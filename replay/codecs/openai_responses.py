@@ -8,6 +8,7 @@ from types import MappingProxyType
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import OPENAI_ROLES, content_items, result_content
 from replay.codecs.fragments import arguments_text, without_block, without_empty_arguments
+from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
 from replay.codecs.openai_errors import error_body
 from replay.codecs.openai_responses_locations import CALL_ARGUMENTS, FINAL_EVENTS, Locator
@@ -50,6 +51,7 @@ class OpenAIResponses(ModelCodec):
         event = {**error, "type": "error", "error": error, "sequence_number": len(body.frames)}
         return body.framing.frame(event, "error")
 
+    @remembering("input")
     def prompt(self, request: Request) -> Prompt:
         asked = request.json()
         items = list(content_items("system", get(asked, "instructions"), ("instructions",)))

@@ -4,7 +4,8 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, compress, count
+from operator import is_not
 
 type Piece = bytes | memoryview
 
@@ -32,6 +33,23 @@ class Rope:
 
     def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
         return bytes, (bytes(self),)
+
+
+def common_length(left: bytes, left_start: int, right: bytes, right_start: int) -> int:
+    """For how many bytes the two agree from these offsets on."""
+    rest, length, step, growth = memoryview(right)[right_start:], 0, 64, 8
+    while step:
+        probe = rest[length : length + step]
+        if probe and left.startswith(probe, left_start + length):
+            length, step = length + len(probe), step * growth
+        else:
+            step, growth = min(step, len(probe)) // 2, 1
+    return length
+
+
+def shared_objects(left: Sequence[object], right: Sequence[object]) -> int:
+    """How many of their first members are the very same objects."""
+    return next(compress(count(), map(is_not, left, right)), min(len(left), len(right)))
 
 
 # Code reads one request's body several times before it goes on to the next.

@@ -8,6 +8,7 @@ from functools import cached_property
 from replay.cassette.writer import digest
 from replay.codecs.decoded import Decoded
 from replay.model.cassette import Cassette
+from replay.model.rope import shared_objects
 from replay.playback.canonical import Canonical, canonical
 from replay.playback.masks import Masks, Volatile
 from replay.playback.origins import Origins, response_values
@@ -31,12 +32,15 @@ class Baseline:
         self.by_whole: dict[tuple[str, ...], list[Step]] = defaultdict(list)
         self.by_question: dict[tuple[str, ...], list[Step]] = defaultdict(list)
         self.origins = Origins(cassette.created, self.inputs(cassette))
+        history: tuple[Volatile, ...] = ()
         for step in self.trace.compared_steps:
             form = self.forms[step.number]
             self.by_whole[form.whole.key].append(step)
             if form.question:
                 self.by_question[form.question.key].append(step)
-            self.origins.sent(form.whole.values, step.number)
+            # Sending a value again changes nothing, and a conversation repeats them all.
+            self.origins.sent(form.whole.values[shared_objects(history, form.whole.values) :], step.number)
+            history = form.whole.values if form.question else history
             for message in step.decoded.exchange.messages:
                 values = self.masks.of_text(message.data.decode("utf-8", "replace")).values
                 if message.from_client:
