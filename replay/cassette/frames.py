@@ -1,10 +1,11 @@
 """The container: a signature, then checksummed frames that each hold one record."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from io import BytesIO
+from io import SEEK_CUR, BytesIO
 from typing import Any, BinaryIO
 
 import msgpack
@@ -35,11 +36,15 @@ _FIRST_COLUMN = msgpack.packb("sizes")
 _ARRAY_MARKS = {*range(0x90, 0xA0), 0xDC, 0xDD}
 _MAP_MARKS = {*range(0x80, 0x90), 0xDE, 0xDF}
 _TEXT_MARKS = {0xD9, 0xDA, 0xDB}
+_NUMBERS = re.compile(
+    rb"(?:[\0-\x7f\xe0-\xff]|[\xcc\xd0].|[\xcd\xd1]..|[\xce\xd2]....){1,2000000}+", re.DOTALL
+)
 # One wide character makes Python hold a whole text at four bytes a character.
 _TEXT_BYTES_PER_VALUE = 16
 # What a value takes in memory, at most, beyond its own bytes.
 _VALUE_BYTES = 72
 _MAP_BYTES = 232
+_HARMLESS_BYTES = 4096
 
 type Record = dict[str, Any]
 
@@ -116,14 +121,29 @@ def read_signature(source: BinaryIO) -> None:
         raise damaged("its format version is 0")
 
 
+def has_more_frames(source: BinaryIO, limit: int) -> bool:
+    """Goes by their heads alone, which is far quicker than reading them. False for a pipe."""
+    if not source.seekable():
+        return False
+    start, count = source.tell(), 0
+    while count <= limit and len(head := source.read(_HEAD_BYTES)) == _HEAD_BYTES and _is_sound(head):
+        source.seek(_SIZES.unpack_from(head)[0], SEEK_CUR)
+        count += 1
+    source.seek(start)
+    return count > limit
+
+
+def _is_sound(head: bytes) -> bool:
+    return _CHECKSUM.pack(zlib.crc32(head[: _SIZES.size])) == head[_SIZES.size :]
+
+
 def read_frames(source: BinaryIO, allowance: Allowance) -> Iterator[Record]:
     """Each record. A frame that the file's end cuts short ends the reading."""
     offset = len(SIGNATURE)
     while len(head := source.read(_HEAD_BYTES)) == _HEAD_BYTES:
-        sizes = head[: _SIZES.size]
-        if _CHECKSUM.pack(zlib.crc32(sizes)) != head[_SIZES.size :]:
+        if not _is_sound(head):
             raise damaged(f"the frame at byte {offset} fails its checksum")
-        packed_size, plain_size, checksum = _SIZES.unpack(sizes)
+        packed_size, plain_size, checksum = _SIZES.unpack_from(head)
         if max(packed_size, plain_size) > MAX_FRAME_BYTES:
             raise BadCassette(f"has a frame at byte {offset} past the limit of {MAX_FRAME_BYTES // MIB} MiB.")
         packed = source.read(packed_size)
@@ -146,8 +166,8 @@ def _unpack(packed: bytes, plain_size: int, offset: int) -> tuple[Record, int]:
 
     def weigh_list(items: list[Any]) -> list[Any]:
         nonlocal weight
-        weight += _VALUE_BYTES * len(items)
-        if str in set(map(type, items)):
+        weight += _VALUE_BYTES * (1 + len(items))
+        if items and str in set(map(type, items)):
             weight += sum(4 * len(item) for item in items if type(item) is str)
         return items
 
@@ -179,12 +199,18 @@ def _unpack(packed: bytes, plain_size: int, offset: int) -> tuple[Record, int]:
 def _has_too_many_values(plain: bytes) -> bool:
     """Counts without building anything, since one byte of MessagePack can become seventy in memory."""
     if len(plain) <= MAX_FRAME_VALUES:
+        if len(plain) > _HARMLESS_BYTES:
+            # Raises if an array claims members that it lacks; unpacking would make room for them first.
+            msgpack.Unpacker(BytesIO(plain), max_buffer_size=len(plain)).skip()
         return False
     unpacker = msgpack.Unpacker(BytesIO(plain), max_buffer_size=len(plain))
     count, seen = 1, 0
     while count <= MAX_FRAME_VALUES and (start := unpacker.tell()) < len(plain):
         if plain[start] in _ARRAY_MARKS:
             count += unpacker.read_array_header()
+            # A long stream's sizes and times are passed over in one step.
+            if numbers := _NUMBERS.match(plain, unpacker.tell()):
+                unpacker.read_bytes(len(numbers[0]))
         elif plain[start] in _MAP_MARKS:
             count += 2 * unpacker.read_map_header()
         else:

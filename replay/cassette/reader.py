@@ -6,17 +6,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
-from replay.cassette.frames import Allowance, BadCassette, Record, damaged, read_frames, read_signature
+from replay.cassette.frames import (
+    Allowance,
+    BadCassette,
+    Record,
+    damaged,
+    has_more_frames,
+    read_frames,
+    read_signature,
+)
 from replay.cassette.records import BINARY, expect
 from replay.cassette.spans import Span, join_spans, measure_spans
 from replay.model.cassette import Cassette, Outcome
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
-from replay.model.limits import MAX_EXCHANGES
+from replay.model.limits import MAX_RECORDS
 from replay.model.rope import Rope
-
-# Room for the header, the edits and the outcome beside the most exchanges that a cassette may have.
-_MAX_RECORDS = MAX_EXCHANGES + 10_000
 
 
 def read_cassette(source: BinaryIO) -> Cassette:
@@ -56,13 +61,16 @@ def read_cassette(source: BinaryIO) -> Cassette:
 
 def _measured_records(source: BinaryIO) -> deque[Record]:
     """Every record, once it is known that the bodies which their spans stand for will fit."""
+    too_many = BadCassette(f"has more records than the limit of {MAX_RECORDS:,}.")
+    if has_more_frames(source, MAX_RECORDS):
+        raise too_many
     allowance = Allowance()
     records: deque[Record] = deque()
     lengths: list[int] = []
     for record in read_frames(source, allowance):
         records.append(record)
-        if len(records) > _MAX_RECORDS:
-            raise BadCassette(f"has more records than the limit of {_MAX_RECORDS:,}.")
+        if len(records) > MAX_RECORDS:
+            raise too_many
         if record.get("type") == "exchange":
             with _naming_record(len(records)):
                 lengths.append(measure_spans(_spans(record), lengths))

@@ -12,7 +12,7 @@ from replay.cassette.spans import SpanWriter
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.exchange import Exchange
-from replay.model.limits import MAX_BODY_BYTES, MIB
+from replay.model.limits import MAX_BODY_BYTES, MAX_RECORDS, MIB
 
 
 class CassetteWriter:
@@ -42,6 +42,9 @@ class CassetteWriter:
 
 
 def encode(cassette: Cassette) -> Iterator[bytes]:
+    # Three more records hold the header, the outcome and the end.
+    if len(cassette.exchanges) + len(cassette.edits) + 3 > MAX_RECORDS:
+        raise ReplayError(f"the cassette would have more records than the limit of {MAX_RECORDS:,}.")
     writer = CassetteWriter()
     yield writer.start(cassette)
     for order, exchange in enumerate(cassette.exchanges, 1):

@@ -15,9 +15,10 @@ from replay.importers.jsontext import first_document, starts_as_json
 from replay.importers.messages import GZIP_MAGIC
 from replay.importers.node import Node
 from replay.importers.vcr import is_vcr, read_vcr
+from replay.model import jsonvalue
 from replay.model.cassette import Cassette
 from replay.model.limits import MAX_BODY_BYTES, MIB
-from replay.wire.text import decode_text
+from replay.wire.text import decode_text, without_fence
 from replay.wire.yamltext import parse_yaml
 
 _FORMATS = "Replay imports vcrpy, Ruby VCR, HAR, mitmproxy flows and its own JSON Lines."
@@ -42,7 +43,7 @@ def _read(data: bytes, name: str) -> Cassette:
             raise ReplayError(f"{name} {problem}")
     if is_flows(data):
         return read_flows(data, name)
-    text = decode_text(data, name)
+    text = without_fence(decode_text(data, name))
     if not text or text.isspace():
         raise ReplayError(f"{name} is empty.")
     if starts_as_json(text):
@@ -58,6 +59,10 @@ def _read(data: bytes, name: str) -> Cassette:
         return read_har(root)
     if is_vcr(root):
         return read_vcr(root)
+    if is_record(jsonvalue.get(value, 0)):
+        raise ReplayError(
+            f"{name} holds its records in one array. Put each on a line, as `jq -c '.[]'` does."
+        )
     raise ReplayError(f"{name} is not a recording. {_FORMATS}")
 
 

@@ -7,13 +7,20 @@ import re
 
 from replay.errors import ReplayError
 from replay.importers.har import TEXT_OPCODE
-from replay.importers.messages import Entry, plain_exchanges, read_headers, read_method, read_status
+from replay.importers.messages import (
+    Entry,
+    exchange_nodes,
+    plain_exchanges,
+    read_headers,
+    read_method,
+    read_status,
+)
 from replay.importers.node import Node
 from replay.model.cassette import Cassette
 from replay.model.exchange import Exchange, Message
 from replay.model.http import Chunk, Ending, Headers, Request, Response
 from replay.model.jsonvalue import Json
-from replay.model.limits import MAX_IMPORT_VALUES, MAX_NESTING
+from replay.model.limits import MAX_EXCHANGES, MAX_IMPORT_VALUES, MAX_NESTING
 
 _LENGTH = re.compile(rb"([0-9]{1,12}):")
 _FIRST_KEY = re.compile(rb"[0-9]{1,12}:[0-9]{1,3}:[a-z_]+[;,]")
@@ -25,7 +32,7 @@ def is_flows(data: bytes) -> bool:
 
 
 def read_flows(data: bytes, name: str) -> Cassette:
-    flows = Node(_Netstrings(data, name).between(0, len(data), 0), name).items()
+    flows = exchange_nodes(Node(_Netstrings(data, name).between(0, len(data), 0), name))
     for flow in flows:
         if flow["type"].text() == "websocket":
             raise flow.error("this is from mitmproxy 6 or older. Convert it with `mitmdump -nr OLD -w NEW`")
@@ -98,6 +105,8 @@ class _Netstrings:
             raise self._error(offset, f"values nest deeper than the limit of {MAX_NESTING}")
         values = []
         while offset < end:
+            if not depth and len(values) > MAX_EXCHANGES:
+                break
             self._count += 1
             if self._count > MAX_IMPORT_VALUES:
                 raise self._error(offset, f"there are more values than the limit of {MAX_IMPORT_VALUES:,}")

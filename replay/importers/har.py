@@ -5,7 +5,14 @@ from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from replay.importers.jsontext import first_document
-from replay.importers.messages import Entry, plain_exchanges, read_headers, read_method, read_status
+from replay.importers.messages import (
+    Entry,
+    exchange_nodes,
+    plain_exchanges,
+    read_headers,
+    read_method,
+    read_status,
+)
 from replay.importers.node import Node
 from replay.model.cassette import Cassette
 from replay.model.exchange import Exchange, Message
@@ -21,7 +28,7 @@ def is_har(root: Node) -> bool:
 
 
 def read_har(root: Node) -> Cassette:
-    entries = root["log"]["entries"].items()
+    entries = exchange_nodes(root["log"]["entries"])
     sent = [entry for entry in entries if not entry["request"]["url"].text().startswith(_NEVER_SENT)]
     timed = [(_start(entry["startedDateTime"]), entry) for entry in sent]
     if not all(start for start, _ in timed):

@@ -14,7 +14,7 @@ from replay.model.cassette import Cassette, Outcome
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
 from replay.model.jsonvalue import Json
-from replay.model.limits import MAX_EXCHANGES, MAX_NESTING
+from replay.model.limits import MAX_EXCHANGES, MAX_NESTING, MAX_RECORDS
 
 VERSION = 1
 _TYPES = ("header", "exchange", "edit", "outcome")
@@ -87,15 +87,13 @@ def read_lines(text: str, name: str) -> Cassette:
     header, outcome = Cassette(()), None
     exchanges: list[Exchange] = []
     edits: list[Edit] = []
-    for count, (line, record) in enumerate(documents(text, name)):
+    for count, (line, record) in enumerate(_counted_records(text, name)):
         try:
             match _take(record, "type"):
                 case "header" if count == 0:
                     header = _read_header(record)
-                case "exchange" if len(exchanges) < MAX_EXCHANGES:
-                    exchanges.append(_sound(_TEXT.read(Exchange, record)))
                 case "exchange":
-                    raise ValueError(f"there are more exchanges than the limit of {MAX_EXCHANGES:,}")
+                    exchanges.append(_sound(_TEXT.read(Exchange, record)))
                 case "edit":
                     edits.append(_TEXT.read(Edit, record))
                 case "outcome" if outcome is None:
@@ -114,10 +112,24 @@ def read_lines(text: str, name: str) -> Cassette:
     return cassette
 
 
+def _counted_records(text: str, name: str) -> list[tuple[int, Json]]:
+    """Counted before any is read, which takes far longer."""
+    records, exchanges = [], 0
+    for line, record in documents(text, name):
+        records.append((line, record))
+        exchanges += isinstance(record, dict) and "request" in map(str.lower, record)
+        if exchanges > MAX_EXCHANGES or len(records) > MAX_RECORDS:
+            kind, limit = (
+                ("exchanges", MAX_EXCHANGES) if exchanges > MAX_EXCHANGES else ("records", MAX_RECORDS)
+            )
+            raise ReplayError(f"{name}, line {line}: there are more {kind} than the limit of {limit:,}.")
+    return records
+
+
 def _take(record: Json, wanted: str) -> Json:
     key = next((key for key in expect(dict, record) if key.lower() == wanted), wanted)
     value = record.pop(key, None)
-    return value.lower() if isinstance(value, str) else value
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _read_header(record: dict[str, Json]) -> Cassette:

@@ -47,6 +47,10 @@ def _decode(decoder: json.JSONDecoder, text: str, start: int, name: str) -> tupl
         value, end = decoder.raw_decode(text, start)
     except json.JSONDecodeError as error:
         detail = error.msg.removesuffix(" at").removesuffix(" starting")
+        if text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(","):
+            detail = "a comma comes before the closing bracket"
+        elif text.startswith(("//", "/*", "#"), error.pos):
+            detail = "a comment cannot stand inside a value"
         raise ReplayError(
             f"{name}, line {error.lineno}, column {error.colno}: this is not valid JSON ({detail})."
         ) from error

@@ -26,9 +26,9 @@ class Entry:
 
 
 def read_method(node: Node) -> str:
-    if not _METHOD.fullmatch(node.text()):
+    if not _METHOD.fullmatch(method := node.text().strip()):
         raise node.error("this is not an HTTP method")
-    return node.text().upper()
+    return method.upper()
 
 
 def read_status(node: Node) -> int:
@@ -48,6 +48,13 @@ def read_headers(fields: Iterable[tuple[str, Node]]) -> Headers:
     )
 
 
+def exchange_nodes(listing: Node) -> list[Node]:
+    """The list's items, if they are not too many to read."""
+    if isinstance(listing.value, list) and len(listing.value) > MAX_EXCHANGES:
+        raise listing.error(f"there are more exchanges than the limit of {MAX_EXCHANGES:,}")
+    return listing.items()
+
+
 def plain_exchanges(entries: Iterable[Entry]) -> tuple[Exchange, ...]:
     exchanges: list[Exchange] = []
     total = 0
@@ -62,8 +69,6 @@ def plain_exchanges(entries: Iterable[Entry]) -> tuple[Exchange, ...]:
             raise entry.place.error(f"a body is larger than the limit of {MAX_BODY_BYTES // MIB} MiB")
         if total > MAX_IMPORT_BYTES:
             raise entry.place.error(f"the bodies expand past the limit of {MAX_IMPORT_BYTES // MIB} MiB")
-        if len(exchanges) == MAX_EXCHANGES:
-            raise entry.place.error(f"there are more exchanges than the limit of {MAX_EXCHANGES:,}")
         exchanges.append(exchange)
     return tuple(exchanges)
 

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
-from replay.importers.messages import Entry, plain_exchanges, read_headers, read_method, read_status
+from replay.importers.messages import (
+    Entry,
+    exchange_nodes,
+    plain_exchanges,
+    read_headers,
+    read_method,
+    read_status,
+)
 from replay.importers.node import Node
 from replay.model import jsonvalue
 from replay.model.cassette import Cassette
@@ -24,10 +31,10 @@ def read_vcr(root: Node) -> Cassette:
 
 def _entries(root: Node) -> Iterator[Entry]:
     if key := next((key for key in _LISTS if key in root), None):
-        for item in root[key].items():
+        for item in exchange_nodes(root[key]):
             yield Entry(Exchange(_request(item["request"]), _response(item["response"])), item)
         return
-    requests, responses = root["requests"].items(), root["responses"].items()
+    requests, responses = exchange_nodes(root["requests"]), exchange_nodes(root["responses"])
     if len(requests) != len(responses):
         raise root["responses"].error(f"there are {len(responses)} for {len(requests)} requests")
     for request, response in zip(requests, responses, strict=True):

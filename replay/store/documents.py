@@ -13,10 +13,10 @@ from pydantic_core import ErrorDetails
 from replay.errors import ReplayError, did_you_mean
 from replay.model import jsonvalue
 from replay.model.jsonvalue import Json, Path
-from replay.model.limits import MAX_SETTINGS_BYTES
+from replay.model.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
 from replay.model.text import one_line
 from replay.store.files import AnyPath, read_bytes
-from replay.wire.text import decode_text
+from replay.wire.text import decode_text, without_fence
 from replay.wire.yamltext import parse_yaml
 
 _EXPECTED = {
@@ -51,12 +51,12 @@ class _Source:
         self._name = str(path)
         self._lines: dict[Path, int] = {}
         self._fields: dict[Path, list[str]] = {}
-        text = decode_text(read_bytes(path, MAX_SETTINGS_BYTES), self._name)
+        text = without_fence(decode_text(read_bytes(path, MAX_SETTINGS_BYTES), self._name))
         exact = jsonvalue.parse(text)
         if exact is not None:
             text = text.replace("\t", " ")
         # JSON is read as YAML too, which finds its lines and repeated keys.
-        parsed = parse_yaml(text, self._name, self._lines)
+        parsed = parse_yaml(text, self._name, self._lines, MAX_SETTINGS_VALUES)
         self.data: Json = parsed if exact is None else exact
 
     def error(self, keys: Path, problem: str) -> ReplayError:

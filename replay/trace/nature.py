@@ -50,13 +50,13 @@ _SQL_WRITE = re.compile(
 
 def names_call(patterns: Iterable[str], tool: str, request: Request | None) -> bool:
     """Whether a pattern (`tool:NAME`, `NAME`, `GLOB` or `METHOD GLOB`) names the call."""
-    for pattern in patterns:
+    for pattern in (" ".join(typed.split()) for typed in patterns):
         if "/" not in pattern and " " not in pattern:
             if tool and fnmatchcase(tool.lower(), pattern.lower().removeprefix("tool:")):
                 return True
         elif request:
-            method, _, glob = pattern.strip().rpartition(" ")
-            if method.strip().upper() in ("", request.method) and url_matches(glob, request):
+            method, _, glob = pattern.rpartition(" ")
+            if method.upper() in ("", request.method) and url_matches(glob, request):
                 return True
     return False
 

@@ -1,6 +1,7 @@
 """Text files as people save them."""
 
 import codecs
+import re
 
 from replay.errors import ReplayError
 
@@ -11,6 +12,14 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_OPENING_FENCE = re.compile(r"\n*+```\w*+ *+(?=\n)")
+
+
+def without_fence(text: str) -> str:
+    """A file pasted from a page or a chat may be one Markdown code block. Lines keep their numbers."""
+    if (opening := _OPENING_FENCE.match(text)) and (inner := text.rstrip()).endswith("\n```"):
+        return "\n" * opening[0].count("\n") + inner[opening.end() : -len("```")]
+    return text
 
 
 def decode_text(data: bytes, name: str) -> str:

@@ -28,27 +28,62 @@ _WORDS = {"": None, "~": None} | {
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,300})")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+][0-9]+)?")
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_DEPTH_CHANGES = {
+    **dict.fromkeys((yaml.ScalarEvent, yaml.AliasEvent), 0),
+    **dict.fromkeys((yaml.MappingStartEvent, yaml.SequenceStartEvent), 1),
+    **dict.fromkeys((yaml.MappingEndEvent, yaml.SequenceEndEvent), -1),
+}
+_NO_BREAK_SPACE = re.compile("(?:^ *-?|:)\xa0")
+_LINES_LOOKED_BACK = 3
+_MOST_READ_SLOWLY = 50_000
+# A mistake deeper than this is placed at the key that holds it.
+_DEEPEST_NOTED = 16
 _VALUE_WEIGHT = 16
 _TOO_DEEP = f"values nest deeper than the limit of {MAX_NESTING}"
 
 
-def parse_yaml(text: str, name: str, lines: dict[Path, int] | None = None) -> Json:
+def parse_yaml(
+    text: str, name: str, lines: dict[Path, int] | None = None, most_values: int = MAX_YAML_VALUES
+) -> Json:
     """The one document in the text; None if there is none. Fills `lines` with the line of each key path."""
     if found := _UNREADABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise ReplayError(f"{name}, line {line}: YAML cannot hold the control character {found.group()!r}.")
     try:
         try:
-            return _Builder(text, name, lines, getattr(yaml, "CBaseLoader", yaml.BaseLoader)).document()
+            _refuse_flood(text, name, most_values)
+            return _Builder(text, name, lines, _LOADER, most_values).document()
         except yaml.MarkedYAMLError as error:
             if "Unicode character escape" not in (error.problem or ""):
                 raise
             # libyaml refuses the `\ud83d\ude00` that JSON writers use; the slower parser reads it.
-            return _Builder(text, name, lines, yaml.BaseLoader).document()
+            return _Builder(
+                text, name, lines, yaml.BaseLoader, min(most_values, _MOST_READ_SLOWLY)
+            ).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, name) from error
     except (ValueError, OverflowError) as error:
         raise ReplayError(f"{name}: an escape names no Unicode character.") from error
+
+
+def _refuse_flood(text: str, name: str, most_values: int) -> None:
+    """Counting takes a fraction of the time that building does."""
+    if 2 * sum(map(text.count, ",:-")) <= most_values:
+        return
+    values = depth = 0
+    for event in iter(_LOADER(text).get_event, None):
+        change = _DEPTH_CHANGES.get(type(event))
+        if change is not None:
+            values, depth = values + (change >= 0), depth + change
+        if depth > MAX_NESTING:
+            return
+        if values > most_values:
+            raise ReplayError(f"{name}, line {event.start_mark.line + 1}: {_too_many(most_values)}.")
+
+
+def _too_many(most_values: int) -> str:
+    return f"there are more values than the limit of {most_values:,}"
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ReplayError:
@@ -58,9 +93,19 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ReplayEr
         return ReplayError(f"{name}, line {line + 1}: {_TOO_DEEP}.")
     if error.context and error.context_mark and error.context_mark.line != line:
         detail += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    indent = re.match(r" *\t", text.split("\n", line + 1)[min(line, text.count("\n"))])
-    advice = "Indent with spaces, not tabs." if indent else "Check the indentation, quotes and brackets."
+    lines = text.split("\n", line + 1)[: line + 1]
+    advice = "Indent with spaces, not tabs." if re.match(r" *\t", lines[-1]) else _advice(lines)
     return ReplayError(f"{name}, line {line + 1}: this is not valid YAML ({detail}). {advice}")
+
+
+def _advice(lines: list[str]) -> str:
+    """The parser may stop some lines after the cause."""
+    for number, line in list(enumerate(lines, 1))[-_LINES_LOOKED_BACK:]:
+        if _NO_BREAK_SPACE.search(line):
+            return f"Line {number} has a no-break space. Type a plain space in its place."
+        if line.lstrip().startswith(("//", "/*")):
+            return f"Start the comment on line {number} with #."
+    return "Check the indentation, quotes and brackets."
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +116,10 @@ class _Anchored:
 
 
 class _Builder:
-    def __init__(self, text: str, name: str, lines: dict[Path, int] | None, loader: Any) -> None:
+    def __init__(
+        self, text: str, name: str, lines: dict[Path, int] | None, loader: Any, most_values: int
+    ) -> None:
+        self._most_values = most_values
         self._events: Iterator[Any] = yaml.parse(text, loader)
         self._name = name
         self._lines = lines
@@ -96,7 +144,7 @@ class _Builder:
         return ReplayError(f"{self._name}, line {event.start_mark.line + 1}: {problem}.")
 
     def _note(self, path: Path, event: Any) -> None:
-        if self._lines is not None:
+        if self._lines is not None and len(path) <= _DEEPEST_NOTED:
             self._lines.setdefault(path, event.start_mark.line + 1)
 
     def _reach(self, depth: int, event: Any) -> None:
@@ -107,8 +155,8 @@ class _Builder:
     def _value(self, event: Any, path: Path) -> Json:
         self._note(path, event)
         self._values += 1
-        if self._values > MAX_YAML_VALUES:
-            raise self._error(event, f"there are more values than the limit of {MAX_YAML_VALUES:,}")
+        if self._values > self._most_values:
+            raise self._error(event, _too_many(self._most_values))
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, len(path))
         weight, deepest, self._deepest = self._weight, self._deepest, 0
@@ -163,6 +211,8 @@ class _Builder:
     def _key(self, event: Any, path: Path) -> str:
         if not isinstance(event, yaml.ScalarEvent):
             raise self._error(event, "a key must be plain text. If this is a value, put it in quotes")
+        if not event.style and _NO_BREAK_SPACE.search(event.value):
+            raise self._error(event, "there is a no-break space. Type a plain space in its place")
         key = self._value(event, path)
         if isinstance(key, bytes):
             return key.decode("utf-8", "replace")

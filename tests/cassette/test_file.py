@@ -138,6 +138,7 @@ BOMBS = {
     "frame that hides its size": (lambda: frame(bytes(20 * MIB), claimed=10), "byte"),
     "empty maps": (lambda: frame(b"\xdd\x00\x80\x00\x00" + b"\x80" * 2**23), "2,000,000 values"),
     "false length": (lambda: frame(b"\xdd\x7f\xff\xff\xff"), "cannot be read"),
+    "false lengths, nested": (lambda: frame(b"\xdd\x00\x02\x00\x00" * 30_000), "cannot be read"),
     "nesting": (lambda: frame(b"\x91" * 100_000), "cannot be read"),
     "extension": (lambda: frame(msgpack.packb({"a": msgpack.ExtType(1, b"x")})), "cannot be read"),
     "many values in many frames": (lambda: pack_frame({"a": [0] * 1_000_000}) * 100, "of memory"),
@@ -155,6 +156,11 @@ def test_a_bomb_is_refused_before_it_takes_memory(name):
         assert tracemalloc.get_traced_memory()[1] < 100 * MIB
     finally:
         tracemalloc.stop()
+
+
+def test_a_cassette_that_could_not_be_opened_again_is_not_written():
+    with pytest.raises(ReplayError, match="more records than the limit of 210,000"):
+        next(encode(Cassette((), edits=SAMPLE.edits[:1] * 210_000)))
 
 
 def test_frames_that_are_too_large_together_are_refused():
