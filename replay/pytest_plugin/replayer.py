@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import time
 import warnings
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -179,7 +180,7 @@ class Replayer:
         cassette = load(self._marking.cassette)
         if cassette.edits:
             raise ReplayError(f"{self._marking.cassette} is a mutant, which recording would destroy.")
-        if cassette.created >= self._began:
+        if self._began <= cassette.created <= time.time():
             return False
         return mode == "all" or subject.replay(self._prepared(())[0], ()).verdict is Verdict.NEEDS_MODEL
 

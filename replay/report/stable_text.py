@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from replay.model.conversation import Item
 from replay.model.http import Ending
@@ -12,19 +13,34 @@ from replay.model.text import printable
 from replay.trace.steps import Step, Trace
 from replay.trace.volatile import TIME, UUID
 
+_LONGEST_RUN, _DAY_IN_ANY_ZONE = 3600, 36 * 3600
 _LOOPBACK_PORT = re.compile(r"(?<=//)(127\.0\.0\.1|localhost|\[::1\]):\d+")
 _VOLATILE = re.compile(f"(?P<id>{UUID})|(?P<time>{TIME})")
 
 
 def stable_lines(trace: Trace) -> Iterator[str]:
-    """Timing, headers and the ids of calls are left out. UUIDs are numbered, and times masked."""
+    """Timing, headers and the ids of calls are left out. UUIDs are numbered, and its own time masked."""
     ids: dict[str, int] = {}
 
     def masked(found: re.Match[str]) -> str:
-        return f"<id {ids.setdefault(found['id'], len(ids) + 1)}>" if found["id"] else "<time>"
+        if found["id"]:
+            return f"<id {ids.setdefault(found['id'], len(ids) + 1)}>"
+        return "<now>" if _is_now(found["time"], trace.cassette.created) else found["time"]
 
     for line in _lines(trace):
         yield printable(_VOLATILE.sub(masked, _LOOPBACK_PORT.sub(r"\1", line)))
+
+
+def _is_now(text: str, created: float) -> bool:
+    """Any other time is content, such as the date in a model's name or that of a booking."""
+    if text[:10].isdigit():
+        return abs(int(text[:10]) - created) < _LONGEST_RUN
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return False
+    margin = _LONGEST_RUN if moment.tzinfo else _DAY_IN_ANY_ZONE
+    return abs(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - created) < margin
 
 
 def _lines(trace: Trace) -> Iterator[str]:

@@ -71,12 +71,12 @@ def add_acceptances(path: AnyPath, entries: Sequence[Acceptance]) -> None:
     """Appends to the file's text, so that its comments and order stay."""
     from replay.wire.yamltext import parse_yaml
 
-    known, text = 0, _OPENING
+    known, raw = 0, _OPENING.encode()
     if os.path.exists(path):
         known = len(Accepted.load(path).entries)
-        text = decode_text(read_bytes(path, MAX_SETTINGS_BYTES), str(path))
-    newline = "\r\n" if "\r\n" in text else "\n"
-    text = re.sub(r"(?im)^(accepted:) *\[ *\]", r"\1", text.replace("\r\n", "\n")).rstrip("\n") + "\n"
+        raw = read_bytes(path, MAX_SETTINGS_BYTES)
+    newline = "\r\n" if b"\r" in raw else "\n"
+    text = re.sub(r"(?im)^(accepted:) *\[ *\]", r"\1", decode_text(raw, str(path))).rstrip("\n") + "\n"
     text += "" if re.search(r"(?im)^accepted *:", text) else "accepted:\n"
     item = re.search(r"(?m)^( *)-\s", text)
     addition = "".join(_entry_text(entry, item[1] if item else "  ") for entry in entries)

@@ -28,7 +28,8 @@ def test_commands_faults_and_verdicts_are_offered(line, offered):
 @pytest.mark.skipif(not shutil.which("bash"), reason="bash is not installed")
 def test_bash_completes_with_the_documented_line():
     script = (
-        'eval "$(_REPLAY_COMPLETE=bash_source "$0")"; COMP_WORDS=(replay run a --fail-on orph); COMP_CWORD=4; '
+        'eval "$(_REPLAY_COMPLETE=bash_source "$0")"; '
+        "COMP_WORDS=(replay run a --fail-on orph); COMP_CWORD=4; "
         '_replay_completion "$0"; echo "${COMPREPLY[@]}"'
     )
 

@@ -16,7 +16,7 @@ REFUND = LIBRARY["refund"]
 
 def text_of(path):
     done = CliRunner().invoke(cli, ["textconv", str(path)])
-    assert done.exit_code == 0, done.output
+    assert done.exit_code == 0 and done.output, done.output
     return done.output
 
 
@@ -45,11 +45,14 @@ def test_two_recordings_of_the_same_behaviour_give_the_same_text(recorded):
     assert text_of(recorded(tls=False).cassette) == text_of(REFUND.cassette)
 
 
-def test_recorded_escapes_are_spelled_out(tmp_path):
+def test_recorded_escapes_are_spelled_out_and_other_dates_stay(tmp_path):
     cassette = replay.load(REFUND.cassette)
-    replay.save(replace(cassette, outcome=replace(cassette.outcome, stdout=b"\x1b[2Jgone")), tmp_path / "a")
+    replay.save(
+        replace(cassette, outcome=replace(cassette.outcome, stdout=b"\x1b[2Jgpt-4o-2024-08-06")),
+        tmp_path / "a",
+    )
 
-    assert "  stdout: \\x1b[2Jgone\n" in text_of(tmp_path / "a")
+    assert "  stdout: \\x1b[2Jgpt-4o-2024-08-06\n" in text_of(tmp_path / "a")
 
 
 def test_a_file_that_is_no_cassette_does_not_end_the_diff(tmp_path):

@@ -35,7 +35,9 @@ def test_a_campaign_passes_on_an_accepted_finding_and_says_so(project):
 
 @pytest.mark.parametrize(("days", "holds"), [(0, True), (-1, False)])
 def test_an_acceptance_lasts_to_the_end_of_its_day_and_covers_no_other_finding(project, days, holds):
-    FILE.write_text(f"accepted:\n- {{finding: {project.twice.id}, reason: x, expires: {today() + timedelta(days)}}}")
+    FILE.write_text(
+        f"accepted:\n- {{finding: {project.twice.id}, reason: x, expires: {today() + timedelta(days)}}}"
+    )
 
     assert failing() == {project.garbled.id} | (set() if holds else {project.twice.id})
 
@@ -45,14 +47,21 @@ def test_an_acceptance_hides_nothing_in_another_cassette_or_folded_into_its_find
     folded = replace(project.twice, causes=(project.twice.id, "f-00000000"))
 
     assert project.twice.id not in failing()
-    assert project.twice.id in failing(lambda c: replace(c, setup=replace(c.setup, cassette="other.cassette")))
+    assert project.twice.id in failing(
+        lambda c: replace(c, setup=replace(c.setup, cassette="other.cassette"))
+    )
     assert project.twice.id in failing(lambda c: replace(c, findings=(folded,)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     "entries",
-    ["", "accepted: []", "accepted:\r\n", "Accepted:\r\n- finding: F-0000000A\r\n  reason: a\r\n  expires: 2020-01-01"],
+    [
+        "",
+        "accepted: []",
+        "accepted:\r\n",
+        "Accepted:\r\n- finding: F-0000000A\r\n  reason: a\r\n  expires: 2020-01-01",
+    ],
 )
 def test_accepting_keeps_what_the_file_held(project, entries, encoding):
     FILE.write_bytes(f"# Ask first.\r\n{entries}".encode(encoding))

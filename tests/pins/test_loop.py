@@ -28,9 +28,9 @@ def test_a_finding_is_pinned_and_its_test_fails_until_the_agent_is_fixed(cli, tm
     (home / "refund.cassette").unlink()
     shutil.rmtree(home / ".replay")
     moved = home.rename(tmp_path / "another checkout")
-    before = run(sys.executable, "-m", "pytest", "-q", moved, cwd=tmp_path)
+    before = run(sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-q", moved, cwd=tmp_path)
     assert before.status == 1 and "HARM  POST /refunds done twice" in before.stdout, before.output
 
     shutil.copy(ROOT / "replay/demo/careful_agent.py", moved / "agent.py")
-    after = run(sys.executable, "-m", "pytest", "-q", moved, cwd=tmp_path)
+    after = run(sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-q", moved, cwd=tmp_path)
     assert after.status == 0 and "1 passed" in after.stdout, after.output

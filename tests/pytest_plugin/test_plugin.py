@@ -60,7 +60,8 @@ def test_crash(replayer):
 
 @mark("refund.cassette")
 def test_child(replayer):
-    replayer.call(lambda: subprocess.check_output([sys.executable, "agent.py", "--url", URL], text=True).strip())
+    command = [sys.executable, "agent.py", "--url", URL]
+    replayer.call(lambda: subprocess.check_output(command, text=True).strip())
 
 @mark("refund.cassette")
 def test_idle(replayer):

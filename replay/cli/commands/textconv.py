@@ -8,7 +8,6 @@ import click
 def command(file: str) -> None:
     """Print a cassette as stable text, for `git diff`."""
     import hashlib
-    import sys
 
     from replay.errors import ReplayError
     from replay.report.stable_text import stable_lines
@@ -25,4 +24,4 @@ def command(file: str) -> None:
     except ReplayError as error:
         # An error would end the whole of `git log -p`, for one bad file in its history.
         lines = [f"SHA-256 {digest}", ascii(f"This file{str(error).removeprefix(file)}")[1:-1]]
-    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
+    click.echo("\n".join(lines).encode())
