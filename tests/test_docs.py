@@ -12,10 +12,15 @@ from pathlib import Path
 import click
 import pytest
 
+import replay
 from replay.cli.main import cli as group
+from replay.codecs.decoded import decode
+from replay.model.exchange import Exchange
+from replay.model.http import Response
 from replay.settings.schema import Settings
 from replay.store.settings import load_settings
 from tests.support.agents import ROOT
+from tests.support.builders import model, question, recording, request, user
 from tests.support.commands import REPLAY, run
 from tests.support.recordings import demo_folder
 
@@ -77,3 +82,22 @@ def test_the_example_settings_are_read(tmp_path):
 
     assert settings.steps.pairs[0].end == ("unlock_order", "cancel_order")
     assert all(f"{name}:" in MANUAL for name in Settings.model_fields)
+
+
+def test_the_contributor_guides_fault_and_codec_work_as_a_package(tmp_path, cli):
+    (_, fault), (_, codec) = blocks(ROOT / "docs/architecture.md", "python")
+    (tmp_path / "shouting.py").write_text(fault)
+    (tmp_path / "tables.py").write_text(codec)
+    (tmp_path / "guide-1.dist-info").mkdir()
+    (tmp_path / "guide-1.dist-info/METADATA").write_text("Name: guide\nVersion: 1\n")
+    points = "[replay.faults]\nshouting = shouting\n[replay.codecs]\ncsv = tables:Csv\n"
+    (tmp_path / "guide-1.dist-info/entry_points.txt").write_text(points)
+    table = Exchange(request("GET /orders.csv"), Response(200).with_body(b"id,total\r\nA,49\r\n"))
+    replay.save(recording(table, model(question(user("Hi")), "Hello")), tmp_path / "in")
+    faults = ("--fault", "model.shouting", "--fault", "json.drop@1,path=$[0].total")
+
+    done = cli("mutate", "in", *faults, "-o", "out", cwd=tmp_path, env={"PYTHONPATH": tmp_path})
+
+    assert done.status == 0, done.output
+    served = replay.load(tmp_path / "out").as_first_served().exchanges
+    assert (served[0].response.body, decode(served[1]).turn.text) == (b"id\r\nA\r\n", "HELLO")

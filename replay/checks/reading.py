@@ -8,7 +8,7 @@ from replay.checks.calls import Call, tool_calls
 from replay.checks.semantic import SEMANTIC_CHECKS, Evidence, Finding
 from replay.codecs.base import ModelCodec
 from replay.comparison.ending import handoff_line
-from replay.comparison.output import output_lines
+from replay.comparison.lines import output_lines
 from replay.comparison.result import Result
 from replay.model.conversation import Prompt
 from replay.model.jsonvalue import Json, dump

@@ -7,7 +7,8 @@ from replay.comparison.alignment import Alignment, align
 from replay.comparison.change import HARMFUL, STORMY, Change, Kind, difference_text
 from replay.comparison.effects import effect_changes
 from replay.comparison.ending import crash_of, handoff_line
-from replay.comparison.output import output_changes, output_lines
+from replay.comparison.lines import output_lines
+from replay.comparison.output import output_changes
 from replay.comparison.requests import request_changes
 from replay.comparison.result import Result
 from replay.comparison.steps import step_changes

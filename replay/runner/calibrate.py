@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from replay.comparison.compare import compare
-from replay.comparison.output import output_changes, output_lines
+from replay.comparison.lines import output_lines
+from replay.comparison.output import output_changes
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.model.cassette import Outcome, Stopped
