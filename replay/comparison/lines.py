@@ -9,15 +9,14 @@ _LOG_LINE = re.compile(
     r'|\{.{0,200}"(level|levelname|severity)": ?"'
 )
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,20}){0,3}(?:e-\d+)?"
-_MEASURE = (
-    r"(?:elapsed|duration|latency|took|tokens?|requests|retries|attempts?|steps|turns|chunks|events|calls)"
-)
+_MEASURE = r"(?:elapsed|latency|took|tokens?|requests|retries|attempts?|steps|turns|chunks|events|calls)"
 _MEASUREMENTS = re.compile(
     rf"(?<![\w.])(?:\d{{1,9}}\.\d{{1,20}} ?(?:s|secs?|seconds)|{_NUMBER} ?ms)\b"
     rf"|(?<![\w.]){_NUMBER}(?= (?:\w{{1,20}} )?{_MEASURE}\b)"
-    rf"|(?P<label>(?:{_MEASURE}(?:[ _]\w{{1,12}})?|_ms|_seconds|time)[\"']?[:= ] ?){_NUMBER}(?![\d:/-])"
-    # Only a model's bill comes in fractions of a cent.
-    rf"|(?P<bill>cost\w{{0,8}}[\"']?[:= ] ?\$?)\d+(?:\.\d{{3,}}|[\d.]*e-\d+)",
+    rf"|(?P<label>(?:{_MEASURE}(?:[ _]\w{{1,12}})?|_ms)[\"']?[:= ] ?){_NUMBER}(?![\d:/-])"
+    # These also name data, but a price is in whole cents and a meeting's length in whole minutes.
+    rf"|(?P<fine>cost\w{{0,8}}[\"']?[:= ] ?\$?)\d+(?:[\d.]*e-\d+|\.\d{{3,}})"
+    rf"|(?P<span>(?:duration|time|seconds)\w{{0,8}}[\"']?[:= ] ?)\d+\.\d+",
     re.IGNORECASE,
 )
 
@@ -33,4 +32,4 @@ def is_log_line(line: str) -> bool:
 
 def without_measurements(text: str) -> str:
     """The run's own figures (time, tokens, attempts) differ even when the agent recovers."""
-    return _MEASUREMENTS.sub(lambda found: f"{found['label'] or found['bill'] or ''}*", text)
+    return _MEASUREMENTS.sub(lambda found: f"{found['label'] or found['fine'] or found['span'] or ''}*", text)

@@ -189,6 +189,8 @@ def test_output_and_ending_decide(ending, verdict):
             "SAID\n09:45:27,001 - agent - INFO - saw 8",
             "recovered",
         ),
+        ("SAID\nduration: 0.28", "SAID\nduration: 1.5", "recovered"),
+        ("SAID\nduration: 30", "SAID\nduration: 45", "silent"),
         ("SAID\ncost: 49.00", "SAID\ncost: 4949.00", "silent"),
         ("SAID", "It took 33 steps in all.", "silent"),
         ("SAID", "It took 3Sorry, a colleague will call.", "safe_stop"),
