@@ -41,6 +41,7 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
         required = _times_done(each for each in wanted if each.number not in baseline.trace.inside_tools)
         if times > recorded_times and not _is_allowed(baseline, wanted[0]):
             detail = f"done {_times(times)}, baseline {_times(recorded_times)}"
+            detail += ", by what the model was told" * wanted[0].observed
             yield Change(
                 Kind.EFFECT_REPEATED, wanted[0].title, detail, (), done[identity][-1].number, wanted[0].number
             )

@@ -11,7 +11,7 @@ from replay.model.cassette import Cassette
 from replay.model.rope import shared_objects
 from replay.playback.canonical import Canonical, canonical
 from replay.playback.masks import Masks, Volatile
-from replay.playback.origins import Origins, response_values
+from replay.playback.origins import Origins, parties, response_values
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace, read_only_hints
 from replay.trace.steps import Step
@@ -32,6 +32,7 @@ class Baseline:
         self.by_whole: dict[tuple[str, ...], list[Step]] = defaultdict(list)
         self.by_question: dict[tuple[str, ...], list[Step]] = defaultdict(list)
         self.origins = Origins(cassette.created, self.inputs(cassette))
+        self.origins.given.update(party for effect in self.trace.effects for party in parties(effect))
         history: tuple[Volatile, ...] = ()
         for step in self.trace.compared_steps:
             form = self.forms[step.number]

@@ -5,11 +5,16 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from replay.codecs.decoded import Decoded
+from replay.model.jsonvalue import leaves
 from replay.playback.masks import Masks, Volatile
+from replay.trace.steps import Effect
 
 _DAY = 86_400
 _LONGEST_SCANNED = 4_000_000
 _CLOCK_HEADERS = ("date", "expires", "last-modified")
+_PARTY = re.compile(
+    r"(?:to_?)?(customer|account|recipient|payee|beneficiary|merchant)(?:_?(?:id|uuid))?", re.I
+)
 _EPOCH = re.compile(r"\d{10}")
 
 
@@ -82,6 +87,20 @@ class Bindings:
         # A retry may make the id afresh, unless it has already turned out to be a constant.
         bound = self.renamed.get(old)
         return bound is None or (bound != old and self.recorded.made_in.get(old) == number)
+
+
+def parties(effect: Effect) -> list[str]:
+    """The ids by which a write names a customer or an account that it does not create.
+
+    The agent may have read them from a file or a database, but it cannot have made them up.
+    """
+    creates = f"{effect.tool} {effect.url}".lower()
+    named = ((_PARTY.fullmatch(str(path[-1])), value) for path, value in leaves(effect.body) if path)
+    return [
+        value
+        for party, value in named
+        if party and party[1].lower() not in creates and isinstance(value, str)
+    ]
 
 
 def response_values(decoded: Decoded, masks: Masks) -> tuple[Volatile, ...]:

@@ -1,8 +1,8 @@
 """From a cassette to its trace."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from replay.codecs.base import ToolCodec
@@ -11,7 +11,7 @@ from replay.model.cassette import Cassette
 from replay.model.conversation import Item
 from replay.model.exchange import Exchange
 from replay.model.http import Request
-from replay.model.jsonvalue import dump, get, get_dict, parse
+from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, parse
 from replay.settings.schema import Effects, Settings
 from replay.trace.branches import branch_names
 from replay.trace.nature import Classed, Nature, by_request, by_settings, by_tool_name
@@ -45,7 +45,7 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
     named = tuple(_named(steps, branch_names(decoded, ties)))
     tools = {**_tool_uses(named, ties, settings.effects, hints), **(baseline.tools if baseline else {})}
     effects = sorted(
-        [*_sent_effects(named), *_observed_effects(ties, tools)], key=lambda effect: effect.number
+        [*_sent_effects(named), *_observed_effects(ties, tools, baseline)], key=lambda effect: effect.number
     )
     return Trace(cassette, named, tuple(ties), tools, tuple(effects))
 
@@ -159,21 +159,36 @@ def _sent_effects(steps: Sequence[Step]) -> Iterator[Effect]:
             yield Effect(step.number, step.tool, request.method, request.url, body, step.committed, step)
 
 
-def _observed_effects(ties: Sequence[Tie], tools: Mapping[str, ToolUse]) -> Iterator[Effect]:
+def _observed_effects(
+    ties: Sequence[Tie], tools: Mapping[str, ToolUse], baseline: Trace | None
+) -> Iterator[Effect]:
+    # A receipt may well say "this cannot be undone", so only words that the baseline's lack are news.
+    usual: dict[str, set[str]] = defaultdict(set)
+    for tie in baseline.ties if baseline else ties:
+        usual[tie.call.name] |= _refusing_words(tie.result) if tie.result else set()
     for tie in ties:
         name = tie.call.name
         is_effect = not tools[name].intercepted and tools[name].classed.nature is Nature.EFFECT
-        if is_effect and tie.result and not says_not_done(tie.result):
+        if is_effect and tie.result and not says_not_done(tie.result, usual[name]):
             yield Effect(tie.answered_in, name, "CALL", f"tool:{name}", tie.call.arguments, committed=True)
 
 
-def says_not_done(result: Item) -> bool:
+def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:
     """Whether a tool's result tells the model that the call was refused, skipped or failed."""
-    value = parse(result.value, result.value) if isinstance(result.value, str) else result.value
-    if result.is_error or get(value, "ok") is False or get(value, "success") is False:
+    value = _parsed(result)
+    if result.is_error or get(value, "ok") is False or get(value, "success") is False or get(value, "error"):
         return True
+    lead = value if isinstance(value, str) else get_text(value, "status")
+    return bool(_NOT_DONE.match(lead) or _refusing_words(result) - usual)
+
+
+def _refusing_words(result: Item) -> set[str]:
+    value = _parsed(result)
     # `"error": null` and `"duplicate": false` say the opposite.
     stated = {key: member for key, member in get_dict(value).items() if member} or value
-    return bool(
-        _NOT_DONE.search((stated if isinstance(stated, str) else dump(stated))[:300].replace("_", " "))
-    )
+    text = (stated if isinstance(stated, str) else dump(stated))[:300].replace("_", " ")
+    return {found.group().lower() for found in _NOT_DONE.finditer(text)}
+
+
+def _parsed(result: Item) -> Json:
+    return parse(result.value, result.value) if isinstance(result.value, str) else result.value

@@ -126,6 +126,16 @@ def test_an_observed_tool_has_had_its_effect_unless_its_result_says_otherwise(re
     assert all(effect.observed for effect in ended.effects)
 
 
+def test_a_receipt_that_always_mentions_errors_is_still_a_receipt():
+    receipt = {"status": "succeeded", "error": None, "note": "Tell us if this was made in error."}
+    closing = model(question(user("Refund"), called(PAY), answered(PAY, receipt)), ANSWER)
+    play = Play(recording(ASK, closing), "call.duplicate@1")
+    calls = play.send(ASK.request).turn.calls
+    play.send(question(user("Refund"), called(*calls), *(answered(each, receipt) for each in calls)))
+
+    assert play.end().summary == "tool issue_refund done twice, baseline once, by what the model was told"
+
+
 def test_a_model_request_that_is_retried_does_not_repeat_an_observed_effect():
     assert Play(IN_PROCESS, "http.status@2").send_all(ASK, TELL, TELL).end().verdict == "recovered"
 

@@ -227,6 +227,23 @@ def test_an_id_that_proved_constant_is_not_masked_later():
     assert play.end().verdict == "harm"
 
 
+@pytest.mark.parametrize(
+    ("line", "key", "verdict"),
+    [
+        ("POST /refunds", "customer_id", "harm"),
+        ("POST /transfers", "toAccount", "harm"),
+        ("POST /customers", "customer_id", "same"),
+        ("POST /refunds", "request_id", "same"),
+    ],
+)
+def test_the_party_of_a_write_is_not_made_up(line, key, verdict):
+    play = Play(recording(tool(line, {key: A})))
+
+    play.send(request(line, {key: B}))
+
+    assert play.end().verdict == verdict
+
+
 def test_a_retry_may_make_its_id_afresh():
     play = Play(recording(tool("POST /refunds", {"ref": A})), "http.status@1")
 
