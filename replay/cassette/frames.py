@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from io import SEEK_CUR, BytesIO
+from io import SEEK_CUR, SEEK_END, BytesIO
 from typing import Any, BinaryIO
 
 import msgpack
@@ -62,13 +62,13 @@ class Allowance:
 
     def check_frames(self, extra: int, file_bytes: int, offset: int) -> None:
         self.file_bytes = file_bytes
-        self._check(extra, MAX_FRAME_EXPANSION, f"the frame at byte {offset}")
+        self._check(extra, MAX_FRAME_EXPANSION * file_bytes, f"the frame at byte {offset}")
 
-    def check_bodies(self, total: int) -> None:
-        self._check(total, MAX_SPAN_EXPANSION, "its request bodies")
+    def check_bodies(self, total: int, file_bytes: int) -> None:
+        self._check(total, MAX_SPAN_EXPANSION * file_bytes, "its request bodies")
 
-    def _check(self, extra: int, expansion: int, part: str) -> None:
-        limit = min(FREE_CASSETTE_BYTES + expansion * self.file_bytes, MAX_CASSETTE_BYTES)
+    def _check(self, extra: int, earned: int, part: str) -> None:
+        limit = min(FREE_CASSETTE_BYTES + earned, MAX_CASSETTE_BYTES)
         if self.held + extra > limit:
             raise BadCassette(
                 f"would take more than {limit // MIB} MiB of memory with {part}, "
@@ -119,6 +119,15 @@ def read_signature(source: BinaryIO) -> None:
         )
     if version == 0:
         raise damaged("its format version is 0")
+
+
+def most_bytes(source: BinaryIO) -> int:
+    """The file's size or, for a pipe, the most that it may be."""
+    if not source.seekable():
+        return MAX_CASSETTE_BYTES
+    start, size = source.tell(), source.seek(0, SEEK_END)
+    source.seek(start)
+    return size
 
 
 def has_more_frames(source: BinaryIO, limit: int) -> bool:

@@ -12,6 +12,7 @@ from replay.cassette.frames import (
     Record,
     damaged,
     has_more_frames,
+    most_bytes,
     read_frames,
     read_signature,
 )
@@ -64,7 +65,7 @@ def _measured_records(source: BinaryIO) -> deque[Record]:
     too_many = BadCassette(f"has more records than the limit of {MAX_RECORDS:,}.")
     if has_more_frames(source, MAX_RECORDS):
         raise too_many
-    allowance = Allowance()
+    allowance, size, total = Allowance(), most_bytes(source), 0
     records: deque[Record] = deque()
     lengths: list[int] = []
     for record in read_frames(source, allowance):
@@ -74,7 +75,9 @@ def _measured_records(source: BinaryIO) -> deque[Record]:
         if record.get("type") == "exchange":
             with _naming_record(len(records)):
                 lengths.append(measure_spans(_spans(record), lengths))
-    allowance.check_bodies(sum(lengths))
+            total += lengths[-1]
+            allowance.check_bodies(total, size)
+    allowance.check_bodies(total, allowance.file_bytes)
     return records
 
 

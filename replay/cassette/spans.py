@@ -15,6 +15,7 @@ type Span = bytes | list[int]
 _CUT = b"},"
 _SHORTEST_SPAN = 24
 _SMALLEST_MEAN_PIECE = 32
+_SHORTEST_CONTINUED = 32 * 1024
 _BODIES_KEPT = 32
 _LARGEST_INDEXED = 16 * MIB
 
@@ -26,13 +27,15 @@ class SpanWriter:
 
     def spans(self, body: bytes) -> list[Span]:
         number, self._count = self._count, self._count + 1
-        if not _SHORTEST_SPAN <= len(body) <= _LARGEST_INDEXED or body.count(_CUT) > MAX_SPANS_PER_BODY // 4:
+        if not _SHORTEST_SPAN <= len(body) <= _LARGEST_INDEXED:
             return [body] if body else []
-        pieces = body.split(_CUT)
+        spans, done, known = self._continued(body)
+        if body.count(_CUT, done) > MAX_SPANS_PER_BODY // 4:
+            return [*spans, body[done:]]
+        pieces = body[done:].split(_CUT)
         hashes = list(map(hash, pieces))
-        starts = list(accumulate((len(piece) + len(_CUT) for piece in pieces), initial=0))
-        spans: list[Span] = []
-        done = index = 0
+        starts = list(accumulate((len(piece) + len(_CUT) for piece in pieces), initial=done))
+        index = 0
         while index < len(pieces):
             start = starts[index]
             span = self._find(body, start, hashes[index]) if len(pieces[index]) >= _SHORTEST_SPAN else None
@@ -47,8 +50,19 @@ class SpanWriter:
         if done < len(body):
             spans.append(body[done:])
         # Reversed, so that a piece that repeats keeps its first place, from which a match runs longest.
-        self._recent.appendleft((number, body, dict(zip(hashes[::-1], starts[-2::-1], strict=True))))
+        offsets = dict(zip(hashes[::-1], starts[-2::-1], strict=True))
+        self._recent.appendleft((number, body, known | offsets))
         return spans
+
+    def _continued(self, body: bytes) -> tuple[list[Span], int, dict[int, int]]:
+        """If it begins with most of a long recent body: that span, its end, and that body's pieces."""
+        for number, source, offsets in self._recent:
+            if len(source) >= _SHORTEST_CONTINUED:
+                end = body.rfind(_CUT, 0, common_length(source, 0, body, 0)) + len(_CUT)
+                if 2 * end > len(source):
+                    # Pieces that have left the conversation would pile up.
+                    return [[number, 0, end]], end, offsets if len(offsets) < MAX_SPANS_PER_BODY else {}
+        return [], 0, {}
 
     def _find(self, body: bytes, start: int, piece: int) -> list[int] | None:
         for number, source, offsets in self._recent:

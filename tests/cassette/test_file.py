@@ -65,6 +65,18 @@ def test_bodies_that_share_parts_in_any_way_read_as_written():
         assert read(b"".join(encode(cassette))) == cassette
 
 
+def test_long_bodies_that_continue_and_rewrite_each_other_read_as_written():
+    rng, parts, bodies = Random(3), [], []
+    for _ in range(60):
+        parts = parts[: len(parts) - rng.choice([0, 0, 1, 9])] + rng.choices(parts, k=min(len(parts), 2))
+        parts += [rng.randbytes(rng.randrange(3000)) + rng.choice([b"},", b"}"]) for _ in range(3)]
+        bodies.append(b"".join(parts))
+    data = b"".join(encode(posting(*bodies)))
+
+    assert read(data) == posting(*bodies)
+    assert 10 * len(data) < sum(map(len, bodies))
+
+
 def test_a_conversation_of_2000_turns_is_stored_once_and_opens():
     rng = Random(2)
     turns = (b'{"role":"user","content":"%s"},' % rng.randbytes(20).hex().encode() for _ in range(2000))
