@@ -1,6 +1,6 @@
 """A run: its exchanges and how it ended."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from replay.model.edit import Edit
@@ -21,9 +21,9 @@ class Stopped(StrEnum):
 class Outcome:
     exit_code: int
     """Negative for a signal."""
-    stdout: bytes = field(default=b"", repr=False)
-    stderr: bytes = field(default=b"", repr=False)
-    stdin: bytes = field(default=b"", repr=False)
+    stdout: bytes = b""
+    stderr: bytes = b""
+    stdin: bytes = b""
     duration: float = 0.0
     stopped: Stopped | None = None
     orphans: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Cassette:
     Exchanges are numbered from 1, in the order of their requests.
     """
 
-    exchanges: tuple[Exchange, ...] = field(repr=False)
+    exchanges: tuple[Exchange, ...]
     outcome: Outcome | None = None
     edits: tuple[Edit, ...] = ()
     parent: str = ""
