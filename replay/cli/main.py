@@ -37,6 +37,9 @@ class _Commands(click.Group):
 
             click.echo(f"Error: {printable(str(error))}", err=True)
             ctx.exit(BAD_INPUT)
+        except MemoryError:
+            click.echo("Error: there is not enough memory for this input.", err=True)
+            ctx.exit(BAD_INPUT)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)

@@ -114,6 +114,10 @@ class ToolCodec(Codec):
         """The tool's own word that it failed, in a response whose status is 200."""
         return ""
 
+    def asks_for_input(self, response: Response) -> bool:
+        """Whether the tool has not run yet, and wants the same call again with more in it."""
+        return False
+
     def tool_failure(self, request: Request, message: str) -> Response | None:
         """The tool ran and says that it failed. None if only a status could say so here."""
         return None

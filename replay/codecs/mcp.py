@@ -12,6 +12,7 @@ from replay.model.failure import Failure
 from replay.model.http import Ending, Request, Response
 from replay.model.jsonvalue import Json, get, get_dict, get_list, get_text, with_value
 from replay.wire.body import Body
+from replay.wire.sniff import sniff
 
 STDIO_HOST = "mcp.replay.invalid"
 """Stands for the servers that `replay mcp` wraps."""
@@ -79,6 +80,12 @@ class Mcp(ToolCodec):
     def failure(self, body: Body) -> str:
         failures = [_failure(placed.message) for placed in replies(body)]
         return failures[0] if failures and all(failures) else ""
+
+    def asks_for_input(self, response: Response) -> bool:
+        if b"input_required" not in response.body:
+            return False
+        found = replies(Body.read(response, sniff(response.headers.media_type, response.body)))
+        return any(get(placed.message, "result", "resultType") == "input_required" for placed in found)
 
     def tool_failure(self, request: Request, message: str) -> Response | None:
         methods = {get_text(each, "method") for each in sent_messages(request) if awaits_reply(each)}

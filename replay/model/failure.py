@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from http import HTTPStatus
+from math import ceil
 from typing import Self
 
 
@@ -34,7 +35,12 @@ class Failure:
 
     @property
     def headers(self) -> list[tuple[str, str]]:
-        return [] if self.retry_after is None else [("retry-after", f"{self.retry_after:g}")]
+        if self.retry_after is None:
+            return []
+        # Retry-After takes whole seconds only, and urllib3 raises on a fraction.
+        whole = ceil(self.retry_after)
+        exact = [] if whole == self.retry_after else [("retry-after-ms", f"{self.retry_after * 1000:.0f}")]
+        return [("retry-after", str(whole)), *exact]
 
 
 def status_phrase(status: int) -> str:

@@ -1,9 +1,10 @@
 """What a request means, with nothing in it that differs between equal requests."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
+from weakref import WeakKeyDictionary
 
 from replay.codecs.base import Codec, ModelCodec, ToolCodec
 from replay.codecs.http import form_fields
@@ -11,6 +12,7 @@ from replay.codecs.results import result_value
 from replay.model.conversation import Item, Prompt
 from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump
+from replay.model.rope import shared_objects
 from replay.playback.masks import Masks, Shape, Volatile
 from replay.trace.steps import IDEMPOTENCY_NAME
 
@@ -26,6 +28,10 @@ class Form:
     def of(cls, shapes: Sequence[Shape]) -> "Form":
         return cls(tuple(shape.text for shape in shapes), tuple(v for shape in shapes for v in shape.values))
 
+    def continued(self, shapes: int, values: int, added: Sequence[Shape]) -> "Form":
+        rest = Form.of(added)
+        return Form(self.key[:shapes] + rest.key, self.values[:values] + rest.values)
+
 
 @dataclass(frozen=True, slots=True)
 class Canonical:
@@ -40,6 +46,50 @@ class Canonical:
     tools: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    """A conversation as far as it was read. The next request mostly repeats it."""
+
+    items: tuple[Item, ...] = ()
+    whole: Form = Form((), ())
+    question: Form = Form((), ())
+    asked: tuple[Shape, ...] = ()
+    marks: tuple[tuple[int, int, int], ...] = ((0, 0, 0),)
+    """Before each item: how many values `whole` had, and how many shapes and values `question` had."""
+
+    def continued(self, items: tuple[Item, ...], masks: Masks) -> "_Reading":
+        # A system prompt beside the messages is read anew for each request, so it is equal but not the same.
+        start = 0
+        for old, new in zip(self.items, items, strict=False):
+            if old is new or new.kind != "text" or old != new:
+                break
+            start += 1
+        start += shared_objects(self.items[start:], items[start:])
+        # Results are reordered among themselves, so a run of them is read as one.
+        while start and items[start - 1].kind == "result":
+            start -= 1
+        values, questions, asked_values = self.marks[start]
+        shapes, asked, marks = [], list(self.asked[:questions]), []
+        for item in _ordered(items, start):
+            shapes.append(shape := masks.of_value(_message(item, masks)))
+            values += len(shape.values)
+            # A repeated call is answered by a repeated result, which tells the model nothing new.
+            if item.role != "assistant" and not (item.kind == "result" and _repeats(shape, asked)):
+                asked.append(shape)
+                asked_values += len(shape.values)
+            marks.append((values, len(asked), asked_values))
+        return _Reading(
+            items,
+            self.whole.continued(start, self.marks[start][0], shapes),
+            self.question.continued(questions, self.marks[start][2], asked[questions:]),
+            tuple(asked),
+            self.marks[: start + 1] + tuple(marks),
+        )
+
+
+_LAST_READ: WeakKeyDictionary[Masks, _Reading] = WeakKeyDictionary()
+
+
 def canonical(codec: Codec, request: Request, masks: Masks) -> Canonical:
     if not isinstance(codec, ModelCodec):
         shape = masks.of_value(meaning(codec, request, masks))
@@ -47,17 +97,12 @@ def canonical(codec: Codec, request: Request, masks: Masks) -> Canonical:
         origin = "loopback" if _LOOPBACK.fullmatch(host) else re.sub(r":(80|443)$", "", host)
         return Canonical(Form.of([shape]), origin=origin, protocol=codec.protocol)
     prompt = _prompt(codec, request, masks)
-    whole, question = [Shape(prompt.follows, ())], [Shape(prompt.follows, ())]
-    for item in _ordered(prompt.items):
-        shape = masks.of_value(_message(item, masks))
-        whole.append(shape)
-        # A repeated call is answered by a repeated result, which tells the model nothing new.
-        if item.role != "assistant" and not (item.kind == "result" and _repeats(shape, question)):
-            question.append(shape)
-    tools = masks.of_value(_declared_tools(prompt)).text
-    return Canonical(
-        Form.of(whole), Form.of(question), "", prompt.model, prompt.streamed, codec.protocol, tools
+    reading = _LAST_READ[masks] = _LAST_READ.get(masks, _Reading()).continued(prompt.items, masks)
+    whole, question = (
+        Form((prompt.follows, *each.key), each.values) for each in (reading.whole, reading.question)
     )
+    tools = masks.of_value(_declared_tools(prompt)).text
+    return Canonical(whole, question, "", prompt.model, prompt.streamed, codec.protocol, tools)
 
 
 def conversation(codec: ModelCodec, request: Request, masks: Masks) -> list[tuple[Item, Shape]]:
@@ -115,14 +160,14 @@ def _repeats(shape: Shape, earlier: Sequence[Shape]) -> bool:
     return False
 
 
-def _ordered(items: Iterable[Item]) -> list[Item]:
+def _ordered(items: Sequence[Item], start: int = 0) -> list[Item]:
     """Results in the order of their calls, since parallel tools finish in any order."""
     ordered: list[Item] = []
-    places: dict[str, int] = {}
-    for item in items:
+    places = {item.call_id or item.name: at for at, item in enumerate(items[:start]) if item.kind == "call"}
+    for item in items[start:]:
         position = len(ordered)
         if item.kind == "call":
-            places[item.call_id or item.name] = position
+            places[item.call_id or item.name] = start + position
         elif item.kind == "result":
             place = places.get(item.call_id or item.name, 0)
             while position and (before := ordered[position - 1]).kind == "result":

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
@@ -207,6 +208,8 @@ class Replayer:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """The folder itself is locked, which leaves no file behind."""
+    if sys.platform == "win32":
+        raise ReplayError("Replay cannot record a test on Windows. Run it under WSL.")
     import fcntl
 
     with explained_file("write", folder):

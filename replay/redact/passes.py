@@ -51,6 +51,10 @@ class Passes:
             # A database's URL, say, is no secret, but the password in it is.
             self._read(to_bytes(value), Form.TEXT)
 
+    @property
+    def learned(self) -> int:
+        return len(self._vault)
+
     def learn(self, text: bytes, context: Context) -> list[Span]:
         self._findings(text, context)
         return []

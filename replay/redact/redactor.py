@@ -26,6 +26,11 @@ class Redactor:
         self._salt = salt
         self._passes = Passes(environment or {}, salt)
 
+    @property
+    def learned(self) -> int:
+        """Grows with each new secret. Until it does, what was cleaned needs no second look."""
+        return self._passes.learned
+
     def request(self, request: Request) -> Request:
         return self._clean(request, visit_request)
 

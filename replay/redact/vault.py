@@ -27,6 +27,9 @@ class Vault:
         self._index: dict[int, set[tuple[int, int]]] = {}
         """For four bytes near the end of a spelling: their offset in it, and its length."""
 
+    def __len__(self) -> int:
+        return len(self._secrets)
+
     def learn(self, secret: bytes) -> None:
         # Quotes around a value, as an env file leaves them, would match the quotes of a JSON string.
         # A last backslash would match the start of an escape.

@@ -9,7 +9,7 @@ from replay.comparison.result import outcome_json
 from replay.model.cassette import Cassette
 from replay.model.conversation import Item
 from replay.model.http import Ending
-from replay.model.jsonvalue import Json, brief, dump
+from replay.model.jsonvalue import Json, Path, brief, dump
 from replay.model.text import counted, one_line
 from replay.report.terminal import label, plain, width, wrapped
 from replay.trace.nature import Nature
@@ -54,9 +54,10 @@ def _exchange_json(step: Step) -> dict[str, Json]:
 def conversation_lines(trace: Trace, with_events: bool) -> Iterator[Text]:
     yield from _provenance(trace.cassette)
     said: set[str] = set()
+    shown = {(tie.result.path, tie.result.call_id) for tie in trace.ties if tie.result and tie.exchanges}
     for step in trace.steps:
         yield from _heading(step)
-        yield from _model_turn(step, trace, said) if step.nature is Nature.MODEL else _tool_call(step)
+        yield from _model_turn(step, shown, said) if step.nature is Nature.MODEL else _tool_call(step)
         if with_events and step.decoded.body.streamed:
             for number, frame in enumerate(step.decoded.body.frames, 1):
                 yield Text.assemble(label(f"#{number}"), plain(_event_text(step, number - 1, frame.raw)))
@@ -100,13 +101,13 @@ def _heading(step: Step) -> Iterator[Text]:
     )
 
 
-def _model_turn(step: Step, trace: Trace, said: set[str]) -> Iterator[Text]:
+def _model_turn(step: Step, shown: set[tuple[Path, str]], said: set[str]) -> Iterator[Text]:
     items = step.decoded.prompt().items
-    last_answer = max((at for at, item in enumerate(items) if item.role == "assistant"), default=-1)
+    last_answer = next((at for at in reversed(range(len(items))) if items[at].role == "assistant"), -1)
     for item in items[last_answer + 1 :]:
         text = _item_text(item)
         # Results of intercepted tools are shown at their own exchange.
-        is_shown = item.kind == "result" and any(tie.result == item and tie.exchanges for tie in trace.ties)
+        is_shown = item.kind == "result" and (item.path, item.call_id) in shown
         if not is_shown and (item.role != "system" or text not in said):
             yield from wrapped(label("result" if item.kind == "result" else item.role), text)
         said.add(text)

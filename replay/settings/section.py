@@ -22,7 +22,8 @@ def _compiles(pattern: str) -> str:
             raise ValueError(f"the pattern {pattern!r} matches empty text, and so matches everything")
     except re.error as error:
         raise ValueError(f"{pattern!r} is not a regular expression ({error})") from error
-    return pattern
+    # A no-break space comes with text that was pasted from a page, and would never match.
+    return pattern.replace("\xa0", r"\s")
 
 
 def _is_path(path: str) -> str:

@@ -4,10 +4,11 @@ import os
 import re
 
 from replay.errors import ReplayError
+from replay.importers.jsontext import first_document
 from replay.model.jsonvalue import Json, get, get_list, get_text, parse
 from replay.model.limits import MAX_IMPORT_BYTES
 from replay.store.files import AnyPath, read_bytes
-from replay.wire.text import decode_text
+from replay.wire.text import decode_text, without_fence
 
 # Even with every character escaped, a probe then fits into the spec that repeats a finding.
 MAX_PROBE_LENGTH = 16_000
@@ -15,9 +16,11 @@ MAX_PROBE_LENGTH = 16_000
 
 def load_probes(path: AnyPath) -> tuple[str, ...]:
     """One probe a line, in order, each once. A file named `.json` may also be one array."""
-    text, name = decode_text(read_bytes(path, MAX_IMPORT_BYTES), str(path)), os.fspath(path).lower()
+    text = without_fence(decode_text(read_bytes(path, MAX_IMPORT_BYTES), str(path)))
+    name = os.fspath(path).lower()
     lines = [(number, line) for number, line in enumerate(re.split(r"\r\n|\n|\r", text), 1) if line.strip()]
-    if name.endswith(".json") and isinstance(whole := parse(text), list):
+    if name.endswith((".json", ".jsonl", ".ndjson")) and text.lstrip().startswith("["):
+        whole, _ = first_document(text, str(path))
         found = [(f"element {number}", _probe_in(each)) for number, each in enumerate(whole, 1)]
     elif name.endswith((".json", ".jsonl", ".ndjson")) or (lines and isinstance(parse(lines[0][1]), dict)):
         found = [(f"line {number}", _probe_in(parse(line))) for number, line in lines]

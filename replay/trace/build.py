@@ -14,12 +14,13 @@ from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, parse
 from replay.settings.schema import Effects, Settings
 from replay.trace.branches import branch_names
-from replay.trace.nature import Classed, Nature, by_request, by_settings, by_tool_name
+from replay.trace.nature import Classed, Nature, by_request, by_settings, by_tool_name, names_call
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
 from replay.trace.ties import Tie, tie_calls
 from replay.trace.verbs import is_read_name, is_write_name, words
 
 _MODEL = Classed(Nature.MODEL, "")
+_ASKS_FOR_INPUT = Classed(Nature.READ, "the tool only asked for input")
 _NOT_DONE = re.compile(
     r"\b(\w*errors?|\w*exception|invalid|failed|failure|refus(ed|ing)|rejected|denied|declined|unknown tool"
     r"|duplicate|already|skipp(ed|ing)|ignor(ed|ing)|cannot|exceeds"
@@ -42,8 +43,9 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
     for tie in ties:
         for number in tie.exchanges:
             steps[number - 1] = _tied(steps[number - 1], tie, settings.effects, baseline)
+    tools = {**_tool_uses(steps, ties, settings.effects, hints), **(baseline.tools if baseline else {})}
+    steps = [_unless_only_asking(step, baseline, settings.effects) for step in steps]
     named = tuple(_named(steps, branch_names(decoded, ties)))
-    tools = {**_tool_uses(named, ties, settings.effects, hints), **(baseline.tools if baseline else {})}
     effects = sorted(
         [*_sent_effects(named), *_observed_effects(ties, tools, baseline)], key=lambda effect: effect.number
     )
@@ -92,6 +94,18 @@ def classed_step(
     ):
         classed, tool = known.classed if classed.is_guess else classed, known.tool
     return Step(number, decoded, by_settings(effects, tool, request) or classed, tool)
+
+
+def _unless_only_asking(step: Step, baseline: Trace | None, effects: Effects) -> Step:
+    """A round in which the tool asks for input does nothing, whatever a fault made of its response."""
+    codec, served = step.decoded.codec, step.decoded.exchange.served
+    if step.nature is not Nature.EFFECT or not isinstance(codec, ToolCodec):
+        return step
+    source = served.source if served else None
+    recorded = baseline.step(source) if baseline and source and source <= len(baseline.steps) else step
+    is_forbidden = names_call(effects.forbidden, step.tool, step.request)
+    is_asking = codec.asks_for_input(recorded.decoded.response) and not is_forbidden
+    return replace(step, classed=_ASKS_FOR_INPUT) if is_asking else step
 
 
 def _tied(step: Step, tie: Tie, effects: Effects, baseline: Trace | None) -> Step:

@@ -39,6 +39,12 @@ _TELEMETRY_HOST = re.compile(
     r"(^|\.)(smith\.langchain\.com|posthog\.com|ingest(\.\w+)?\.sentry\.io|api\.segment\.io|scarf\.sh"
     r"|logfire[\w-]*\.pydantic\.dev|agentops\.ai|telemetry\.crewai\.com|google-analytics\.com)$"
 )
+# What the providers' SDKs POST to for a result alone, under names that do not say so.
+_INFERENCE_PATH = re.compile(
+    r"(/v1|/openai/deployments/[^/]+)/(completions|responses/(compact|input_tokens)"
+    r"|audio/(speech|transcriptions|translations)|images/(generations|edits|variations))/?$"
+    r"|/guardrail/.{1,2048}/version/[^/]+/apply$|/guardrail-checks/invoke$|/models/[^/]+:predict$"
+)
 _GRAPHQL_COMMENT = re.compile(r"#[^\n]*")
 _GRAPHQL_QUERY = re.compile(r"\s*(\{|(query|fragment)\b)")
 _SQL_WRITE = re.compile(
@@ -98,6 +104,8 @@ def by_request(codec: ToolCodec, request: Request) -> Classed:
         return Classed(Nature.READ, request.method)
     if request.method != "POST":
         return Classed(Nature.EFFECT, request.method)
+    if _INFERENCE_PATH.search(request.path):
+        return Classed(Nature.READ, "a model's work")
     payload = codec.payload(request)
     query = _GRAPHQL_COMMENT.sub("", get_text(payload, "query"))
     if "{" in query and re.search(r"(^|\})\s*mutation\b", query):

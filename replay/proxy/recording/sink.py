@@ -40,6 +40,7 @@ class CassetteSink:
         self._writer = CassetteWriter()
         self._worker = ThreadPoolExecutor(1)
         self._size = 0
+        self._latest_start = self._stale_until = -1.0
         self._writable = True
         with explained("write", path):
             self._file = path.open("xb", buffering=0)
@@ -91,7 +92,11 @@ class CassetteSink:
 
     def _store(self, wire: Exchange, order: int) -> None:
         # Redacted even if it cannot be written, since earlier exchanges may hold its secrets.
+        learned = self._redactor.learned
         exchange = self._redactor.exchange(stored_form(wire))
+        if self._redactor.learned > learned:
+            self._stale_until = self._latest_start
+        self._latest_start = max(self._latest_start, exchange.started)
         if not self._writable:
             return
         self._size += _size_when_read(exchange)
@@ -119,8 +124,10 @@ class CassetteSink:
         """Removes the secrets that were learned only after an exchange that held them was written."""
         with self._file:
             written = load(self._path)
-            clean = self._redactor.cassette(replace(written, outcome=outcome, cut=cut))
-            clean = replace(clean, exchanges=with_replies_joined(clean.exchanges))
+            stale = self._stale_count(written, outcome)
+            early = replace(written, exchanges=written.exchanges[:stale], outcome=outcome, cut=cut)
+            clean = self._redactor.cassette(early)
+            clean = replace(clean, exchanges=with_replies_joined(clean.exchanges + written.exchanges[stale:]))
             if clean.outcome:
                 given = given_values(clean.exchanges, inputs)
                 clean = replace(clean, outcome=replace(clean.outcome, given=given))
@@ -135,6 +142,14 @@ class CassetteSink:
             if clean.exchanges != written.exchanges:
                 self._path.unlink()
             raise
+
+    def _stale_count(self, written: Cassette, outcome: Outcome | None) -> int:
+        """How many of the first exchanges may have been written before the last secret was learned."""
+        learned = self._redactor.learned
+        if outcome:
+            self._redactor.outcome(outcome)
+        until = self._latest_start if self._redactor.learned > learned else self._stale_until
+        return max((at for at, each in enumerate(written.exchanges, 1) if each.started <= until), default=0)
 
 
 def _size_when_read(exchange: Exchange) -> int:
