@@ -1,9 +1,7 @@
 """One run against a recording: answers each request, fires the edits, and keeps the record."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 
 from replay.codecs.answer import compose
 from replay.codecs.base import ModelCodec, ToolCodec
@@ -13,18 +11,19 @@ from replay.model.continuation import Continuation
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange, Label, Served
 from replay.model.failure import Failure
-from replay.model.http import Chunk, Request, Response
-from replay.mutation.trigger import Trigger
+from replay.model.http import Request, Response
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import meaning
 from replay.playback.differences import differences
+from replay.playback.in_force import EditsInForce
+from replay.playback.log import ExchangeLog
 from replay.playback.matcher import Match, Matcher
-from replay.playback.origins import response_values
+from replay.playback.origins import Bindings, Origins, response_values
 from replay.playback.questions import Course, Keys, Question
 from replay.playback.refit import with_current_dates, with_run_ids
 from replay.playback.reply import Reply
 from replay.playback.rewrites import Rewrites
-from replay.playback.standing import Standing, answering
+from replay.playback.standing import answering
 from replay.playback.streams import ReplyStreams
 from replay.playback.websocket import Dialogue
 from replay.redact.redactor import Redactor
@@ -39,6 +38,11 @@ _AS_RECORDED = Course()
 
 
 class Session:
+    """A shared server builds on the public members alone.
+
+    It changes `in_force` as faults come and go, may replace `log` and `redactor`, and extends `answer`.
+    """
+
     def __init__(
         self,
         baseline: Baseline,
@@ -47,58 +51,58 @@ class Session:
         redactor: Redactor,
         course: Course = _AS_RECORDED,
     ) -> None:
-        self.baseline, self.edits, self.created = baseline, tuple(edits), created
+        self.baseline, self.created, self.redactor = baseline, created, redactor
+        self.in_force = EditsInForce(edits)
+        self.log = ExchangeLog()
         recorded = baseline.cassette.outcome
         inputs = [edit.stdin for edit in edits if edit.stdin is not None]
         self.stdin = inputs[0] if inputs else recorded.stdin if recorded else b""
         self.request_limit = max(60, 4 * len(baseline.trace.compared_steps) + 30)
         """A run with more requests than this is a storm already, and is ended."""
-        self._redactor, self._course = redactor, course
-        self._matcher = Matcher(baseline, created, baseline.inputs(baseline.cassette))
-        self._trigger = Trigger([edit for edit in edits if edit.stdin is None])
-        self._edits_at: dict[int, list[int]] = defaultdict(list)
-        for index, edit in enumerate(edits):
-            if edit.stdin is None:
-                self._edits_at[edit.exchange].append(index)
+        self._course = course
+        self._inputs = baseline.inputs(baseline.cassette)
+        self._matcher = Matcher(baseline, created, self._inputs)
         self._may_go_on = not edits or bool(inputs)
         """Leaving the recording before any fault has fired means that the baseline does not replay."""
         self._rewrites = Rewrites(baseline.masks)
         self._keys = Keys(baseline.masks, self._matcher.bindings)
         self._credited: set[int] = set()
-        self._standing = Standing(self.edits)
-        self._log: list[Exchange] = []
         self._requests = 0
         self._streams = ReplyStreams(baseline.trace)
-        self._dialogues: dict[int, Dialogue] = {}
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self.in_force.edits
 
     def respond(self, request: Request, now: float, branch: str = "") -> Reply:
         """`now` is in seconds from the start of the run."""
         baseline = self.baseline
         exchange = Exchange(
-            self._redactor.request(self._streams.as_stored(request)), _NO_RESPONSE, now, branch
+            self.redactor.request(self._streams.as_stored(request)), _NO_RESPONSE, now, branch
         )
-        number = len(self._log) + 1
+        number = self.log.count + 1
         asked = classed_step(
             number, decode(exchange), baseline.settings.effects, baseline.hints, baseline.trace
         )
-        response, served = self._answer(asked, now)
+        response, served = self.answer(asked, now)
         response = with_current_dates(response, self.created + now)
-        self._log.append(replace(exchange, response=response, served=served))
+        self.log.append(replace(exchange, response=response, served=served))
         self._requests += asked.nature is not Nature.TELEMETRY
         stop = Stopped.FLOOD if self._requests > self.request_limit else None
         signal = self.edits[served.edit].signal if served.edit is not None else ""
         reply = Reply(response, number, Stopped.MISS if served.label is Label.MISS else stop, signal)
         if response.status == _SWITCHING_PROTOCOLS and served.source:
             script = replace(baseline.trace.step(served.source).decoded.exchange, response=response)
-            self._dialogues[number] = Dialogue(script, exchange, number, self._matcher, self._redactor)
-            return replace(reply, dialogue=self._dialogues[number])
+            dialogue = Dialogue(script, exchange, number, self._matcher, self.redactor)
+            self.log.follow(number, dialogue)
+            return replace(reply, dialogue=dialogue)
         return self._streams.routed(request, reply)
 
     def question(self, request: Request, reply: Reply) -> Question | None:
         """What a model would have to answer for the run to go on past this miss, if one could."""
         if reply.stop is not Stopped.MISS or not self._may_go_on or self._requests > self.request_limit:
             return None
-        asked = decode(self._log[reply.number - 1])
+        asked = decode(self.log[reply.number])
         if not isinstance(codec := asked.codec, ModelCodec):
             return None
         stored, sent = (
@@ -106,13 +110,13 @@ class Session:
         )
         key, ids = self._keys.next_for(codec, stored, self.baseline.form_of(asked))
         is_rerouted = codec.prompt(stored).model != asked.model
-        return Question(reply.number, key, codec, sent, self._redactor, ids, is_rerouted)
+        return Question(reply.number, key, codec, sent, self.redactor, ids, is_rerouted)
 
     def continued(self, question: Question, continuation: Continuation) -> Response:
         """Puts a model's answer in the place of the miss."""
-        answer, missed = question.answered_by(continuation), self._log[question.number - 1]
+        answer, missed = question.answered_by(continuation), self.log[question.number]
         served = replace(missed.served or Served(Label.MISS), label=Label.LIVE, committed=True)
-        self._log[question.number - 1] = replace(missed, response=answer.response, served=served)
+        self.log[question.number] = replace(missed, response=answer.response, served=served)
         gives = response_values(answer, self.baseline.masks)
         self._matcher.bindings.run.received(gives)
         self._keys.told(gives)
@@ -121,26 +125,27 @@ class Session:
     def cassette(self, outcome: Outcome | None) -> Cassette:
         """The run so far."""
         return Cassette(
-            tuple(self._as_run(number, each) for number, each in enumerate(self._log, 1)),
-            self._redactor.outcome(outcome) if outcome else None,
+            self.log.exchanges(),
+            self.redactor.outcome(outcome) if outcome else None,
             self.edits,
             self.baseline.digest,
             self.created,
             self.baseline.cassette.salt,
         )
 
-    def _as_run(self, number: int, exchange: Exchange) -> Exchange:
-        exchange = replace(exchange, response=_as_timed(exchange.response))
-        return self._dialogues[number].added_to(exchange) if number in self._dialogues else exchange
+    def forget_values(self, now: float) -> None:
+        """The ids and times that the agent has sent or been given so far bind no later request."""
+        self._matcher.bindings = Bindings(self.baseline.origins, Origins(self.created + now, self._inputs))
 
-    def _answer(self, asked: Step, now: float) -> tuple[Response, Served]:
+    def answer(self, asked: Step, now: float) -> tuple[Response, Served]:
+        """The step of `respond` that chooses the response, before that is dated and logged."""
         if asked.nature is Nature.TELEMETRY:
             known = self.baseline.trace.endpoints.get(endpoint(asked.request))
             recorded = (
                 known.decoded.response if known and known.decoded.succeeded else _TELEMETRY_ACKNOWLEDGED
             )
             return recorded, Served(Label.STUB)
-        if asked.nature is Nature.MODEL and (answered := self._standing.answer(asked, asked.request)):
+        if asked.nature is Nature.MODEL and (answered := self.in_force.standing.answer(asked, asked.request)):
             return answered
         match = self._matcher.match(asked)
         if isinstance(codec := asked.decoded.codec, ModelCodec):
@@ -158,7 +163,7 @@ class Session:
         if step:
             self._start_rewrites(match, step, now)
         rewritten, causes = self._rewrites.applied(codec, asked.request, asked.request)
-        if causes and (answered := self._standing.answer(asked, rewritten)):
+        if causes and (answered := self.in_force.standing.answer(asked, rewritten)):
             return answered
         if step:
             index, afresh_from = self._firing_edit(match, step, now), self._course.afresh_from
@@ -185,7 +190,7 @@ class Session:
         codec = step.decoded.codec
         for index in self._aimed_at(match, step):
             edit = self.edits[index]
-            is_due = edit.asks and self._trigger.choose([edit], (step.number, index), now) is not None
+            is_due = edit.asks and self.in_force.due([index], (step.number, index), now) is not None
             if is_due and isinstance(codec, ModelCodec):
                 self._rewrites.add(index, edit, codec, step.request)
                 self._note_firing(index, step)
@@ -222,15 +227,14 @@ class Session:
     def _aimed_at(self, match: Match, step: Step) -> list[int]:
         # A fault is aimed at the recorded model, so a fallback to another one escapes it.
         is_same_model = match.form.model == self.baseline.forms[step.number].model
-        return self._edits_at.get(step.number, []) if is_same_model else []
+        return self.in_force.aimed_at(step.number) if is_same_model else []
 
     def _firing_edit(self, match: Match, step: Step, now: float) -> int | None:
         if not (indexes := [index for index in self._aimed_at(match, step) if not self.edits[index].asks]):
             return None
         if not self._same_form(match, step):
             indexes = [index for index in indexes if not self.edits[index].response.accepted]
-        chosen = self._trigger.choose([self.edits[index] for index in indexes], step.number, now)
-        return None if chosen is None else indexes[chosen]
+        return self.in_force.due(indexes, step.number, now)
 
     def _note_firing(self, index: int, step: Step) -> None:
         self._may_go_on = True
@@ -238,7 +242,7 @@ class Session:
             self._matcher.model_was_changed = True
         else:
             self._matcher.tools_were_changed = True
-        self._standing.fired(index)
+        self.in_force.fired(index)
 
     def _same_form(self, match: Match, step: Step) -> bool:
         recorded = self.baseline.forms[step.number]
@@ -251,10 +255,3 @@ class Session:
         if isinstance(codec, ModelCodec) and answer.answer and not self._same_form(match, step):
             return compose(codec, asked.request, answer.turn)
         return answer.response
-
-
-def _as_timed(response: Response) -> Response:
-    """With the times of this run, in which only injected delays take any."""
-    times = list(accumulate((chunk.delay for chunk in response.chunks), initial=response.delay))
-    chunks = tuple(Chunk(chunk.data, at) for chunk, at in zip(response.chunks, times[1:], strict=True))
-    return replace(response, chunks=chunks, at=response.delay, delay=0.0)

@@ -147,7 +147,7 @@ def test_a_mutant_cannot_name_the_host_or_the_headers():
     play = Play(inside(), "context.bury@model:1")
     (edit,) = play.session.edits
     planted = replace(edit.asks, url="http://127.0.0.1:9/v1/chat/completions")
-    play.session.edits = (replace(edit, asks=planted),)
+    play.session.in_force.edits = (replace(edit, asks=planted),)
     sent = fresh()[0]
 
     posed = ask(play, sent)

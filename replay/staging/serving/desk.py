@@ -156,8 +156,9 @@ class Desk:
         if recording not in self._runs:
             self._runs[recording] = self._open(RunTags(), recording, CrowdSession)
         run = self._crowd = self._runs[recording]
-        if isinstance(run.session, CrowdSession) and not run.requests % _REQUESTS_TO_A_REDACTOR:
-            run.session.forget(self._redactor(recording))
+        if not run.requests % _REQUESTS_TO_A_REDACTOR:
+            # A redactor remembers every secret that it has met.
+            run.session.redactor = self._redactor(recording)
         answer = run.respond(request, peer, faults)
         if faults:
             self._repeats.answers.clear()

@@ -1,21 +1,17 @@
 """A session on a shared server: faults come and go, answers may be paced, and a miss ends nothing."""
 
-from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 from zlib import crc32
 
 from replay.comparison.change import difference_text
 from replay.model.edit import Edit
-from replay.model.exchange import Exchange, Label, Served
+from replay.model.exchange import Label, Served
 from replay.model.failure import Failure
 from replay.model.http import Response
 from replay.model.text import one_line
-from replay.mutation.trigger import Trigger
-from replay.playback.origins import Bindings, Origins
+from replay.playback.log import ExchangeLog
 from replay.playback.session import Session
-from replay.playback.standing import Standing
 from replay.redact.redactor import Redactor
 from replay.staging.serving.recordings import Recording
 from replay.trace.steps import Step
@@ -33,7 +29,6 @@ class ServedSession(Session):
         """How the latest request was answered."""
         self._recording, self._name, self._paced = recording, name, paced
         self._groups: dict[Hashable, range] = {}
-        self._fired: set[int] = set()
         self._allowed: tuple[Hashable, ...] = ()
 
     def allow[K: Hashable](self, groups: Mapping[K, Sequence[Edit]]) -> None:
@@ -41,35 +36,24 @@ class ServedSession(Session):
         if tuple(groups) == self._allowed:
             return
         self._allowed = tuple(groups)
-        self._edits_at.clear()
         for key, edits in groups.items():
             if key not in self._groups:
-                self._add(key, edits)
-            for index in self._groups[key]:
-                self._edits_at[self.edits[index].exchange].append(index)
-        allowed = {index for key in groups for index in self._groups[key]}
-        self._standing = Standing(self.edits)
-        for index in sorted(self._fired & allowed):
-            self._standing.fired(index)
+                self._groups[key] = self.in_force.add(self._as_own(edits))
+        self.in_force.allow([index for key in groups for index in self._groups[key]])
 
     def origin(self, index: int) -> tuple[Hashable, int]:
         """The group of an edit, and its position there."""
         return next((key, index - span.start) for key, span in self._groups.items() if index in span)
 
-    def _add(self, key: Hashable, edits: Sequence[Edit]) -> None:
-        if not self.edits:
-            self._trigger = Trigger(edits)
-        self._groups[key] = range(len(self.edits), len(self.edits) + len(edits))
+    def _as_own(self, edits: Sequence[Edit]) -> list[Edit]:
         rules = max((edit.rule + 1 for edit in self.edits), default=0)
         # With one seed, a fault that fires by chance would strike every run alike.
         own = crc32(self._name.encode("utf-8", "replace"))
-        self.edits += tuple(replace(edit, rule=edit.rule + rules, seed=edit.seed ^ own) for edit in edits)
+        return [replace(edit, rule=edit.rule + rules, seed=edit.seed ^ own) for edit in edits]
 
-    def _answer(self, asked: Step, now: float) -> tuple[Response, Served]:
-        response, served = super()._answer(asked, now)
+    def answer(self, asked: Step, now: float) -> tuple[Response, Served]:
+        response, served = super().answer(asked, now)
         self.served = served
-        if served.edit is not None:
-            self._fired.add(served.edit)
         if served.label is Label.MISS:
             failure = Failure(400, message=self._explain_miss(asked, served))
             return asked.decoded.codec.error(asked.request, failure), served
@@ -96,35 +80,12 @@ class CrowdSession(ServedSession):
         self, recording: Recording, name: str, created: float, redactor: Redactor, paced: bool
     ) -> None:
         super().__init__(recording, name, created, redactor, paced)
-        self._log = cast(list[Exchange], _Latest(maxlen=_KEPT_OF_A_CROWD))
-        self._inputs = self.baseline.inputs(self.baseline.cassette)
+        self.log = ExchangeLog(_KEPT_OF_A_CROWD)
 
-    def forget(self, redactor: Redactor) -> None:
-        """A redactor remembers every secret that it has met."""
-        self._redactor = redactor
-        self._dialogues.clear()
-
-    def _answer(self, asked: Step, now: float) -> tuple[Response, Served]:
+    def answer(self, asked: Step, now: float) -> tuple[Response, Served]:
         # The ids that one client made up must neither bind nor reach another.
-        self._matcher.bindings = Bindings(self.baseline.origins, Origins(self.created + now, self._inputs))
-        return super()._answer(asked, now)
-
-    def _as_run(self, number: int, exchange: Exchange) -> Exchange:
-        # The log no longer starts at exchange 1, so no WebSocket's messages can be found by number.
-        return super()._as_run(0, exchange)
-
-
-class _Latest(deque[Exchange]):
-    """Keeps the latest exchanges and counts them all, since open streams are known by their number."""
-
-    _count = 0
-
-    def append(self, exchange: Exchange, /) -> None:
-        self._count += 1
-        super().append(exchange)
-
-    def __len__(self) -> int:
-        return self._count
+        self.forget_values(now)
+        return super().answer(asked, now)
 
 
 def _as_recorded(response: Response) -> Response:

@@ -1,0 +1,50 @@
+"""The exchanges of one run, as they happen."""
+
+from dataclasses import replace
+from itertools import accumulate
+
+from replay.model.exchange import Exchange
+from replay.model.http import Chunk, Response
+from replay.playback.websocket import Dialogue
+
+
+class ExchangeLog:
+    """Exchanges are numbered from 1."""
+
+    def __init__(self, most: int | None = None) -> None:
+        """With `most`, memory is bounded: only so many of the latest are kept, and no WebSocket messages."""
+        self.count = 0
+        self._most = most
+        self._exchanges: dict[int, Exchange] = {}
+        self._dialogues: dict[int, Dialogue] = {}
+
+    def __getitem__(self, number: int) -> Exchange:
+        return self._exchanges[number]
+
+    def __setitem__(self, number: int, exchange: Exchange) -> None:
+        self._exchanges[number] = exchange
+
+    def append(self, exchange: Exchange) -> None:
+        self.count += 1
+        self._exchanges[self.count] = exchange
+        if self._most is not None:
+            self._exchanges.pop(self.count - self._most, None)
+
+    def follow(self, number: int, dialogue: Dialogue) -> None:
+        """The dialogue's messages will be part of that exchange."""
+        if self._most is None:
+            self._dialogues[number] = dialogue
+
+    def exchanges(self) -> tuple[Exchange, ...]:
+        return tuple(map(self._as_run, self._exchanges))
+
+    def _as_run(self, number: int) -> Exchange:
+        exchange = replace(self[number], response=_as_timed(self[number].response))
+        return self._dialogues[number].added_to(exchange) if number in self._dialogues else exchange
+
+
+def _as_timed(response: Response) -> Response:
+    """With the times of this run, in which only injected delays take any."""
+    times = list(accumulate((chunk.delay for chunk in response.chunks), initial=response.delay))
+    chunks = tuple(Chunk(chunk.data, at) for chunk, at in zip(response.chunks, times[1:], strict=True))
+    return replace(response, chunks=chunks, at=response.delay, delay=0.0)
