@@ -1,4 +1,10 @@
-"""How two values differ, field by field. It explains a verdict, and never decides one."""
+"""How two values differ, field by field. It explains a verdict, and never decides one.
+
+Lists of different lengths are aligned in one of two ways. deepdiff finds the items that a small list
+gained or lost, but it knows only plain equality, and its time grows faster than its input. So whatever
+is large, has a changed item, or is the conversation (which masks apply to) goes to `_paired`, which
+asks `same` and takes linear time.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -11,7 +17,8 @@ type Same = Callable[[Json, Json], bool]
 _MOST_SHOWN = 8
 _FARTHEST_SHIFT = 16
 _WIDTH = 120
-_LARGEST_EXPLAINED = 4000
+_LARGEST_FOR_DEEPDIFF = 4000
+_CONVERSATION = ("messages",)
 _ABSENT = object()
 
 
@@ -35,15 +42,11 @@ def _walk(before: Json, after: Json, path: Path, same: Same) -> Iterator[Differe
         for key in {**before, **after}:
             yield from _walk(before.get(key, _ABSENT), after.get(key, _ABSENT), (*path, key), same)
     elif isinstance(before, list) and isinstance(after, list):
-        if (
-            len(before) != len(after)
-            and path != ("messages",)
-            and (moved := _moved_items(before, after, path))
-        ):
+        if _suits_deepdiff(before, after, path) and (moved := _moved_items(before, after, path)):
             yield from moved
-            return
-        for index, (old, new) in enumerate(_paired(before, after, same)):
-            yield from _walk(old, new, (*path, index), same)
+        else:
+            for index, (old, new) in enumerate(_paired(before, after, same)):
+                yield from _walk(old, new, (*path, index), same)
     else:
         yield _difference(path, before, after)
 
@@ -63,10 +66,14 @@ def _paired(before: list[Json], after: list[Json], same: Same) -> Iterator[tuple
     yield from ((_ABSENT, new) for new in after[at:])
 
 
+def _suits_deepdiff(before: list[Json], after: list[Json], path: Path) -> bool:
+    if len(before) == len(after) or path == _CONVERSATION:
+        return False
+    return len(dump([before, after])) <= _LARGEST_FOR_DEEPDIFF
+
+
 def _moved_items(before: list[Json], after: list[Json], path: Path) -> list[Difference]:
-    """The items that a short list gained or lost, so that one insertion does not read as many changes."""
-    if len(dump([before, after])) > _LARGEST_EXPLAINED:
-        return []
+    """The items gained or lost, so that one insertion does not read as many changes. Empty if any changed."""
     from deepdiff import DeepDiff
 
     found = DeepDiff(
