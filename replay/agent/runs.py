@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from . import processes
@@ -76,7 +76,7 @@ def _read_note(pid: int) -> Run | None:
 
 
 def _ancestors() -> Iterator[int]:
-    find = processes.from_proc
+    find: Callable[[int], processes.Process | None] = processes.from_proc
     if sys.platform != "linux":
         find = {process.pid: process for process in processes.table_from_ps()}.get
     pid = os.getppid()

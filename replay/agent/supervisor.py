@@ -26,15 +26,18 @@ MAX_PROCESSES = 500
 _CENSUS_INTERVAL = 0.25
 _KILL_PATIENCE = 10.0
 _POLL = 0.02
-_SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class _Forked(BaseException):
     """Carries a fork out of the supervisor, with the descriptors that follow its three streams."""
 
 
+def _heeded_signals() -> tuple[int, ...]:
+    return signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+
+
 def _execute(command: list[str], env: dict[str, str]) -> None:
-    for signum in (signal.SIGPIPE, signal.SIGXFSZ, *_SIGNALS):
+    for signum in (signal.SIGPIPE, signal.SIGXFSZ, *_heeded_signals()):
         signal.signal(signum, signal.SIG_DFL)
     os.execvpe(command[0], command, env)
 
@@ -86,7 +89,7 @@ class _Supervisor:
         self._wakeup, self._alarm = socket.socketpair()
         self._alarm.setblocking(False)
         signal.set_wakeup_fd(self._alarm.fileno(), warn_on_full_buffer=False)
-        self._handlers = {signum: signal.signal(signum, lambda *_: None) for signum in _SIGNALS}
+        self._handlers = {signum: signal.signal(signum, lambda *_: None) for signum in _heeded_signals()}
 
     def wait_for_replay(self) -> None:
         while not self._wait(1):

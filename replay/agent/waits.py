@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_poll = select.poll
+if sys.platform != "win32":
+    _poll = select.poll
 
 
 def install(clock: Clock, proxy_port: int) -> None:
