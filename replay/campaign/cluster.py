@@ -4,7 +4,8 @@ import os
 import pickle
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import batched, islice
 from queue import Empty, SimpleQueue
@@ -54,7 +55,7 @@ class ClusterCrew:
         agent = replace(
             job.agent, env=_set_by_caller(job.agent.env), cwd=os.path.abspath(job.agent.cwd or "")
         )
-        self._station = client.submit(_Station, pickle.dumps(replace(job, agent=agent)), pure=False)
+        self._station = self._submit(_Station, pickle.dumps(replace(job, agent=agent)))
 
     def run(self, orders: Iterable[Order]) -> Iterator[Report]:
         batches = batched(orders, _ORDERS_PER_TASK)
@@ -62,7 +63,7 @@ class ClusterCrew:
         finished: SimpleQueue[Any] = SimpleQueue()
         while True:
             for batch in islice(batches, max(0, _TASKS_PER_THREAD * self._threads() - len(pending))):
-                future = self._client.submit(_Station.work, self._station, _Orders(batch), pure=False)
+                future = self._submit(_Station.work, self._station, _Orders(batch))
                 pending[future] = batch
                 future.add_done_callback(finished.put)
             if not pending:
@@ -73,9 +74,22 @@ class ClusterCrew:
                 continue
             yield from self._reports(future, pending.pop(future))
 
+    def _submit(self, *call: object) -> Any:
+        from distributed.client import ClosedClientError
+
+        try:
+            return self._client.submit(*call, pure=False)
+        except (ClosedClientError, CancelledError) as error:
+            raise self._lost("its scheduler went away") from error
+
     def _reports(self, future: Any, batch: tuple[Order, ...]) -> list[Report]:
         from distributed import KilledWorker
 
+        # A finished result is still on its worker. If that dies, Dask waits for another without end.
+        while future.status in ("lost", "pending"):
+            self._threads()
+            with suppress(TimeoutError):
+                future.exception(timeout=_CONNECT_PATIENCE)
         if future.status == "cancelled":
             raise self._lost("its scheduler went away")
         error = future.exception()
@@ -85,7 +99,13 @@ class ClusterCrew:
             raise error
         if error:
             raise self._lost(f"{one_line(repr(error))}; every worker needs this version of Replay")
-        return list(future.result())
+        try:
+            return list(future.result(timeout=_WORKER_PATIENCE))
+        except TimeoutError:
+            self._threads()
+            return self._reports(future, batch)
+        except (CancelledError, OSError) as gone:
+            raise self._lost("its scheduler went away") from gone
 
     def _threads(self) -> int:
         try:
@@ -123,6 +143,11 @@ def cluster_crew(job: Job, address: str) -> Iterator[ClusterCrew]:
     connect: Any = Client
     try:
         client = connect(address, timeout=_CONNECT_PATIENCE, set_as_default=False)
+    except TypeError as error:  # What Dask raises for TLS without certificates.
+        raise ReplayError(
+            f"cannot connect to {address!r} ({one_line(str(error))}). "
+            "A tls:// address needs `distributed.comm.tls` in Dask's own configuration."
+        ) from error
     except (OSError, ValueError) as error:
         raise ReplayError(
             f"cannot reach a Dask scheduler at {address!r} ({one_line(str(error))}). "
