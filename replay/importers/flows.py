@@ -103,7 +103,7 @@ class _Netstrings:
     def between(self, offset: int, end: int, depth: int) -> list[Json]:
         if depth > MAX_NESTING:
             raise self._error(offset, f"values nest deeper than the limit of {MAX_NESTING}")
-        values = []
+        values: list[Json] = []
         while offset < end:
             if not depth and len(values) > MAX_EXCHANGES:
                 break
