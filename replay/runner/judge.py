@@ -4,19 +4,19 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
-from urllib.parse import urlsplit
 
 from replay.checks.rubrics import INSTRUCTIONS, case_text, read_reply, unjudged
 from replay.codecs.decoded import decode
 from replay.comparison.result import Check
 from replay.errors import ReplayError
 from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Headers, Request, Response
+from replay.model.http import Headers, Request
 from replay.model.jsonvalue import Json, dump
 from replay.model.limits import MIB
 from replay.model.text import one_line
+from replay.runner.model_client import NoAnswer, is_plain_address, post
 from replay.store.files import read_bytes, write_atomically
 
 KEY_VARIABLE = "REPLAY_JUDGE_API_KEY"
@@ -57,7 +57,7 @@ _APIS = {
 }
 
 
-class _NoAnswer(Exception):
+class _Unjudged(Exception):
     pass
 
 
@@ -73,7 +73,7 @@ class Judge:
         api, _, model = name.partition(":")
         if api.lower() not in _APIS or not model:
             raise ReplayError(f"the judge {name!r} must be given as openai:MODEL or anthropic:MODEL.")
-        if url and not _is_plain_address(url):
+        if url and not is_plain_address(url):
             raise ReplayError(
                 "the judge's URL must be like http://127.0.0.1:8080/v1, with no user, password or query. "
                 f"Put a key in {KEY_VARIABLE}."
@@ -99,7 +99,7 @@ class Judge:
                 return checks
         try:
             reply = self._ask(request)
-        except _NoAnswer as trouble:
+        except _Unjudged as trouble:
             return unjudged(f"the judge {trouble}")
         if _is_whole(checks := read_reply(reply)):
             # A cache that cannot be written costs only a second request.
@@ -119,44 +119,20 @@ class Judge:
     def _ask(self, request: Request) -> str:
         key = self._key()
         if not (key.isascii() and key.isprintable()):
-            raise _NoAnswer("has a key with characters that no header can hold")
-        answer = decode(Exchange(request, _post(request, _APIS[self.api].headers(key or "none"))))
+            raise _Unjudged("has a key with characters that no header can hold")
+        fields = {"content-type": "application/json", "user-agent": "replay"}
+        headers = Headers.of((fields | _APIS[self.api].headers(key or "none")).items())
+        try:
+            response = post(replace(request, headers=headers), os.environ, _TIMEOUT, MIB)
+        except NoAnswer as error:
+            raise _Unjudged(f"could not be reached: {one_line(str(error))}") from error
+        if 300 <= response.status < 400:
+            raise _Unjudged(f"redirects (HTTP {response.status}); give the URL that it leads to")
+        answer = decode(Exchange(request, response))
         if not answer.succeeded:
-            raise _NoAnswer(f"gave no whole answer (HTTP {answer.response.status})")
+            raise _Unjudged(f"gave no whole answer (HTTP {answer.response.status})")
         return answer.turn.text.replace(key, "[key]") if len(key) >= 8 else answer.turn.text
 
 
 def _is_whole(checks: list[Check]) -> bool:
     return all(check.passed is not None for check in checks)
-
-
-def _is_plain_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return (
-            parts.scheme in ("http", "https")
-            and bool(parts.hostname)
-            and parts.port != 0
-            and not set("@?# ") & set(url)
-        )
-    except ValueError:
-        return False
-
-
-def _post(request: Request, headers: dict[str, str]) -> Response:
-    import urllib.request as web
-    from http.client import HTTPException
-
-    # No handler for redirects, which would carry the key elsewhere.
-    opener = web.OpenerDirector()
-    is_local = request.address.hostname in ("localhost", "127.0.0.1", "::1")
-    for handler in (web.ProxyHandler({} if is_local else None), web.HTTPHandler(), web.HTTPSHandler()):
-        opener.add_handler(handler)
-    fields = {"content-type": "application/json", "user-agent": "replay", **headers}
-    try:
-        with opener.open(web.Request(request.url, request.body, fields), timeout=_TIMEOUT) as reply:
-            if 300 <= reply.status < 400:
-                raise _NoAnswer(f"redirects (HTTP {reply.status}); give the URL that it leads to")
-            return Response(reply.status, Headers.of(reply.headers.items()), (Chunk(reply.read(MIB)),))
-    except (OSError, HTTPException, UnicodeError) as error:
-        raise _NoAnswer(f"could not be reached: {one_line(str(getattr(error, 'reason', error)))}") from error

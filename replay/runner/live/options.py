@@ -3,10 +3,10 @@
 import math
 import os
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from replay.errors import ReplayError
 from replay.model.conversation import Usage
+from replay.runner.model_client import is_plain_address
 from replay.settings.schema import Settings
 from replay.trace.prices import price
 
@@ -32,7 +32,7 @@ class Live:
     """Dollars for a million tokens in and out, in place of the price list's."""
 
     def __post_init__(self) -> None:
-        if self.model_url is not None and not _is_plain_address(self.model_url):
+        if self.model_url is not None and not is_plain_address(self.model_url):
             raise ReplayError(
                 "the model's URL must be like http://127.0.0.1:8080/v1, with no user, password or query. "
                 f"Put a key in {KEY_VARIABLE}."
@@ -100,12 +100,3 @@ def parse_price(text: str) -> tuple[float, float]:
 
 def _is_amount(value: object) -> bool:
     return isinstance(value, (int, float)) and 0 <= value < 1e15 and math.isfinite(value)
-
-
-def _is_plain_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        is_web = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return is_web and url.isprintable() and not set("@?# ") & set(url)

@@ -14,9 +14,9 @@ from replay.model.jsonvalue import get_dict, get_text, parse
 from replay.model.text import one_line
 from replay.playback.questions import Question
 from replay.runner.live.account import Account, CapReached
-from replay.runner.live.client import NoAnswer, post
 from replay.runner.live.options import KEY_VARIABLE, Live, Onward, Tariff
 from replay.runner.live.outgoing import outgoing
+from replay.runner.model_client import NoAnswer, post_in_thread
 from replay.settings.schema import Settings
 from replay.store.continuations import Continuations
 from replay.trace.prices import BYTES_PER_TOKEN
@@ -109,7 +109,7 @@ class Oracle:
             account.cancel(call)
             return known
         try:
-            response = await post(request, self._env)
+            response = await post_in_thread(request, self._env)
             answer = Decoded(Exchange(request, response), question.codec)
             if response.status >= 300:
                 used = Usage()

@@ -1,4 +1,4 @@
-"""One HTTP request to a model."""
+"""One HTTP request to a real model: a live one, or a judge."""
 
 import asyncio
 import ssl
@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import cache
+from urllib.parse import urlsplit
 
 from replay.model.http import Chunk, Headers, Request, Response
 from replay.model.limits import MIB
@@ -26,14 +27,24 @@ class NoAnswer(Exception):
         self.was_sent = was_sent
 
 
-async def post(request: Request, env: Mapping[str, str]) -> Response:
-    """The whole response. It gets a daemon thread, so that Ctrl-C need not wait for a slow model."""
+def is_plain_address(url: str) -> bool:
+    """Whether it can be a base URL: one with no user, password or query that could hold a key."""
+    try:
+        parts = urlsplit(url)
+        is_web = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_web and url.isprintable() and not set("@?# ") & set(url)
+
+
+async def post_in_thread(request: Request, env: Mapping[str, str]) -> Response:
+    """The thread is a daemon, so that Ctrl-C need not wait for a slow model."""
     done: Future[Response] = Future()
     done.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            done.set_result(_post(request, env))
+            done.set_result(post(request, env))
         except Exception as error:  # noqa: BLE001  It is raised where the result is awaited.
             done.set_exception(error)
 
@@ -41,7 +52,10 @@ async def post(request: Request, env: Mapping[str, str]) -> Response:
     return await asyncio.wrap_future(done)
 
 
-def _post(request: Request, env: Mapping[str, str]) -> Response:
+def post(
+    request: Request, env: Mapping[str, str], patience: float = _PATIENCE, largest: int = _LARGEST_ANSWER
+) -> Response:
+    """The whole response, within `patience` seconds and `largest` bytes."""
     import urllib.request as web
     from http.client import HTTPException
     from urllib.error import URLError
@@ -50,16 +64,16 @@ def _post(request: Request, env: Mapping[str, str]) -> Response:
     opener = web.OpenerDirector()
     opener.add_handler(web.ProxyHandler({} if request.address.hostname in _LOOPBACK else None))
     opener.add_handler(web.HTTPHandler())
-    deadline, was_sent = time.monotonic() + _PATIENCE, True
+    deadline, was_sent = time.monotonic() + patience, True
     try:
         if request.address.scheme == "https":
             opener.add_handler(web.HTTPSHandler(context=_tls_context(env.get("SSL_CERT_FILE", ""))))
         asked = web.Request(request.url, request.body, dict(request.headers.fields))
-        with opener.open(asked, timeout=_PATIENCE) as reply:
+        with opener.open(asked, timeout=patience) as reply:
             body = bytearray()
             while piece := reply.read1(MIB):
                 body += piece
-                if len(body) > _LARGEST_ANSWER or time.monotonic() > deadline:
+                if len(body) > largest or time.monotonic() > deadline:
                     raise NoAnswer("its answer did not end", was_sent)
             if reply.length:
                 raise NoAnswer("its answer broke off", was_sent)
