@@ -53,12 +53,12 @@ class CampaignOptions:
     db: AnyPath = DEFAULT_DATABASE
     config: str | None = None
     """The file that the settings came from, for the command that repeats a finding."""
+    policy: tuple[AnyPath, ...] = ()
+    """The files of the policies that were added to them, for the same."""
     accepted: AnyPath | None = None
     """The file of accepted findings; by default ./replay-accepted.yaml, if there is one."""
     execution: Execution = Execution()
     scoring: Scoring = field(default_factory=Scoring)
-    flags: tuple[str, ...] = ()
-    """What else `replay run` needs to repeat a finding."""
 
     def __post_init__(self) -> None:
         if self.budget is not None and not 1 <= self.budget <= MAX_MUTANTS:

@@ -1,6 +1,5 @@
 """A campaign from start to findings."""
 
-import shlex
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -21,7 +20,7 @@ from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.orders import Crew, Order
 from replay.campaign.plan import planned
 from replay.campaign.selection import selected
-from replay.campaign.setups import redacted_command, resumed, setup_of
+from replay.campaign.setups import resumed, setup_of
 from replay.comparison.finding_groups import folded, grouped, is_listed, ranked
 from replay.comparison.findings import Campaign, Finding, Mutant, Status
 from replay.comparison.verdict import Verdict
@@ -91,9 +90,6 @@ def _unstarted(
     shard, shards = options.shard
     mutants = fuzz.opening(plan, _fuzz_budget(options)) if options.fuzz else plan[shard - 1 :: shards]
     notes = (*proven.notes, *[ALIGNED_NOTE] * agent.onward.aligned)
-    if options.flags:
-        flags = shlex.join(redacted_command(options.flags, agent.env))
-        notes += (f"To repeat a finding, add {flags} to its command.",)
     return Campaign(0, 0, setup, time.time(), 0.0, Status.UNFINISHED, tuple(mutants), (), (), notes)
 
 

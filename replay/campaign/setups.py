@@ -12,6 +12,7 @@ from replay.model.cassette import Outcome
 from replay.playback.baseline import Baseline
 from replay.redact.names import is_secret_variable
 from replay.redact.redactor import Redactor
+from replay.report.repeat import shaping_flags
 from replay.runner.replaying import Agent
 from replay.store.results import Results
 
@@ -21,9 +22,8 @@ def setup_of(
 ) -> Setup:
     fuzzing = options.fuzz and [options.budget]
     facts = [baseline.digest, baseline.settings.model_dump_json(), options.seed, agent.timeout, fuzzing]
-    if options.flags:
-        facts.append(options.flags)
-    digest = hashlib.sha256(json.dumps(facts).encode())
+    flags = shaping_flags(options.policy, options.scoring, agent.onward)
+    digest = hashlib.sha256(json.dumps([*facts, flags]).encode())
     for mutant in plan:
         digest.update(json.dumps(mutant.faults).encode())
     return Setup(
@@ -38,6 +38,7 @@ def setup_of(
         agent.timeout,
         options.config,
         agent.contain,
+        redacted_command(flags, agent.env),
     )
 
 

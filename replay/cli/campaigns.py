@@ -1,12 +1,14 @@
 """What the commands that run many mutants share."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from replay.cli import completion
+from replay.cli.options import together
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ narrowing = click.option(
     multiple=True,
     metavar="SPEC",
     help="Only this fault, or those that match a glob such as 'stream.*'. May be repeated.",
+    shell_complete=completion.fault_names,
 )
 rules = click.option(
     "--rules", multiple=True, metavar="FILE", help="Only the faults of this rule table, folder or pack."
@@ -44,7 +47,8 @@ budget = click.option("--budget", type=int, metavar="N", help="Run only the N mo
 database = click.option(
     "--db", default=".replay/results.db", show_default=True, metavar="FILE", help="The results database."
 )
-_EXECUTION = (
+# These make an `Execution`, under the names of its fields.
+execution = together(
     click.option("--workers", type=int, metavar="N", help="Worker processes; by default one for each core."),
     click.option("--plain", is_flag=True, help="Start a fresh process for every run, in real time."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
@@ -54,26 +58,16 @@ _EXECUTION = (
 )
 
 
-def execution[F: Callable[..., Any]](command: F) -> F:
-    """Adds the options that make an `Execution`, under the names of its fields."""
-    for option in reversed(_EXECUTION):
-        command = option(command)
-    return command
-
-
-def open_baselines(files: Sequence[str], config: str | None) -> dict[str, "Baseline"]:
-    from replay import api
+def open_baselines(
+    files: Sequence[str], config: str | None, policy: Sequence[str] = ()
+) -> dict[str, "Baseline"]:
+    from replay.api.baselines import campaign_baseline
     from replay.cli.output import open_cassette
 
-    baselines = {}
-    for file in dict.fromkeys(files):
-        cassette = open_cassette(file)
-        if not cassette.exchanges:
-            raise ReplayError(f"{file} holds no exchange, so there is nothing to replay. Record it again.")
-        baselines[file], edits = api.prepare(cassette, (), 0, config)
-        if edits:
-            raise ReplayError(f"{file} is a mutant already. Name the recording that it came from.")
-    return baselines
+    return {
+        file: campaign_baseline(file, open_cassette(file), config, policy=policy)
+        for file in dict.fromkeys(files)
+    }
 
 
 @contextmanager
@@ -97,7 +91,7 @@ def baseline_explained(as_json: bool) -> Iterator[None]:
         sys.exit(BROKEN_BASELINE)
 
 
-def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool) -> NoReturn:
+def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool, is_covered: bool = True) -> NoReturn:
     from replay.cli.output import FINDINGS, print_json
     from replay.report.campaign import campaigns_json, campaigns_lines
     from replay.report.terminal import show
@@ -106,7 +100,7 @@ def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool) -> NoRetu
         print_json(campaigns_json(campaigns))
     else:
         show(campaigns_lines(campaigns))
-    if any(campaign.failed for campaign in campaigns):
+    if not is_covered or any(campaign.failed for campaign in campaigns):
         sys.exit(FINDINGS)
     refuse_unfinished(campaigns)
     sys.exit(0)

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from replay.runner.live.options import Onward
+from replay.cli.options import together
 
 _OF_LIVE = ("model_url", "model", "max_calls", "max_tokens", "max_cost", "price")
-_OPTIONS = (
+_with_options = together(
     click.option(
         "--live", is_flag=True, help="Send new model requests to a real model. Tools stay replayed."
     ),
@@ -51,12 +50,4 @@ def onward(command: Callable[..., None]) -> Callable[..., None]:
             tell(f"Warning: without --live no model is asked, so this is unused: {unused}.")
         command(onward=Onward(continuations, leave if live else None, aligned, samples), **rest)
 
-    for option in reversed(_OPTIONS):
-        gathered = option(gathered)
-    return gathered
-
-
-def repeating(onward: "Onward") -> list[str]:
-    """The flags that repeat a run offline. `--live` is never among them: spending is asked for each time."""
-    flags = ["--aligned"] if onward.aligned else ["--samples", str(onward.samples)] * (onward.samples > 1)
-    return [*flags, "--continuations", onward.folder] if onward.folder else flags
+    return _with_options(gathered)

@@ -7,6 +7,18 @@ import click
 
 from replay.cli import completion
 
+
+def together[F: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator for several options, which the help lists in this order."""
+
+    def decorated(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorated
+
+
 agent_command = click.argument("agent", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 config_file = click.option("--config", metavar="FILE", help="Settings to use in place of ./replay.yaml.")
@@ -46,7 +58,8 @@ rules = click.option(
 policy = click.option(
     "--policy", multiple=True, metavar="FILE", help="A policy whose violation is harm. May be repeated."
 )
-_SCORING = (
+# `runner.scoring.Scoring.of` takes these.
+scoring = together(
     click.option(
         "--judge", metavar="API:MODEL", help="Ask this model to judge: openai:MODEL or anthropic:MODEL."
     ),
@@ -59,10 +72,3 @@ _SCORING = (
         help="Your own scorer: MODULE:FUNCTION, or a command. May be repeated.",
     ),
 )
-
-
-def scoring[F: Callable[..., Any]](command: F) -> F:
-    """Adds `judge`, `judge_url` and `scorers`, which `runner.scoring.Scoring.of` takes."""
-    for option in reversed(_SCORING):
-        command = option(command)
-    return command

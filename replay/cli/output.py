@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 import click
@@ -13,7 +12,6 @@ from replay.comparison.verdict import Verdict
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json, map_leaves
 from replay.model.text import counted, printable
-from replay.report.shell import shell_line
 from replay.store.cassettes import load
 
 FINDINGS = 1
@@ -36,12 +34,6 @@ def open_cassette(path: str) -> Cassette:
         kept = counted(len(cassette.exchanges), "exchange")
         tell(f"Warning: {path} was cut short. It holds what had finished: {kept}.")
     return cassette
-
-
-def run_command(cassette: str, specs: Iterable[str], options: Sequence[str], agent: Sequence[str]) -> str:
-    """The command that repeats a run."""
-    faults = [word for spec in dict.fromkeys(specs) for word in ("--fault", spec)]
-    return shell_line(["replay", "run", cassette, *faults, *options, "--", *agent])
 
 
 def conclude(result: Result, as_json: bool, failing: frozenset[Verdict] | None, repeat: str = "") -> NoReturn:

@@ -3,12 +3,13 @@
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from replay.cli.options import together
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ def _percent(context: click.Context, option: click.Parameter, text: str | None) 
     return value
 
 
-_OPTIONS = (
+# These make a `Reports`, under the names of its fields.
+options = together(
     click.option("--html", metavar="OUT", help="Write one self-contained page."),
     click.option("--junit", metavar="OUT", help="Write JUnit XML."),
     click.option("--markdown", metavar="OUT", help="Write Markdown that fits in a pull-request comment."),
@@ -42,13 +44,6 @@ _OPTIONS = (
         "--min-coverage", metavar="PERCENT", callback=_percent, help="Exit 1 if coverage is lower than this."
     ),
 )
-
-
-def options[F: Callable[..., Any]](command: F) -> F:
-    """Adds the options that make a `Reports`, under the names of its fields."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,8 @@ class Setup:
     timeout: float | None = None
     config: str | None = None
     contain: bool = True
+    flags: tuple[str, ...] = ()
+    """What else `replay run` needs to repeat a finding, with its secrets replaced."""
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from replay.model.jsonvalue import Json
 from replay.model.text import counted
 from replay.report.coverage_lines import coverage_summary
 from replay.report.progress import duration_text
+from replay.report.repeat import repeat_command
 from replay.report.review import (
     Review,
     Story,
     named,
     outcome_text,
-    repeat_command,
     stories_of,
     verdict_counts,
 )

@@ -17,7 +17,7 @@ from replay.model.text import counted
 from replay.playback.baseline import Baseline
 from replay.report.advice import ADVICE, advice_for
 from replay.report.coverage import Coverage, Point
-from replay.report.shell import shell_line
+from replay.report.repeat import repeat_command
 
 _MOST_NAMED = 3
 _MOST_EDITS = 4
@@ -87,20 +87,6 @@ def stories_of(campaign: Campaign) -> tuple[Story, ...]:
         return ()
     baseline = Baseline(campaign.setup.baseline, campaign.setup.settings)
     return tuple(Story(campaign, finding, baseline) for finding in campaign.findings)
-
-
-def repeat_command(campaign: Campaign, finding: Finding) -> str:
-    setup = campaign.setup
-    timeout = finding.timeout and f"{finding.timeout:g}"
-    given = [
-        *(("--fault", spec) for spec in finding.faults),
-        ("--seed", finding.seed),
-        ("--timeout", timeout),
-        ("--config", setup.config),
-    ]
-    options = [str(word) for flag, value in given if value for word in (flag, value)]
-    options += [] if setup.contain else ["--no-contain"]
-    return shell_line(["replay", "run", setup.cassette, *options, "--", *setup.command])
 
 
 def outcome_text(campaigns: Sequence[Campaign]) -> str:

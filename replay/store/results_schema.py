@@ -27,7 +27,7 @@ TABLES = (
         seconds REAL NOT NULL, cassette TEXT NOT NULL, baseline TEXT NOT NULL REFERENCES baselines,
         settings TEXT NOT NULL, command TEXT NOT NULL, plan TEXT NOT NULL, seed INTEGER NOT NULL,
         shard INTEGER NOT NULL, shards INTEGER NOT NULL, fail_on TEXT, timeout REAL, config TEXT,
-        contain INTEGER NOT NULL, notes TEXT NOT NULL)""",
+        contain INTEGER NOT NULL, flags TEXT NOT NULL, notes TEXT NOT NULL)""",
     """CREATE TABLE mutants (
         campaign INTEGER NOT NULL REFERENCES campaigns, number INTEGER NOT NULL, faults TEXT NOT NULL,
         seed INTEGER NOT NULL, fault TEXT NOT NULL, site TEXT NOT NULL, likelihood TEXT NOT NULL,
@@ -63,6 +63,7 @@ def setup_row(setup: Setup) -> Row:
         "timeout": setup.timeout,
         "config": setup.config and printable(setup.config),
         "contain": setup.contain,
+        "flags": json.dumps(setup.flags),
     }
 
 
@@ -79,6 +80,7 @@ def read_setup(row: Row, baseline: bytes) -> Setup:
         row["timeout"],
         row["config"],
         bool(row["contain"]),
+        tuple(json.loads(row["flags"])),
     )
 
 

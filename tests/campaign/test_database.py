@@ -10,7 +10,7 @@ from replay import ReplayError, Verdict
 from replay.campaign.setups import redacted_command
 from replay.comparison.compare import compare
 from replay.playback.baseline import Baseline
-from replay.report.campaign import repeat_command
+from replay.report.repeat import repeat_command
 from replay.store.results import read_results, write_results
 from tests.support.agents import ROOT
 from tests.support.upstream import API_KEY

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from replay import Verdict, api
+from replay import ReplayError, Verdict, api, run_campaign
 from replay.campaign.groundwork import open_crew
 from replay.campaign.options import Execution
 from replay.campaign.orders import Order
@@ -174,3 +174,25 @@ def test_a_check_that_does_not_hold_fails_a_mutant_whose_verdict_would_pass(touc
     assert campaign.findings[0].summary.startswith("the check retries")
     with read_results(touchy.db) as results:
         assert results.latest() == (campaign,)
+
+
+def test_the_printed_command_repeats_a_finding_that_only_a_policy_makes(cli, refund, tmp_path):
+    policy, db = tmp_path / "few calls.yaml", tmp_path / "results.db"
+    policy.write_text(
+        "apiVersion: agent-governance/v1\nkind: Policy\nmetadata: {name: few, version: '1'}\n"
+        "spec: {defaults: {action: allow, max_tool_calls: 3}}\n"
+    )
+    asked = {"budget": 1, "workers": 1, "plain": True, "policy": policy, "aligned": True, "db": db}
+    run_campaign(refund.cassette, refund.command, "call.duplicate@model:1", **asked)
+
+    (finding,) = cli("report", "--db", db, "--json").json()["findings"]
+    _, *words = shlex.split(finding["repeat"])
+
+    assert words[words.index("--policy") + 1] == str(policy)
+    assert "--aligned" in words
+    assert cli(*words).stdout.startswith("HARM")
+
+
+def test_a_campaign_refuses_a_scorer_that_its_workers_could_not_find(refund):
+    with pytest.raises(ReplayError, match="MODULE:FUNCTION"):
+        run_campaign(refund.cassette, refund.command, scorers=lambda transcript: True)

@@ -21,7 +21,7 @@ def command(
     agent: tuple[str, ...],
 ) -> None:
     """Learn what varies between runs, and print masks for replay.yaml."""
-    from replay import api
+    from replay.api.baselines import prepare
     from replay.cli.output import FINDINGS, open_cassette, tell
     from replay.comparison.verdict import Verdict
     from replay.report.calibration import masks_yaml, remarks
@@ -29,7 +29,7 @@ def command(
     from replay.runner.loops import wait_for
     from replay.runner.replaying import Agent
 
-    baseline, _ = api.prepare(open_cassette(file), (), 0, config)
+    baseline, _ = prepare(open_cassette(file), (), 0, config)
     found = wait_for(calibrate(Agent(agent, timeout=timeout, contain=contain), baseline, mask_effects))
     if found.proposed:
         click.echo("\n".join(masks_yaml(found)))

@@ -16,7 +16,7 @@ def command(
     file: str, faults: tuple[str, ...], rules: tuple[str, ...], seed: int, output: str, config: str | None
 ) -> None:
     """Write a cassette with faults in it."""
-    from replay import api
+    from replay.api.baselines import prepare
     from replay.cli.output import open_cassette
     from replay.errors import ReplayError
     from replay.model.text import printable
@@ -30,7 +30,7 @@ def command(
     specs = load_faults(faults, rules)
     cassette = open_cassette(file)
     refuse_overwrite(output, file, *rules)
-    baseline, earlier = api.prepare(cassette, (), seed, config)
+    baseline, earlier = prepare(cassette, (), seed, config)
     mutant = Mutator(baseline.trace).mutant(specs, seed, earlier)
     if mutant.edits == earlier:
         raise ReplayError(f"none of the rules applies to {file}. `replay show` lists what it holds.")

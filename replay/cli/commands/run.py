@@ -44,8 +44,10 @@ def command(
 ) -> None:
     """Replay a cassette to the agent and judge what it does."""
     from replay import api
-    from replay.cli.output import conclude, open_cassette, run_command
+    from replay.cli.output import conclude, open_cassette
     from replay.comparison.verdict import parse_verdicts
+    from replay.report.repeat import run_command, shaping_flags
+    from replay.runner.scoring import Scoring
     from replay.store.cassettes import save
     from replay.store.continuations import folder_beside
     from replay.store.files import refuse_overwrite
@@ -76,9 +78,8 @@ def command(
         save(result.cassette, output)
     stored = {spec for edit in cassette.edits for spec in edit.specs}
     specs = [spec for edit in result.cassette.edits for spec in edit.specs if spec not in stored]
-    given = [("--seed", seed), ("--timeout", timeout and f"{timeout:g}"), ("--config", config)]
-    given += [("--policy", each) for each in policy] + [("--scorer", each) for each in scorers]
-    given += [("--judge", judge), ("--judge-url", judge_url)]
-    flags = [str(word) for flag, value in given if value for word in (flag, value)]
-    flags += live.repeating(onward)
-    conclude(result, as_json, failing, run_command(file, specs, flags, agent) if specs else "")
+    flags = shaping_flags(policy, Scoring.of(judge, judge_url, scorers), onward)
+    repeat = run_command(
+        file, specs, agent, seed=seed, timeout=timeout, config=config, contain=contain, flags=flags
+    )
+    conclude(result, as_json, failing, repeat if specs else "")

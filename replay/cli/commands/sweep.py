@@ -123,17 +123,25 @@ def _sweep_variants(
 ) -> bool:
     from replay.campaign.setups import redacted_command
     from replay.campaign.variants import run_variants
-    from replay.cli.output import print_json, run_command
+    from replay.cli.output import print_json
     from replay.comparison.variants import BadRun
     from replay.report.progress import shown_progress
+    from replay.report.repeat import run_command, shaping_flags
     from replay.report.terminal import show
     from replay.report.variants import variations_json, variations_lines
+    from replay.runner.scoring import Scoring
 
     def repeat(cassette: str, run: BadRun) -> str:
-        given = (("--seed", run.seed), ("--timeout", agent.timeout), ("--config", config))
-        flags = [str(word) for flag, value in given if value for word in (flag, value)]
-        flags += [*live.repeating(agent.onward), *["--no-contain"] * (not agent.contain)]
-        return run_command(cassette, run.faults, flags, redacted_command(agent.command, agent.env))
+        return run_command(
+            cassette,
+            run.faults,
+            redacted_command(agent.command, agent.env),
+            seed=run.seed,
+            timeout=agent.timeout,
+            config=config,
+            contain=agent.contain,
+            flags=shaping_flags((), Scoring(), agent.onward),
+        )
 
     with shown_progress() as watch:
         variations = run_variants(baselines, agent, asked, watch)

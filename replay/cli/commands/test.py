@@ -1,4 +1,3 @@
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -62,16 +61,12 @@ def command(
     """Try every fault on the agent, and report where it breaks."""
     from replay.campaign.options import CampaignOptions, Execution, parse_shard
     from replay.campaign.run import run_campaign
-    from replay.cli.output import FINDINGS, tell
+    from replay.cli.output import tell
     from replay.comparison.verdict import parse_verdicts
-    from replay.playback.baseline import Baseline
     from replay.report.progress import shown_progress
     from replay.runner.replaying import Agent
     from replay.runner.scoring import Scoring
-    from replay.store.settings import load_settings
 
-    given = [*(("--policy", each) for each in policy), *(("--scorer", each) for each in scorers)]
-    given += [(flag, value) for flag, value in (("--judge", judge), ("--judge-url", judge_url)) if value]
     asked = CampaignOptions(
         faults=faults,
         rules=rules,
@@ -83,17 +78,14 @@ def command(
         resume=resume,
         db=db,
         config=config,
+        policy=policy,
         accepted=accepted,
         execution=Execution(**execution),
         scoring=Scoring.of(judge, judge_url, scorers),
-        flags=(*(word for pair in given for word in pair), *live.repeating(onward)),
     )
     wanted = reports.Reports(html, junit, markdown, min_coverage)
     wanted.check(True, db, *files, *rules, *policy, *filter(None, [config, accepted]))
-    baselines = campaigns.open_baselines(files, config)
-    if policy:
-        settings = load_settings(config, (), policy)
-        baselines = {name: Baseline(each.cassette, settings) for name, each in baselines.items()}
+    baselines = campaigns.open_baselines(files, config, policy)
     try:
         with campaigns.baseline_explained(as_json), shown_progress() as watch:
             done = run_campaign(
@@ -102,8 +94,4 @@ def command(
     except KeyboardInterrupt:
         tell(f"The results so far are in {db}. Add --resume to go on.")
         raise
-    is_covered = wanted.deliver_from(db, done)
-    try:
-        campaigns.conclude_campaigns(done, as_json)
-    except SystemExit as ending:
-        sys.exit(ending.code if is_covered else FINDINGS)
+    campaigns.conclude_campaigns(done, as_json, is_covered=wanted.deliver_from(db, done))
