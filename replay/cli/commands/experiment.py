@@ -1,6 +1,6 @@
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -21,21 +21,16 @@ _records = click.option(
     metavar="DIR",
     help="Where the runbook and the history are kept.",
 )
-
-
-def _shared(function: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.argument("agent", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]"),
-        options.as_json,
-        options.contain,
-        options.config_file,
-        options.timeout,
-        _records,
-        click.option("--control", metavar="URL", help="Live: the control port, if not the only one running."),
-        click.option("--cassette", metavar="FILE", help="Run CMD offline against this recording."),
-    ):
-        function = option(function)
-    return function
+_shared = options.together(
+    click.option("--cassette", metavar="FILE", help="Run CMD offline against this recording."),
+    click.option("--control", metavar="URL", help="Live: the control port, if not the only one running."),
+    _records,
+    options.timeout,
+    options.config_file,
+    options.contain,
+    options.as_json,
+    click.argument("agent", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]"),
+)
 
 
 @click.group("experiment")

@@ -1,29 +1,21 @@
-"""`replay proxy`"""
-
 from typing import Any
 
 import click
 
-from replay.cli import options
-
-_PORT = click.IntRange(0, 65535)
+from replay.cli import options, servers
 
 
 @click.command("proxy")
 @click.option(
     "--rules", metavar="FILE", help="The faults, and how far they may reach. Reloaded when it changes."
 )
-@click.option("--port", type=_PORT, default=8080, metavar="N", help="8080 by default; 0 for a free one.")
-@click.option(
-    "--host", default="127.0.0.1", help="Where to listen. Beyond loopback, $REPLAY_TOKEN is needed."
-)
+@servers.listening
 @click.option("--reverse", metavar="URL", help="Be the base URL for this upstream, and not a forward proxy.")
 @click.option(
     "--allow-host", "allowed_hosts", multiple=True, metavar="HOST", help="Let faults touch this host."
 )
 @click.option("--upstream-ca", metavar="PEM", help="Also trust this CA when verifying upstream servers.")
-@click.option("--control-port", type=_PORT, default=0, metavar="N", help="By default a free one.")
-@click.option("--control-name", multiple=True, metavar="NAME", help="A host name of the control port.")
+@servers.control
 @click.option(
     "--policy", "policies", multiple=True, metavar="FILE", help="Deny the tool calls that it denies."
 )
@@ -43,15 +35,11 @@ _PORT = click.IntRange(0, 65535)
 @click.option(
     "--inbound", metavar="URL", help="The agent's own service, so that requests to it are recorded."
 )
-@click.option("--inbound-port", type=_PORT, default=0, metavar="N", help="Where those requests arrive.")
 @click.option(
-    "--idle",
-    type=click.FloatRange(0, 86400, min_open=True),
-    default=30,
-    metavar="S",
-    help="A run is over once it has been quiet this long; 30 by default.",
+    "--inbound-port", type=servers.PORT, default=0, metavar="N", help="Where those requests arrive."
 )
-@click.option("--otlp", metavar="URL", help="Send a trace of each run to this OTLP/HTTP receiver.")
+@servers.idle
+@servers.otlp
 @options.seed
 @options.config_file
 def command(host: str, control_name: tuple[str, ...], max_disk: str, **given: Any) -> None:
