@@ -10,7 +10,7 @@ from replay.faults.events import PositionFault
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.model.edit import Edit
-from replay.model.jsonvalue import get_dict
+from replay.model.jsonvalue import Json, get_dict
 from replay.wire.body import Body
 from replay.wire.framing import Frame
 from replay.wire.ndjson import NDJSON
@@ -82,7 +82,7 @@ class NoChoices(PositionFault):
         if place is None:
             raise NotApplicable("its chunks have no list of choices")
         usage = {p.path[0]: stream.get(p.frame, p.path[:1]) for p in answer.find(Kind.INPUT_TOKENS)}
-        chunk = {**get_dict(stream.get(place.frame)), **usage, place.path[0]: []}
+        chunk: Json = {**get_dict(stream.get(place.frame)), **usage, place.path[0]: []}
         frame = stream.framing.frame(chunk, stream.frames[place.frame].name)
         return site.edit(f"a chunk with no choices as event {self.at}", stream.insert(self.index, [frame]))
 
