@@ -1,0 +1,92 @@
+"""What counts towards the cost of a run, and as too short a wait."""
+
+from dataclasses import replace
+
+import pytest
+
+from replay.codecs.answer import compose
+from replay.codecs.registry import codec_for
+from replay.comparison.compare import compare
+from replay.model.conversation import Turn, Usage
+from replay.model.exchange import Exchange, Label, Served
+from replay.model.http import Headers, Response
+from tests.support.builders import Play, question, recording, tool, user
+
+PRICES = {name: {"input": rate, "output": rate} for name, rate in (("free", 0), ("cheap", 1), ("dear", 3))}
+LOOK = tool("GET /order")
+
+
+def billed(tokens_in, tokens_out, name="cheap", served=None):
+    asked = question(user("Hi"), model=name)
+    turn = Turn("Hello", usage=Usage(tokens_in, tokens_out))
+    return Exchange(asked, compose(codec_for(asked), asked, turn), served=served)
+
+
+def storms(usual, *now):
+    result = compare(Play(recording(usual), prices=PRICES).baseline, recording(*now))
+    return [change.summary for change in result.changes if change.kind.startswith("storm")]
+
+
+@pytest.mark.parametrize(
+    ("now", "found"),
+    [
+        (billed(4999, 1000), []),
+        (billed(5000, 1000), ["cost: $0.0060, baseline $0.0020"]),
+        (billed(1000, 5000), ["cost: $0.0060, baseline $0.0020"]),
+        (billed(1000, 1000, "dear"), ["cost: $0.0060, baseline $0.0020"]),
+        (billed(3000, 2999, "a-private-model"), []),
+        (billed(3000, 3000, "a-private-model"), ["tokens: 6,000, baseline 2,000"]),
+    ],
+)
+def test_input_output_or_a_dearer_model_may_each_triple_the_cost(now, found):
+    assert storms(billed(1000, 1000), now) == found
+
+
+@pytest.mark.parametrize(
+    ("served", "is_storm"),
+    [
+        (Served(Label.EXACT, 1, edit=0), False),
+        (Served(Label.EXACT, 1), True),
+        (Served(Label.LIVE, 1, edit=0), True),
+        (Served(Label.STUB, edit=0), True),
+        (Served(Label.EXACT, 2, edit=0), True),
+    ],
+)
+def test_only_an_edited_answer_costs_what_the_recorded_one_did(served, is_storm):
+    assert bool(storms(billed(100, 10), billed(900, 90, served=served))) is is_storm
+
+
+@pytest.mark.parametrize(("sent", "is_storm"), [(17, False), (18, True)])
+def test_a_longer_baseline_allows_three_times_its_requests(sent, is_storm):
+    result = Play(recording(*[LOOK] * 6)).send_all(*[LOOK] * sent).end()
+
+    assert (result.verdict == "storm") is is_storm
+
+
+def test_a_free_model_adds_nothing_to_the_cost():
+    assert storms(billed(100, 10), billed(100, 10), billed(900, 90, "free")) == []
+
+
+DATED = {"date": "Tue, 14 Nov 2023 10:00:00 GMT", "retry-after": "Tue, 14 Nov 2023 10:00:10 GMT"}
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "edit", "waited", "is_storm"),
+    [
+        (429, {"retry-after": "10"}, 0, 8.9, True),
+        (429, {"retry-after": "10"}, 0, 9.0, False),
+        (429, {"retry-after": "10"}, 0, 0, True),
+        (429, DATED, 0, 7.9, True),
+        (429, DATED, 0, 8.0, False),
+        (429, {"retry-after": "10"}, None, 1, False),
+        (202, {"retry-after": "10"}, 0, 1, False),
+    ],
+)
+def test_a_retry_must_wait_most_of_what_an_injected_refusal_asks(status, headers, edit, waited, is_storm):
+    refusal = Response(status, Headers.of(headers.items()))
+    first = replace(LOOK, response=refusal, served=Served(Label.EXACT, 1, edit=edit), started=5)
+    retry = replace(LOOK, started=5 + waited, served=Served(Label.EXACT, 1))
+
+    result = compare(Play(recording(LOOK)).baseline, replace(recording(), exchanges=(first, retry)))
+
+    assert (result.verdict == "storm") is is_storm
