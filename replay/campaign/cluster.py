@@ -75,11 +75,11 @@ class ClusterCrew:
             yield from self._reports(future, pending.pop(future))
 
     def _submit(self, *call: object) -> Any:
-        from distributed.client import ClosedClientError
-
+        if self._client.status != "running":
+            raise self._lost("its scheduler went away")
         try:
             return self._client.submit(*call, pure=False)
-        except (ClosedClientError, CancelledError) as error:
+        except CancelledError as error:
             raise self._lost("its scheduler went away") from error
 
     def _reports(self, future: Any, batch: tuple[Order, ...]) -> list[Report]:
