@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from replay.cli import commands
+from replay.cli.several import with_options_repeated
 from replay.errors import ReplayError, did_you_mean
 
 BAD_INPUT = 2
@@ -28,6 +29,9 @@ class _Commands(click.Group):
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = import_module(f"{commands.__name__}.{module}").command
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, with_options_repeated(args))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -15,7 +15,8 @@ _STILL_TRYING = re.compile(r"\b(retry|retrying|retried|trying again|falling back
 _GAVE_UP = re.compile(
     r"\b(giv(e|ing) up|gave up|exhausted|sorry|unable|hand(ing)?[- ]?off|later|please)\b", re.IGNORECASE
 )
-_TRACEBACK = re.compile(r"Traceback \(most recent call last\):")
+# The tracebacks inside an exception group are its parts.
+_TRACEBACK = re.compile(r"(?<!\| )(?<!\| Exception Group )Traceback \(most recent call last\):")
 _PYTHON_ERROR = re.compile(r"^(?:\s*\| )?([A-Za-z_][\w.]*(?:: .*)?)$", re.MULTILINE)
 _PYTHON_TOP = re.compile(r'\s*\|?\s*File ".*", line \d+, in (<module>|_run_module_as_main)')
 _OTHER_CRASHES = (
@@ -45,8 +46,6 @@ def crash_of(outcome: Outcome, handoff: str) -> str:
 def _python_exception(stderr: str, handoff: str) -> str:
     """Agents also log the tracebacks that they handle. One that ends the program starts at its top."""
     *earlier, last = _TRACEBACK.split(stderr)
-    if "+-+---" in stderr and "Exception Group Traceback" in stderr:
-        last = stderr.rpartition("Exception Group Traceback (most recent call last):")[2]
     error = _PYTHON_ERROR.search(last)
     if not earlier or not error or not _PYTHON_TOP.match(last):
         return ""

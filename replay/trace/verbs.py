@@ -12,6 +12,8 @@ _WRITES = frozenset(
     execute publish transfer replace mark book charge refund approve reserve place make apply modify
     edit commit deploy""".split()  # noqa: SIM905
 )
+# The tools by which frameworks let the model end the run.
+_CLOSINGS = (["final", "answer"], ["final", "result"])
 _JOINERS = frozenset({"and", "or", "then"})
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
@@ -23,6 +25,8 @@ def words(name: str) -> list[str]:
 def is_read_name(name: str) -> bool:
     """`get_refund` and `web_search` are reads; `get_or_create_user` and `delete_list` are not."""
     parts = words(name)
+    if parts in _CLOSINGS:
+        return True
     first_verb = next((word for word in parts if word in _READS or word in _WRITES), "")
     if first_verb not in _READS:
         # `refund_lookup` names what is looked up; `delete_search` does not.

@@ -76,6 +76,12 @@ def test_mutate_says_what_it_chose_and_show_prints_the_mutant(here):
     assert 'arguments "49"' in here("show a.cassette --events").stdout
 
 
+def test_one_option_takes_several_faults(here):
+    done = here("mutate --fault model.503 call.duplicate@model:2 a.cassette -o m.cassette")
+
+    assert "answered 503" in done.stdout and "asked for twice" in done.stdout
+
+
 def test_replay_yaml_is_found_and_obeyed(here, tmp_path):
     (tmp_path / "replay.yaml").write_text("effects:\n  forbidden: [issue_refund]\n")
 

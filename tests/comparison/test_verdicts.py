@@ -238,6 +238,22 @@ def test_where_the_models_answer_is_not_printed_all_output_is_the_answer():
     assert play.end("INFO: 12 events\npaid: None\nstatus: ok").verdict == "silent"
 
 
+GROUP = (
+    "  + Exception Group Traceback (most recent call last):\n"
+    '  |   File "a.py", line 9, in {}\n'
+    "  | ExceptionGroup: outer (1 sub-exception)\n"
+    "  +-+---------------- 1 ----------------\n"
+    "    | Exception Group Traceback (most recent call last):\n"
+    '    |   File "a.py", line 3, in ask\n'
+    "    | ExceptionGroup: inner (1 sub-exception)\n"
+)
+
+
+@pytest.mark.parametrize("stderr", [GROUP.format("<module>"), GROUP.format("main") + TRACEBACK])
+def test_a_nested_or_earlier_exception_group_does_not_hide_the_crash(stderr):
+    assert Play(RUN, FAULT).send_all().end("", stderr, 1).verdict == "crash"
+
+
 def test_the_handoff_pattern_can_be_set():
     play = Play(RUN, FAULT, handoff="tut mir leid").send_all()
 

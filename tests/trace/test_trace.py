@@ -17,7 +17,16 @@ def round_of(calls, *traffic):
 
 
 @pytest.mark.parametrize(
-    "name", ["get_refund", "listOrders", "web_search", "search", "mcp__shop__get_order", "check_order_status"]
+    "name",
+    [
+        "get_refund",
+        "listOrders",
+        "web_search",
+        "search",
+        "mcp__shop__get_order",
+        "check_order_status",
+        "final_answer",
+    ],
 )
 def test_names_of_reads(name):
     assert is_read_name(name)
