@@ -1,9 +1,14 @@
 """One OpenTelemetry trace for each run, in the GenAI conventions. No prompt or answer is sent."""
 
-import os
+import logging
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from replay.errors import ReplayError
+from replay.model.conversation import Stop
+from replay.model.text import printable
 from replay.staging.runs import RunState, RunSummary, faults_at
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
@@ -14,28 +19,36 @@ if TYPE_CHECKING:
 type _Attributes = dict[str, str | int | float | list[str]]
 
 _PROVIDERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
+_FINISH_REASONS = {
+    Stop.END: "stop",
+    Stop.TOOLS: "tool_call",
+    Stop.LENGTH: "length",
+    Stop.REFUSAL: "content_filter",
+}
 _MAX_QUEUED_SPANS = 20_000
+
+_log = logging.getLogger(__name__)
 
 
 class TraceExporter:
     """Sends in batches on a thread of its own. A receiver that is down costs spans, never traffic."""
 
-    def __init__(self, endpoint: str) -> None:
+    def __init__(self, endpoint: str, notice: Callable[[str], None] = _log.warning) -> None:
         """`endpoint` is an OTLP/HTTP receiver, with or without `/v1/traces`."""
-        if not endpoint.startswith(("http://", "https://")):
-            raise ReplayError(f"{endpoint!r} is no OTLP address. Write one such as http://127.0.0.1:4318.")
+        url = _traces_url(endpoint)
         try:
-            from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-            from opentelemetry.sdk.resources import Resource
+            from opentelemetry.sdk.resources import OTELResourceDetector, Resource
             from opentelemetry.sdk.trace import TracerProvider
             from opentelemetry.sdk.trace.export import BatchSpanProcessor
             from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+            from replay.staging.control.otlp_delivery import Delivery
         except ImportError as error:
             raise ReplayError("sending traces needs the `otel` extra. Install Replay with [otel].") from error
-        exporter = OTLPSpanExporter(endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces", timeout=5)
-        resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "replay")})
+        service = OTELResourceDetector().detect().attributes.get("service.name") or "replay"
+        resource = Resource.create({"service.name": service})
         self._provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(exporter, _MAX_QUEUED_SPANS, 1000))
+        self._provider.add_span_processor(BatchSpanProcessor(Delivery(url, notice), _MAX_QUEUED_SPANS, 1000))
         self._tracer = self._provider.get_tracer("replay")
 
     def export(self, run: RunSummary, trace: Trace) -> None:
@@ -44,7 +57,7 @@ class TraceExporter:
         from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
         root = self._tracer.start_span(
-            f"invoke_agent {run.task}".strip(),
+            printable(f"invoke_agent {run.task}".strip()),
             TraceContextTextMapPropagator().extract({"traceparent": run.traceparent}),
             attributes=_run_attributes(run),
             start_time=_nanoseconds(run.started),
@@ -67,19 +80,39 @@ class TraceExporter:
         name, attributes = _model_call(step) if step.nature is Nature.MODEL else _other_call(step)
         attributes["http.request.method"] = step.request.method
         attributes["server.address"] = step.request.address.hostname or ""
+        attributes["server.port"] = _port(step.request.url)
         attributes["url.path"] = step.request.path
         attributes["http.response.status_code"] = exchange.response.status
         attributes["replay.faults"] = list(faults_at(trace, step))
         start = _nanoseconds(began + exchange.started)
-        stated = {key: value for key, value in attributes.items() if value}
-        span = self._tracer.start_span(name, parent, SpanKind.CLIENT, stated, start_time=start)
+        span = self._tracer.start_span(
+            printable(name), parent, SpanKind.CLIENT, _stated(attributes), start_time=start
+        )
         for spec in faults_at(trace, step):
-            span.add_event("replay.fault", {"replay.fault.spec": spec}, start)
+            span.add_event("replay.fault", {"replay.fault.spec": printable(spec)}, start)
         if not step.decoded.succeeded:
             status = exchange.response.status
             span.set_attribute("error.type", str(status) if status >= 400 else "_OTHER")
             span.set_status(StatusCode.ERROR)
         span.end(_nanoseconds(began + exchange.ended))
+
+
+def _traces_url(endpoint: str) -> str:
+    with suppress(ValueError):
+        address = urlsplit(endpoint.strip())
+        if address.scheme in ("http", "https") and address.hostname and address.port != 0:
+            path = address.path.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+            return address._replace(path=path).geturl()
+    # It is not repeated, since it may hold a key.
+    raise ReplayError("that is no OTLP address. Write one such as http://127.0.0.1:4318.")
+
+
+def _port(url: str) -> int:
+    try:
+        address = urlsplit(url)
+        return address.port or (443 if address.scheme in ("https", "wss") else 80)
+    except ValueError:
+        return 0
 
 
 def _run_attributes(run: RunSummary) -> _Attributes:
@@ -92,7 +125,18 @@ def _run_attributes(run: RunSummary) -> _Attributes:
         "replay.run.verdict": run.verdict or "",
         "replay.faults": list(run.faults),
     }
-    return {key: value for key, value in attributes.items() if value}
+    return _stated(attributes)
+
+
+def _stated(attributes: _Attributes) -> _Attributes:
+    """Without what is unknown. Protobuf takes no lone surrogate, and one would cost the whole batch."""
+    stated = {key: value for key, value in attributes.items() if value}
+    for key, value in stated.items():
+        if isinstance(value, str):
+            stated[key] = printable(value)
+        elif isinstance(value, list):
+            stated[key] = list(map(printable, value))
+    return stated
 
 
 def _model_call(step: Step) -> tuple[str, _Attributes]:
@@ -103,7 +147,7 @@ def _model_call(step: Step) -> tuple[str, _Attributes]:
         "gen_ai.request.model": step.decoded.model,
         "gen_ai.usage.input_tokens": turn.usage.input_tokens,
         "gen_ai.usage.output_tokens": turn.usage.output_tokens,
-        "gen_ai.response.finish_reasons": [turn.stop.value] if turn.stop else [],
+        "gen_ai.response.finish_reasons": [_FINISH_REASONS[turn.stop]] if turn.stop else [],
     }
 
 

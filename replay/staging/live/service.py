@@ -72,7 +72,7 @@ class LiveService:
         self.enforcement = Enforcement(policies, plan.audit, sites, self.notice) if policies else None
         archive = Archive(Path(plan.record), plan.max_disk) if plan.record else None
         recording = Recording(archive, plan.sample, plan.personal) if archive else None
-        self._exporter = TraceExporter(plan.otlp) if plan.otlp else None
+        self._exporter = TraceExporter(plan.otlp, self.notice) if plan.otlp else None
         self.ledger = Ledger(Closing(settings, RunLog(), self.notice, recording, self._exporter), plan.idle)
 
     @property
