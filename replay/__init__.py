@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from replay.api import mutate as mutate
     from replay.api import record as record
     from replay.api import run as run
-    from replay.campaign_api import run_campaign as run_campaign
+    from replay.api.campaigns import run_campaign as run_campaign
     from replay.comparison.findings import Campaign as Campaign
     from replay.comparison.findings import Finding as Finding
     from replay.comparison.result import Result as Result
@@ -42,7 +42,7 @@ _HOMES = {
     "pin_incident": "replay.pins.writing",
     "record": "replay.api",
     "run": "replay.api",
-    "run_campaign": "replay.campaign_api",
+    "run_campaign": "replay.api.campaigns",
     "save": "replay.store.cassettes",
     "tool": "replay.agent.tool",
 }

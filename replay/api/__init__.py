@@ -3,8 +3,6 @@
 `campaigns` is imported on its own, so that a single run need not load the campaign machinery.
 """
 
-from replay.api.arguments import Command as Command
-from replay.api.arguments import words as words
 from replay.api.baselines import prepare as prepare
 from replay.api.runs import diff as diff
 from replay.api.runs import mutate as mutate

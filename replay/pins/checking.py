@@ -1,9 +1,8 @@
 """Whether a pinned finding is fixed. Only a run that met the trouble and was seen to its end can say so."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from replay.api import Command, words
+from replay.api.arguments import Command, agent_of
 from replay.comparison.change import STORMY, Kind
 from replay.comparison.ending import crash_of
 from replay.comparison.finding_causes import is_unnoticeable_damage
@@ -15,7 +14,6 @@ from replay.pins.effects import mismatch
 from replay.playback.baseline import Baseline
 from replay.report.failure import failure_message
 from replay.runner.loops import wait_for
-from replay.runner.replaying import Agent
 from replay.runner.trial import try_edits
 from replay.settings.pin import Pin, RightEffect
 from replay.store.cassettes import load
@@ -36,10 +34,7 @@ def check_pin(
     if cassette.cut or not cassette.exchanges or (pinned.passes and not cassette.edits):
         raise ReplayError(f"{files.cassette} is not the cassette that was pinned. Restore it, or pin again.")
     baseline = Baseline(cassette, pinned.settings)
-    environment = dict(os.environ if env is None else env)
-    agent = Agent(
-        words(command), environment, os.fspath(cwd) if cwd else None, pinned.timeout, pinned.contain
-    )
+    agent = agent_of(command, env, cwd, pinned.timeout, pinned.contain)
     result = wait_for(try_edits(agent, baseline, cassette.edits))
     if pinned.effects is not None:
         reasons = list(_incident_troubles(result, pinned.effects))

@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from replay.api import Command, prepare, words
+from replay.api.arguments import Command, words
+from replay.api.baselines import prepare
 from replay.campaign.setups import redacted_command
 from replay.comparison.findings import Campaign, Finding
 from replay.comparison.verdict import Verdict

@@ -14,7 +14,8 @@ from typing import Any
 
 import pytest
 
-from replay import api
+from replay.api.arguments import Command, agent_of
+from replay.api.baselines import prepare
 from replay.checks.assess import assess
 from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.result import Result
@@ -28,7 +29,6 @@ from replay.runner.inprocess.calling import Work
 from replay.runner.inprocess.running import record_call, replay_call
 from replay.runner.loops import wait_for
 from replay.runner.record import Recording, record
-from replay.runner.replaying import Agent
 from replay.runner.trial import try_edits, with_outcome_of
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
@@ -59,7 +59,7 @@ class Replayer:
 
     def run(
         self,
-        command: api.Command,
+        command: Command,
         *,
         env: Mapping[str, str] | None = None,
         cwd: AnyPath | None = None,
@@ -68,13 +68,14 @@ class Replayer:
     ) -> Result:
         """The agent is a command. `stdin` is for recording; a replay gives it the recorded input."""
         __tracebackhide__ = True
-        marking, words = self._marking, api.words(command)
-        environment, folder = dict(os.environ if env is None else env), os.fspath(cwd) if cwd else None
-        agent = Agent(words, environment, folder, marking.timeout, contain)
+        marking = self._marking
+        agent = agent_of(command, env, cwd, marking.timeout, contain)
 
         def recorded() -> Recording:
             path, ca = marking.cassette, marking.upstream_ca
-            return record(words, path, upstream_ca=ca, env=environment, cwd=cwd, stdin=stdin, echo=False)
+            return record(
+                agent.command, path, upstream_ca=ca, env=agent.env, cwd=cwd, stdin=stdin, echo=False
+            )
 
         subject = _Subject(recorded, lambda baseline, edits: wait_for(try_edits(agent, baseline, edits)))
         return self._passed(self._result(subject))
@@ -153,7 +154,7 @@ class Replayer:
 
     def _prepared(self, faults: Sequence[str]) -> tuple[Baseline, tuple[Edit, ...]]:
         marking = self._marking
-        return api.prepare(marking.cassette, faults, marking.seed, marking.config, checks=marking.checks)
+        return prepare(marking.cassette, faults, marking.seed, marking.config, checks=marking.checks)
 
     def _record_if_due(self, subject: _Subject) -> bool:
         path = self._marking.cassette
