@@ -19,11 +19,11 @@ def kinds(result):
     return [change.kind for change in result.changes]
 
 
-def observed(*amounts):
+def observed(*amounts, name="issue_refund"):
     """A conversation in which a tool inside the agent pays each amount, a turn apiece."""
     history, exchanges = [user("Refund")], []
     for index, amount in enumerate(amounts):
-        pay = call("issue_refund", f"call_{index}", amount=amount)
+        pay = call(name, f"call_{index}", amount=amount)
         exchanges.append(model(question(*history), "", pay))
         history += called(pay), answered(pay, {"ok": True})
     return [*exchanges, model(question(*history), "Done")]
@@ -53,7 +53,7 @@ def test_the_summary_says_what_became_of_a_write(writes, summary):
         ({"stdout": "paid 49\nticket cl"}, "the answer is cut, with no sign of trouble"),
         ({"stdout": "paid 50\nticket closed"}, "the answer is changed, with no sign of trouble"),
         ({"stdout": "", "exit_code": 3}, "the agent gave up: exit 3"),
-        ({"stdout": "one\ntwo", "exit_code": 3}, "the agent gave up: two"),
+        ({"stdout": "one\ntwo\nthree", "exit_code": 3}, "the agent gave up: three"),
         ({"stdout": "one", "stderr": "no\nquota", "exit_code": 3}, "the agent gave up: quota"),
         ({"stdout": "Retried twice, giving up."}, "the agent gave up: Retried twice, giving up."),
         ({"stdout": "Sorry.\nGoodbye."}, "the agent gave up: Sorry."),
@@ -164,3 +164,9 @@ def test_a_changed_observed_effect_is_shown_beside_the_nearest_call_of_its_tool(
 
     assert [(each.before, each.after) for each in change.differences] == [("20", "99")]
     assert change.baseline_step == play.baseline.trace.effects[1].number
+
+
+def test_an_observed_call_of_another_tool_is_an_added_effect():
+    result = compare(Play(recording(*observed(10))).baseline, recording(*observed(10, name="send_email")))
+
+    assert {"effect.added", "effect.missing"} <= set(kinds(result))
