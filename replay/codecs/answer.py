@@ -53,13 +53,14 @@ class Answer:
         )
         word = self._last(Kind.STOP)
         stop = None if word is None else self.codec.stop(word)
+        failure = word if isinstance(word, str) and word in self.codec.failure_words else ""
         text = self.joined(Kind.TEXT)
         return Turn(
             text=text if isinstance(text, str) else "",
             calls=calls,
             stop=Stop.TOOLS if calls and stop is Stop.END else stop,
             usage=Usage(self._count(Kind.INPUT_TOKENS), self._count(Kind.OUTPUT_TOKENS)),
-            error=str(self._last(Kind.ERROR) or ""),
+            error=str(self._last(Kind.ERROR) or failure),
             complete=self.codec.is_complete(self.body, self.locations),
         )
 
@@ -111,8 +112,8 @@ class Answer:
         return self.value(places[-1]) if places else None
 
     def _count(self, kind: Kind) -> int:
-        count = self._last(kind)
-        return count if type(count) is int and count > 0 else 0
+        latest = {place.slot: self.value(place) for place in self.find(kind)}
+        return sum(count for count in latest.values() if type(count) is int and count > 0)
 
 
 def compose(codec: ModelCodec, request: Request, turn: Turn) -> Response:

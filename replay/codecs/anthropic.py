@@ -6,14 +6,14 @@ from types import MappingProxyType
 
 from replay.codecs.base import ModelCodec
 from replay.codecs.content import block_items, content_items, result_content
-from replay.codecs.fragments import arguments_text, without_block, without_empty_arguments
+from replay.codecs.fragments import arguments_text, usage_locations, without_block, without_empty_arguments
 from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
 from replay.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.model.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration
 from replay.model.failure import Cause, Failure
 from replay.model.http import Request, Response
-from replay.model.jsonvalue import Json, Path, get, get_dict, get_list, get_text
+from replay.model.jsonvalue import Json, Path, get, get_list, get_text
 from replay.wire.body import Body
 from replay.wire.framing import WHOLE, Frame
 from replay.wire.sse import SSE
@@ -29,7 +29,12 @@ _ERROR_TYPES = {
     529: "overloaded_error",
 }
 _VERTEX_PATH = re.compile(r"/models/(?P<model>[^/:]+):(?:rawPredict|streamRawPredict)")
-_USAGE = {"input_tokens": Kind.INPUT_TOKENS, "output_tokens": Kind.OUTPUT_TOKENS}
+_USAGE = {
+    "input_tokens": Kind.INPUT_TOKENS,
+    "cache_creation_input_tokens": Kind.INPUT_TOKENS,
+    "cache_read_input_tokens": Kind.INPUT_TOKENS,
+    "output_tokens": Kind.OUTPUT_TOKENS,
+}
 _PROSE = {"text": Kind.TEXT, "thinking": Kind.REASONING}
 
 
@@ -44,6 +49,7 @@ class AnthropicMessages(ModelCodec):
             "refusal": Stop.REFUSAL,
         }
     )
+    failure_words = frozenset({"schema_enforcement_failed"})
 
     def claims(self, request: Request) -> bool:
         path = request.path.rstrip("/")
@@ -161,10 +167,9 @@ def _call_locations(frame: int, path: Path, slot: int) -> Iterator[Location]:
     yield Location(Kind.CALL_NAME, frame, (*path, "name"), slot)
 
 
-def _closing_locations(holder: Json, frame: int, path: Path) -> Iterator[Location]:
-    for key, kind in _USAGE.items():
-        if get(holder, "usage", key) is not None:
-            yield Location(kind, frame, (*path, "usage", key))
+def _closing_locations(body: Body, frame: int, path: Path) -> Iterator[Location]:
+    holder = body.get(frame, path)
+    yield from usage_locations(body, frame, (*path, "usage"), _USAGE)
     if get(holder, "stop_reason"):
         yield Location(Kind.STOP, frame, (*path, "stop_reason"))
     if get(holder, "type") == "error":
@@ -182,7 +187,7 @@ def _whole_locations(body: Body) -> Iterator[Location]:
                 yield from _call_locations(frame, path, slot)
                 yield Location(Kind.ARGUMENTS, frame, (*path, "input"), slot)
                 slot += 1
-        yield from _closing_locations(message, frame, ())
+        yield from _closing_locations(body, frame, ())
 
 
 def _stream_locations(body: Body) -> Iterator[Location]:
@@ -193,7 +198,7 @@ def _stream_locations(body: Body) -> Iterator[Location]:
         index = str(get(event, "index"))
         match get(event, "type"):
             case "message_start":
-                yield from _closing_locations(get_dict(event, "message"), frame, ("message",))
+                yield from _closing_locations(body, frame, ("message",))
             case "content_block_start":
                 block = get(event, "content_block")
                 yield from _prose_locations(block, frame, ("content_block",))
@@ -210,7 +215,7 @@ def _stream_locations(body: Body) -> Iterator[Location]:
             case "message_delta" | "error":
                 if get(event, "delta", "stop_reason"):
                     yield Location(Kind.STOP, frame, ("delta", "stop_reason"))
-                yield from _closing_locations(event, frame, ())
+                yield from _closing_locations(body, frame, ())
             case "message_stop":
                 yield Location(Kind.TERMINAL, frame)
 

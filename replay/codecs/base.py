@@ -33,6 +33,8 @@ class Codec(ABC):
 class ModelCodec(Codec):
     stop_words: ClassVar[Mapping[str, Stop]]
     """The provider's stop reasons. The first word for each meaning is the one that gets written."""
+    failure_words: ClassVar[frozenset[str]] = frozenset()
+    """The stop reasons by which it says that the answer is of no use."""
 
     @abstractmethod
     def prompt(self, request: Request) -> Prompt: ...

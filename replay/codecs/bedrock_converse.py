@@ -19,6 +19,8 @@ _CONTENT = ("output", "message", "content")
 _INDEX = "contentBlockIndex"
 _USAGE = {
     "inputTokens": Kind.INPUT_TOKENS,
+    "cacheReadInputTokens": Kind.INPUT_TOKENS,
+    "cacheWriteInputTokens": Kind.INPUT_TOKENS,
     "outputTokens": Kind.OUTPUT_TOKENS,
     "totalTokens": Kind.TOTAL_TOKENS,
 }
@@ -40,6 +42,7 @@ class BedrockConverse(Bedrock):
             "guardrail_intervened": Stop.REFUSAL,
         }
     )
+    failure_words = frozenset({"malformed_model_output", "malformed_tool_use"})
 
     def claims(self, request: Request) -> bool:
         verb = action(request)
@@ -76,7 +79,8 @@ class BedrockConverse(Bedrock):
     def blank(self, request: Request) -> Body:
         framing = asked_framing(request)
         ending = {"stopReason": "end_turn"}
-        metadata = {"usage": dict.fromkeys(_USAGE, 0), "metrics": {"latencyMs": 0}}
+        usage = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
+        metadata = {"usage": usage, "metrics": {"latencyMs": 0}}
         if not framing.streamed:
             output = {"message": {"role": "assistant", "content": []}}
             return Body(framing, (framing.frame({"output": output, **ending, **metadata}),))
@@ -108,7 +112,7 @@ class BedrockConverse(Bedrock):
 def _items(role: Role, content: Json, path: Path) -> Iterator[Item]:
     for index, block in enumerate(get_list(content)):
         at = (*path, index)
-        if call := get_dict(block, "toolUse"):
+        if call := _own_call(block):
             name, call_id = get_text(call, "name"), get_text(call, "toolUseId")
             yield Item("assistant", "call", call.get("input"), (*at, "toolUse", "input"), name, call_id)
         elif result := get_dict(block, "toolResult"):
@@ -119,6 +123,12 @@ def _items(role: Role, content: Json, path: Path) -> Iterator[Item]:
             )
         elif not get_dict(block).keys() & {"reasoningContent", "cachePoint"}:
             yield from block_items(role, block, at)
+
+
+def _own_call(block: Json) -> dict[str, Json]:
+    """Empty for a tool that Bedrock runs itself."""
+    call = get_dict(block, "toolUse")
+    return {} if call.get("type") == "server_tool_use" else call
 
 
 def _result_path(result: Json) -> Path:
@@ -163,7 +173,7 @@ def _whole_locations(body: Body) -> Iterator[Location]:
         for index, block in enumerate(get_list(value, *_CONTENT)):
             path = (*_CONTENT, index)
             yield from _prose_locations(body, frame, path)
-            if get_dict(block, "toolUse"):
+            if _own_call(block):
                 yield from _call_locations(frame, path, slot)
                 yield Location(Kind.ARGUMENTS, frame, (*path, "toolUse", "input"), slot)
                 slot += 1
@@ -176,7 +186,7 @@ def _stream_locations(body: Body) -> Iterator[Location]:
     for frame, kind, path in _events(body):
         event = body.get(frame, path)
         index = str(get(event, _INDEX))
-        if kind == "contentBlockStart" and get_dict(event, "start", "toolUse"):
+        if kind == "contentBlockStart" and _own_call(get(event, "start")):
             slots[index], count = count, count + 1
             yield from _call_locations(frame, (*path, "start"), slots[index])
         elif kind == "contentBlockDelta":

@@ -16,12 +16,10 @@ from replay.model.http import Request
 from replay.model.jsonvalue import Json, Path, dump, get, get_text
 from replay.wire.body import Body
 
-_USAGE = {
-    "prompt_token_count": Kind.INPUT_TOKENS,
-    "generation_token_count": Kind.OUTPUT_TOKENS,
-    "inputTextTokenCount": Kind.INPUT_TOKENS,
-    "totalOutputTextTokenCount": Kind.OUTPUT_TOKENS,
-}
+_USAGES = (
+    {"prompt_token_count": Kind.INPUT_TOKENS, "generation_token_count": Kind.OUTPUT_TOKENS},
+    {"inputTextTokenCount": Kind.INPUT_TOKENS, "totalOutputTextTokenCount": Kind.OUTPUT_TOKENS},
+)
 _METRICS = {"inputTokenCount": Kind.INPUT_TOKENS, "outputTokenCount": Kind.OUTPUT_TOKENS}
 _PROMPT_KEYS = ("prompt", "inputText", "message")
 
@@ -61,6 +59,7 @@ class _Hosted(Bedrock):
 class BedrockAnthropic(_Hosted):
     inner = AnthropicMessages()
     stop_words = AnthropicMessages.stop_words
+    failure_words = AnthropicMessages.failure_words
 
     def claims(self, request: Request) -> bool:
         return (
@@ -139,7 +138,8 @@ class BedrockText(Bedrock):
                     yield Location(Kind.STOP, frame, shape.path(shape.reason))
                     if body.streamed:
                         yield Location(Kind.TERMINAL, frame)
-            yield from usage_locations(body, frame, (), _USAGE)
+            for kinds in _USAGES:
+                yield from usage_locations(body, frame, (), kinds)
             yield from usage_locations(body, frame, ("amazon-bedrock-invocationMetrics",), _METRICS)
         yield from exception_locations(body)
 

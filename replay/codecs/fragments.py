@@ -22,8 +22,14 @@ def without_empty_arguments(body: Body, places: Iterable[Location]) -> list[Loca
 
 
 def usage_locations(body: Body, frame: int, path: Path, kinds: Mapping[str, Kind]) -> Iterator[Location]:
+    """Keys of one kind are parts of a sum, as where cached or reasoning tokens are counted apart."""
     usage = body.get(frame, path)
-    return (Location(kind, frame, (*path, key)) for key, kind in kinds.items() if get(usage, key) is not None)
+    if not isinstance(usage, dict):
+        return
+    order = list(kinds.values())
+    for position, (key, kind) in enumerate(kinds.items()):
+        if usage.get(key) is not None:
+            yield Location(kind, frame, (*path, key), order[:position].count(kind))
 
 
 def error_locations(holder: Json, frame: int, path: Path = ()) -> Iterator[Location]:

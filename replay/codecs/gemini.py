@@ -25,10 +25,15 @@ from replay.wire.sse import SSE
 _PATH = re.compile(r"/(?P<model>[^/:]+)(?::|%3A)(?P<stream>stream)?generateContent/?$", re.IGNORECASE)
 _USAGE = {
     "promptTokenCount": Kind.INPUT_TOKENS,
+    "toolUsePromptTokenCount": Kind.INPUT_TOKENS,
     "candidatesTokenCount": Kind.OUTPUT_TOKENS,
+    "thoughtsTokenCount": Kind.OUTPUT_TOKENS,
     "totalTokenCount": Kind.TOTAL_TOKENS,
 }
-_BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
+_BLOCKED = """SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII IMAGE_SAFETY IMAGE_RECITATION
+    IMAGE_PROHIBITED_CONTENT ESCALATION PUP_LIMITED_DISABLED MODEL_ARMOR JAILBREAK""".split()  # noqa: SIM905
+_FAILED = """OTHER IMAGE_OTHER NO_IMAGE MALFORMED_FUNCTION_CALL MALFORMED_RESPONSE UNEXPECTED_TOOL_CALL
+    TOO_MANY_TOOL_CALLS MISSING_THOUGHT_SIGNATURE""".split()  # noqa: SIM905
 _STATUSES = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
@@ -47,8 +52,14 @@ _RPC = "type.googleapis.com/google.rpc"
 class Gemini(ModelCodec):
     protocol = "gemini"
     stop_words = MappingProxyType(
-        {"STOP": Stop.END, "MAX_TOKENS": Stop.LENGTH, **dict.fromkeys(_BLOCKED, Stop.REFUSAL)}
+        {
+            "STOP": Stop.END,
+            "MAX_TOKENS": Stop.LENGTH,
+            "CONTINUATION": Stop.LENGTH,
+            **dict.fromkeys(_BLOCKED, Stop.REFUSAL),
+        }
     )
+    failure_words = frozenset(_FAILED)
 
     def claims(self, request: Request) -> bool:
         return request.method == "POST" and _PATH.search(request.path) is not None
@@ -129,7 +140,7 @@ class Gemini(ModelCodec):
     def blank(self, request: Request) -> Body:
         chunk = {
             "candidates": [{**_candidate({"text": ""}), "finishReason": "STOP"}],
-            "usageMetadata": dict.fromkeys(_USAGE, 0),
+            "usageMetadata": {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0},
             "modelVersion": model_in_url(_PATH, request),
             "responseId": "replay",
         }

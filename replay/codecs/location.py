@@ -31,6 +31,6 @@ class Location:
     frame: int
     path: Path = ()
     slot: int = 0
-    """Which tool call, counted from 0 in order, or which block of text."""
+    """Which tool call, counted from 0 in order, which block of text, or which part of a token count."""
     is_copy: bool = False
     """The slot's whole value said again, as some streams do in their closing events."""

@@ -9,7 +9,7 @@ from replay.codecs.content import OPENAI_ROLES, content_items, result_content
 from replay.codecs.fragments import arguments_text, without_empty_arguments
 from replay.codecs.history import remembering
 from replay.codecs.location import Kind, Location
-from replay.codecs.openai_chat_locations import DONE, chat_locations, first_choice
+from replay.codecs.openai_chat_locations import DONE, call_keys, chat_locations, first_choice
 from replay.codecs.openai_errors import error_body
 from replay.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.model.conversation import Item, Prompt, Stop, ToolCall, ToolDeclaration, parse_arguments
@@ -140,7 +140,7 @@ def _chunk(head: dict[str, Json], delta: Json, finish_reason: str | None = None)
 
 
 def function_declarations(asked: Json) -> tuple[ToolDeclaration, ...]:
-    functions = [get(tool, "function") for tool in get_list(asked, "tools")]
+    functions = [get(tool, call_keys(tool)[0]) for tool in get_list(asked, "tools")]
     return tuple(
         ToolDeclaration(get_text(tool, "name"), get_text(tool, "description"), get(tool, "parameters"))
         for tool in functions
@@ -156,11 +156,12 @@ def message_items(message: Json, path: Path) -> Iterator[Item]:
         return
     yield from content_items(OPENAI_ROLES.get(role, "user"), content, (*path, "content"))
     for position, call in enumerate(get_list(message, "tool_calls")):
+        inner, arguments = call_keys(call)
         yield Item(
             "assistant",
             "call",
-            parse_arguments(get(call, "function", "arguments")),
-            (*path, "tool_calls", position, "function", "arguments"),
-            get_text(call, "function", "name"),
+            parse_arguments(get(call, inner, arguments)),
+            (*path, "tool_calls", position, inner, arguments),
+            get_text(call, inner, "name"),
             get_text(call, "id"),
         )

@@ -51,6 +51,11 @@ def first_choice(value: Json) -> Path:
     return next((("choices", position) for position, choice in choices if not get(choice, "index")), ())
 
 
+def call_keys(entry: Json) -> tuple[str, str]:
+    """The member that holds a call's name, and the key of its arguments there."""
+    return ("custom", "input") if get(entry, "custom") else ("function", "arguments")
+
+
 @dataclass
 class _Call:
     id: str = ""
@@ -119,12 +124,13 @@ def _message_locations(body: Body, frame: int, choice: Path, slots: _Slots) -> I
             yield Location(Kind.CALL_INDEX, frame, (*at, "index"), slot)
         # Some servers say the id and the name again in every delta.
         call = slots.calls[slot]
-        has_name = bool(get_text(entry, "function", "name"))
+        inner, arguments = call_keys(entry)
+        has_name = bool(get_text(entry, inner, "name"))
         if get_text(entry, "id") or (get(entry, "id") == "" and has_name and not call.has_id):
             yield Location(Kind.CALL_ID, frame, (*at, "id"), slot, call.has_id)
             call.has_id = True
         if has_name:
-            yield Location(Kind.CALL_NAME, frame, (*at, "function", "name"), slot, call.is_named)
+            yield Location(Kind.CALL_NAME, frame, (*at, inner, "name"), slot, call.is_named)
             call.is_named = True
-        if get(entry, "function", "arguments") is not None:
-            yield Location(Kind.ARGUMENTS, frame, (*at, "function", "arguments"), slot)
+        if get(entry, inner, arguments) is not None:
+            yield Location(Kind.ARGUMENTS, frame, (*at, inner, arguments), slot)

@@ -135,6 +135,10 @@ class OpenAIResponses(ModelCodec):
                 body = body.without_value(place.frame, place.path[:-1])
         return _renumbered(without_block(body, ("output_index",), removed))
 
+    def stop(self, word: Json) -> Stop:
+        """Every word but `completed` is a reason why the response is incomplete."""
+        return self.stop_words.get(str(word), Stop.LENGTH)
+
     def with_stop(self, body: Body, places: Iterable[Location], stop: Stop) -> Body:
         status = "incomplete" if stop in _INCOMPLETE else "completed"
         details = {"reason": _INCOMPLETE[stop]} if stop in _INCOMPLETE else None
