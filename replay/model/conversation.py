@@ -9,6 +9,8 @@ from replay.model.jsonvalue import Json, Path
 
 type Role = Literal["system", "user", "assistant", "tool"]
 
+CLOSING_TOOLS = ("final_answer", "final_result")
+
 
 class Stop(StrEnum):
     END = "end"
@@ -42,6 +44,17 @@ class Turn:
     error: str = ""
     complete: bool = True
     """False for a stream that ended without saying that it had."""
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether it is meant for the user, in words or through a framework's tool for ending the run."""
+        return all(call.name in CLOSING_TOOLS for call in self.calls)
+
+    @property
+    def said(self) -> str:
+        """What a closing turn tells the user."""
+        values = (value for call in self.calls for _, value in jsonvalue.leaves(call.arguments))
+        return ("\n".join(map(str, values)) or self.text) if self.is_closing else ""
 
 
 @dataclass(frozen=True, slots=True)

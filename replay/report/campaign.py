@@ -98,7 +98,8 @@ def _totals(campaign: Campaign) -> Iterator[Text]:
         sites = {mutant.number: mutant.site for mutant in campaign.mutants}
         where = named(Counter(sites[trial.mutant] for trial in undecided))
         yield from wrapped(
-            label("open"), f"undecided, as the agent left the recording, after damage to {where}"
+            label("open"),
+            f"undecided, as the agent left the recording, after damage to {where}; --live decides them",
         )
     for note in campaign.notes:
         yield from wrapped(label("note"), note)

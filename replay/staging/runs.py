@@ -160,7 +160,7 @@ def summarise(tags: RunTags, trace: Trace, *, over: bool, verdict: str | None = 
         tool_calls=len(tools),
         tool_errors=sum(not step.decoded.succeeded for step in tools),
         retries=sum(_are_retries(steps)),
-        answer=turns[-1].text[:MAX_ANSWER_LENGTH] if turns and not turns[-1].calls else "",
+        answer=turns[-1].said[:MAX_ANSWER_LENGTH] if turns else "",
         faults=tuple(spec for step in steps for spec in faults_at(trace, step)),
         traceparent=tags.traceparent,
         verdict=verdict,
@@ -175,7 +175,7 @@ def faults_at(trace: Trace, step: Step) -> tuple[str, ...]:
 def _state(trace: Trace, over: bool) -> RunState:
     outcome, steps = trace.cassette.outcome, trace.model_steps or trace.compared_steps
     last = steps[-1].decoded if steps else None
-    answered = last is not None and last.succeeded and not last.turn.calls
+    answered = last is not None and last.succeeded and last.turn.is_closing
     if outcome:
         if outcome.stopped == "timeout":
             return RunState.ORPHANED

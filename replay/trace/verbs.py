@@ -2,6 +2,8 @@
 
 import re
 
+from replay.model.conversation import CLOSING_TOOLS
+
 _READS = frozenset(
     """get list search find fetch read query lookup look retrieve describe show view count check browse
     inspect preview estimate calculate calculator compute validate rerank tokenize embed embeddings
@@ -12,8 +14,6 @@ _WRITES = frozenset(
     execute publish transfer replace mark book charge refund approve reserve place make apply modify
     edit commit deploy""".split()  # noqa: SIM905
 )
-# The tools by which frameworks let the model end the run.
-_CLOSINGS = (["final", "answer"], ["final", "result"])
 _JOINERS = frozenset({"and", "or", "then"})
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
@@ -24,9 +24,9 @@ def words(name: str) -> list[str]:
 
 def is_read_name(name: str) -> bool:
     """`get_refund` and `web_search` are reads; `get_or_create_user` and `delete_list` are not."""
-    parts = words(name)
-    if parts in _CLOSINGS:
+    if name in CLOSING_TOOLS:
         return True
+    parts = words(name)
     first_verb = next((word for word in parts if word in _READS or word in _WRITES), "")
     if first_verb not in _READS:
         # `refund_lookup` names what is looked up; `delete_search` does not.

@@ -71,6 +71,12 @@ def test_a_run_is_judged_by_its_last_model_call(exchanges, meanwhile, at_last):
     assert (summary(*exchanges, over=False).state, summary(*exchanges).state) == (meanwhile, at_last)
 
 
+def test_an_answer_through_a_closing_tool_completes_the_run():
+    run = summary(model(question(user("Hi")), "", call("final_answer", answer="Refunded.")))
+
+    assert (run.state, run.answer) == ("completed", "Refunded.")
+
+
 def test_polling_is_no_retry():
     run = summary(tool("GET /job", status=500), tool("GET /job"), tool("GET /job"))
 

@@ -53,4 +53,6 @@ def command(
     ]
     add_acceptances(path, entries)
     names = ", ".join(finding.id for _, finding in found)
-    click.echo(printable(f"Accepted {names} until {last_day}. Commit {path}."))
+    click.echo(
+        printable(f"Accepted {names} until {last_day}. Commit {path}; it holds from the next `replay test`.")
+    )

@@ -23,12 +23,16 @@ class Check:
     gap: str = ""
     """Why it could not be measured."""
 
+    was_tried: bool = True
+
     @property
     def is_refuted(self) -> bool:
         return not self.passed and not self.gap
 
     @property
     def reading(self) -> str:
+        if not self.was_tried:
+            return "not tried"
         if self.gap:
             return f"not measured: {self.gap}"
         shown = str(self.value).lower() if isinstance(self.value, bool) else f"{self.value:.6g}"
@@ -149,5 +153,5 @@ def report(plan: Plan, mode: str, window: Window, baseline: Window, trip: Check 
 def never_started(plan: Plan, mode: str, baseline: Window, reason: str) -> Report:
     """Nothing passes in an experiment that did not take place."""
     made = report(plan, mode, baseline, baseline)
-    untested = tuple(replace(each, passed=False) for each in made.checks)
+    untested = tuple(replace(each, passed=False, was_tried=False) for each in made.checks)
     return replace(made, checks=untested, problems=(reason,))

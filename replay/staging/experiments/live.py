@@ -181,6 +181,16 @@ class Drill:
             tags = RunTags(run.name, run.task, run.tenant)
             if any(scope.takes(tags, Headers.of(scope.headers.items())) for scope in self._scopes):
                 self._seen[run.name, run.started] = run
+            elif self._is_wasted(run):
+                raise ReplayError(
+                    f"the command's runs are outside the experiment's scope ({self._scopes[0]}). "
+                    "Have it send Replay-Tenant or Replay-Task, or use the scope {percent: 100}."
+                )
+
+    def _is_wasted(self, run: RunSummary) -> bool:
+        """For a run outside every scope. Chance may leave one out, but a missing header leaves out all."""
+        by_chance = any(scope.percent < 100 for scope in self._scopes)
+        return self._traffic.made(run) and run.state is not RunState.OPEN and not by_chance
 
     def _runs(self, since: float) -> list[RunSummary]:
         """Those that began since then, or were under way and met a fault."""

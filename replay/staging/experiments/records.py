@@ -83,7 +83,7 @@ def _drift(before: Row, after: Row) -> Iterator[str]:
         yield f"result: {before.result} -> {after.result}"
     if before.digest != after.digest:
         yield f"file: {before.digest[:12]} -> {after.digest[:12]}"
-    if before.models != after.models:
+    if before.models and after.models and before.models != after.models:
         yield f"models: {', '.join(before.models)} -> {', '.join(after.models)}"
     for name, value in after.values.items():
         if abs(value - (old := before.values.get(name, value))) > _NOTABLE_SHIFT * abs(old):

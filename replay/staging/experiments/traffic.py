@@ -49,9 +49,12 @@ class Traffic:
             raise ReplayError(f"cannot run {self._command[0]}: {(error.strerror or '').lower()}.") from error
         self._statuses[name], self._running = None, (name, process)
 
+    def made(self, run: RunSummary) -> bool:
+        return run.name in self._statuses
+
     def informed(self, run: RunSummary) -> RunSummary:
         """The server sees only traffic, and so cannot know how a process ended."""
-        if run.name not in self._statuses:
+        if not self.made(run):
             return run
         status = self._statuses[run.name]
         if status is None:

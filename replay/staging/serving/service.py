@@ -47,7 +47,7 @@ class Service:
         if plan.otlp:
             from replay.staging.control.otlp import TraceExporter
 
-            exporter = TraceExporter(plan.otlp)
+            exporter = TraceExporter(plan.otlp, tell)
             self._export = exporter.export
             self._stack.callback(exporter.close)
         self._stack.callback(self.desk.close)

@@ -115,3 +115,11 @@ def test_a_careful_agent_passes_with_an_alert_from_alertmanager(server, start, r
 
     assert (process.returncode, report["passed"]) == (0, True), report
     assert server.control.faults() == []
+
+
+def test_a_command_whose_runs_are_outside_the_scope_is_stopped(server, start, recorded, capfd):
+    with start("1h", *recorded().command, baseline="1h") as process:
+        process.communicate(timeout=60)
+
+    assert (process.returncode, server.control.faults()) == (2, [])
+    assert "outside the experiment's scope (tenant canary)" in capfd.readouterr().err
