@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import groupby
@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from replay.model.conversation import Usage
 from replay.model.http import Ending, Headers
+from replay.settings.prices import Price
 from replay.trace.nature import Nature
 from replay.trace.prices import price
 from replay.trace.steps import Step, Trace
@@ -138,7 +139,14 @@ class RunSummary:
         return self.ended - self.started
 
 
-def summarise(tags: RunTags, trace: Trace, *, over: bool, verdict: str | None = None) -> RunSummary:
+def summarise(
+    tags: RunTags,
+    trace: Trace,
+    *,
+    over: bool,
+    verdict: str | None = None,
+    prices: Mapping[str, Price] | None = None,
+) -> RunSummary:
     """`over` says that no more is expected. A cassette with an outcome is over in any case."""
     cassette, steps = trace.cassette, trace.compared_steps
     tools = [step for step in steps if step.nature in (Nature.READ, Nature.EFFECT)]
@@ -156,7 +164,7 @@ def summarise(tags: RunTags, trace: Trace, *, over: bool, verdict: str | None = 
         requests=len(steps),
         input_tokens=sum(turn.usage.input_tokens for turn in turns),
         output_tokens=sum(turn.usage.output_tokens for turn in turns),
-        cost=_cost(trace.model_steps),
+        cost=_cost(trace.model_steps, prices),
         tool_calls=len(tools),
         tool_errors=sum(not step.decoded.succeeded for step in tools),
         retries=sum(_are_retries(steps)),
@@ -190,12 +198,12 @@ def _state(trace: Trace, over: bool) -> RunState:
     return RunState.FAILED
 
 
-def _cost(model_steps: Sequence[Step]) -> float | None:
+def _cost(model_steps: Sequence[Step], prices: Mapping[str, Price] | None) -> float | None:
     total = 0.0
     for decoded in (step.decoded for step in model_steps):
         if decoded.turn.usage == Usage() and not decoded.succeeded:
             continue
-        cost = None if decoded.turn.usage == Usage() else price(decoded.model, decoded.turn.usage)
+        cost = None if decoded.turn.usage == Usage() else price(decoded.model, decoded.turn.usage, prices)
         if cost is None:
             return None
         total += cost

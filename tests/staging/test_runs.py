@@ -86,3 +86,18 @@ def test_polling_is_no_retry():
 def test_an_unknown_price_is_not_zero_and_a_rejected_request_is_free():
     assert summary(ANSWERS, model(question(user("Hi"), model="home-made"), "Hi.")).cost is None
     assert summary(FAILS, ANSWERS).cost == summary(ANSWERS).cost > 0
+
+
+def test_a_private_model_costs_what_the_settings_say():
+    asked = replace(ASKED, body=ASKED.body.replace(b'"model"', b'"model": "acme-own", "was"'))
+    said = {"role": "assistant", "content": "On its way."}
+    answer = {
+        "model": "acme-own",
+        "choices": [{"index": 0, "message": said, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 1000, "completion_tokens": 100},
+    }
+    settings = Settings.model_validate({"prices": {"acme-*": {"input": 2, "output": 10}}})
+    trace = build_trace(recording(Exchange(asked, Response.of_json(200, answer))), settings)
+
+    assert summarise(RunTags(), trace, over=True).cost is None
+    assert summarise(RunTags(), trace, over=True, prices=settings.prices).cost == pytest.approx(0.003)

@@ -46,7 +46,9 @@ def summary(name: str, start: float, result: Result, clean: Cassette) -> RunSumm
     tags = RunTags(name)
     for step in trace.steps:
         tags = tags.filled_from(tags_of(step.request.headers))
-    run = summarise(tags, trace, over=True, verdict=result.verdict)
+    run = summarise(
+        tags, trace, over=True, verdict=result.verdict, prices=result.alignment.baseline.settings.prices
+    )
     state = run.state
     if result.verdict is Verdict.ORPHANED:
         state = RunState.ORPHANED

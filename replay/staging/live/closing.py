@@ -79,7 +79,7 @@ class Closing:
         recording.archive.add(run.tags.name, run.parts, outbound, inbound)
 
     def _summary(self, run: LiveRun, trace: Trace, over: bool) -> RunSummary:
-        summary = summarise(run.tags, trace, over=over)
+        summary = summarise(run.tags, trace, over=over, prices=self.settings.prices)
         if summary.answer:
             # Beside its request, which tells what the secrets are.
             last = trace.model_steps[-1].decoded

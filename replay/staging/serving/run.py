@@ -98,14 +98,15 @@ class ServedRun:
     def standing(self, over: bool, outcome: Outcome | None = None) -> Standing:
         self.summarised = self.requests
         baseline, cassette = self.recording.baseline, self.session.cassette(outcome)
+        prices = baseline.settings.prices
         if not self.tags.name:
             # Many clients in one run would look like one agent that pays again and again.
             trace = build_trace(cassette, baseline.settings, baseline.trace)
             ended = self.session.created + min(self.heard, time.monotonic()) - self._began
-            summary = replace(summarise(self.tags, trace, over=over), requests=self.requests, ended=ended)
-            return Standing(summary, trace, None)
+            summary = summarise(self.tags, trace, over=over, prices=prices)
+            return Standing(replace(summary, requests=self.requests, ended=ended), trace, None)
         result = assess(baseline, cassette)
-        summary = summarise(self.tags, result.alignment.run, over=over)
+        summary = summarise(self.tags, result.alignment.run, over=over, prices=prices)
         verdict = result.verdict if outcome else _from_traffic(result.verdict, summary.state, over)
         return Standing(replace(summary, verdict=verdict), result.alignment.run, result)
 
