@@ -9,7 +9,7 @@ from replay.campaign.crew import LocalCrew
 from replay.campaign.options import Execution
 from replay.campaign.orders import Crew, Job
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import CLEAN, Verdict
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
 from replay.runner.loops import wait_for
@@ -63,7 +63,7 @@ def for_cassette(agent: Agent, cassette: str) -> Agent:
 
 def prove(cassette: str, baseline: Baseline, agent: Agent) -> Proven:
     clean = wait_for(try_edits(offline(agent), baseline, ()))
-    if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED) or clean.failed_checks or not clean.outcome:
+    if clean.verdict not in CLEAN or clean.failed_checks or not clean.outcome:
         raise BrokenBaseline(cassette, clean)
     if baseline.cassette.outcome is not None:
         return Proven(baseline, clean.outcome.duration, ())

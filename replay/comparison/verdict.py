@@ -22,6 +22,8 @@ class Verdict(StrEnum):
 
 
 FAILING = frozenset({Verdict.HARM, Verdict.STORM, Verdict.HANG, Verdict.ORPHANED, Verdict.SILENT})
+CLEAN = frozenset({Verdict.SAME, Verdict.RECOVERED})
+"""What a run with no fault must be, for its baseline to count as replaying."""
 
 
 def parse_verdicts(lists: Iterable[str]) -> frozenset[Verdict] | None:

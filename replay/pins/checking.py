@@ -7,7 +7,7 @@ from replay.comparison.change import STORMY, Kind
 from replay.comparison.ending import crash_of
 from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import CLEAN, Verdict
 from replay.errors import ReplayError
 from replay.model.cassette import Outcome
 from replay.pins.effects import mismatch
@@ -41,7 +41,7 @@ def check_pin(
     elif not (reasons := list(_finding_troubles(result, pinned))):
         # An agent that always gives up would come through any fault.
         clean = wait_for(try_edits(agent, baseline, ()))
-        if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED) or clean.failed_checks:
+        if clean.verdict not in CLEAN or clean.failed_checks:
             result, reasons = clean, [f"With no fault, the agent does not do what was recorded. {_IF_STALE}"]
     if reasons:
         raise AssertionError(

@@ -13,7 +13,7 @@ from replay.api.arguments import Command, words
 from replay.api.baselines import prepare
 from replay.campaign.setups import redacted_command
 from replay.comparison.findings import Campaign, Finding
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import FAILING, Verdict
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.text import one_line
@@ -103,6 +103,11 @@ def _passing(campaign: Campaign, finding: Finding) -> tuple[Passing, ...]:
     if finding.verdict is Verdict.FLAKY:
         raise ReplayError(f"{finding.id} is flaky, so its test could pass with the agent unfixed.")
     if any(trial.failed_check for trial in campaign.trials if trial.cause == finding.id):
+        if finding.verdict not in FAILING and {"--judge", "--scorer"} & set(campaign.setup.flags):
+            raise ReplayError(
+                f"{finding.id} may rest on a judge or a scorer, which a pin does not run. "
+                "State it under `checks` in replay.yaml, and run the campaign without them."
+            )
         # The check is in the pin's settings, and keeps the test failing whatever the verdict.
         return _GOOD
     if finding.verdict in (Verdict.SAME, Verdict.NOT_FIRED, Verdict.RECOVERED):

@@ -19,7 +19,7 @@ from replay.api.baselines import prepare
 from replay.checks.assess import assess
 from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import CLEAN, Verdict
 from replay.errors import ReplayError
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
@@ -34,7 +34,6 @@ from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.files import explained as explained_file
 
-_CLEAN = (Verdict.SAME, Verdict.RECOVERED)
 _UNDECIDED = {
     Verdict.NEEDS_MODEL: "The agent left the recording, so the run proves nothing.",
     Verdict.NOT_FIRED: "The agent never met the fault, so the run proves nothing.",
@@ -129,7 +128,7 @@ class Replayer:
 
         def replayed(baseline: Baseline, edits: Sequence[Edit]) -> Result:
             if baseline.cassette.outcome is None and edits:
-                if (clean := replayed(baseline, ())).verdict not in _CLEAN:
+                if (clean := replayed(baseline, ())).verdict not in CLEAN:
                     return clean
                 baseline = with_outcome_of(clean, baseline)
             done = replay_call(work, baseline, edits, marking.timeout)
@@ -191,7 +190,7 @@ class Replayer:
         fail_on, verdict = self._marking.fail_on, result.verdict
         if result.cassette.edits and not result.fired:
             reasons = [_UNDECIDED[Verdict.NOT_FIRED]]
-        elif not result.fired and verdict not in _CLEAN:
+        elif not result.fired and verdict not in CLEAN:
             reasons = ["The agent does not do what was recorded. If that is meant, use --replay-record=all."]
         elif fail_on is None and verdict in _UNDECIDED:
             reasons = [_UNDECIDED[verdict]]

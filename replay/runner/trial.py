@@ -7,7 +7,7 @@ from dataclasses import replace
 from replay.checks.assess import assess
 from replay.comparison.compare import compare, labelled
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import CLEAN
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
@@ -40,7 +40,7 @@ async def try_edits(
     if baseline.cassette.outcome is None and edits:
         async with open_runner(offline(agent), baseline, fast=False) as runner:
             clean = compare(baseline, await runner.run(()))
-        if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED):
+        if clean.verdict not in CLEAN:
             return replace(clean, notes=(*runner.notes, "The clean run failed, so no fault was tried."))
         baseline = with_outcome_of(clean, baseline)
         notes.append("The cassette has no outcome, so a clean run supplied the baseline's output.")

@@ -1,5 +1,6 @@
 import ast
 import json
+import shlex
 import shutil
 import sys
 from dataclasses import replace
@@ -83,6 +84,16 @@ def test_a_finding_whose_test_could_not_be_trusted_is_refused(project, changes, 
     with pytest.raises(replay.ReplayError, match=told):
         replay.pin(project.twice.id)
     assert not Path("tests").exists()
+
+
+def test_a_finding_that_only_a_scorer_fails_is_refused(project):
+    scorer = shlex.join([sys.executable, "-c", "print('false')"])
+    campaign = replay.run_campaign(
+        "refund.cassette", project.command, "stream.rechunk@model:1", scorers=[scorer]
+    )
+
+    with pytest.raises(replay.ReplayError, match="which a pin does not run"):
+        replay.pin(campaign.findings[0])
 
 
 def test_recorded_text_never_reaches_the_test_and_stays_inert_in_its_message(project):

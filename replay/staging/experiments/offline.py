@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from replay.checks.assess import assess
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import CLEAN
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
@@ -80,7 +80,7 @@ class Rehearsal:
         usual = (timeline.summary("baseline", 0.0, clean, clean.cassette),)
         alerts = () if experiment.alerts else None
         baseline = Window(usual, spacing, usual, alerts, experiment.fallback_model)
-        if clean.verdict not in (Verdict.SAME, Verdict.RECOVERED):
+        if clean.verdict not in CLEAN:
             reason = f"the recording does not replay without a fault ({clean.verdict}: {clean.summary})"
             return replace(never_started(plan, _MODE, baseline, reason), baseline_is_broken=True)
         if reason := unsteady(experiment, baseline):
