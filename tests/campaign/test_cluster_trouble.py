@@ -1,5 +1,6 @@
 """What Dask does when its cluster fails becomes one message, never a traceback or a wait without end."""
 
+import gc
 import socket
 
 import pytest
@@ -18,6 +19,8 @@ JOB = Job(Agent(("true",), {}), recording(), Settings(), False, False)
 
 @pytest.fixture
 def dask(tmp_path):
+    # A client that failed to connect closes when it is collected, which deadlocks in a cluster's start.
+    gc.collect()
     quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     where = {"host": "127.0.0.1", "protocol": "tcp://", "local_directory": tmp_path}
     with (
@@ -32,6 +35,7 @@ def test_a_tls_address_without_certificates_says_what_is_missing():
         address = f"tls://127.0.0.1:{listener.getsockname()[1]}"
         with pytest.raises(ReplayError, match=r"distributed\.comm\.tls"), cluster.cluster_crew(JOB, address):
             pass
+    gc.collect()
 
 
 def test_a_client_that_has_lost_its_scheduler_says_how_to_go_on(dask):

@@ -20,7 +20,7 @@ def command(control: str | None) -> None:
         return
     stoppings = stop_everything()
     for each in stoppings:
-        where = f"`replay {each.entry.kind}` at {each.entry.url}"
+        where = f"the {'proxy' if each.entry.kind == 'proxy' else 'server'} at {each.entry.url}"
         if not each.trouble:
             click.echo(f"Stopped all faults of {where}.")
         elif each.is_marked:
