@@ -32,10 +32,12 @@ class SpanWriter:
         spans, done, known = self._continued(body)
         if body.count(_CUT, done) > MAX_SPANS_PER_BODY // 4:
             return [*spans, body[done:]]
-        pieces = body[done:].split(_CUT)
+        # The shared start ends within a piece, which the next request will hold whole.
+        first = cut + len(_CUT) if (cut := body.rfind(_CUT, 0, done)) >= 0 else 0
+        pieces = body[first:].split(_CUT)
         hashes = list(map(hash, pieces))
-        starts = list(accumulate((len(piece) + len(_CUT) for piece in pieces), initial=done))
-        index = 0
+        starts = list(accumulate((len(piece) + len(_CUT) for piece in pieces), initial=first))
+        index = bisect_left(starts, done)
         while index < len(pieces):
             start = starts[index]
             span = self._find(body, start, hashes[index]) if len(pieces[index]) >= _SHORTEST_SPAN else None
@@ -58,7 +60,7 @@ class SpanWriter:
         """If it begins with most of a long recent body: that span, its end, and that body's pieces."""
         for number, source, offsets in self._recent:
             if len(source) >= _SHORTEST_CONTINUED:
-                end = body.rfind(_CUT, 0, common_length(source, 0, body, 0)) + len(_CUT)
+                end = common_length(source, 0, body, 0)
                 if 2 * end > len(source):
                     # Pieces that have left the conversation would pile up.
                     return [[number, 0, end]], end, offsets if len(offsets) < MAX_SPANS_PER_BODY else {}

@@ -1,9 +1,11 @@
 import pickle
 from dataclasses import replace
+from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from replay.cassette.spans import SpanWriter
 from replay.model.http import Request
 from replay.model.rope import Rope
 
@@ -23,3 +25,13 @@ def test_a_request_on_a_rope_is_like_any_other():
 
     assert roped == plain == pickle.loads(pickle.dumps(roped))
     assert (hash(roped), roped.json(), type(roped.body)) == (hash(plain), [1, 2], bytes)
+
+
+def test_each_message_of_a_long_conversation_is_stored_once():
+    rng, writer, messages, stored = Random(0), SpanWriter(), [], 0
+    for _ in range(60):
+        messages.append(b'{"content":"%s"}' % rng.randbytes(1000).hex().encode())
+        spans = writer.spans(b'{"messages":[%s],"model":"m"}' % b",".join(messages))
+        stored += sum(len(span) for span in spans if isinstance(span, bytes))
+
+    assert stored < 1.1 * sum(map(len, messages))
