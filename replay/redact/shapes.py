@@ -21,13 +21,14 @@ _KEYS = (
     rb"(?:hf|gsk|r8|npm)_[A-Za-z0-9]{30,}+",  # Hugging Face, Groq, Replicate, npm
     rb"(?:xai|pplx|tvly|nvapi|pypi)-[\w-]{32,}+|lsv2_\w{30,}+",  # xAI, Perplexity, Tavily, LangSmith...
     rb"SG\.[\w-]{22}\.[\w-]{43}",  # SendGrid
+    rb"(?<=\d{6}:)AA[\w-]{32,33}(?![\w-])",  # Telegram, which takes it in the URL's path
 )
 # A key starts a word, and the letter that ends an escape such as `\n` or `%20` is no part of that word.
 _WORD_START = (
     rb"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})|(?<=\[[0-9]m)|(?<=[0-9]{2}m))"
 )
 _KEY = re.compile(
-    rb"(?=sk[-_]|A[IKSB]|ya29|GOC|g[hils]|x[oa]|T[A-Z0-9]|r[k8]_|whs|eyJ|hf_|n[pv]|p[py]|tvl|lsv|SG\.)%s(?:%s)"
+    rb"(?=sk[-_]|A[AIKSB]|ya29|GOC|g[hils]|x[oa]|T[A-Z0-9]|r[k8]_|whs|eyJ|hf_|n[pv]|p[py]|tvl|lsv|SG\.)%s(?:%s)"
     % (_WORD_START, b"|".join(_KEYS))
 )
 _KEY_CHARACTERS = (string.ascii_letters + string.digits + "_-+/.").encode()

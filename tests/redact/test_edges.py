@@ -9,6 +9,7 @@ import pytest
 from replay.codecs.decoded import decode
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
+from replay.model.http import Request
 from replay.redact.redactor import Redactor
 from replay.redact.spans import difference, spliced
 from tests.redact.builders import CANARY, CHAT, NOISE, OPENAI_KEY, answered, clean, post, sse
@@ -163,3 +164,10 @@ def test_a_backslash_in_a_form_is_part_of_the_value():
     redactor.request(post(f"password={secret}", content_type=FORM))
 
     assert redactor.request(post(f"it is {secret}")).body == b"it is REDACTED-1"
+
+
+def test_a_telegram_token_is_taken_out_of_the_path():
+    url = "https://api.telegram.org/bot123456789:{}/sendMessage"
+    sent = Request("POST", url.format("AAH" + "dqTcvCH1vGWJxfSeofSAs0K5PALDsaw1"))
+
+    assert Redactor().request(sent).url == url.format("REDACTED-1")
