@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from replay.model.conversation import Item
 from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, get, get_dict, parse
-from replay.trace.build import says_not_done
+from replay.model.jsonvalue import Json, dump, parse
+from replay.trace.build import is_flagged_failure, says_not_done
 from replay.trace.nature import Nature, names_call
 from replay.trace.steps import Step, Trace
 from replay.trace.ties import Tie
@@ -119,6 +119,4 @@ def _observed(trace: Trace) -> Iterator[Call]:
 
 def _is_error(result: Item, value: Json) -> bool:
     """Stricter than for a write, since what a tool reads may well be about errors."""
-    if result.is_error or get(value, "ok") is False or get(value, "success") is False:
-        return True
-    return bool(get_dict(value).get("error") or (isinstance(value, str) and _ERROR_TEXT.match(value)))
+    return is_flagged_failure(result, value) or bool(isinstance(value, str) and _ERROR_TEXT.match(value))

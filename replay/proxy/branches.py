@@ -8,23 +8,16 @@ from contextlib import suppress
 from replay.agent.processes import Process, arguments, from_proc, short_name
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "busybox"}
+ENVIRONMENT_LAUNCHERS = {
+    *("uv", "uvx", "poetry", "pipenv", "pdm", "hatch", "pipx", "pixi", "pyenv"),
+    *("env", "nice", "dotenv"),
+}
+"""These only choose an interpreter and an environment, so skipping them loses nothing."""
 _LAUNCHERS = {
-    *(
-        "uv",
-        "uvx",
-        "poetry",
-        "pipenv",
-        "pdm",
-        "hatch",
-        "pipx",
-        "pixi",
-        "conda",
-        "mamba",
-        "micromamba",
-        "pyenv",
-    ),
-    *("npm", "npx", "pnpm", "yarn", "tsx", "dotenv", "doppler", "op", "go", "cargo", "make", "just"),
-    *("env", "time", "timeout", "nice", "nohup", "stdbuf", "setsid", "sudo", "strace", "tini"),
+    *ENVIRONMENT_LAUNCHERS,
+    *("conda", "mamba", "micromamba"),
+    *("npm", "npx", "pnpm", "yarn", "tsx", "doppler", "op", "go", "cargo", "make", "just"),
+    *("time", "timeout", "nohup", "stdbuf", "setsid", "sudo", "strace", "tini"),
 }
 
 

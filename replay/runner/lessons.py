@@ -9,24 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from replay.proxy.branches import ENVIRONMENT_LAUNCHERS
 from replay.runner.replaying import Agent
 
 LEARN_VARIABLE = "REPLAY_LEARN"
-# These only choose an interpreter and an environment, so skipping them loses nothing.
-_LAUNCHERS = {
-    "uv",
-    "uvx",
-    "poetry",
-    "pipenv",
-    "pdm",
-    "hatch",
-    "pipx",
-    "pixi",
-    "pyenv",
-    "env",
-    "nice",
-    "dotenv",
-}
 _PYTHON = re.compile(r"python[\d.]*[dt]?", re.IGNORECASE)
 
 
@@ -73,7 +59,7 @@ def _agent_among(found: list[dict[str, Any]], agent: Agent) -> dict[str, Any]:
     name = os.path.basename(program)
     place = os.path.join(agent.cwd or "", program) if os.sep in program else program
     path = Path(shutil.which(place, path=agent.env.get("PATH")) or program)
-    is_launcher = name in _LAUNCHERS
+    is_launcher = name in ENVIRONMENT_LAUNCHERS
     if is_launcher and len(found) > 1:
         found = [each for each in found if name not in map(os.path.basename, each["arguments"][:2])]
 

@@ -190,10 +190,16 @@ def _observed_effects(
 def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:
     """Whether a tool's result tells the model that the call was refused, skipped or failed."""
     value = _parsed(result)
-    if result.is_error or get(value, "ok") is False or get(value, "success") is False or get(value, "error"):
+    if is_flagged_failure(result, value):
         return True
     lead = value if isinstance(value, str) else get_text(value, "status")
     return bool(_NOT_DONE.match(lead) or _refusing_words(result) - usual)
+
+
+def is_flagged_failure(result: Item, value: Json) -> bool:
+    """By a flag or a field, whatever its words say. `value` is the result, parsed."""
+    is_false = get(value, "ok") is False or get(value, "success") is False
+    return bool(result.is_error or is_false or get(value, "error"))
 
 
 def _refusing_words(result: Item) -> set[str]:
