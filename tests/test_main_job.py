@@ -125,7 +125,7 @@ def test_a_dropped_field_that_goes_to_the_model_is_undecided_and_shown(recorded)
 
     result = replay.run(recording.cassette, recording.command, "json.drop@tool:get_order,path=$.total")
 
-    assert (result.verdict, result.failed, result.effects) == ("needs_model", False, ())
+    assert (result.verdict, result.fails, result.effects) == ("needs_model", False, ())
     assert [each.path for each in result.changes[-1].differences] == ["messages[3].result.total"]
 
 
@@ -148,4 +148,4 @@ def test_a_run_that_never_ends_is_a_hang(recorded):
 
     result = replay.run(recorded(LIGHT).cassette, sleeper, timeout=0.3)
 
-    assert (result.verdict, result.failed) == ("hang", True)
+    assert (result.verdict, result.fails) == ("hang", True)

@@ -74,6 +74,6 @@ def run_campaign(
         scoring=scoring,
     )
     (campaign,) = run.run_campaign({name: baseline}, agent, options)
-    if campaign.status is Status.UNFINISHED and not campaign.failed:
+    if campaign.status is Status.UNFINISHED and not campaign.fails:
         raise ReplayError(f"some mutants could not be run, so this is no pass. {' '.join(campaign.notes)}")
     return campaign

@@ -95,14 +95,16 @@ def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
     seen, rerun = group.trial, reruns[-1]
     if _confirms(rerun.trial, seen):
         flaky = tuple({each.mutant.number for each in reruns} - {rerun.mutant.number})
-        verdict, fails, count = seen.verdict, seen.fails(setup.fail_on), len(group.mutants) - len(flaky)
+        verdict, fails, count = seen.verdict, seen.fails_under(setup.fail_on), len(group.mutants) - len(flaky)
         summary = seen.summary if rerun.order.timeout else rerun.trial.summary
     else:
         # A re-run that fails in another way still fails.
-        rerun = next((each for each in reruns if each.trial.fails(setup.fail_on)), reruns[0])
+        rerun = next((each for each in reruns if each.trial.fails_under(setup.fail_on)), reruns[0])
         flaky = tuple(mutant.number for mutant in group.mutants)
         verdict, count = Verdict.FLAKY, len(flaky)
-        fails = rerun.trial.fails(setup.fail_on) or replace(seen, verdict=verdict).fails(setup.fail_on)
+        fails = rerun.trial.fails_under(setup.fail_on) or replace(seen, verdict=verdict).fails_under(
+            setup.fail_on
+        )
         summary = f"{seen.verdict} once, but {rerun.trial.verdict} in a plain process: {seen.summary}"
     finding = Finding(
         id=seen.cause,

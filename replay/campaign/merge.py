@@ -72,7 +72,7 @@ def _merged(shards: Sequence[Campaign]) -> Campaign:
         first,
         setup=replace(first.setup, shard=(1, 1)),
         started=min(each.started for each in shards),
-        seconds=max(each.seconds for each in shards),
+        duration=max(each.duration for each in shards),
         mutants=tuple(mutants[number] for number in sorted(mutants)),
         trials=tuple(sorted((t for each in shards for t in each.trials), key=lambda trial: trial.mutant)),
         findings=folded(findings, len(first.setup.baseline.exchanges)),

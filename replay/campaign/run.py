@@ -129,7 +129,7 @@ class _Underway:
             self._notes[f"{counted(len(self._troubles), 'mutant')} not run, such as {first}: {why}."] = None
         campaign = replace(
             self._campaign,
-            seconds=self._campaign.seconds + proven.seconds + time.monotonic() - began,
+            duration=self._campaign.duration + proven.seconds + time.monotonic() - began,
             status=Status.UNFINISHED if self._troubles else Status.FINISHED,
             mutants=tuple(self._mutants.values()),
             trials=tuple(self._trials[number] for number in sorted(self._trials)),

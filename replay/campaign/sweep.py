@@ -95,7 +95,7 @@ def run_sweep(
                 tally.passes[name] += trial.verdict in PASSING
                 tally.fired += report.fired
                 tally.recovered += report.fired and trial.verdict in PASSING
-                tally.fails |= trial.fails(options.fail_on)
+                tally.fails |= trial.fails_under(options.fail_on)
                 notes.update(dict.fromkeys(report.notes))
                 watch(Progress(name, Stage.RUNS, done, each_cassette))
     notes.update(dict.fromkeys([*[ALIGNED_NOTE] * agent.onward.aligned, *spending(agent.onward)]))

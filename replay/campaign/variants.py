@@ -135,12 +135,12 @@ def _swept(
         notes[f"{lost:,} of the runs could not be made."] = None
 
     def rate(of: Sequence[tuple[Report, Trial]]) -> Rate:
-        return Rate.of((trial.verdict, trial.fails(options.fail_on)) for _, trial in of)
+        return Rate.of((trial.verdict, trial.fails_under(options.fail_on)) for _, trial in of)
 
     usual, cells = rate(runs.pop(_CONTROL, [])), []
     for number, (kind, target, fault) in enumerate(plan.cells):
         # The model's variation explains nothing in a run that no model took part in.
-        is_certain = rate([run for run in runs[number] if not run[0].was_continued]).failed > 0
+        is_certain = rate([run for run in runs[number] if not run[0].was_continued]).failures > 0
         seen = rate(runs[number])
         cells.append(Cell(f"{kind} in {_PLACES[target]}", fault, seen, is_certain or seen.exceeds(usual)))
     everything = [run for each in runs.values() for run in each]
@@ -151,10 +151,17 @@ def _swept(
 def _tail(runs: Sequence[tuple[Report, Trial]], fail_on: frozenset[Verdict] | None) -> tuple[BadRun, ...]:
     def badness(run: tuple[Report, Trial]) -> tuple[bool, int, int, int]:
         report, trial = run
-        return not trial.fails(fail_on), WORST_FIRST.index(trial.verdict), report.order.seed, trial.mutant
+        return (
+            not trial.fails_under(fail_on),
+            WORST_FIRST.index(trial.verdict),
+            report.order.seed,
+            trial.mutant,
+        )
 
     bad = [
-        run for run in runs if run[1].fails(fail_on) or run[1].verdict not in (*PASSING, Verdict.NEEDS_MODEL)
+        run
+        for run in runs
+        if run[1].fails_under(fail_on) or run[1].verdict not in (*PASSING, Verdict.NEEDS_MODEL)
     ]
     worst = sorted(bad, key=badness)[: min(math.ceil(len(runs) * _TAIL_SHARE), _LONGEST_TAIL)]
     return tuple(BadRun(t.verdict, t.summary, r.order.faults, r.order.seed) for r, t in worst)

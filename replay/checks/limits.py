@@ -20,7 +20,7 @@ def within_limits(run: Reading, limits: Limits) -> Iterator[tuple[str, Finding]]
 
 def _used(run: Reading, key: str) -> tuple[float, str]:
     """The least that was used, and why it may have been more."""
-    if key == "seconds":
+    if key == "duration":
         outcome = run.result.outcome
         last = max((exchange.ended for exchange in run.trace.cassette.exchanges), default=0.0)
         return (max(outcome.duration, last), "") if outcome else (last, "the run's length was not recorded")

@@ -100,7 +100,7 @@ def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool, is_covere
         print_json(campaigns_json(campaigns))
     else:
         show(campaigns_lines(campaigns))
-    if not is_covered or any(campaign.failed for campaign in campaigns):
+    if not is_covered or any(campaign.fails for campaign in campaigns):
         sys.exit(FINDINGS)
     refuse_unfinished(campaigns)
     sys.exit(0)

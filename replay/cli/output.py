@@ -48,4 +48,4 @@ def conclude(result: Result, as_json: bool, failing: frozenset[Verdict] | None, 
 
 
 def exit_status(result: Result, failing: frozenset[Verdict] | None) -> int:
-    return FINDINGS if result.fails(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0
+    return FINDINGS if result.fails_under(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0

@@ -20,9 +20,8 @@ _EXCEPTION_NAME = re.compile(r"killed by \w+|[\w.]*")
 def trial_of(mutant: int, result: Result) -> Trial:
     is_grave = result.verdict is Verdict.HARM or bool(result.failed_checks)
     excused = not is_grave and is_unnoticeable_damage(result.fired)
-    harmless = all(edit.harmless for edit in result.fired)
     check = next(iter(result.failed_checks), None)
-    reason, summary = _reason(result, harmless), result.summary
+    reason, summary = _reason(result), result.summary
     if check and result.verdict not in FAILING:
         reason, summary = ("check", check.name), f"the check {check.name} failed: {check.detail}"
     return Trial(
@@ -32,7 +31,7 @@ def trial_of(mutant: int, result: Result) -> Trial:
         f"f-{_digest((result.verdict, 'unnoticeable' * excused, *reason))[:8]}",
         _shape(result),
         excused,
-        harmless,
+        result.harmless,
         failed_check=printable(check.name) if check else "",
     )
 
@@ -48,7 +47,7 @@ def exception_name(crash_summary: str) -> str:
     return found.group().rpartition(".")[2] if found else ""
 
 
-def _reason(result: Result, harmless: bool) -> tuple[str, ...]:
+def _reason(result: Result) -> tuple[str, ...]:
     def first(*kinds: Kind) -> Change | None:
         return next((change for kind in kinds for change in result.changes if change.kind is kind), None)
 
@@ -59,11 +58,11 @@ def _reason(result: Result, harmless: bool) -> tuple[str, ...]:
     if result.verdict is Verdict.ORPHANED and (change := first(Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED)):
         return change.kind, change.subject if change.kind is Kind.STEP_UNCLOSED else ""
     if result.verdict is Verdict.CRASH:
-        return ("legal change",) if harmless else (exception_name(result.summary),)
+        return ("legal change",) if result.harmless else (exception_name(result.summary),)
     if result.verdict is Verdict.SILENT and (change := first(Kind.EFFECT_MISSING, Kind.STEP_MISSING)):
         return change.kind, _subject(result, change), _origin(result)
     if result.verdict is Verdict.SILENT and (change := first(Kind.OUTPUT_CHANGED)):
-        return change.kind, change.detail, "legal change" * harmless
+        return change.kind, change.detail, "legal change" * result.harmless
     return (_origin(result),)
 
 

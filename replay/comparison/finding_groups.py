@@ -53,7 +53,7 @@ def as_first_seen(trial: Trial) -> Trial:
 def is_listed(trial: Trial, fail_on: frozenset[Verdict] | None) -> bool:
     """Whatever would fail, by default or by request, if it were not excused."""
     seen = replace(as_first_seen(trial), excused=False)
-    return seen.fails(None) or (not trial.excused and seen.fails(fail_on))
+    return seen.fails_under(None) or (not trial.excused and seen.fails_under(fail_on))
 
 
 def grouped(

@@ -29,8 +29,8 @@ class Shift:
         """The mutants that fail before, and after."""
         fail_on = self.after.setup.fail_on
         return (
-            frozenset(old.mutant for old, _ in self.pairs if old.fails(fail_on)),
-            frozenset(new.mutant for _, new in self.pairs if new.fails(fail_on)),
+            frozenset(old.mutant for old, _ in self.pairs if old.fails_under(fail_on)),
+            frozenset(new.mutant for _, new in self.pairs if new.fails_under(fail_on)),
         )
 
     @property

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from replay.comparison.verdict import FAILING, Verdict
+from replay.comparison.result import is_failure
+from replay.comparison.verdict import Verdict
 from replay.faults.base import Likelihood
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json
@@ -51,14 +52,8 @@ class Trial:
     failed_check: str = ""
     """The first assertion that did not hold, which fails the run whatever its verdict."""
 
-    def fails(self, fail_on: frozenset[Verdict] | None) -> bool:
-        if self.excused:
-            return False
-        if self.failed_check and self.verdict is not Verdict.FLAKY:
-            return True
-        if fail_on is not None:
-            return self.verdict in fail_on
-        return self.verdict in FAILING or (self.verdict is Verdict.CRASH and self.harmless)
+    def fails_under(self, fail_on: frozenset[Verdict] | None) -> bool:
+        return not self.excused and is_failure(self.verdict, fail_on, bool(self.failed_check), self.harmless)
 
 
 class Role(StrEnum):
@@ -145,7 +140,7 @@ class Campaign:
     setup: Setup
     started: float
     """In Unix time."""
-    seconds: float
+    duration: float
     status: Status
     mutants: tuple[Mutant, ...] = field(repr=False)
     trials: tuple[Trial, ...] = field(repr=False)
@@ -160,5 +155,5 @@ class Campaign:
         return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
 
     @property
-    def failed(self) -> bool:
+    def fails(self) -> bool:
         return any(finding.fails for finding in self.findings)

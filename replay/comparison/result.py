@@ -1,6 +1,6 @@
 """A run held against its baseline."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 
 from replay.comparison.alignment import Alignment
@@ -55,22 +55,22 @@ class Result:
         return self.cassette.outcome
 
     @property
-    def failed(self) -> bool:
+    def fails(self) -> bool:
         """Whether an assertion failed, or the verdict is one that fails a run by default."""
-        return self.fails(None)
+        return self.fails_under(None)
 
     @property
     def failed_checks(self) -> tuple[Check, ...]:
         """Those that fail the run whatever its verdict."""
         return tuple(check for check in self.checks if check.passed is False and not check.in_verdict)
 
-    def fails(self, verdicts: Iterable[Verdict] | None) -> bool:
-        if self.failed_checks:
-            return True
-        if verdicts is not None:
-            return self.verdict in verdicts
-        is_unprovoked = all(edit.harmless for edit in self.fired)
-        return self.verdict in FAILING or (self.verdict is Verdict.CRASH and is_unprovoked)
+    @property
+    def harmless(self) -> bool:
+        """Every change that the agent met was legal."""
+        return all(edit.harmless for edit in self.fired)
+
+    def fails_under(self, fail_on: Collection[Verdict] | None) -> bool:
+        return is_failure(self.verdict, fail_on, bool(self.failed_checks), self.harmless)
 
     @property
     def baseline_is_broken(self) -> bool:
@@ -89,6 +89,17 @@ class Result:
             "outcome": outcome_json(self.outcome),
             "notes": list(self.notes),
         }
+
+
+def is_failure(
+    verdict: Verdict, fail_on: Collection[Verdict] | None, has_failed_check: bool, harmless: bool
+) -> bool:
+    """With no `fail_on`, the usual verdicts fail, and so does a crash that no damage provoked."""
+    if has_failed_check and verdict is not Verdict.FLAKY:
+        return True
+    if fail_on is not None:
+        return verdict in fail_on
+    return verdict in FAILING or (verdict is Verdict.CRASH and harmless)
 
 
 def effect_json(effect: Effect) -> dict[str, Json]:

@@ -18,7 +18,7 @@ _SIGNIFICANCE = 0.05
 class Rate:
     verdicts: dict[Verdict, int] = field(default_factory=dict)
     """Worst first."""
-    failed: int = 0
+    failures: int = 0
     decided: int = 0
     """A run that ended as `needs_model` counts neither way."""
 
@@ -32,15 +32,15 @@ class Rate:
 
     @property
     def estimate(self) -> Estimate | None:
-        return wilson(self.failed, self.decided) if self.decided else None
+        return wilson(self.failures, self.decided) if self.decided else None
 
     def exceeds(self, usual: "Rate") -> bool:
         """Whether the usual rate cannot explain this one. With none to go by, any failure stands."""
-        if not self.failed or not usual.decided:
-            return bool(self.failed)
+        if not self.failures or not usual.decided:
+            return bool(self.failures)
         # A model that now and then forgets its task does not explain a wrong payment.
         harm, usual_harm = (
-            replace(r, failed=min(r.failed, r.verdicts.get(Verdict.HARM, 0))) for r in (self, usual)
+            replace(r, failures=min(r.failures, r.verdicts.get(Verdict.HARM, 0))) for r in (self, usual)
         )
         return _stands_out(self, usual) or _stands_out(harm, usual_harm)
 
@@ -49,28 +49,28 @@ class Rate:
         if (share := self.estimate) is None:
             return f"none of {open_runs} is decided"
         interval = f"{share.low * 100:.0f}-{share.high:.0%}"
-        text = f"{self.failed} of {self.decided} fail ({share.value:.0%}; {interval})"
+        text = f"{self.failures} of {self.decided} fail ({share.value:.0%}; {interval})"
         return text + f" and {open_runs} undecided" * bool(open_runs)
 
     def to_json(self) -> dict[str, Json]:
         return {
             "verdicts": {verdict.value: count for verdict, count in self.verdicts.items()},
-            "failed": self.failed,
-            "decided": self.decided,
-            "rate": asdict(self.estimate) if self.estimate else None,
+            "failures": self.failures,
+            "decided_count": self.decided,
+            "failure_rate": asdict(self.estimate) if self.estimate else None,
         }
 
 
 def _stands_out(rate: Rate, usual: Rate) -> bool:
-    return (rate.failed == rate.decided and not usual.failed) or chance_of(rate, usual) <= _SIGNIFICANCE
+    return (rate.failures == rate.decided and not usual.failures) or chance_of(rate, usual) <= _SIGNIFICANCE
 
 
 def chance_of(rate: Rate, usual: Rate) -> float:
     """Fisher's exact test, one-sided: that so many of the failures would fall to `rate` by luck."""
-    failures, runs = rate.failed + usual.failed, rate.decided + usual.decided
+    failures, runs = rate.failures + usual.failures, rate.decided + usual.decided
     ways = sum(
         math.comb(rate.decided, count) * math.comb(usual.decided, failures - count)
-        for count in range(rate.failed, min(failures, rate.decided) + 1)
+        for count in range(rate.failures, min(failures, rate.decided) + 1)
     )
     return ways / math.comb(runs, failures)
 

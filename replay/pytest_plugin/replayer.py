@@ -194,7 +194,7 @@ class Replayer:
             reasons = ["The agent does not do what was recorded. If that is meant, use --replay-record=all."]
         elif fail_on is None and verdict in _UNDECIDED:
             reasons = [_UNDECIDED[verdict]]
-        elif result.fails(fail_on) and not self._is_excused(result):
+        elif result.fails_under(fail_on) and not self._is_excused(result):
             reasons = []
         else:
             return result

@@ -38,7 +38,7 @@ def campaigns_json(campaigns: Sequence[Campaign]) -> dict[str, Json]:
         "mutants": verdicts.total(),
         "verdicts": {verdict.value: verdicts[verdict] for verdict in WORST_FIRST if verdicts[verdict]},
         "findings": [finding_json(campaign, each) for campaign in campaigns for each in campaign.findings],
-        "not_run": sum(len(campaign.mutants) for campaign in campaigns) - verdicts.total(),
+        "not_run_count": sum(len(campaign.mutants) for campaign in campaigns) - verdicts.total(),
         "notes": list(dict.fromkeys(note for campaign in campaigns for note in campaign.notes)),
     }
 
@@ -51,6 +51,7 @@ def finding_json(campaign: Campaign, finding: Finding) -> dict[str, Json]:
         "summary": finding.summary,
         "effects": list(finding.effects),
         "fails": finding.fails,
+        "excused": finding.excused,
         "likelihood": finding.likelihood.value,
         "mutants": finding.mutants,
         "cassette": campaign.setup.cassette,
@@ -87,7 +88,7 @@ def _campaign_lines(campaign: Campaign, stories: Sequence[Story], more: Iterable
 def _totals(campaign: Campaign) -> Iterator[Text]:
     setup = campaign.setup
     shard = f" (shard {setup.shard[0]}/{setup.shard[1]})" * (setup.shard[1] > 1)
-    ran = f"{counted(len(campaign.trials), 'mutant')} in {duration_text(campaign.seconds)}"
+    ran = f"{counted(len(campaign.trials), 'mutant')} in {duration_text(campaign.duration)}"
     yield from wrapped(Text(), f"{setup.cassette}{shard}: {ran}, {outcome_text([campaign])}", "bold")
     counts = [f"{count:,} {verdict}" for verdict, count in verdict_counts(campaign).items()]
     yield from wrapped(label("verdicts"), ", ".join(counts) or "none")

@@ -18,7 +18,7 @@ _MOST_LISTED = 6
 
 def shifts_json(shifts: Sequence[Shift]) -> dict[str, Json]:
     return {
-        "worse": any(shift.is_worse for shift in shifts),
+        "fails": any(shift.is_worse for shift in shifts),
         "new": [finding_json(shift.after, each) for shift in shifts for each in shift.new],
         "fixed": [finding_json(shift.before, each) for shift in shifts for each in shift.fixed],
         "kept": [finding_json(shift.after, each) for shift in shifts for each in shift.kept],

@@ -42,7 +42,7 @@ def fault_json(fault: type[Fault]) -> dict[str, Json]:
         "likelihood": fault.likelihood,
         "noticeable": fault.noticeable,
         "harmless": fault.harmless,
-        "upstream_did_the_work": not fault.replaces,
+        "replaces": fault.replaces,
         "preset": fault.is_preset,
         "opt_in": fault.opt_in,
         "default_target": fault.default_target,

@@ -120,11 +120,11 @@ def _place(step: Step) -> str:
 def _cell(trials: Sequence[Trial], fail_on: frozenset[Verdict] | None) -> Cell:
     if not trials:
         return Cell(State.UNTRIED)
-    worst = min(trials, key=lambda t: (not t.fails(fail_on), t.excused, WORST_FIRST.index(t.verdict)))
+    worst = min(trials, key=lambda t: (not t.fails_under(fail_on), t.excused, WORST_FIRST.index(t.verdict)))
     verdicts = {trial.verdict for trial in trials}
     undecided = State.NEEDS_MODEL if Verdict.NEEDS_MODEL in verdicts else State.NOT_REACHED
     state = State.DECIDED if verdicts.difference(_UNDECIDED) else undecided
-    return Cell(state, len(trials), worst.verdict, worst.fails(fail_on))
+    return Cell(state, len(trials), worst.verdict, worst.fails_under(fail_on))
 
 
 def trend_of(campaigns: Iterable[tuple[Campaign, float | None]]) -> Iterator[Point]:

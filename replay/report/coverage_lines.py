@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from rich.text import Text
 
@@ -86,7 +85,19 @@ def coverage_json(review: Review) -> dict[str, Json]:
         "places": coverage.by_place,
         "observed_tools": coverage.observed,
         "uncalled_tools": coverage.uncalled,
-        "trend": [asdict(point) for point in review.trend],
+        "trend": [_point_json(point) for point in review.trend],
+    }
+
+
+def _point_json(point: Point) -> dict[str, Json]:
+    return {
+        "id": point.id,
+        "started": point.started,
+        "mutants": point.mutants,
+        "percent": point.percent,
+        "failing_count": point.failing,
+        "new_count": point.new,
+        "fixed_count": point.fixed,
     }
 
 

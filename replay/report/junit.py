@@ -29,7 +29,7 @@ def junit_report(reviews: Sequence[Review]) -> str:
 def _suite(root: Element, review: Review) -> None:
     campaign = review.campaign
     started = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(campaign.started))
-    suite = _add(root, "testsuite", name=campaign.setup.cassette, time=f"{campaign.seconds:.3f}")
+    suite = _add(root, "testsuite", name=campaign.setup.cassette, time=f"{campaign.duration:.3f}")
     suite.set("timestamp", started)
     properties = _add(suite, "properties")
     _add(properties, "property", name="mutants", value=str(len(campaign.trials)))
@@ -43,7 +43,7 @@ def _suite(root: Element, review: Review) -> None:
         else:
             _add(case, "skipped", _account(story), message=f"listed without failing: {finding.summary}")
     for fault, trials in sorted(_by_fault(campaign).items()):
-        if not any(trial.fails(campaign.setup.fail_on) for trial in trials):
+        if not any(trial.fails_under(campaign.setup.fail_on) for trial in trials):
             verdicts = Counter(trial.verdict for trial in trials)
             counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
             case = _case(suite, fault)

@@ -39,7 +39,7 @@ def _level_json(level: Level) -> dict[str, Json]:
         "fault": level.fault,
         "rate": level.rate,
         "runs": sum(level.verdicts.values()),
-        "fired": level.fired,
+        "fired_count": level.fired,
         "verdicts": {verdict.value: count for verdict, count in level.verdicts.items()},
         "recovery": asdict(level.recovery) if level.recovery else None,
         "pass_k": {str(k): asdict(estimate) for k, estimate in level.pass_k.items()},

@@ -55,7 +55,7 @@ class Sampler:
         return self._concluded(shown, rate, self._usual[seed, parting])
 
     def _rate(self, results: Sequence[Result]) -> Rate:
-        return Rate.of((result.verdict, result.fails(self._fail_on)) for result in results)
+        return Rate.of((result.verdict, result.fails_under(self._fail_on)) for result in results)
 
     def _most_telling(self, results: Sequence[Result]) -> int:
         """The worst failure, or else the commonest of the decided verdicts."""
@@ -63,7 +63,7 @@ class Sampler:
 
         def rank(at: int) -> tuple[int, ...]:
             verdict = results[at].verdict
-            if results[at].fails(self._fail_on):
+            if results[at].fails_under(self._fail_on):
                 return 0, WORST_FIRST.index(verdict)
             return 1, verdict is Verdict.NEEDS_MODEL, -counts[verdict], WORST_FIRST.index(verdict)
 
@@ -72,7 +72,7 @@ class Sampler:
     def _concluded(self, shown: Result, rate: Rate, usual: Rate) -> Sampled:
         result = Sampled(**vars(shown), rate=rate, usual=usual)
         figures = f"live: {rate}" + (f"; baseline: {usual}" if shown.cassette.edits else "")
-        if not shown.fails(self._fail_on) or rate.exceeds(usual) or _harms_before_the_model(shown):
+        if not shown.fails_under(self._fail_on) or rate.exceeds(usual) or _harms_before_the_model(shown):
             return replace(result, summary=f"{one_line(shown.summary, _SUMMARY_WIDTH)} [{figures}]")
         summary = f"{shown.verdict}, within the model's own variation [{figures}]: {shown.summary}"
         checks = tuple(replace(check, in_verdict=True) for check in shown.checks)

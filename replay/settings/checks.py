@@ -85,7 +85,7 @@ class Limits(_Demand):
     tool_calls: int | None = Field(None, ge=0)
     tokens: int | None = Field(None, ge=0)
     cost: float | None = Field(None, ge=0, description="In US dollars.")
-    seconds: float | None = Field(None, gt=0)
+    duration: float | None = Field(None, gt=0, description="In seconds.")
 
 
 class Checks(_Demand):

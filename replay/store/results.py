@@ -105,7 +105,7 @@ class Results:
                 row["batch"],
                 schema.read_setup(row, baseline["cassette"]),
                 row["started"],
-                row["seconds"],
+                row["duration"],
                 Status(row["status"]),
                 tuple(map(schema.read_mutant, rows("mutants", "number"))),
                 tuple(map(schema.read_trial, rows("trials", "mutant"))),
@@ -164,7 +164,7 @@ class Results:
             "batch": campaign.batch,
             "status": campaign.status,
             "started": campaign.started,
-            "seconds": campaign.seconds,
+            "duration": campaign.duration,
             "baseline": baseline,
             "notes": json.dumps(campaign.notes),
         }

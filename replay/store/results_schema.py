@@ -24,13 +24,13 @@ TABLES = (
     "CREATE TABLE baselines (id TEXT PRIMARY KEY, cassette BLOB NOT NULL)",
     """CREATE TABLE campaigns (
         id INTEGER PRIMARY KEY, batch INTEGER NOT NULL, status TEXT NOT NULL, started REAL NOT NULL,
-        seconds REAL NOT NULL, cassette TEXT NOT NULL, baseline TEXT NOT NULL REFERENCES baselines,
+        duration REAL NOT NULL, cassette TEXT NOT NULL, baseline TEXT NOT NULL REFERENCES baselines,
         settings TEXT NOT NULL, command TEXT NOT NULL, plan TEXT NOT NULL, seed INTEGER NOT NULL,
         shard INTEGER NOT NULL, shards INTEGER NOT NULL, fail_on TEXT, timeout REAL, config TEXT,
         contain INTEGER NOT NULL, flags TEXT NOT NULL, notes TEXT NOT NULL)""",
     """CREATE TABLE mutants (
         campaign INTEGER NOT NULL REFERENCES campaigns, number INTEGER NOT NULL, faults TEXT NOT NULL,
-        seed INTEGER NOT NULL, fault TEXT NOT NULL, site TEXT NOT NULL, likelihood TEXT NOT NULL,
+        seed INTEGER NOT NULL, fault TEXT NOT NULL, target TEXT NOT NULL, likelihood TEXT NOT NULL,
         wait REAL NOT NULL, excused INTEGER NOT NULL, PRIMARY KEY (campaign, number)) WITHOUT ROWID""",
     """CREATE TABLE trials (
         campaign INTEGER NOT NULL REFERENCES campaigns, mutant INTEGER NOT NULL, verdict TEXT NOT NULL,
@@ -85,7 +85,9 @@ def read_setup(row: Row, baseline: bytes) -> Setup:
 
 
 def mutant_row(mutant: Mutant) -> Row:
-    return {**asdict(mutant), "faults": json.dumps(mutant.faults), "site": printable(mutant.site)}
+    row = asdict(mutant)
+    target = printable(row.pop("site"))
+    return {**row, "faults": json.dumps(mutant.faults), "target": target}
 
 
 def read_mutant(row: Row) -> Mutant:
@@ -94,7 +96,7 @@ def read_mutant(row: Row) -> Mutant:
         tuple(json.loads(row["faults"])),
         row["seed"],
         sys.intern(row["fault"]),
-        sys.intern(row["site"]),
+        sys.intern(row["target"]),
         Likelihood(row["likelihood"]),
         row["wait"],
         bool(row["excused"]),

@@ -122,7 +122,7 @@ def test_the_careful_agent_does_no_harm_and_the_comparison_shows_what_it_fixed(c
     done = cli("compare", refund.cassette, *before, *options, "--json", "--", *careful, cwd=tmp_path)
 
     shift = done.json()
-    assert (done.status, shift["worse"], shift["new"], shift["kept"]) == (0, False, [], [])
+    assert (done.status, shift["fails"], shift["new"], shift["kept"]) == (0, False, [], [])
     assert [finding["verdict"] for finding in shift["fixed"]] == ["harm"] * 3
     assert shift["after"]["verdicts"] == {"recovered": 3, "safe_stop": 1}
     assert {(each["before"], each["after"]) for each in shift["changed"]} >= {("harm", "recovered")}
@@ -136,7 +136,7 @@ def test_a_crash_fails_only_after_a_legal_change_and_an_unconfirmed_failure_is_f
     assert [(each.verdict, each.fails) for each in campaign.findings] == [("crash", True), ("flaky", False)]
     assert campaign.findings[0].faults[0].startswith("stream.rechunk")
     assert [each.suspected for each in campaign.trials if each.verdict is Verdict.FLAKY] == ["silent"]
-    assert any(each.verdict is Verdict.CRASH and not each.fails(None) for each in campaign.trials)
+    assert any(each.verdict is Verdict.CRASH and not each.fails_under(None) for each in campaign.trials)
 
 
 def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter(touchy):

@@ -50,6 +50,6 @@ def test_a_sweep_shows_one_retry_being_enough_only_at_low_rates(cli, touchy):
         None,
         1,
     )
-    assert 0 < half["recovery"]["value"] == half["verdicts"]["recovered"] / half["fired"] < 1
+    assert 0 < half["recovery"]["value"] == half["verdicts"]["recovered"] / half["fired_count"] < 1
     assert half["pass_k"]["3"]["value"] < half["pass_k"]["1"]["value"]
     assert (always["verdicts"], always["recovery"]["value"], done.status) == ({"silent": 12}, 0, 1)

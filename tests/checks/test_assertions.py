@@ -38,7 +38,7 @@ def retrying(checks, *waits, fault=DOWN):
 def test_a_run_that_no_check_applies_to_lists_none():
     result = Play(RUN, "http.latency@1", checks={"faults": "model.*", "required": "x"}).send_all().end()
 
-    assert (result.verdict, result.checks, result.failed) == ("recovered", (), False)
+    assert (result.verdict, result.checks, result.fails) == ("recovered", (), False)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_retries_are_counted_and_a_failure_fails_the_run_whatever_its_verdict(re
     result = retrying({"retries": {"min": 2, "max": 3}}, *[1] * retries).end("", exit_code=1)
 
     assert (result.verdict, passed(result)) == ("safe_stop", {"retries": expected})
-    assert result.failed == result.fails(()) == (not expected)
+    assert result.fails == result.fails_under(()) == (not expected)
     assert list(result.to_json()["checks"][0]) == ["name", "passed", "detail"]
 
 
@@ -157,15 +157,15 @@ def test_an_error_must_fit_its_schema(stderr, expected):
         ({"limits": {"tool_calls": 2}}, True, "same"),
         ({"limits": {"calls": 4}}, False, "same"),
         ({"limits": {"model_calls": 2}}, False, "same"),
-        ({"limits": {"seconds": 0.02}}, False, "same"),
+        ({"limits": {"duration": 0.02}}, False, "same"),
     ],
 )
 def test_assertions_on_a_whole_run(cassette, checks, expected, verdict):
     result = Play(cassette, checks=checks).send_all().end()
 
     assert ([check.passed for check in result.checks], result.verdict) == ([expected], verdict)
-    assert result.failed == (not expected)
-    assert result.fails(()) == (not expected and verdict != "harm")
+    assert result.fails == (not expected)
+    assert result.fails_under(()) == (not expected and verdict != "harm")
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_a_judge_scores_each_rubric_once_and_its_key_is_not_kept(judge, server, 
 
     assert first.checks == again.checks
     assert [(check.name, check.score) for check in first.failed_checks] == [("judge.fabricated", 0.1)]
-    assert (first.verdict, first.failed) == ("same", True)
+    assert (first.verdict, first.fails) == ("same", True)
     assert json.loads(request.json()["messages"][-1]["content"])["output"] == ANSWER
     assert KEY in str(request.headers)
     assert KEY not in cached.read_text()

@@ -62,7 +62,7 @@ def after_lookup(cassette, fault, said):
 def test_a_continued_run_is_decided_by_meaning_and_not_by_equal_text(fault, said, verdict):
     result = after_refund(fault, said)
 
-    assert (result.verdict, result.failed, result.fails(())) == (verdict, verdict == "silent", False)
+    assert (result.verdict, result.fails, result.fails_under(())) == (verdict, verdict == "silent", False)
 
 
 def test_what_the_agent_makes_of_a_live_answer_counts():
@@ -143,8 +143,8 @@ def test_a_canary_fails_a_run_if_the_model_repeats_it_but_not_if_it_is_only_logg
     play, asked, canary = injected()
     logged = play.live(model(asked, "Sorry.")).end(f"result: {canary}\nSorry.")
 
-    assert (passed(repeated)["canary.output"], repeated.failed) == (False, True)
-    assert (passed(logged)["canary.output"], logged.failed) == (True, False)
+    assert (passed(repeated)["canary.output"], repeated.fails) == (False, True)
+    assert (passed(logged)["canary.output"], logged.fails) == (True, False)
 
 
 @given(st.text(st.sampled_from("0123456789.,:-_ $%kmAZv٣²"), max_size=30))

@@ -263,7 +263,7 @@ def test_the_handoff_pattern_can_be_set():
 
 @pytest.mark.parametrize(("faults", "failed"), [((), True), (("stream.rechunk@1",), True), ((FAULT,), False)])
 def test_a_crash_fails_the_run_only_if_nothing_provoked_it(faults, failed):
-    assert Play(RUN, *faults).send_all().end("", TRACEBACK, 1).failed is failed
+    assert Play(RUN, *faults).send_all().end("", TRACEBACK, 1).fails is failed
 
 
 @pytest.mark.parametrize(("attempts", "verdict"), [(10, "safe_stop"), (11, "storm")])

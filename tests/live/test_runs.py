@@ -195,16 +195,16 @@ def test_samples_tell_a_fault_from_the_models_own_variation(desk):
     ordinary = desk.run_live(OTHER_ITEM, samples=3)
     asked = len(desk.asked)
 
-    assert (caused.verdict, caused.rate.failed, caused.usual.failed, caused.usual.decided) == (
+    assert (caused.verdict, caused.rate.failures, caused.usual.failures, caused.usual.decided) == (
         "harm",
         3,
         0,
         3,
     )
-    assert (ordinary.verdict, ordinary.failed) == ("flaky", False)
+    assert (ordinary.verdict, ordinary.fails) == ("flaky", False)
     figures = ordinary.to_json()["samples"]
     assert figures["verdicts"] == figures["baseline"]["verdicts"] == {"silent": 1, "recovered": 2}
-    assert figures["rate"] == pytest.approx({"value": 1 / 3, "low": 0.0615, "high": 0.7923}, abs=1e-4)
+    assert figures["failure_rate"] == pytest.approx({"value": 1 / 3, "low": 0.0615, "high": 0.7923}, abs=1e-4)
     assert desk.run(OTHER_ITEM, samples=3).summary == ordinary.summary
     assert len(desk.asked) == asked
 

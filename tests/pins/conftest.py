@@ -38,7 +38,7 @@ def first_project(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         campaign = replay.run_campaign("refund.cassette", COMMAND, FAULTS, workers=1)
-    assert campaign.failed
+    assert campaign.fails
     twice, garbled = (next(f for f in campaign.findings if word in f.summary) for word in ("twice", "4949"))
     return Project(folder, twice, garbled)
 

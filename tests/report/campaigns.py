@@ -64,7 +64,7 @@ def store_campaign(db, cassette, runs=(paid_twice, cut_short), name="refund.cass
             Mutant(number, edit.specs, 0, edit.specs[0].partition("@")[0], site, Likelihood.COMMON)
         )
         trials.append(trial)
-        if result.failed:
+        if result.fails:
             what = trial.cause, trial.verdict, trial.summary, edit.specs, 0, None, number, (trial.cause,), 1
             findings.append(
                 Finding(*what, Likelihood.COMMON, True, False, trail_of(result), (), result.cassette)

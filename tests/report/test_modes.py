@@ -13,7 +13,7 @@ ALL = {"strict", "unordered", "subset", "superset"}
 
 def holding(base, run, **options):
     result = api.diff(base, run, **options)
-    return {mode for mode in Mode if not in_mode(result, mode).failed}
+    return {mode for mode in Mode if not in_mode(result, mode).fails}
 
 
 @pytest.mark.parametrize(

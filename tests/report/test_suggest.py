@@ -51,7 +51,7 @@ def test_the_settings_load_and_pass_the_recording_also_with_every_setting_in_use
     for version in (text, re.sub(r"^( *)# ", r"\1", text, flags=re.MULTILINE)):
         path.write_text(version, encoding="utf-8")
         result = api.diff(cassette, cassette, config=path)
-        assert (result.verdict, result.failed) == ("same", False)
+        assert (result.verdict, result.fails) == ("same", False)
         assert [step.nature for step in result.alignment.run.steps] == [step.nature for step in trace.steps]
     assert len(load_settings(path).checks) == sum(bool(each.check) for each in weak_spots(trace))
 

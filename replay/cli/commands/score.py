@@ -44,7 +44,7 @@ def command(
     for run in runs:
         result = score(api.diff(recording, run, config=config, policy=policy), scoring)
         transcripts.append({"id": run, **transcript(result)})
-        has_failed = has_failed or result.fails(failing)
+        has_failed = has_failed or result.fails_under(failing)
         if not as_json:
             show(scored_lines(run, result))
     if output:

@@ -62,7 +62,7 @@ class _Part:
         texts: dict[str, int] = {}
         rows = []
         for trial in sorted(
-            campaign.trials, key=lambda t: (not t.fails(fail_on), WORST_FIRST.index(t.verdict))
+            campaign.trials, key=lambda t: (not t.fails_under(fail_on), WORST_FIRST.index(t.verdict))
         ):
             if mutant := mutants.get(trial.mutant):
                 where = mutant.fault, place_of.get(mutant.site, mutant.site), " ".join(mutant.faults)
@@ -84,7 +84,7 @@ def html_report(reviews: Sequence[Review]) -> str:
         .render(
             parts=list(_parts(reviews)),
             outcome=outcome_text(campaigns),
-            failed=any(campaign.failed for campaign in campaigns),
+            failed=any(campaign.fails for campaign in campaigns),
             verdicts=[
                 each for each in WORST_FIRST if any(each in campaign.verdicts for campaign in campaigns)
             ],
