@@ -18,7 +18,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from replay import api
-from replay.campaign.groundwork import open_crew
+from replay.campaign.groundwork import open_crew, prove
 from replay.campaign.options import Execution
 from replay.campaign.orders import Order
 from replay.runner.replaying import Agent
@@ -91,7 +91,8 @@ def whole(folder: Path) -> bool:
     quick = [mutant for mutant in campaign.mutants if not mutant.wait]
     sample = [Order(each.number, each.faults, each.seed) for each in quick[:: len(quick) // FRESH_SAMPLE]]
     baseline, _ = api.prepare(cassette, (), 0, None)
-    with open_crew(Agent(tuple(command)), baseline, Execution(WORKERS, plain=True)) as crew:
+    agent, execution = Agent(tuple(command)), Execution(WORKERS, plain=True)
+    with open_crew(agent, prove(str(cassette), baseline, agent, execution), execution) as crew:
         list(crew.run(sample[:WORKERS]))
         began = time.perf_counter()
         list(crew.run(sample))

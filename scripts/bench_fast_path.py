@@ -73,7 +73,8 @@ async def measure(runner, mutants, repeats):
 async def main(recording, repeats):
     baseline, _ = api.prepare(recording.cassette, (), 0, None)
     mutator, began = Mutator(baseline.trace), time.perf_counter()
-    async with open_runner(Agent(tuple(recording.command)), baseline, fast=True) as runner:
+    async with open_runner(Agent(tuple(recording.command)), baseline) as runner:
+        await runner.speed_up()
         if not runner.is_fast:
             sys.exit(" ".join(runner.notes))
         print(

@@ -1,9 +1,6 @@
 """Frameworks against faults, as the table in docs/frameworks.md. Run it with .venv/bin/python.
 
-Usage: framework_table.py [PLAIN]
-
-Each agent is recorded against the scripted upstream and meets a whole campaign. With PLAIN, that many
-mutants, spread evenly over each campaign, also run in fresh processes, and must get the same verdicts.
+Each agent is recorded against the scripted upstream and meets a whole campaign.
 """
 
 import os
@@ -20,7 +17,7 @@ from replay.comparison.findings import Likelihood, Mutant
 from replay.comparison.verdict import Verdict
 from tests.support.agents import ANTHROPIC, OPENAI
 from tests.support.both_paths import mutants_of, verdicts
-from tests.support.frameworks import FRAMEWORK_AGENTS, LANGGRAPH, OPENAI_AGENTS, PYDANTIC_AI
+from tests.support.frameworks import LANGGRAPH, OPENAI_AGENTS, PYDANTIC_AI
 from tests.support.upstream import API_KEY, Upstream
 
 AGENTS = {
@@ -49,37 +46,26 @@ FAULTS = (
 )
 
 
-def column(agent, plain_count):
+def column(agent):
     with tempfile.TemporaryDirectory() as folder, Upstream() as upstream:
         command = agent.command(upstream.url)
         baseline, plan = mutants_of(api.record(command, Path(folder, "run"), upstream_ca=upstream.ca))
     named = [Mutant(-at, (spec,), 0, "", "", Likelihood.COMMON) for at, spec in enumerate(FAULTS, 1)]
     found = verdicts(baseline, command, [*named, *plan], plain=False, workers=2)
     totals = Counter(found[" ".join(mutant.faults)] for mutant in plan)
-    differing = 0
-    if plain_count and agent in FRAMEWORK_AGENTS:
-        sample = plan[:: max(1, len(plan) // plain_count)]
-        for faults, verdict in verdicts(baseline, command, sample, plain=True, workers=2).items():
-            if verdict != found[faults]:
-                differing += 1
-                print(f"{agent}: {faults}: {found[faults]} in a fork, {verdict} when fresh", file=sys.stderr)
-        print(f"{agent}: {len(sample) - differing} of {len(sample)} agree", file=sys.stderr)
-    return {**{f"`{spec}`": found[spec] for spec in FAULTS}, "Mutants": len(plan), **totals}, differing
+    return {**{f"`{spec}`": found[spec] for spec in FAULTS}, "Mutants": len(plan), **totals}
 
 
 def main():
     os.environ.update(OPENAI_API_KEY=API_KEY, ANTHROPIC_API_KEY=API_KEY, OPENAI_AGENTS_DISABLE_TRACING="1")
     os.environ.update(LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
-    columns, differing = zip(
-        *(column(agent, int("".join(sys.argv[1:2]) or 0)) for agent in AGENTS.values()), strict=True
-    )
+    columns = [column(agent) for agent in AGENTS.values()]
     met = [verdict for verdict in Verdict if any(verdict in each for each in columns)]
     for heading, rows in (("Fault", [f"`{spec}`" for spec in FAULTS]), ("Whole campaign", ["Mutants", *met])):
         print(f"\n| {heading} | {' | '.join(AGENTS)} |\n|{'---|' * (len(AGENTS) + 1)}")
         for row in rows:
             print(f"| {row} | {' | '.join(str(each.get(row, 0)) for each in columns)} |")
-    return 1 if any(differing) else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

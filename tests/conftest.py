@@ -40,6 +40,12 @@ _ISOLATED = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--mutants", type=int, default=4, help="the budget of each framework's campaign; 1000 covers it all"
+    )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -51,7 +51,7 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
     warming.compile_ahead(lessons["sources"])
     sys.stdout.flush()
     sys.stderr.flush()
-    leaving.kept = frozenset(sys.modules)
+    leaving.keep_loaded_modules()
     # Frozen objects are never visited, so their memory stays shared with the forks.
     gc.freeze()
     gc.enable()

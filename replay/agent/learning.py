@@ -1,4 +1,4 @@
-"""Watches a plain run, and writes down how the interpreter was started and what it loaded."""
+"""Watches a plain run, and tells Replay how the interpreter was started and what it loaded."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class _Watcher:
             self.imported_by_main.add(name.partition(".")[0])
 
 
-def watch(folder: str) -> None:
+def watch(address: str) -> None:
     watcher = _Watcher()
     sys.meta_path.insert(0, watcher)
     start = {
@@ -53,7 +53,7 @@ def watch(folder: str) -> None:
         "own_arguments": sys.argv[1:],
         "cwd": os.getcwd(),
     }
-    atexit.register(_write, folder, watcher, start, sys.argv[0])
+    atexit.register(_tell, address, watcher, start, sys.argv[0])
 
 
 def _original_arguments() -> list[str]:
@@ -66,7 +66,7 @@ def _original_arguments() -> list[str]:
     return words[: count.value]
 
 
-def _write(folder: str, watcher: _Watcher, start: dict[str, Any], script: str) -> None:
+def _tell(address: str, watcher: _Watcher, start: dict[str, Any], script: str) -> None:
     if os.getpid() != start["pid"] or sys.implementation.name != "cpython":
         return
     loaded = {name: sys.modules[name] for name in list(watcher.imports) if name in sys.modules}
@@ -86,9 +86,19 @@ def _write(folder: str, watcher: _Watcher, start: dict[str, Any], script: str) -
         "models": _built_models(set(libraries)),
         "memos": _memos(set(libraries)),
         "patterns": _compiled_patterns(),
+        "asks_platform": bool(getattr(sys.modules.get("platform"), "_platform_cache", None)),
     }
-    with open(os.path.join(folder, str(start["pid"])), "wb") as file:
-        marshal.dump(lessons, file, _MARSHAL_VERSION)
+    import _socket
+
+    line = _socket.socket(_socket.AF_UNIX)
+    try:
+        line.settimeout(None)
+        line.connect(address)
+        line.sendall(marshal.dumps(lessons, _MARSHAL_VERSION))
+    except OSError:
+        pass  # Replay then runs fresh processes, and says so.
+    finally:
+        line.close()
 
 
 def _own_packages(watcher: _Watcher, start: dict[str, Any], script: str) -> set[str]:

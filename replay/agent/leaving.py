@@ -7,6 +7,7 @@ import atexit
 import contextlib
 import ctypes
 import gc
+import itertools
 import os
 import sys
 import types
@@ -22,13 +23,17 @@ class Exit:
     """Make it before any library is loaded: it must be the last thing to run at exit."""
 
     def __init__(self) -> None:
-        self.kept: frozenset[str] = frozenset()
-        """The modules that were loaded ahead."""
+        self._kept: frozenset[str] = frozenset()
         self._status: int | None = None
         self._libc = ctypes.CDLL(None)
         if not atexit._ncallbacks():
             atexit.register(self._leave)
             self._watch_status()
+
+    def keep_loaded_modules(self) -> None:
+        """Those loaded so far are never taken apart."""
+        self._kept = frozenset(sys.modules)
+        sys.modules[__name__] = sys.modules.pop(__name__)  # Last, to mark where a run's own begin.
 
     def _watch_status(self) -> None:
         stored = vars(SystemExit)["code"]
@@ -62,7 +67,9 @@ class Exit:
             return  # The interpreter knows, and takes the long way.
         for name in ("last_exc", "last_type", "last_value", "last_traceback"):
             setattr(sys, name, None)
-        _release({"__main__", *sys.modules.keys() - self.kept})
+        # Merely touching the names of all the others would copy hundreds of shared pages.
+        later = set(itertools.takewhile(__name__.__ne__, reversed(sys.modules)))
+        _release({"__main__", *(later - self._kept)})
         # A library that is not taken apart may keep alive a file that the agent never closed.
         writers = (_io.BufferedWriter, _io.BufferedRandom, _io.TextIOWrapper)
         files = [each for each in gc.get_objects() if issubclass(type(each), writers)]

@@ -95,6 +95,9 @@ def warm(lessons: dict[str, Any]) -> None:
                     _named(function)(_named(argument), **keywords)
         for pattern, flags in lessons["patterns"]:
             re.compile(pattern, flags)
+    if lessons["asks_platform"]:
+        with contextlib.suppress(Exception):
+            sys.modules["platform"].platform()  # SDKs name it in a header, and it starts `uname` to find out.
     if ssl := sys.modules.get("ssl"):
         # OpenSSL loads its algorithms on the first handshake.
         with contextlib.suppress(ssl.SSLError):

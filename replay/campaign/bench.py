@@ -69,8 +69,9 @@ class Bench:
     async def _run_fast(self, edits: Sequence[Edit], draw: Draw) -> Cassette | None:
         async with self._turn:
             if self._can_be_fast and self._fast is None:
-                opening = open_runner(self._job.agent, self._baseline, fast=True)
+                opening = open_runner(self._job.agent, self._baseline)
                 self._fast = await self._stack.enter_async_context(opening)
+                await self._fast.speed_up(self._job.rehearsal)
                 self._take_notes(self._fast)
             if self._fast is None or not self._fast.is_fast:
                 self._can_be_fast = False
@@ -82,7 +83,7 @@ class Bench:
 
     async def _run_plain(self, edits: Sequence[Edit], draw: Draw, timeout: float | None) -> Cassette:
         agent = replace(self._job.agent, timeout=timeout or self._job.agent.timeout)
-        async with open_runner(agent, self._baseline, fast=False) as runner:
+        async with open_runner(agent, self._baseline) as runner:
             run = await runner.run(edits, draw)
             self._take_notes(runner)
             return run

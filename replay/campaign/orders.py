@@ -8,6 +8,7 @@ from replay.comparison.findings import Hop, Trial
 from replay.comparison.verdict import Verdict
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json
+from replay.runner.lessons import Rehearsal
 from replay.runner.replaying import Agent
 from replay.runner.scoring import Scoring
 from replay.settings.schema import Settings
@@ -25,6 +26,8 @@ class Job:
     """Whether a worker may start a plain run while its others are asleep."""
     scoring: Scoring = field(default_factory=Scoring)
     fail_on: frozenset[Verdict] | None = None
+    rehearsal: Rehearsal | None = None
+    """Without one, each worker makes its own."""
 
 
 @dataclass(frozen=True, slots=True)

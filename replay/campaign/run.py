@@ -52,7 +52,9 @@ def run_campaign(
     announce(agent.onward, [(baselines[name], _runs(plan, agent, options)) for name, plan in plans.items()])
     with write_results(options.db) as results, opened_account(agent.onward) as onward:
         agent = replace(agent, onward=onward)
-        proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
+        proofs = {
+            name: prove(name, baseline, agent, options.execution) for name, baseline in baselines.items()
+        }
         fresh = [_unstarted(name, proofs[name], agent, options, plans[name]) for name in baselines]
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
         try:
@@ -113,7 +115,7 @@ class _Underway:
         self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> Campaign:
         began = time.monotonic()
-        with open_crew(agent, proven.baseline, options.execution, options.scoring, options.fail_on) as crew:
+        with open_crew(agent, proven, options.execution, options.scoring, options.fail_on) as crew:
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
             self._try(crew, self._campaign.mutants, total)
             if options.fuzz:

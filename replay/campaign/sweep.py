@@ -79,14 +79,14 @@ def run_sweep(
         refuse_real_tools(name, baseline, options.execution)
         _check_apply(name, Mutator(baseline.trace), texts)
     announce(agent.onward, [(baseline, each_cassette) for baseline in baselines.values()])
-    proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
+    proofs = {name: prove(name, baseline, agent, options.execution) for name, baseline in baselines.items()}
     tallies: dict[int, _Tally] = defaultdict(_Tally)
     notes = dict.fromkeys(note for proven in proofs.values() for note in proven.notes)
     for place, (name, proven) in enumerate(proofs.items()):
         # Each cassette has seeds of its own, so that their runs are independent.
         seeds = range(options.seed + place * options.repeats, options.seed + (place + 1) * options.repeats)
         orders = (Order(level, (text,), seed) for level, text in enumerate(texts) for seed in seeds)
-        with open_crew(for_cassette(agent, name), proven.baseline, options.execution) as crew:
+        with open_crew(for_cassette(agent, name), proven, options.execution) as crew:
             for done, report in enumerate(crew.run(orders), 1):
                 if (trial := report.trial) is None:
                     raise ReplayError(f"could not run {report.order.faults[0]}: {'; '.join(report.notes)}")

@@ -74,7 +74,7 @@ def run_variants(
     if sum(sizes.values()) > MAX_MUTANTS:
         raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
     announce(agent.onward, [(baselines[name], size) for name, size in sizes.items()])
-    proofs = {name: prove(name, baseline, agent) for name, baseline in baselines.items()}
+    proofs = {name: prove(name, baseline, agent, options.execution) for name, baseline in baselines.items()}
     return [_swept(name, proofs[name], agents[name], plans[name], options, watch) for name in baselines]
 
 
@@ -125,7 +125,7 @@ def _swept(
         texts = wait_for(paraphrases(name, proven.baseline, agent))
     runs: dict[int, list[tuple[Report, Trial]]] = defaultdict(list)
     notes = dict.fromkeys([*proven.notes, *plan.notes, *[ALIGNED_NOTE] * agent.onward.aligned])
-    with open_crew(agent, proven.baseline, options.execution) as crew:
+    with open_crew(agent, proven, options.execution) as crew:
         for done, report in enumerate(crew.run(_orders(plan, texts, options)), 1):
             notes.update(dict.fromkeys(report.notes))
             if report.trial:

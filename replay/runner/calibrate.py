@@ -52,7 +52,7 @@ async def calibrate(agent: Agent, baseline: Baseline, mask_effects: bool = False
     found: list[Variation] = []
     results: list[Result] = []
     # Not fast: runs forked from one process would share whatever it made up at import.
-    async with open_runner(agent, baseline, fast=False) as runner:
+    async with open_runner(agent, baseline) as runner:
 
         async def run(masks: Masks) -> Result:
             settings = baseline.settings.model_copy(update={"masks": masks})

@@ -1,18 +1,23 @@
 """What a plain run teaches about a Python agent, and whether a fork server can stand in for its command."""
 
+import asyncio
 import marshal
 import os
 import re
 import shutil
-from collections.abc import Mapping
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from replay.model.cassette import Cassette
 from replay.proxy.branches import ENVIRONMENT_LAUNCHERS
 from replay.runner.replaying import Agent
 
 LEARN_VARIABLE = "REPLAY_LEARN"
+_SHORT_FOLDER = "/tmp" if os.access("/tmp", os.W_OK) else None
 _PYTHON = re.compile(r"python[\d.]*[dt]?", re.IGNORECASE)
 
 
@@ -31,10 +36,10 @@ class Lessons:
     """From replay/agent/learning.py, for replay/agent/warming.py."""
 
     @classmethod
-    def read(cls, folder: Path, agent: Agent, given: Mapping[str, str]) -> Self:
-        """`folder` holds a file from each Python process of a run that had the environment `given`."""
+    def read(cls, told: Sequence[bytes], agent: Agent, given: Mapping[str, str]) -> Self:
+        """`told` holds a message from each Python process of a run that had the environment `given`."""
         try:
-            found = [marshal.loads(path.read_bytes()) for path in folder.iterdir()]
+            found = [marshal.loads(message) for message in told]
         except (EOFError, ValueError):
             found = []
         if not found:
@@ -52,6 +57,33 @@ class Lessons:
     def without(self, package: str) -> Self:
         kept = [entry for entry in self.facts["libraries"] if entry[0].partition(".")[0] != package]
         return replace(self, facts={**self.facts, "libraries": kept})
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A clean run in a fresh process. It holds that process's environment, so it stays on this machine."""
+
+    run: Cassette
+    lessons: Lessons | NotFast
+
+
+@asynccontextmanager
+async def listening() -> AsyncIterator[tuple[str, list[bytes]]]:
+    """Yields an address for LEARN_VARIABLE, and a list that holds every message once the block has ended.
+
+    A socket rather than files, since the messages hold the agent's environment, keys included.
+    """
+    told: list[bytes] = []
+
+    async def hear(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(ConnectionError):
+            told.append(await reader.read())
+
+    # Not under TMPDIR, which may be too long for a socket's address.
+    with tempfile.TemporaryDirectory(prefix="replay-", dir=_SHORT_FOLDER) as folder:
+        address = os.path.join(folder, "lessons")
+        async with await asyncio.start_unix_server(hear, address):
+            yield address, told
 
 
 def _agent_among(found: list[dict[str, Any]], agent: Agent) -> dict[str, Any]:

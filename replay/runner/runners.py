@@ -1,18 +1,16 @@
 """The one way to run an agent against a recording, any number of times."""
 
 import asyncio
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from replay.comparison.compare import compare
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
 from replay.proxy.authority import Authority
-from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast
+from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast, Rehearsal, listening
 from replay.runner.live.oracle import Oracle, ProviderTrouble
 from replay.runner.live.waiting import OutWaited
 from replay.runner.replaying import Agent, Beyond, environment_in, replay_in, replay_in_fork, time_limit
@@ -91,25 +89,31 @@ class Runner:
             self._sandbox = await self._sandboxes.enter_async_context(Sandbox.open(self._agent.contain))
         return await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits, beyond)
 
-    async def _speed_up(self) -> None:
+    async def rehearse(self) -> Rehearsal:
+        async with listening() as (address, told):
+            watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: address})
+            run = await replay_in(self._sandbox, self._authority, watched, self.baseline, ())
+        if run.outcome and run.outcome.stopped:
+            return Rehearsal(run, NotFast("a clean run did not reach its end"))
         try:
-            plain, lessons = await self._learn()
-            fast = await self._run_fast(lessons, (), Beyond())
+            given = environment_in(self._sandbox, watched, self._authority)
+            return Rehearsal(run, Lessons.read(told, self._agent, given))
+        except NotFast as reason:
+            return Rehearsal(run, reason)
+
+    async def speed_up(self, rehearsal: Rehearsal | None = None) -> None:
+        """Starts a fork server, in which a clean run must go as the rehearsal did. By default one is made."""
+        rehearsal = rehearsal or await self.rehearse()
+        try:
+            if isinstance(rehearsal.lessons, NotFast):
+                raise rehearsal.lessons
+            fast = await self._run_fast(rehearsal.lessons, (), Beyond())
             if fast is None:
                 raise NotFast("its fork server died")
-            if difference := _difference(self.baseline, plain, fast):
+            if difference := _difference(self.baseline, rehearsal.run, fast):
                 raise NotFast(f"a clean run went otherwise in a fork ({difference})")
         except NotFast as reason:
             await self._fall_back(reason)
-
-    async def _learn(self) -> tuple[Cassette, Lessons]:
-        with tempfile.TemporaryDirectory(prefix="replay-") as folder:
-            watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: folder})
-            run = await replay_in(self._sandbox, self._authority, watched, self.baseline, ())
-            if run.outcome and run.outcome.stopped:
-                raise NotFast("a clean run did not reach its end")
-            given = environment_in(self._sandbox, watched, self._authority)
-            return run, Lessons.read(Path(folder), self._agent, given)
 
     async def _run_fast(self, lessons: Lessons, edits: Sequence[Edit], beyond: Beyond) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
@@ -172,11 +176,8 @@ def _difference(baseline: Baseline, plain: Cassette, fast: Cassette) -> str:
 
 
 @asynccontextmanager
-async def open_runner(agent: Agent, baseline: Baseline, fast: bool) -> AsyncIterator[Runner]:
-    """With `fast`, opening costs a plain clean run and a forked one, which must agree."""
+async def open_runner(agent: Agent, baseline: Baseline) -> AsyncIterator[Runner]:
+    """Its runs are fresh processes in real time, until `speed_up`."""
     async with AsyncExitStack() as sandboxes, AsyncExitStack() as servers:
         sandbox = await sandboxes.enter_async_context(Sandbox.open(agent.contain))
-        runner = Runner(agent, baseline, sandbox, sandboxes, servers)
-        if fast:
-            await runner._speed_up()
-        yield runner
+        yield Runner(agent, baseline, sandbox, sandboxes, servers)

@@ -38,7 +38,7 @@ async def try_edits(
     announce(agent.onward, [(baseline, samples * 2 if samples > 1 and edits else samples)])
     notes = [ALIGNED_NOTE] if agent.onward.aligned else []
     if baseline.cassette.outcome is None and edits:
-        async with open_runner(offline(agent), baseline, fast=False) as runner:
+        async with open_runner(offline(agent), baseline) as runner:
             clean = compare(baseline, await runner.run(()))
         if clean.verdict not in CLEAN:
             return replace(clean, notes=(*runner.notes, "The clean run failed, so no fault was tried."))
@@ -49,7 +49,7 @@ async def try_edits(
             "The cassette has no outcome to compare with. Save this run with -o to get one that has."
         )
     with opened_account(agent.onward) as onward:
-        async with open_runner(replace(agent, onward=onward), baseline, fast=False) as runner:
+        async with open_runner(replace(agent, onward=onward), baseline) as runner:
 
             async def attempt(edits: Sequence[Edit], draw: Draw) -> Result:
                 return await judged(baseline, await runner.run(edits, draw), scoring)

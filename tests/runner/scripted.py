@@ -50,7 +50,8 @@ def case(code, **changes):
 
 @asynccontextmanager
 async def _fast_runner(agent, baseline):
-    async with open_runner(agent, baseline, fast=True) as runner:
+    async with open_runner(agent, baseline) as runner:
+        await runner.speed_up()
         assert runner.is_fast, runner.notes
         yield runner
 
@@ -59,7 +60,8 @@ def opened(agent, *mutants):
     """The runner after these runs, and their outcomes."""
 
     async def run():
-        async with open_runner(agent, BASELINE, fast=True) as runner:
+        async with open_runner(agent, BASELINE) as runner:
+            await runner.speed_up()
             return runner, [(await runner.run(edits)).outcome for edits in mutants]
 
     return wait_for(run())

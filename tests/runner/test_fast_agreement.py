@@ -9,7 +9,6 @@ from replay.mutation.mutator import Mutator
 from replay.runner.replaying import Agent
 from tests.runner.scripted import kept_open
 from tests.support.agents import LIGHT, LIGHT_CAREFUL, OPENAI
-from tests.support.frameworks import FRAMEWORK_AGENTS
 
 SPREAD = (
     "call.duplicate@model:2",
@@ -23,7 +22,7 @@ SPREAD = (
     "http.reset@model:1",
     "model.empty@model:last",
 )
-# A fresh process on a framework takes seconds, so each gets one mutant, which backs off and then harms.
+# A fresh process on an SDK takes a second, so that gets one mutant, which backs off and then harms.
 FEW = ("http.status@model:1,code=503 call.duplicate@model:2",)
 
 
@@ -34,7 +33,7 @@ def facts(baseline, run):
 
 @pytest.mark.parametrize(
     ("agent", "specs"),
-    [(LIGHT, SPREAD), (LIGHT_CAREFUL, SPREAD), *((each, FEW) for each in (OPENAI, *FRAMEWORK_AGENTS))],
+    [(LIGHT, SPREAD), (LIGHT_CAREFUL, SPREAD), (OPENAI, FEW)],
     ids=lambda value: "" if isinstance(value, tuple) else str(value),
 )
 def test_both_paths_give_the_same_verdicts(recorded, agent, specs):

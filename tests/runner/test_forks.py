@@ -4,13 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 
 import psutil
 import pytest
 
+from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
-from tests.runner.scripted import case, interpreter, kept_open, opened
+from replay.runner.runners import open_runner
+from tests.runner.scripted import BASELINE, case, interpreter, kept_open, opened
 
 FETCH = "import urllib.request; urllib.request.urlopen('http://shop.test/order').read()\n"
 
@@ -205,3 +208,26 @@ def test_the_agent_may_have_another_version_of_python(tmp_path, version):
     )
 
     assert (runner.is_fast, outcome.stdout, outcome.stderr, outcome.exit_code) == (True, b"60\n", b"", 3)
+
+
+def test_what_a_rehearsal_learns_never_lies_on_disk(tmp_path):
+    script = tmp_path / "agent.py"
+    script.write_text(
+        f"{FETCH}import os, pathlib, subprocess, sys\n"
+        "subprocess.run([sys.executable, '-c', 'pass'])\n"
+        "place = pathlib.Path(os.environ['REPLAY_LEARN'])\n"
+        "print(place.is_socket(), list(place.parent.iterdir()) == [place])"
+    )
+    deep = tmp_path / ("long" * 40)
+    deep.mkdir()
+
+    async def rehearse():
+        async with open_runner(Agent((sys.executable, str(script))), BASELINE) as runner:
+            return await runner.rehearse()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(deep))
+        rehearsal = wait_for(rehearse())
+
+    assert rehearsal.run.outcome.stdout == b"True True\n"
+    assert rehearsal.lessons.command == (sys.executable, str(script))

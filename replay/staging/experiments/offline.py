@@ -60,15 +60,12 @@ class Rehearsal:
         """On the virtual clock a run may sit out every fault. In real time that would take too long."""
         usual = time_limit(self._baseline, ())
         patient = usual + self._experiment.settle + sum(stage.duration for stage in self._experiment.fault)
-        async with open_runner(
-            replace(agent, timeout=agent.timeout or patient), self._baseline, True
-        ) as fast:
+        async with open_runner(replace(agent, timeout=agent.timeout or patient), self._baseline) as fast:
+            await fast.speed_up()
             if fast.is_fast:
                 yield fast
                 return
-        async with open_runner(
-            replace(agent, timeout=agent.timeout or usual), self._baseline, False
-        ) as plain:
+        async with open_runner(replace(agent, timeout=agent.timeout or usual), self._baseline) as plain:
             plain.notes = fast.notes
             yield plain
 
