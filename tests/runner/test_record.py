@@ -217,10 +217,11 @@ def test_bodies_past_the_limit_are_passed_on_whole_and_fail_the_recording(cli, o
 
 
 def test_responses_that_mitmproxy_cannot_carry_fail_the_recording(origin, output):
-    command = ["curl", "-s", "--max-time", "1", f"{origin.url}/interim", f"{origin.url}/trailer"]
+    command = ["curl", "-s", "--max-time", "30", f"{origin.url}/interim", f"{origin.url}/trailer"]
 
     with pytest.raises(ReplayError, match=r"sent an interim 103.*could not handle the traffic"):
         record(command, output, stdin=b"", echo=False)
 
     assert [each.request.path for each in load(output).exchanges] == ["/trailer"]
+    assert load(output).outcome.exit_code == 18, "curl should meet a cut response, and not time out"
     assert load(output).cut

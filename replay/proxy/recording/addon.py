@@ -4,27 +4,16 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import Protocol
 
 from mitmproxy import connection, http
+from wsproto.frame_protocol import CloseReason
 
 from replay.model.exchange import Exchange
 from replay.model.http import Ending
 from replay.model.limits import MAX_BODY_BYTES, MIB
 from replay.proxy.recording.capture import MAX_PIECES, Capture
-
-PROXY_OPTIONS = {
-    "http2": False,
-    # No upstream is contacted before there is a request to record.
-    "connection_strategy": "lazy",
-    "stream_large_bodies": str(MAX_BODY_BYTES),
-    # The client decides how long a silent upstream is worth waiting for.
-    "tcp_timeout": 7 * 24 * 3600,
-}
-
-_CLOSED_NORMALLY = 1000
-_CLOSED_WITHOUT_A_CLOSE_FRAME = 1006
+from replay.proxy.recording.quirks import hang_up, is_interim, mend_framing
 
 
 class Sink(Protocol):
@@ -84,7 +73,7 @@ class Recorder:
         if flight := self._flows.get(ticket):
             if response:
                 flight.capture.head(response)
-                flight.capture.chunk(response.raw_content or b"")
+                flight.capture.whole_body(response.raw_content)
             self._finish(ticket, ending)
 
     def client_connected(self, client: connection.Client) -> None:
@@ -109,22 +98,21 @@ class Recorder:
         flight = self._flows.get(flow.id)
         if not (flow.response and flight):
             return
-        status = flow.response.status_code
-        if status < HTTPStatus.OK and status != HTTPStatus.SWITCHING_PROTOCOLS:
-            # mitmproxy takes it for the final response, and would leave the agent waiting for ever.
+        if is_interim(flow.response):
             del self._flows[flow.id]
+            status = flow.response.status_code
             flight.sink.fail(
                 f"{flight.capture.host} sent an interim {status}, which mitmproxy cannot pass on"
             )
-            _hang_up(flow)
+            hang_up(flow)
             return
+        mend_framing(flow.response)
         flight.capture.head(flow.response)
         flow.response.stream = flight.capture.chunk
 
     def response(self, flow: http.HTTPFlow) -> None:
-        if flow.response and flow.response.raw_content and (flight := self._flows.get(flow.id)):
-            # An addon's own answer comes whole, and not through the stream callback.
-            flight.capture.chunk(flow.response.raw_content)
+        if flow.response and (flight := self._flows.get(flow.id)):
+            flight.capture.whole_body(flow.response.raw_content)
         if not flow.websocket:
             self._finish_flow(flow, Ending.COMPLETE)
 
@@ -133,8 +121,7 @@ class Recorder:
             self._finish_flow(flow, Ending.STALL)
             return
         self._finish_flow(flow, Ending.RESET)
-        # The agent must see a broken connection, as it will at replay, and not mitmproxy's 502 page.
-        _hang_up(flow)
+        hang_up(flow)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         if flow.websocket and (flight := self._flows.get(flow.id)):
@@ -144,10 +131,12 @@ class Recorder:
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         socket = flow.websocket
-        broke = socket and not socket.closed_by_client and socket.close_code == _CLOSED_WITHOUT_A_CLOSE_FRAME
-        if socket and not socket.closed_by_client and not broke and (flight := self._flows.get(flow.id)):
-            flight.capture.closed_by_server(socket.close_code or _CLOSED_NORMALLY, socket.close_reason or "")
-        self._finish_flow(flow, Ending.RESET if broke else Ending.COMPLETE)
+        if socket and not socket.closed_by_client and (flight := self._flows.get(flow.id)):
+            code, reason = socket.close_code or CloseReason.NO_STATUS_RCVD, socket.close_reason or ""
+            # What the agent saw: mitmproxy passes a dropped connection on as a normal close.
+            was_dropped = code == CloseReason.ABNORMAL_CLOSURE
+            flight.capture.closed_by_server(CloseReason.NORMAL_CLOSURE if was_dropped else code, reason)
+        self._finish_flow(flow, Ending.COMPLETE)
 
     def _finish_flow(self, flow: http.HTTPFlow, ending: Ending) -> None:
         if flight := self._flows.get(flow.id):
@@ -164,8 +153,3 @@ class Recorder:
             )
         elif flight.capture.sent:
             flight.sink.add(flight.capture.exchange(ending), flight.order)
-
-
-def _hang_up(flow: http.HTTPFlow) -> None:
-    if flow.killable:
-        flow.kill()  # type: ignore[no-untyped-call]

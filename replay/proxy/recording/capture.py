@@ -33,7 +33,8 @@ class Capture:
         self._response: Response | None = None
         self._chunks: list[Chunk] = []
         self._messages: list[Message] = []
-        self._size = 0
+        self.size = 0
+        """Of the response and the messages."""
         self.sent = False
         """Whether the client finished its request. Until then the upstream has seen none of it."""
 
@@ -56,6 +57,11 @@ class Capture:
             self._chunks.append(Chunk(data, self._now()))
         return [data]
 
+    def whole_body(self, body: bytes | None) -> None:
+        """For a response that was not streamed. mitmproxy may be set to keep a copy of one that was."""
+        if body and not self._chunks:
+            self.chunk(body)
+
     def message(self, message: WebSocketMessage) -> None:
         if self._has_room(message.content):
             self._messages.append(Message(message.from_client, message.content, message.is_text, self._now()))
@@ -72,8 +78,8 @@ class Capture:
         return Exchange(self._request, response, self._started, self._branch, tuple(self._messages))
 
     def _has_room(self, data: bytes) -> bool:
-        self._size += len(data)
-        if self._size > MAX_BODY_BYTES or len(self._chunks) + len(self._messages) >= MAX_PIECES:
+        self.size += len(data)
+        if self.size > MAX_BODY_BYTES or len(self._chunks) + len(self._messages) >= MAX_PIECES:
             self.too_large = True
             self._chunks.clear()
             self._messages.clear()

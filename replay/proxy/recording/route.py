@@ -16,7 +16,7 @@ from replay.store.files import AnyPath, read_bytes
 from replay.wire.text import decode_text
 
 # Replay points these at its own certificate, so it takes over what they held.
-_TRUST_VARIABLES = (
+TRUST_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
@@ -48,7 +48,7 @@ class Route:
     def of(cls, environment: Mapping[str, str], upstream_ca: AnyPath | None = None) -> Self:
         """The route that an agent with this environment would take without Replay."""
         roots = usual_roots()
-        for name in dict.fromkeys(environment.get(variable, "") for variable in _TRUST_VARIABLES):
+        for name in dict.fromkeys(environment.get(variable, "") for variable in TRUST_VARIABLES):
             if os.path.isfile(name):
                 roots += certificates_in(read_bytes(name, MAX_SETTINGS_BYTES))
         if upstream_ca is not None:

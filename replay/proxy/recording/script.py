@@ -7,9 +7,10 @@ from mitmproxy import addonmanager, ctx, http
 
 from replay.errors import ReplayError
 from replay.model.text import counted
-from replay.proxy.recording.addon import PROXY_OPTIONS, Recorder, Sink
+from replay.proxy.recording.addon import Recorder, Sink
 from replay.proxy.recording.destination import Destination
 from replay.proxy.recording.durable import Durable
+from replay.proxy.recording.quirks import PROXY_OPTIONS, HaltingRequests
 from replay.proxy.recording.reports import Reports
 from replay.proxy.recording.sink import CassetteSink
 from replay.redact.redactor import Redactor
@@ -24,7 +25,7 @@ class RecordScript:
         self._recorder = Recorder(self._sink_for)
         self._opened: tuple[Destination, CassetteSink] | None = None
         durable = Durable(self._recorder, lambda: self._open().written())
-        self.addons = [self._recorder, durable, Reports(self._recorder)]
+        self.addons = [HaltingRequests(), self._recorder, durable, Reports(self._recorder)]
 
     def load(self, loader: addonmanager.Loader) -> None:
         loader.add_option("replay_cassette", str, "recording.cassette", "The cassette file to record to.")

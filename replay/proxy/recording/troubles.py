@@ -1,19 +1,49 @@
 """The mitmproxy addon that notes why traffic did not get through, or was not recorded."""
 
-from mitmproxy import tcp, tls
+import re
+from collections.abc import Callable
+
+from mitmproxy import http, tcp, tls
 from mitmproxy.connection import Server
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from mitmproxy.utils.human import format_address
+from wsproto.frame_protocol import CloseReason
 
 from replay.model.text import one_line
+from replay.proxy.recording.capture import host_and_port
 
-_MAX_NOTES = 10
+_HTTP2_PREFACE = ("PRI", "*")
 _UNVERIFIED = "Certificate verify failed: "
+_REFUSED_TUNNEL = re.compile(r"Upstream proxy (\S+) refused HTTP CONNECT request: (\d+)")
+# The rest of these errors quotes traffic that has not been redacted.
+_UNREADABLE = ("Cannot parse HTTP response", "unexpected server response")
 
 
 class Troubles:
-    def __init__(self) -> None:
-        self.notes: list[str] = []
+    """Goes before any addon that hangs up, since that wipes out the flow's error."""
+
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self._note = note
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        name, error = host_and_port(flow.request), flow.error.msg if flow.error else ""
+        if (flow.request.method, flow.request.path) == _HTTP2_PREFACE:
+            self._note(f"The agent spoke HTTP/2 to {name}, as gRPC does, and Replay takes only HTTP/1.1.")
+        elif refused := _REFUSED_TUNNEL.search(error):
+            self._note(
+                f"The proxy {refused[1]} refused a tunnel to {name} with status {refused[2]}. "
+                "Check the address and the login in your proxy variables."
+            )
+        elif error.startswith(_UNREADABLE):
+            self._note(f"{name} sent a response that mitmproxy cannot read, so the agent got none.")
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        socket = flow.websocket
+        if socket and not socket.closed_by_client and socket.close_code == CloseReason.ABNORMAL_CLOSURE:
+            self._note(
+                f"{host_and_port(flow.request)} dropped a WebSocket, "
+                "which mitmproxy showed the agent as a normal close."
+            )
 
     def server_connect_error(self, data: ServerConnectionHookData) -> None:
         if data.client.connected:
@@ -38,10 +68,6 @@ class Troubles:
 
     def tcp_start(self, flow: tcp.TCPFlow) -> None:
         self._note(f"Traffic to {_name(flow.server_conn)} is not HTTP, so it was passed on and not recorded.")
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes and len(self.notes) < _MAX_NOTES:
-            self.notes.append(note)
 
 
 def _name(server: Server) -> str:

@@ -174,8 +174,10 @@ class Connection(asyncio.BufferedProtocol):
 
     def _answer(self, head: Head, body: bytes) -> None:
         url, keep_open = head.target, head.keep_open
-        if self._tunnel and url.startswith("/"):
-            url = f"{'https' if self._tls else 'http'}://{head.host or self._tunnel}{url}"
+        if self._tunnel and (url.startswith("/") or url == "*"):
+            # As it is recorded: by where the tunnel leads, whatever the Host header says.
+            scheme, usual_port = ("https", ":443") if self._tls else ("http", ":80")
+            url = f"{scheme}://{self._tunnel.removesuffix(usual_port)}{url.removeprefix('*')}"
         request = Request(head.method, url, head.headers, body)
         request = plain_request(request) if head.is_compressed else request
         manner = (head.method, head.codings, head.is_modern)

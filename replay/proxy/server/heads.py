@@ -20,7 +20,6 @@ class Head:
     target: str
     headers: Headers
     """Without those that only describe the transfer."""
-    host: str
     codings: str
     is_compressed: bool
     is_modern: bool
@@ -30,7 +29,8 @@ class Head:
 def head_of(event: h11.Request) -> Head:
     fields = [(name.decode(), value.decode("utf-8", "replace")) for name, value in event.headers.raw_items()]
     target = event.target.decode("utf-8", "replace")
-    return _head(event.method.decode(), target, fields, event.http_version == b"1.1")
+    # mitmproxy records every method in capitals.
+    return _head(event.method.decode().upper(), target, fields, event.http_version == b"1.1")
 
 
 # A client sends the same head again and again.
@@ -62,7 +62,6 @@ def _head(method: str, target: str, fields: list[tuple[str, str]], is_modern: bo
         method,
         target,
         Headers(tuple(kept)),
-        values.get("host", ""),
         values.get("accept-encoding", ""),
         "content-encoding" in values,
         is_modern,

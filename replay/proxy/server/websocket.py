@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import BytesMessage, CloseConnection, Ping, TextMessage
+from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
 
 from replay.codecs.websocket import CLOSE_HEADER
@@ -76,7 +77,12 @@ class Frames:
             event = TextMessage(data.decode("utf-8", "replace")) if message.is_text else BytesMessage(data)
             yield self._connection.send(event)
         if utterance.close:
-            yield from self._close(CloseConnection(*utterance.close))
+            code, reason = utterance.close
+            # wsproto knows "no code" only as this very object, and would send 1000 for the number.
+            has_code = code != CloseReason.NO_STATUS_RCVD
+            yield from self._close(
+                CloseConnection(code, reason) if has_code else CloseConnection(CloseReason.NO_STATUS_RCVD)
+            )
         if utterance.breaks:
             self.ending = Ending.RESET
 

@@ -9,6 +9,7 @@ from mitmproxy import http
 from replay.model.exchange import Exchange
 from replay.model.http import Chunk, Ending, Request, Response
 from replay.proxy.recording.capture import Capture, stored_form
+from replay.proxy.recording.quirks import hang_up, is_interim, mend_framing
 from replay.staging.control.access import is_loopback
 from replay.staging.live.calls import Call
 from replay.staging.live.clients import Clients, wait
@@ -26,11 +27,8 @@ class _Flight:
     address: tuple[str, int]
     """The upstream's, whichever further proxy the request is sent through."""
     size: int = 0
+    """Of the request, and of an answer that Replay gave."""
     pending: Firing | Awaited | None = None
-
-    def chunk(self, data: bytes) -> list[bytes]:
-        self.size += len(data)
-        return self.call.capture.chunk(data)
 
 
 class LiveTraffic:
@@ -70,13 +68,13 @@ class LiveTraffic:
         if not (flow.response and (flight := self._flights.get(flow.id))):
             return
         status, firing = flow.response.status_code, flight.pending
-        if status < HTTPStatus.OK and status != HTTPStatus.SWITCHING_PROTOCOLS:
-            # mitmproxy takes it for the final response, and would leave the agent waiting for ever.
+        if is_interim(flow.response):
             self._service.notice(
                 f"{flight.call.capture.host} sent an interim {status}, which cannot be passed on."
             )
-            _hang_up(flow)
+            hang_up(flow)
             return
+        mend_framing(flow.response)
         if isinstance(firing, Firing) and firing.only_delays:
             board = self._service.switchboard
             await wait(flow.client_conn, firing.edit.response.delay, lambda: board.holds(firing.armed))
@@ -84,13 +82,13 @@ class LiveTraffic:
                 return
         flight.call.capture.head(flow.response)
         if not isinstance(firing, Awaited) or flow.response.stream or _may_never_end(flow):
-            flow.response.stream, flight.pending = flight.chunk, None
+            flow.response.stream, flight.pending = flight.call.capture.chunk, None
 
     async def response(self, flow: http.HTTPFlow) -> None:
         if not (flow.response and (flight := self._flights.get(flow.id))):
             return
         try:
-            flight.chunk(flow.response.raw_content or b"")
+            flight.call.capture.whole_body(flow.response.raw_content)
             if isinstance(flight.pending, Awaited) and flow.response.raw_content is not None:
                 whole = stored_form(flight.call.capture.exchange(Ending.COMPLETE)).response
                 if firing := self._service.injection.at_response(flight.run, flight.pending, whole):
@@ -102,13 +100,11 @@ class LiveTraffic:
 
     def error(self, flow: http.HTTPFlow) -> None:
         self._finish(flow, Ending.RESET if flow.client_conn.connected else Ending.STALL)
-        # The agent must see the broken connection that it would see without Replay, not a 502 page.
-        _hang_up(flow)
+        hang_up(flow)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         if flow.websocket and (flight := self._flights.get(flow.id)):
             flight.call.capture.message(flow.websocket.messages[-1])
-            flight.size += len(flow.websocket.messages[-1].content)
             del flow.websocket.messages[:-1]
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
@@ -139,12 +135,12 @@ class LiveTraffic:
         flight.call.answered = Exchange(flight.call.request, timed, started)
         flight.size += sum(len(chunk.data) for chunk in chunks)
         self._finish(flow, response.ending)
-        _hang_up(flow)
+        hang_up(flow)
 
     def _finish(self, flow: http.HTTPFlow, ending: Ending) -> None:
         if flight := self._flights.pop(flow.id, None):
             flight.call.settle(ending)
-            self._service.ledger.finish(flight.run, flight.call, flight.size)
+            self._service.ledger.finish(flight.run, flight.call, flight.size + flight.call.capture.size)
 
 
 def _ask_instead(request: http.Request, asked: Request, instead: Request) -> None:
@@ -159,8 +155,3 @@ def _may_never_end(flow: http.HTTPFlow) -> bool:
     is_stream = flow.response.headers.get("content-type", "").lower().startswith("text/event-stream")
     is_subscription = is_stream and flow.request.method == "GET"
     return is_subscription or flow.response.status_code == HTTPStatus.SWITCHING_PROTOCOLS
-
-
-def _hang_up(flow: http.HTTPFlow) -> None:
-    if flow.killable:
-        flow.kill()  # type: ignore[no-untyped-call]

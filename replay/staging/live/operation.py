@@ -4,10 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from mitmproxy import ctx
-
 from replay.model.limits import MAX_BODY_BYTES
-from replay.proxy.recording.addon import PROXY_OPTIONS
+from replay.proxy.recording.quirks import PROXY_OPTIONS
 from replay.staging.control.access import url_of
 from replay.staging.control.server import control_port
 from replay.staging.live.addon import LiveTraffic
@@ -30,9 +28,10 @@ class Operation:
     def proxy_options(self) -> dict[str, object]:
         options = dict(PROXY_OPTIONS)
         if self.service.plan.access.token or self.service.enforcement:
-            # What is not HTTP can show no token, and what is not read whole cannot be decided.
-            options["rawtcp"] = False
+            # What is not HTTP can show no token, and unclear framing could hide one request in another.
+            options |= {"rawtcp": False, "validate_inbound_headers": True}
         if self.service.enforcement:
+            # What is not read whole cannot be decided.
             options |= {"stream_large_bodies": None, "body_size_limit": str(MAX_BODY_BYTES)}
         return options
 
@@ -60,9 +59,3 @@ class Operation:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self.service.tick()
-
-
-def listening_ports() -> dict[str, int]:
-    """By mitmproxy's mode. One that could not listen is missing."""
-    servers = ctx.master.addons.get("proxyserver").servers  # type: ignore[no-untyped-call]
-    return {each.mode.full_spec: each.listen_addrs[0][1] for each in servers if each.listen_addrs}

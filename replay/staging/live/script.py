@@ -11,9 +11,11 @@ from mitmproxy.proxy.mode_specs import ProxyMode, ReverseMode
 
 from replay.errors import ReplayError
 from replay.model.text import printable
+from replay.proxy.recording.engine import listening_ports
+from replay.proxy.recording.quirks import HaltingRequests
 from replay.staging.control.access import Access, is_loopback
 from replay.staging.live.doorway import Upstream
-from replay.staging.live.operation import Operation, listening_ports
+from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
 
 _log = logging.getLogger(__name__)
@@ -54,7 +56,7 @@ class InjectScript:
         if self._operation is None:
             self._operation = Operation(LiveService(_plan(), _tell))
             ctx.options.update(**self._operation.proxy_options())
-            self.addons += self._operation.hooks
+            self.addons += [HaltingRequests(), *self._operation.hooks]
             for addon in self.addons:
                 ctx.master.addons.register(addon)
         return self._operation

@@ -1,4 +1,4 @@
-"""`replay proxy`: mitmproxy with none but the addons that it needs."""
+"""`replay proxy`: its listeners, and its life from start to signal."""
 
 # mypy: allow-untyped-calls
 
@@ -7,31 +7,22 @@ import logging
 import os
 import signal
 import socket
-import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 from mitmproxy.exceptions import OptionsError
-from mitmproxy.master import Master
-from mitmproxy.options import Options
 
 from replay.errors import ReplayError
 from replay.proxy.authority import Authority
-from replay.proxy.recording.chain import ProxyChain
+from replay.proxy.recording.engine import Crashes, engine, listening_ports
 from replay.proxy.recording.route import Route
 from replay.proxy.recording.troubles import Troubles
 from replay.staging.control.access import is_loopback, url_of
 from replay.staging.live.doorway import Upstream
-from replay.staging.live.operation import Operation, listening_ports
+from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
 from replay.store.files import explained
-
-# How long traffic can be kept waiting by the thread that summarises runs. Python's default is 5 ms.
-_THREAD_TURN_SECONDS = 0.0002
 
 
 @dataclass(frozen=True)
@@ -59,60 +50,37 @@ def run_proxy(plan: ProxyPlan, ways: Ways, tell: Callable[[str], None]) -> None:
         agent = Upstream.of(ways.inbound)
         modes.append(_mode(agent, host, ways.inbound_port or _free_port(host)))
         doorway.inbound_mode, doorway.upstreams[modes[1]] = modes[1], agent
-    sys.setswitchinterval(_THREAD_TURN_SECONDS)
-    with ExitStack() as stack:
-        with explained("write", "a temporary file"):
-            roots = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="replay-"))) / "roots.pem"
-            roots.write_bytes(route.roots)
-        stack.callback(operation.close)
+    with closing(operation):
         # Not asyncio.run, which would wait for every open connection and name lookup.
-        asyncio.new_event_loop().run_until_complete(_serve(operation, modes, route, roots, tell))
+        asyncio.new_event_loop().run_until_complete(_serve(operation, modes, route, tell))
 
 
-async def _serve(
-    operation: Operation, modes: list[str], route: Route, roots: Path, tell: Callable[[str], None]
-) -> None:
-    authority, service = Authority.load(), operation.service
-    master = Master(Options(confdir=str(authority.folder)))
-    master.addons.add(
-        core.Core(),
-        disable_h2c.DisableH2C(),
-        proxyserver.Proxyserver(),
-        next_layer.NextLayer(),
-        tlsconfig.TlsConfig(),
-    )
-    startup = _Startup()
-    master.addons.add(*operation.hooks, _Troubles(service.notice), startup)
-    if route.proxies:
-        master.addons.add(ProxyChain(route))
-    try:
-        master.options.update(
-            mode=modes,
-            ssl_verify_upstream_trusted_ca=str(roots),
-            ssl_verify_upstream_trusted_confdir=route.roots_folder,
-            **operation.proxy_options(),
-        )
-    except OptionsError as error:
-        raise ReplayError(f"the proxy cannot start: {error}") from error
-    logging.getLogger().addHandler(_Crashes(service.notice))
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: master.shutdown())
-    serving = asyncio.create_task(master.run())
-    await asyncio.wait([serving, startup.is_up], return_when=asyncio.FIRST_COMPLETED)
-    try:
-        ports = listening_ports()
-        if missing := [mode.rpartition("@")[2] for mode in modes if mode not in ports]:
-            raise ReplayError(f"cannot listen on {missing[0]}. Is the port in use? Choose another.")
-        if len(modes) > 1:
-            tell(f"Requests to the agent go to {url_of(service.plan.access.host, ports[modes[1]])}")
-        if modes[0].startswith("regular"):
-            tell(f"For HTTPS, the agent must trust {authority.bundle_file()}")
-        operation.start(ports[modes[0]], tell)
-    except ReplayError:
-        master.shutdown()
-        raise
-    finally:
-        await serving
+async def _serve(operation: Operation, modes: list[str], route: Route, tell: Callable[[str], None]) -> None:
+    authority, service, startup = Authority.load(), operation.service, _Startup()
+    with engine(authority.folder, route, Troubles(service.notice), *operation.hooks, startup) as master:
+        try:
+            master.options.update(mode=modes, **operation.proxy_options())
+        except OptionsError as error:
+            raise ReplayError(f"the proxy cannot start: {error}") from error
+        logging.getLogger().addHandler(Crashes(lambda reason: service.notice(f"{reason}.")))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: master.shutdown())
+        serving = asyncio.create_task(master.run())
+        await asyncio.wait([serving, startup.is_up], return_when=asyncio.FIRST_COMPLETED)
+        try:
+            ports = listening_ports()
+            if missing := [mode.rpartition("@")[2] for mode in modes if mode not in ports]:
+                raise ReplayError(f"cannot listen on {missing[0]}. Is the port in use? Choose another.")
+            if len(modes) > 1:
+                tell(f"Requests to the agent go to {url_of(service.plan.access.host, ports[modes[1]])}")
+            if modes[0].startswith("regular"):
+                tell(f"For HTTPS, the agent must trust {authority.bundle_file()}")
+            operation.start(ports[modes[0]], tell)
+        except ReplayError:
+            master.shutdown()
+            raise
+        finally:
+            await serving
 
 
 def _mode(upstream: Upstream | None, host: str, port: int) -> str:
@@ -141,25 +109,3 @@ class _Startup:
 
     def running(self) -> None:
         self.is_up.set_result(None)
-
-
-class _Troubles(Troubles):
-    """Says at once why traffic did not get through, since there is no end at which to."""
-
-    def __init__(self, notice: Callable[[str], None]) -> None:
-        super().__init__()
-        self._notice = notice
-
-    def _note(self, note: str) -> None:
-        self._notice(note)
-
-
-class _Crashes(logging.Handler):
-    def __init__(self, notice: Callable[[str], None]) -> None:
-        super().__init__(logging.ERROR)
-        self._notice = notice
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # The text could quote traffic that has not been redacted.
-        if record.exc_info and record.exc_info[0]:
-            self._notice(f"Replay could not handle a request ({record.exc_info[0].__name__}).")

@@ -12,6 +12,7 @@ from pathlib import Path
 from replay.errors import ReplayError
 from replay.model.http import Request, Response
 from replay.proxy.authority import Authority
+from replay.proxy.recording.route import TRUST_VARIABLES
 from replay.proxy.server.answers import Answer
 from replay.proxy.server.connection import Peer, Services
 from replay.proxy.server.listener import serving
@@ -22,13 +23,6 @@ from replay.wire.http1 import Transmission, transmission
 
 _MOST_TRANSMISSIONS = 512
 _LARGEST_KEPT = 256 * 1024
-_TRUST_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "AWS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-)
 
 
 def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
@@ -82,7 +76,7 @@ def _directions(url: str, control: str, ca_file: Path, plan: ServePlan) -> Itera
     yield f"As a proxy, whose CA is {ca_file}:"
     yield from (f"  export {name}={proxy} {name.lower()}={proxy}" for name in ("HTTP_PROXY", "HTTPS_PROXY"))
     yield "  export NO_PROXY= no_proxy="
-    yield from (f"  export {name}={shlex.quote(str(ca_file))}" for name in _TRUST_VARIABLES)
+    yield from (f"  export {name}={shlex.quote(str(ca_file))}" for name in TRUST_VARIABLES)
     yield f"Dashboard and control API: {control}"
 
 

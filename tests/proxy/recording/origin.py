@@ -58,6 +58,9 @@ class _Routes(BaseHTTPRequestHandler):
     def do_CONNECT(self):
         self.server.seen.append((self.command, self.path, self.headers))
         self.close_connection = True
+        if self.path.endswith(":1"):
+            self.reply(b"", 407)
+            return
         with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             other = {far: self.connection, self.connection: far}

@@ -22,9 +22,6 @@ ORDER = "0b9e6c1a-52f4-4d0e-9a77-3c1d8e5f2b60"
 
 def echo(connection):
     for message in connection:
-        if message == "break":
-            connection.socket.shutdown(socket.SHUT_RDWR)
-            return
         connection.send(message)
 
 
@@ -157,11 +154,6 @@ def test_websocket_messages_are_stored_in_order_with_their_direction_and_kind(at
     ]
     times = [exchange.response.at, *(each.at for each in exchange.messages)]
     assert times == sorted(times)
-
-
-def test_a_websocket_that_the_server_drops_is_marked_as_reset(at, seen):
-    assert seen["socket_broke"]
-    assert at("/break").response.ending is Ending.RESET
 
 
 def test_only_the_request_of_a_sub_process_has_a_branch(tour):

@@ -88,15 +88,20 @@ def test_the_users_own_proxy_and_roots_serve_the_upstream_leg(tmp_path):
             "SSL_CERT_FILE": str(ca_file()),
         }
         urls = [f"{server.url}/ok" for server in (secure, plain, near)]
-        cassette = record(["curl", "-sS", *urls], tmp_path / "a.cassette", env=env, stdin=b"").cassette
+        refused = "https://127.0.0.1:1/"
+        recording = record(["curl", "-s", refused, *urls], tmp_path / "a.cassette", env=env, stdin=b"")
+        cassette = recording.cassette
 
     login = f"Basic {base64.b64encode(b'me:pass@word').decode()}"
     assert [(method, target, headers["proxy-authorization"]) for method, target, headers in company.seen] == [
+        ("CONNECT", "127.0.0.1:1", login),
         ("CONNECT", f"127.0.0.1:{secure.server_port}", login),
         ("GET", urls[1], login),
     ]
     assert [headers["proxy-authorization"] for _, _, headers in secure.seen + near.seen] == [None, None]
     assert [(each.request.url, each.response.status) for each in cassette.exchanges] == [
-        (url, 200) for url in urls
+        (refused, 0),
+        *((url, 200) for url in urls),
     ]
+    assert "refused a tunnel to 127.0.0.1:1 with status 407" in recording.warnings[0]
     assert not any(each.request.headers.get("proxy-authorization") for each in cassette.exchanges)

@@ -25,7 +25,11 @@ def mitmdump(folder, *settings):
 
 
 @pytest.mark.parametrize(
-    ("settings", "name"), [([], "recording.cassette"), (["replay_cassette=mine.cassette"], "mine.cassette")]
+    ("settings", "name"),
+    [
+        ([], "recording.cassette"),
+        (["replay_cassette=mine.cassette", "store_streamed_bodies"], "mine.cassette"),
+    ],
 )
 def test_the_addon_records_in_a_plain_mitmdump_and_keeps_what_was_in_flight(tmp_path, settings, name):
     with Origin(tls=True) as origin, mitmdump(tmp_path, *settings) as proxy:
@@ -44,9 +48,8 @@ def test_the_addon_records_in_a_plain_mitmdump_and_keeps_what_was_in_flight(tmp_
                 "-H",
                 "x-api-key: CANARY123",
             ]
-            with subprocess.Popen(
-                [*curl, f"{origin.url}/ok", f"{origin.url}/stall/1"], stdout=subprocess.PIPE
-            ) as client:
+            urls = [f"{origin.url}/{path}" for path in ("coded/gzip", "ok", "stall/1")]
+            with subprocess.Popen([*curl, "-o", os.devnull, *urls], stdout=subprocess.PIPE) as client:
                 client.stdout.readline()
                 proxy.terminate()
         finally:
@@ -55,6 +58,7 @@ def test_the_addon_records_in_a_plain_mitmdump_and_keeps_what_was_in_flight(tmp_
 
     cassette = load(tmp_path / name)
     assert [(each.response.body, each.response.ending) for each in cassette.exchanges] == [
+        (b"".join(EVENTS), Ending.COMPLETE),
         (b'{"ok": true}', Ending.COMPLETE),
         (EVENTS[0], Ending.STALL),
     ]

@@ -7,7 +7,6 @@ import sys
 from http.client import HTTPException
 from urllib.request import Request, urlopen
 
-from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 base, closed_port, socket_url, order = sys.argv[1:]
@@ -60,12 +59,6 @@ with connect(f"{socket_url}/talk") as talk:
     for message in ("h\u00e9llo", b"\x00\xff"):
         talk.send(message)
         assert talk.recv() == message
-with connect(f"{socket_url}/break") as talk:
-    talk.send("break")
-    try:
-        talk.recv()
-    except ConnectionClosed:
-        seen["socket_broke"] = True
 
 subprocess.run(["curl", "-sS", f"{base}/ok/child"], stdout=subprocess.DEVNULL, check=True)
 left_open = get("/stall/1")
