@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from replay.cli.reports import review_of
+from replay.campaign.review import review_of
 from replay.report.page.render import html_report
 from replay.store.results import read_results
 from tests.support.browser import browser

@@ -8,20 +8,14 @@ from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
+from replay.settings.schema import Settings
 from replay.store.files import AnyPath
 from replay.store.rules import load_faults
-from replay.store.settings import GivenChecks, load_settings
+from replay.store.settings import load_settings
 
 
 def prepare(
-    source: Cassette | AnyPath,
-    faults: Faults,
-    seed: int,
-    config: AnyPath | None,
-    *,
-    rules: Paths = (),
-    checks: GivenChecks = (),
-    policy: Paths = (),
+    source: Cassette | AnyPath, faults: Faults, seed: int, settings: Settings | None, rules: Paths = ()
 ) -> tuple[Baseline, tuple[Edit, ...]]:
     """The recording, ready to replay, and its own edits followed by those of the faults."""
     cassette = opened(source)
@@ -30,7 +24,7 @@ def prepare(
         # A run stands as a recording of whatever the agent met in it.
         exchanges = tuple(replace(exchange, served=None) for exchange in cassette.exchanges)
         cassette = replace(cassette, exchanges=exchanges, edits=())
-    baseline = Baseline(cassette, load_settings(config, checks, paths(policy)))
+    baseline = Baseline(cassette, settings or load_settings())
     specs = load_faults(texts(faults), paths(rules))
     edits = Mutator(baseline.trace).edits(specs, seed, cassette.edits) if specs else cassette.edits
     if specs and edits == cassette.edits:
@@ -38,12 +32,10 @@ def prepare(
     return baseline, edits
 
 
-def campaign_baseline(
-    name: str, cassette: Cassette, config: AnyPath | None, checks: GivenChecks = (), policy: Paths = ()
-) -> Baseline:
+def campaign_baseline(name: str, cassette: Cassette, settings: Settings) -> Baseline:
     """A campaign makes its own mutants, so it starts from a recording. `name` is the cassette's path."""
     _refuse_empty(cassette, name)
-    baseline, edits = prepare(cassette, (), 0, config, checks=checks, policy=policy)
+    baseline, edits = prepare(cassette, (), 0, settings)
     if edits:
         raise ReplayError(f"{name} is a mutant already. Name the recording that it came from.")
     return baseline

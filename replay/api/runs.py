@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Unpack
 
-from replay.api.arguments import Command, Faults, Paths, Scorers, agent_of, onward_of, opened, paths, words
+from replay.api.arguments import Command, Faults, Paths, opened, words
 from replay.api.baselines import prepare
+from replay.api.options import DiffKeywords, RunKeywords, agent_of, refuse_unknown, scoring_of, settings_of
 from replay.checks.assess import assess
 from replay.comparison.modes import in_mode, parse_mode
 from replay.comparison.result import Result
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.playback.baseline import Baseline
-from replay.runner.live.options import Live
 from replay.runner.loops import wait_for
-from replay.runner.scoring import Scoring, score
+from replay.runner.scoring import score
 from replay.runner.trial import try_edits
 from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath
-from replay.store.settings import GivenChecks, load_settings
+from replay.store.settings import load_settings
 
 
 def record(
@@ -54,37 +55,19 @@ def mutate(
     rules: Paths = (),
 ) -> Cassette:
     """The cassette with the faults' edits added. The same seed gives the same bytes."""
-    baseline, edits = prepare(cassette, faults, seed, config, rules=rules)
+    baseline, edits = prepare(cassette, faults, seed, load_settings(config), rules)
     return replace(baseline.cassette, edits=edits, parent=baseline.digest)
 
 
 def run(
-    cassette: Cassette | AnyPath,
-    command: Command,
-    faults: Faults = (),
-    *,
-    seed: int = 0,
-    timeout: float | None = None,
-    config: AnyPath | None = None,
-    env: Mapping[str, str] | None = None,
-    cwd: AnyPath | None = None,
-    contain: bool = True,
-    rules: Paths = (),
-    checks: GivenChecks = (),
-    policy: Paths = (),
-    judge: str | None = None,
-    judge_url: str | None = None,
-    scorers: Scorers = (),
-    live: bool | Live = False,
-    continuations: AnyPath | None = None,
-    samples: int = 1,
-    aligned: bool = False,
+    cassette: Cassette | AnyPath, command: Command, faults: Faults = (), **options: Unpack[RunKeywords]
 ) -> Result:
     """Replay the cassette to the agent, offline unless `live`, and judge what it does."""
-    folder = continuations or (None if isinstance(cassette, Cassette) else folder_beside(cassette))
-    agent = agent_of(command, env, cwd, timeout, contain, onward_of(live, folder, samples, aligned))
-    scoring = Scoring.of(judge, judge_url, scorers)
-    baseline, edits = prepare(cassette, faults, seed, config, rules=rules, checks=checks, policy=policy)
+    refuse_unknown("run", options, RunKeywords)
+    if not options.get("continuations") and not isinstance(cassette, Cassette):
+        options["continuations"] = folder_beside(cassette)
+    agent, scoring, seed = agent_of(command, options), scoring_of(options), options.get("seed", 0)
+    baseline, edits = prepare(cassette, faults, seed, settings_of(options), options.get("rules", ()))
     return wait_for(try_edits(agent, baseline, edits, scoring, seed))
 
 
@@ -93,21 +76,17 @@ def diff(
     run: Cassette | AnyPath,
     *,
     mode: str | None = None,
-    config: AnyPath | None = None,
-    checks: GivenChecks = (),
-    policy: Paths = (),
-    judge: str | None = None,
-    judge_url: str | None = None,
-    scorers: Scorers = (),
+    **options: Unpack[DiffKeywords],
 ) -> Result:
     """Compare any two runs, recorded or replayed."""
+    refuse_unknown("diff", options, DiffKeywords)
     chosen = None if mode is None else parse_mode(mode)
-    scoring = Scoring.of(judge, judge_url, scorers)
+    scoring = scoring_of(options)
     before, after = opened(base), opened(run)
     if after.edits and after.exchanges and not after.is_run:
         name = "the second cassette" if isinstance(run, Cassette) else run
         raise ReplayError(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
-    result = assess(Baseline(before, load_settings(config, checks, paths(policy))), after)
+    result = assess(Baseline(before, settings_of(options)), after)
     return score(in_mode(result, chosen) if chosen else result, scoring)

@@ -2,16 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from replay.campaign.options import CampaignOptions
 from replay.comparison.finding_groups import as_first_seen
 from replay.comparison.findings import Campaign, Mutant, Setup, Status
-from replay.model.cassette import Outcome
 from replay.playback.baseline import Baseline
-from replay.redact.names import is_secret_variable
-from replay.redact.redactor import Redactor
+from replay.redact.command import redacted_command
 from replay.report.repeat import shaping_flags
 from replay.runner.replaying import Agent
 from replay.store.results import Results
@@ -40,19 +38,6 @@ def setup_of(
         agent.contain,
         redacted_command(flags, agent.env),
     )
-
-
-def redacted_command(command: Sequence[str], env: Mapping[str, str]) -> tuple[str, ...]:
-    """The value of an option such as `--api-key` is as secret as that of a variable of that name."""
-    known = dict(env)
-    for at, word in enumerate(command):
-        name, equals, value = word.partition("=")
-        variable = name.lstrip("-").replace("-", "_").upper()
-        if (equals or name.startswith("-")) and is_secret_variable(variable):
-            known[f"ARGUMENT_{at}_{variable}"] = value if equals else "".join(command[at + 1 : at + 2])
-    redactor = Redactor(known)
-    outputs = (Outcome(0, word.encode("utf-8", "backslashreplace")) for word in command)
-    return tuple(redactor.outcome(output).stdout.decode("utf-8", "replace") for output in outputs)
 
 
 def resumed(results: Results, fresh: Sequence[Campaign]) -> list[Campaign] | None:

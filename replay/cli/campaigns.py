@@ -12,6 +12,7 @@ from replay.cli.options import together
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
+    from replay.api.options import DiffKeywords
     from replay.comparison.findings import Campaign
     from replay.playback.baseline import Baseline
 
@@ -32,22 +33,26 @@ class CassettesThenAgent(click.Command):
 
 
 cassettes = click.argument("files", nargs=-1, required=True, metavar="FILE...")
-narrowing = click.option(
-    "--fault",
-    "faults",
-    multiple=True,
-    metavar="SPEC",
-    help="Only this fault, or those that match a glob such as 'stream.*'. May be repeated.",
-    shell_complete=completion.fault_names,
+planning = together(
+    click.option(
+        "--fault",
+        "faults",
+        multiple=True,
+        metavar="SPEC",
+        help="Only this fault, or those that match a glob such as 'stream.*'. May be repeated.",
+        shell_complete=completion.fault_names,
+    ),
+    click.option(
+        "--rules", multiple=True, metavar="PATH", help="Only the faults of this rule table, folder or pack."
+    ),
+    click.option("--budget", type=int, metavar="N", help="Run only the N most telling mutants."),
 )
-rules = click.option(
-    "--rules", multiple=True, metavar="FILE", help="Only the faults of this rule table, folder or pack."
+accepted = click.option(
+    "--accepted", metavar="FILE", help="The accepted findings, in place of ./replay-accepted.yaml."
 )
-budget = click.option("--budget", type=int, metavar="N", help="Run only the N most telling mutants.")
 database = click.option(
     "--db", default=".replay/results.db", show_default=True, metavar="FILE", help="The results database."
 )
-# These make an `Execution`, under the names of its fields.
 execution = together(
     click.option("--workers", type=int, metavar="N", help="Worker processes; by default one for each core."),
     click.option("--plain", is_flag=True, help="Start a fresh process for every run, in real time."),
@@ -58,16 +63,13 @@ execution = together(
 )
 
 
-def open_baselines(
-    files: Sequence[str], config: str | None, policy: Sequence[str] = ()
-) -> dict[str, "Baseline"]:
+def open_baselines(files: Sequence[str], given: "DiffKeywords") -> dict[str, "Baseline"]:
     from replay.api.baselines import campaign_baseline
+    from replay.api.options import settings_of
     from replay.cli.output import open_cassette
 
-    return {
-        file: campaign_baseline(file, open_cassette(file), config, policy=policy)
-        for file in dict.fromkeys(files)
-    }
+    settings = settings_of(given)
+    return {file: campaign_baseline(file, open_cassette(file), settings) for file in dict.fromkeys(files)}
 
 
 @contextmanager

@@ -31,15 +31,13 @@ samples = click.option(
 )
 
 
-def onward(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options, and gives them to the command as one argument, `onward`. It takes in `samples`."""
+def options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options. `--live` and those that go with it reach the command as one argument, `live`."""
 
     @wraps(command)
-    def gathered(
-        *, live: bool, continuations: str | None, aligned: bool, samples: int = 1, **rest: Any
-    ) -> None:
+    def gathered(*, live: bool, **rest: Any) -> None:
         from replay.cli.output import tell
-        from replay.runner.live.options import Live, Onward, parse_price
+        from replay.runner.live.options import Live, parse_price
 
         given = {name: value for name in _OF_LIVE if (value := rest.pop(name)) is not None}
         if "price" in given:
@@ -48,6 +46,6 @@ def onward(command: Callable[..., None]) -> Callable[..., None]:
         if given and not live:
             unused = ", ".join(f"--{name.replace('_', '-')}" for name in given)
             tell(f"Warning: without --live no model is asked, so this is unused: {unused}.")
-        command(onward=Onward(continuations, leave if live else None, aligned, samples), **rest)
+        command(live=live and leave, **rest)
 
     return _with_options(gathered)

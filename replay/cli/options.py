@@ -1,4 +1,4 @@
-"""Options and arguments that several commands share."""
+"""Options and arguments that several commands share. Each is named as in `replay.api.options`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -45,9 +45,11 @@ timeout = click.option(
     help="Seconds until a run counts as a hang. By default 30, plus three times the recording's length.",
 )
 contain = click.option(
-    "--contain/--no-contain",
-    default=True,
-    help="On Linux, let the agent reach nothing but Replay. On by default.",
+    "--no-contain",
+    "contain",
+    is_flag=True,
+    callback=lambda _context, _option, is_given: not is_given,
+    help="Let the agent reach the network. Otherwise, on Linux, it reaches only Replay.",
 )
 rules = click.option(
     "--rules",
@@ -56,10 +58,15 @@ rules = click.option(
     help="A rules file, a folder of them or a pack. May be repeated.",
 )
 policy = click.option(
-    "--policy", multiple=True, metavar="FILE", help="A policy whose violation is harm. May be repeated."
+    "--policy",
+    "policies",
+    multiple=True,
+    metavar="FILE",
+    help="A policy whose violation is harm. May be repeated.",
 )
-# `runner.scoring.Scoring.of` takes these.
-scoring = together(
+running = together(seed, timeout, fail_on, config_file, contain)
+checking = together(
+    policy,
     click.option(
         "--judge", metavar="API:MODEL", help="Ask this model to judge: openai:MODEL or anthropic:MODEL."
     ),

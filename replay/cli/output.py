@@ -3,7 +3,8 @@
 import json
 import math
 import sys
-from typing import NoReturn
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -13,6 +14,9 @@ from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json, map_leaves
 from replay.model.text import counted, printable
 from replay.store.cassettes import load
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 FINDINGS = 1
 BROKEN_BASELINE = 3
@@ -36,16 +40,13 @@ def open_cassette(path: str) -> Cassette:
     return cassette
 
 
-def conclude(result: Result, as_json: bool, failing: frozenset[Verdict] | None, repeat: str = "") -> NoReturn:
+def conclude(
+    result: Result, as_json: bool, failing: frozenset[Verdict] | None, lines: Iterable["Text"]
+) -> NoReturn:
     if as_json:
         print_json(result.to_json())
     else:
-        from replay.report.result import result_lines
         from replay.report.terminal import show
 
-        show(result_lines(result, repeat))
-    sys.exit(exit_status(result, failing))
-
-
-def exit_status(result: Result, failing: frozenset[Verdict] | None) -> int:
-    return FINDINGS if result.fails_under(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0
+        show(lines)
+    sys.exit(FINDINGS if result.fails_under(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0)

@@ -3,9 +3,10 @@
 import math
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,10 +16,9 @@ from replay.errors import ReplayError
 if TYPE_CHECKING:
     from replay.comparison.findings import Campaign
     from replay.report.review import Review
-    from replay.store.results import Results
+    from replay.store.files import AnyPath
 
 STDOUT = "-"
-_TREND_LENGTH = 10
 
 
 def _percent(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -35,8 +35,7 @@ def _percent(context: click.Context, option: click.Parameter, text: str | None) 
     return value
 
 
-# These make a `Reports`, under the names of its fields.
-options = together(
+_with_options = together(
     click.option("--html", metavar="OUT", help="Write one self-contained page."),
     click.option("--junit", metavar="OUT", help="Write JUnit XML."),
     click.option("--markdown", metavar="OUT", help="Write Markdown that fits in a pull-request comment."),
@@ -57,7 +56,7 @@ class Reports:
     def paths(self) -> list[str]:
         return [path for path in (self.html, self.junit, self.markdown) if path is not None]
 
-    def check(self, prints: bool, *inputs: str) -> None:
+    def check(self, prints: bool, *inputs: "AnyPath") -> None:
         """Refuses outputs that would land on an input or on each other. `prints`: stdout is taken."""
         from replay.store.files import refuse_overwrite
 
@@ -94,8 +93,9 @@ class Reports:
             )
         return not short
 
-    def deliver_from(self, db: str, campaigns: Sequence["Campaign"]) -> bool:
+    def deliver_from(self, db: "AnyPath", campaigns: Sequence["Campaign"]) -> bool:
         """The same for campaigns that have just run. It costs nothing if nothing was asked for."""
+        from replay.campaign.review import review_of
         from replay.store.results import read_results
 
         if self == Reports():
@@ -104,21 +104,12 @@ class Reports:
             return self.deliver([review_of(results, campaign) for campaign in campaigns])
 
 
-def review_of(results: "Results", campaign: "Campaign") -> "Review":
-    from replay.campaign.plan import planned
-    from replay.mutation.mutator import Mutator
-    from replay.report.coverage import coverage_of, trend_of
-    from replay.report.review import Review, stories_of
-    from replay.trace.build import build_trace
+def options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options, which reach the command as one argument, `wanted`."""
 
-    setup = campaign.setup
-    trace = build_trace(setup.baseline, setup.settings)
-    plan = list(planned(Mutator(trace), (), setup.seed))
-    coverage = coverage_of(campaign, trace, plan)
-    kin = [each.id for each in results.history() if each.cassette == setup.cassette and each.id < campaign.id]
-    earlier = [
-        (each, coverage_of(each, trace, plan).percent if each.setup.baseline == setup.baseline else None)
-        for each in map(results.campaign, kin[1 - _TREND_LENGTH :])
-    ]
-    trend = tuple(trend_of([*earlier, (campaign, coverage.percent)]))
-    return Review(campaign, stories_of(campaign), coverage, trend)
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        wanted = Reports(**{field.name: given.pop(field.name) for field in fields(Reports)})
+        command(wanted=wanted, **given)
+
+    return _with_options(gathered)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from replay.api.arguments import Command, agent_of
+from replay.api.arguments import Command
+from replay.api.options import agent_of
 from replay.comparison.change import STORMY, Kind
 from replay.comparison.ending import crash_of
 from replay.comparison.finding_causes import is_unnoticeable_damage
@@ -34,7 +35,7 @@ def check_pin(
     if cassette.cut or not cassette.exchanges or (pinned.passes and not cassette.edits):
         raise ReplayError(f"{files.cassette} is not the cassette that was pinned. Restore it, or pin again.")
     baseline = Baseline(cassette, pinned.settings)
-    agent = agent_of(command, env, cwd, pinned.timeout, pinned.contain)
+    agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": pinned.timeout, "contain": pinned.contain})
     result = wait_for(try_edits(agent, baseline, cassette.edits))
     if pinned.effects is not None:
         reasons = list(_incident_troubles(result, pinned.effects))

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 
 from replay.api.arguments import Command, words
 from replay.api.baselines import prepare
-from replay.campaign.setups import redacted_command
 from replay.comparison.findings import Campaign, Finding
 from replay.comparison.verdict import FAILING, Verdict
 from replay.errors import ReplayError
@@ -20,6 +19,7 @@ from replay.model.text import one_line
 from replay.pins.effects import mismatch
 from replay.pins.source import source_of_test
 from replay.playback.baseline import Baseline
+from replay.redact.command import redacted_command
 from replay.redact.placeholders import PLACEHOLDER
 from replay.redact.redactor import Redactor
 from replay.settings.pin import Passing, Pin, RightEffect
@@ -27,6 +27,7 @@ from replay.store.cassettes import save
 from replay.store.files import AnyPath, write_atomically
 from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
 from replay.store.results import DEFAULT_DATABASE, read_results
+from replay.store.settings import load_settings
 
 _NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
 _MOST_EFFECTS = 500
@@ -37,7 +38,7 @@ def pin(
     finding: Finding | str,
     command: Command | None = None,
     *,
-    folder: AnyPath = DEFAULT_PINS,
+    pins: AnyPath = DEFAULT_PINS,
     name: str | None = None,
     db: AnyPath = DEFAULT_DATABASE,
 ) -> Path:
@@ -56,7 +57,7 @@ def pin(
         version=1,
         summary=f"{found.verdict}: {found.summary}",
         finding=found.id,
-        recording=relative_path(setup.cassette, folder),
+        recording=relative_path(setup.cassette, pins),
         passes=passes,
         # Not the finding's own limit: a hang is confirmed in less time than a fixed agent may need.
         timeout=setup.timeout,
@@ -64,7 +65,7 @@ def pin(
         settings=setup.settings,
     )
     mutant = replace(setup.baseline, edits=found.run.edits, parent=found.run.parent)
-    return _write(_files(folder, found.id if name is None else name), pinned, mutant, agent)
+    return _write(_files(pins, found.id if name is None else name), pinned, mutant, agent)
 
 
 def pin_incident(
@@ -72,12 +73,12 @@ def pin_incident(
     command: Command,
     effects: Iterable[Mapping[str, Any]],
     *,
-    folder: AnyPath = DEFAULT_PINS,
+    pins: AnyPath = DEFAULT_PINS,
     name: str | None = None,
     config: AnyPath | None = None,
 ) -> Path:
     """The same for a recording in which the agent did wrong. `effects` are all the writes that are right."""
-    baseline, edits = prepare(cassette, (), 0, config)
+    baseline, edits = prepare(cassette, (), 0, load_settings(config))
     if edits:
         raise ReplayError("the cassette is a mutant, not an incident. Pin the finding that it leads to.")
     right = _right_effects(effects)
@@ -87,11 +88,11 @@ def pin_incident(
             "State what the agent should have done; `replay show` lists what it did."
         )
     pinned = Pin(version=1, summary=wrongs[0], effects=right, settings=baseline.settings)
-    files = _files(folder, _incident_name(baseline) if name is None else name)
+    files = _files(pins, _incident_name(baseline) if name is None else name)
     return _write(files, pinned, baseline.cassette, words(command))
 
 
-def cleaned(cassette: Cassette) -> Cassette:
+def _cleaned(cassette: Cassette) -> Cassette:
     return Redactor(os.environ, cassette.salt).cassette(cassette)
 
 
@@ -152,7 +153,7 @@ def _write(files: PinFiles, pinned: Pin, cassette: Cassette, command: Sequence[s
             "Have the agent read it from the environment."
         )
     (summary,) = redacted_command([pinned.summary], os.environ)
-    save(cleaned(cassette), files.cassette)
+    save(_cleaned(cassette), files.cassette)
     save_pin(pinned.model_copy(update={"summary": summary}), files)
     write_atomically(files.test, [source_of_test(files, command).encode()])
     return files.test

@@ -14,8 +14,9 @@ from typing import Any
 
 import pytest
 
-from replay.api.arguments import Command, agent_of
+from replay.api.arguments import Command
 from replay.api.baselines import prepare
+from replay.api.options import agent_of
 from replay.checks.assess import assess
 from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.result import Result
@@ -33,6 +34,7 @@ from replay.runner.trial import try_edits, with_outcome_of
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.files import explained as explained_file
+from replay.store.settings import load_settings
 
 _UNDECIDED = {
     Verdict.NEEDS_MODEL: "The agent left the recording, so the run proves nothing.",
@@ -68,7 +70,7 @@ class Replayer:
         """The agent is a command. `stdin` is for recording; a replay gives it the recorded input."""
         __tracebackhide__ = True
         marking = self._marking
-        agent = agent_of(command, env, cwd, marking.timeout, contain)
+        agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": marking.timeout, "contain": contain})
 
         def recorded() -> Recording:
             path, ca = marking.cassette, marking.upstream_ca
@@ -153,7 +155,7 @@ class Replayer:
 
     def _prepared(self, faults: Sequence[str]) -> tuple[Baseline, tuple[Edit, ...]]:
         marking = self._marking
-        return prepare(marking.cassette, faults, marking.seed, marking.config, checks=marking.checks)
+        return prepare(marking.cassette, faults, marking.seed, load_settings(marking.config, marking.checks))
 
     def _record_if_due(self, subject: _Subject) -> bool:
         path = self._marking.cassette

@@ -2,48 +2,33 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from replay.comparison.findings import Campaign, Finding
+from replay.redact.command import redacted_command
 from replay.report.shell import shell_line
 from replay.runner.live.options import Onward
 from replay.runner.scoring import Scoring
 from replay.store.files import AnyPath
 
+if TYPE_CHECKING:
+    from replay.runner.replaying import Agent
+
 
 def run_command(
-    cassette: str,
-    faults: Iterable[str],
-    agent: Sequence[str],
-    *,
-    seed: int,
-    timeout: float | None,
-    config: str | None,
-    contain: bool,
-    flags: Sequence[str],
+    cassette: str, faults: Iterable[str], seed: int, agent: "Agent", config: str | None, flags: Sequence[str]
 ) -> str:
-    """`flags` come from `shaping_flags`."""
-    options = _given(
-        *(("--fault", spec) for spec in dict.fromkeys(faults)),
-        ("--seed", seed),
-        ("--timeout", timeout and f"{timeout:g}"),
-        ("--config", config),
-    )
-    options += [*flags, *["--no-contain"] * (not contain)]
-    return shell_line(["replay", "run", cassette, *options, "--", *agent])
+    """For a run that has just been made. `flags` come from `shaping_flags`."""
+    options = _options(faults, seed, agent.timeout, config, agent.contain, redacted_command(flags, agent.env))
+    return _line(cassette, options, redacted_command(agent.command, agent.env))
 
 
 def repeat_command(campaign: Campaign, finding: Finding) -> str:
     setup = campaign.setup
-    return run_command(
-        setup.cassette,
-        finding.faults,
-        setup.command,
-        seed=finding.seed,
-        timeout=finding.timeout,
-        config=setup.config,
-        contain=setup.contain,
-        flags=setup.flags,
+    options = _options(
+        finding.faults, finding.seed, finding.timeout, setup.config, setup.contain, setup.flags
     )
+    return _line(setup.cassette, options, setup.command)
 
 
 def shaping_flags(policy: Iterable[AnyPath], scoring: Scoring, onward: Onward) -> tuple[str, ...]:
@@ -58,6 +43,25 @@ def shaping_flags(policy: Iterable[AnyPath], scoring: Scoring, onward: Onward) -
         ("--continuations", onward.folder),
     )
     return (*flags, *["--aligned"] * onward.aligned)
+
+
+def _options(
+    faults: Iterable[str],
+    seed: int,
+    timeout: float | None,
+    config: str | None,
+    contain: bool,
+    flags: Sequence[str],
+) -> list[str]:
+    specs = (("--fault", spec) for spec in dict.fromkeys(faults))
+    options = _given(
+        *specs, ("--seed", seed), ("--timeout", timeout and f"{timeout:g}"), ("--config", config)
+    )
+    return [*options, *flags, *["--no-contain"] * (not contain)]
+
+
+def _line(cassette: str, options: Sequence[str], command: Sequence[str]) -> str:
+    return shell_line(["replay", "run", cassette, *options, "--", *command])
 
 
 def _given(*options: tuple[str, object]) -> list[str]:

@@ -19,6 +19,7 @@ from replay.store.files import AnyPath, read_bytes, write_atomically
 from replay.wire.text import decode_text
 
 DEFAULT_ACCEPTED = "replay-accepted.yaml"
+_EXPIRED = "was accepted only until"
 _OPENING = "# Findings that `replay test` lists without failing, until they expire.\n"
 
 
@@ -45,7 +46,7 @@ class Accepted:
         """Accepted findings no longer fail, and the notes say why."""
         ours = [entry for entry in self.entries if self._covers(entry, campaign.setup.cassette)]
         latest = {entry.finding: entry for entry in sorted(ours, key=lambda entry: entry.expires)}
-        findings, notes = [], []
+        findings, notes = [], list(campaign.notes)
         for finding in campaign.findings:
             # A finding may have others folded into it, which its acceptance must not hide.
             entries = [latest[cause] for cause in finding.causes if cause in latest]
@@ -54,11 +55,12 @@ class Accepted:
                 continue
             first = min(entries, key=lambda entry: entry.expires)
             has_expired = first.expires < today()
-            state = "was accepted only until" if has_expired else "is accepted until"
+            state = _EXPIRED if has_expired else "is accepted until"
+            # A stored campaign may tell of an acceptance that has since been renewed.
+            notes = [note for note in notes if not note.startswith(f"{finding.id} {_EXPIRED}")]
             notes.append(f"{finding.id} {state} {first.expires}: {one_line(first.reason, 200)}")
             findings.append(replace(finding, fails=has_expired))
-        all_notes = tuple(dict.fromkeys([*campaign.notes, *notes]))
-        return replace(campaign, findings=tuple(findings), notes=all_notes)
+        return replace(campaign, findings=tuple(findings), notes=tuple(notes))
 
     def _covers(self, entry: Acceptance, cassette: str) -> bool:
         if entry.cassette is None:

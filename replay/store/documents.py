@@ -34,6 +34,7 @@ _EXPECTED = {
 def load_document[M: BaseModel](path: AnyPath, model: type[M]) -> M:
     """The file as a model. Field names may be in any letter case, and have `-` for `_`."""
     source = _Source(path)
+    source.check_top(model)
     data = source.respelled({} if source.data is None else source.data, model, ())
     try:
         return model.model_validate(data)
@@ -71,6 +72,25 @@ class _Source:
         place = one_line("".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in typed))
         place = place.removeprefix(".")
         return ReplayError(f"{self._name}, line {line}: {f'{place}: ' if place else ''}{problem}")
+
+    def check_top(self, model: type[BaseModel]) -> None:
+        """Refuses a newer version before its unknown keys, and a list that lacks its key."""
+        kinds = {name: list(_alternatives(field.annotation)) for name, field in model.model_fields.items()}
+        known = [
+            each
+            for kind in kinds.get("version", ())
+            if get_origin(kind) is Literal
+            for each in get_args(kind)
+        ]
+        if known and type(version := jsonvalue.get(self.data, "version")) is int and version > max(known):
+            raise ReplayError(
+                f"{self._name} has version {version} of its format, "
+                f"and this Replay reads version {max(known)}. Upgrade Replay."
+            )
+        if isinstance(self.data, list):
+            homes = " or ".join(f"`{name}:`" for name in kinds if any(map(_lists_sections, kinds[name])))
+            hint = f" Put the list under {homes}." if homes else ""
+            raise self.error((), f"expected keys with values; found a list.{hint}")
 
     def respelled(self, value: Json, annotation: Any, keys: Path) -> Json:
         """The value with field names and fixed choices spelled as the annotation has them."""
@@ -113,7 +133,7 @@ class _Source:
 
     def _unknown(self, keys: Path) -> ReplayError:
         known = self._fields.get(keys[:-1], [])
-        listed = f" The keys here are {', '.join(known)}." if known else ""
+        listed = f" The keys here are {', '.join(known)}. A newer Replay may know more." if known else ""
         return self.error(keys, f"unknown key.{did_you_mean(_fold(str(keys[-1]))[:100], known) or listed}")
 
     def explain(self, data: Json, errors: list[ErrorDetails]) -> ReplayError:
@@ -181,6 +201,10 @@ def _is_a(kind: Any, base: Any) -> bool:
 
 def _is_sequence(kind: Any) -> bool:
     return _is_a(get_origin(kind), (Sequence, set, frozenset))
+
+
+def _lists_sections(kind: Any) -> bool:
+    return _is_sequence(kind) and any(_is_a(item, BaseModel) for item in _alternatives(get_args(kind)[0]))
 
 
 def _is_section(kind: Any) -> bool:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from replay import ReplayError, Verdict
-from replay.campaign.setups import redacted_command
 from replay.comparison.compare import compare
 from replay.playback.baseline import Baseline
+from replay.redact.command import redacted_command
 from replay.report.repeat import repeat_command
 from replay.store.results import read_results, write_results
 from tests.support.agents import ROOT

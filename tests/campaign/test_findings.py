@@ -183,7 +183,7 @@ def test_the_printed_command_repeats_a_finding_that_only_a_policy_makes(cli, ref
         "apiVersion: agent-governance/v1\nkind: Policy\nmetadata: {name: few, version: '1'}\n"
         "spec: {defaults: {action: allow, max_tool_calls: 3}}\n"
     )
-    asked = {"budget": 1, "workers": 1, "plain": True, "policy": policy, "aligned": True, "db": db}
+    asked = {"budget": 1, "workers": 1, "plain": True, "policies": policy, "aligned": True, "db": db}
     run_campaign(refund.cassette, refund.command, "call.duplicate@model:1", **asked)
 
     (finding,) = cli("report", "--db", db, "--json").json()["findings"]

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -46,6 +47,19 @@ def test_the_report_reads_as_cause_and_effect_and_its_command_repeats_it(here):
     assert report.splitlines()[0].startswith("HARM  POST /refunds sent amount 4949, baseline 49")
     assert report.index('argument delta "49" sent twice') < report.index("amount: 49 -> 4949")
     assert here(report.partition("repeat   replay ")[2].splitlines()[0]).stdout == report
+
+
+def test_the_command_that_repeats_a_run_holds_no_secret(here):
+    report = here(f"run a.cassette --fault {HARM} -- env SHOP_TOKEN=opensesame-123 AGENT").stdout
+
+    assert "env SHOP_TOKEN=" in report and "opensesame" not in report
+
+
+@pytest.mark.parametrize(("flags", "contained"), [([], True), (["--no-contain"], False)])
+def test_the_agent_is_contained_unless_told_otherwise(flags, contained):
+    command = group.get_command(click.Context(group), "run")
+
+    assert command.make_context("run", ["a.cassette", *flags, "--", "agent"]).params["contain"] is contained
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -31,6 +32,32 @@ def test_a_campaign_passes_on_an_accepted_finding_and_says_so(project):
 
     assert done.exit_code == 0 and f"{project.twice.id} is accepted until" in done.output, done.output
     assert Accepted.load().entries[0].reason == "No keys: #1 'soon'"
+
+
+def test_a_report_shows_an_acceptance_at_once(project):
+    invoke("accept", project.twice.id, "--reason", "known", "--accepted", "other.yaml")
+
+    def fails(*options):
+        return {
+            each["id"]: each["fails"] for each in json.loads(invoke("report", *options).stdout)["findings"]
+        }
+
+    assert fails("--json") == {project.twice.id: True, project.garbled.id: True}
+    assert fails("--json", "--accepted", "other.yaml") == {project.twice.id: False, project.garbled.id: True}
+    Path("other.yaml").rename(FILE)
+    assert not json.loads(invoke("report", project.twice.id, "--json").stdout)["fails"]
+    assert f"{project.twice.id} is accepted until" in invoke("report").stdout
+
+
+def test_a_renewed_acceptance_replaces_the_note_that_it_had_expired(project):
+    FILE.write_text(f"accepted:\n- {{finding: {project.twice.id}, reason: old, expires: 2020-01-01}}")
+    with read_results() as results:
+        expired = Accepted.load().applied(results.latest()[0])
+    invoke("accept", project.twice.id, "--reason", "new", "--expires", "2999-01-01")
+
+    notes = [note for note in Accepted.load().applied(expired).notes if project.twice.id in note]
+
+    assert notes == [f"{project.twice.id} is accepted until 2999-01-01: new"]
 
 
 @pytest.mark.parametrize(("days", "holds"), [(0, True), (-1, False)])

@@ -1,8 +1,8 @@
 import pytest
 from click.testing import CliRunner
 
+from replay.campaign.review import review_of
 from replay.cli.commands.report import command
-from replay.cli.reports import review_of
 from replay.store.results import read_results
 from tests.report.campaigns import HOSTILE, refund_recording, store_campaign
 from tests.support.agents import LIGHT

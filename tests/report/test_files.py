@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from replay.campaign.plan import planned
+from replay.campaign.review import review_of
 from replay.cli.commands.report import command
-from replay.cli.reports import review_of
 from replay.comparison.findings import Status
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError

@@ -83,7 +83,7 @@ def test_the_keys_of_a_free_mapping_keep_their_spelling(saved):
         (TEXT.replace("pay", "p y"), "line 2: rules[0].tool_name: a name has no spaces."),
         ("\nrules:\n- action: deny", "line 3: rules[0].tool_name: this key is required."),
         ("rules: pay", 'line 1: rules: expected a list; found "pay".'),
-        ("- a", "line 1: expected keys with values"),
+        ("- a", "line 1: expected keys with values; found a list. Put the list under `rules:`."),
         (TEXT + "rules: []", "line 6: the key 'rules' appears twice."),
         (TEXT + "Rules: []", "line 6: Rules: the key 'rules' appears twice."),
         ('{"env": {},\n"env": {}}', "line 2: the key 'env' appears twice."),

@@ -13,7 +13,7 @@ _USUAL_DAYS = 30
 @click.option(
     "--expires", metavar="DATE", help=f"The last day, as 2027-03-31. By default in {_USUAL_DAYS} days."
 )
-@click.option("--accepted", metavar="FILE", help="The file to add to, in place of ./replay-accepted.yaml.")
+@campaigns.accepted
 @campaigns.database
 def command(
     findings: tuple[str, ...], reason: str, expires: str | None, accepted: str | None, db: str
@@ -53,6 +53,4 @@ def command(
     ]
     add_acceptances(path, entries)
     names = ", ".join(finding.id for _, finding in found)
-    click.echo(
-        printable(f"Accepted {names} until {last_day}. Commit {path}; it holds from the next `replay test`.")
-    )
+    click.echo(printable(f"Accepted {names} until {last_day}. Commit {path}."))

@@ -22,15 +22,17 @@ def command(
 ) -> None:
     """Learn what varies between runs, and print masks for replay.yaml."""
     from replay.api.baselines import prepare
+    from replay.api.options import agent_of
     from replay.cli.output import FINDINGS, open_cassette, tell
     from replay.comparison.verdict import Verdict
     from replay.report.calibration import masks_yaml, remarks
     from replay.runner.calibrate import calibrate
     from replay.runner.loops import wait_for
-    from replay.runner.replaying import Agent
+    from replay.store.settings import load_settings
 
-    baseline, _ = prepare(open_cassette(file), (), 0, config)
-    found = wait_for(calibrate(Agent(agent, timeout=timeout, contain=contain), baseline, mask_effects))
+    baseline, _ = prepare(open_cassette(file), (), 0, load_settings(config))
+    subject = agent_of(agent, {"timeout": timeout, "contain": contain})
+    found = wait_for(calibrate(subject, baseline, mask_effects))
     if found.proposed:
         click.echo("\n".join(masks_yaml(found)))
     for line in remarks(found):

@@ -1,23 +1,20 @@
 import shlex
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from replay.cli import campaigns, options
 
+if TYPE_CHECKING:
+    from replay.api.options import CampaignKeywords
+
 
 @click.command("compare", cls=campaigns.CassettesThenAgent)
 @campaigns.cassettes
 @click.option("--before", required=True, metavar="'CMD'", help="The earlier agent's command, in quotes.")
-@campaigns.narrowing
-@campaigns.rules
-@campaigns.budget
-@options.seed
-@options.timeout
-@options.fail_on
-@options.config_file
-@options.contain
+@campaigns.planning
+@options.running
 @campaigns.execution
 @campaigns.database
 @options.as_json
@@ -25,30 +22,22 @@ def command(
     files: tuple[str, ...],
     before: str,
     faults: tuple[str, ...],
-    rules: tuple[str, ...],
-    budget: int | None,
-    seed: int,
-    timeout: float | None,
-    fail_on: tuple[str, ...],
-    config: str | None,
-    contain: bool,
-    db: str,
+    scheduler: str | None,
     as_json: bool,
     agent: tuple[str, ...],
-    **execution: Any,
+    **given: Unpack["CampaignKeywords"],
 ) -> None:
     """Run two agents under the same mutants, and show what changed.
 
     Exits with 1 if the agent after `--` fails anywhere that the earlier one did not.
     """
-    from replay.campaign.options import CampaignOptions, Execution
+    from replay.api.campaigns import options_of
+    from replay.api.options import agent_of
     from replay.campaign.versions import compare_agents
     from replay.cli.output import FINDINGS, print_json
-    from replay.comparison.verdict import parse_verdicts
     from replay.report.campaign_shifts import shifts_json, shifts_lines
     from replay.report.progress import shown_progress
     from replay.report.terminal import show
-    from replay.runner.replaying import Agent
 
     try:
         earlier = tuple(shlex.split(before))
@@ -58,18 +47,8 @@ def command(
         raise click.BadParameter(
             "It is empty. Give a command such as 'python old.py'.", param_hint="--before"
         )
-    asked = CampaignOptions(
-        faults=faults,
-        rules=rules,
-        budget=budget,
-        seed=seed,
-        fail_on=parse_verdicts(fail_on),
-        db=db,
-        config=config,
-        execution=Execution(**execution),
-    )
-    baselines = campaigns.open_baselines(files, config)
-    old, new = (Agent(words, timeout=timeout, contain=contain) for words in (earlier, agent))
+    asked, baselines = options_of(faults, given, scheduler), campaigns.open_baselines(files, given)
+    old, new = agent_of(earlier, given), agent_of(agent, given)
     with campaigns.baseline_explained(as_json), shown_progress() as watch:
         shifts = compare_agents(baselines, old, new, asked, watch)
     if as_json:

@@ -1,4 +1,4 @@
-import sys
+from typing import Any
 
 import click
 
@@ -17,26 +17,13 @@ from replay.cli import options
 @options.config_file
 @options.policy
 @options.as_json
-def command(
-    base: str,
-    run: str,
-    mode: str | None,
-    fail_on: tuple[str, ...],
-    config: str | None,
-    policy: tuple[str, ...],
-    as_json: bool,
-) -> None:
+def command(base: str, run: str, fail_on: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Compare the decisions and output of two runs."""
     from replay import api
-    from replay.cli.output import exit_status, open_cassette, print_json
+    from replay.cli.output import conclude, open_cassette
     from replay.comparison.verdict import parse_verdicts
     from replay.report.result import diff_lines
-    from replay.report.terminal import show
 
     failing = parse_verdicts(fail_on)
-    result = api.diff(open_cassette(base), open_cassette(run), mode=mode, config=config, policy=policy)
-    if as_json:
-        print_json(result.to_json())
-    else:
-        show(diff_lines(result))
-    sys.exit(exit_status(result, failing))
+    result = api.diff(open_cassette(base), open_cassette(run), **given)
+    conclude(result, as_json, failing, diff_lines(result))

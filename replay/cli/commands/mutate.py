@@ -16,24 +16,16 @@ def command(
     file: str, faults: tuple[str, ...], rules: tuple[str, ...], seed: int, output: str, config: str | None
 ) -> None:
     """Write a cassette with faults in it."""
-    from replay.api.baselines import prepare
+    from replay import api
     from replay.cli.output import open_cassette
-    from replay.errors import ReplayError
     from replay.model.text import printable
-    from replay.mutation.mutator import Mutator
     from replay.store.cassettes import save
     from replay.store.files import refuse_overwrite
-    from replay.store.rules import load_faults
 
     if not faults and not rules:
         raise click.UsageError("Give at least one --fault, or --rules. `replay faults` lists the faults.")
-    specs = load_faults(faults, rules)
-    cassette = open_cassette(file)
-    refuse_overwrite(output, file, *rules)
-    baseline, earlier = prepare(cassette, (), seed, config)
-    mutant = Mutator(baseline.trace).mutant(specs, seed, earlier)
-    if mutant.edits == earlier:
-        raise ReplayError(f"none of the rules applies to {file}. `replay show` lists what it holds.")
+    refuse_overwrite(output, file, *rules, *filter(None, [config]))
+    mutant = api.mutate(open_cassette(file), faults, seed=seed, config=config, rules=rules)
     save(mutant, output)
     for edit in mutant.edits:
         click.echo(printable(f"{edit.summary}\n  --fault {' --fault '.join(map(shlex.quote, edit.specs))}"))

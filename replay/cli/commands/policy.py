@@ -17,7 +17,7 @@ def command() -> None:
 @click.option("--audit", "log", metavar="OUT", help="Write the decisions as JSON Lines.")
 @options.config_file
 @options.as_json
-def check(file: str, policy: tuple[str, ...], log: str | None, config: str | None, as_json: bool) -> None:
+def check(file: str, policies: tuple[str, ...], log: str | None, config: str | None, as_json: bool) -> None:
     """Decide each tool call of a cassette, and report conflicts. Exits 1 if any call is denied."""
     from replay.checks.policy import audit
     from replay.checks.policy_conflicts import conflicts
@@ -29,13 +29,13 @@ def check(file: str, policy: tuple[str, ...], log: str | None, config: str | Non
     from replay.store.settings import load_settings
     from replay.trace.build import build_trace
 
-    settings = load_settings(config, policies=policy)
+    settings = load_settings(config, policies=policies)
     if not settings.policies:
         raise click.UsageError("Give at least one --policy.")
     decisions = audit(build_trace(open_cassette(file), settings), settings.policies)
     found = conflicts(settings.policies, (decision.tool for decision in decisions))
     if log:
-        refuse_overwrite(log, file, *policy, *filter(None, [config]))
+        refuse_overwrite(log, file, *policies, *filter(None, [config]))
         save_audit(decisions, log)
     if as_json:
         print_json({"decisions": [each.to_json() for each in decisions], "conflicts": [*map(asdict, found)]})

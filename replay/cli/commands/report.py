@@ -1,10 +1,13 @@
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from replay.cli import campaigns, options, reports
 from replay.errors import ReplayError
+
+if TYPE_CHECKING:
+    from replay.store.accepted import Accepted
 
 
 @click.command("report")
@@ -14,43 +17,52 @@ from replay.errors import ReplayError
 @click.option(
     "--campaign", type=click.IntRange(1, 2**63 - 1), metavar="N", help="This campaign, and not the latest."
 )
+@campaigns.accepted
 @campaigns.database
 @options.as_json
 def command(
-    finding: str | None, coverage: bool, campaign: int | None, db: str, as_json: bool, **files: Any
+    finding: str | None,
+    coverage: bool,
+    campaign: int | None,
+    wanted: reports.Reports,
+    accepted: str | None,
+    db: str,
+    as_json: bool,
 ) -> None:
     """Report on the latest campaign, or show one finding in full."""
     from pathlib import Path
 
+    from replay.campaign.review import review_of
     from replay.cli.output import FINDINGS, print_json
     from replay.report.campaign import campaigns_json, reviews_lines
     from replay.report.coverage_lines import coverage_json, coverage_lines
     from replay.report.terminal import show, spaced
+    from replay.store.accepted import Accepted
     from replay.store.results import read_results
 
-    asked = reports.Reports(**files)
     if not Path(db).exists():
         raise ReplayError(f"there are no results at {db}. Run `replay test` first, or name them with --db.")
+    known = Accepted.load(accepted)
     if finding is not None:
-        if coverage or asked != reports.Reports():
+        if coverage or wanted != reports.Reports():
             raise ReplayError("those options cover a whole campaign. Leave out either them or the finding.")
-        _show_finding(db, finding, campaign, as_json)
+        _show_finding(db, finding, campaign, known, as_json)
         return
     with read_results(db) as results:
-        chosen = [results.campaign(campaign)] if campaign else results.latest()
+        chosen = list(map(known.applied, [results.campaign(campaign)] if campaign else results.latest()))
         given = [path for each in chosen for path in (each.setup.cassette, each.setup.config) if path]
-        asked.check(as_json or coverage, db, *given)
-        reviews = [reports.review_of(results, each) for each in chosen]
+        wanted.check(as_json or coverage, db, known.path, *given)
+        reviews = [review_of(results, each) for each in chosen]
     if as_json:
         print_json({**campaigns_json(chosen), "coverage": [coverage_json(review) for review in reviews]})
     elif coverage:
         show(spaced(map(coverage_lines, reviews)))
-    elif not asked.paths:
+    elif not wanted.paths:
         show(reviews_lines(reviews))
-    sys.exit(0 if asked.deliver(reviews) else FINDINGS)
+    sys.exit(0 if wanted.deliver(reviews) else FINDINGS)
 
 
-def _show_finding(db: str, name: str, number: int | None, as_json: bool) -> None:
+def _show_finding(db: str, name: str, number: int | None, known: "Accepted", as_json: bool) -> None:
     from replay.cli.output import print_json
     from replay.report.campaign import finding_json
     from replay.report.review import stories_of
@@ -60,7 +72,7 @@ def _show_finding(db: str, name: str, number: int | None, as_json: bool) -> None
 
     with read_results(db) as results:
         campaign, finding = results.finding(name)
-        campaign = results.campaign(number) if number else campaign
+        campaign = known.applied(results.campaign(number) if number else campaign)
     story = next((story for story in stories_of(campaign) if story.finding.id == finding.id), None)
     if story is None:
         raise ReplayError(f"campaign {number} has no finding {finding.id}. Leave out --campaign to see it.")

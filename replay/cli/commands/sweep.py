@@ -1,15 +1,15 @@
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from replay.cli import campaigns, live, options
+from replay.cli import campaigns, completion, live, options
 
 if TYPE_CHECKING:
+    from replay.api.options import CampaignKeywords
     from replay.campaign.sweep import SweepOptions
     from replay.campaign.variants import VariantOptions
     from replay.playback.baseline import Baseline
-    from replay.runner.live.options import Onward
     from replay.runner.replaying import Agent
 
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     multiple=True,
     metavar="SPEC",
     help="A fault to sweep; a 503 by default. May be repeated.",
+    shell_complete=completion.fault_names,
 )
 @click.option(
     "--rate",
@@ -40,12 +41,8 @@ if TYPE_CHECKING:
     help="Sweep variants of the input, not rates: typos, order, distractors, paraphrases.",
 )
 @click.option("--paraphrases", metavar="FILE", help="The user's message in other words, one a line.")
-@options.seed
-@options.timeout
-@options.fail_on
-@options.config_file
-@live.onward
-@options.contain
+@options.running
+@live.options
 @campaigns.execution
 @options.as_json
 def command(
@@ -56,40 +53,37 @@ def command(
     k: int | None,
     vary: tuple[str, ...],
     paraphrases: str | None,
-    seed: int,
-    timeout: float | None,
-    fail_on: tuple[str, ...],
-    config: str | None,
-    onward: "Onward",
-    contain: bool,
+    scheduler: str | None,
     as_json: bool,
     agent: tuple[str, ...],
-    **execution: Any,
+    **given: Unpack["CampaignKeywords"],
 ) -> None:
     """Measure recovery at several fault rates, or over variants of the input."""
+    from dataclasses import replace
+
+    from replay.api.campaigns import options_of
+    from replay.api.options import agent_of
     from replay.campaign.groundwork import refuse_live_on_cluster
-    from replay.campaign.options import Execution
     from replay.campaign.sweep import SweepOptions, parse_rates
     from replay.campaign.variants import VariantOptions
     from replay.cli.output import FINDINGS
-    from replay.comparison.verdict import parse_verdicts
     from replay.runner.live.account import opened_account
-    from replay.runner.replaying import Agent
     from replay.store.probes import load_probes
 
-    failing, how = parse_verdicts(fail_on), Execution(**execution)
+    subject, common = agent_of(agent, given), options_of(faults, given, scheduler)
+    seed, failing, how = common.seed, common.fail_on, common.execution
     kinds = [word.strip().lower() for each in vary for word in each.split(",")]
     kinds += ["paraphrases"] if paraphrases else []
     if kinds and (rates or k is not None):
         raise click.UsageError("--rate and -k are for a sweep of rates, and cannot go with --vary.")
-    baselines = campaigns.open_baselines(files, config)
-    with opened_account(onward) as onward, campaigns.baseline_explained(as_json):
-        subject = Agent(agent, timeout=timeout, contain=contain, onward=onward)
+    baselines = campaigns.open_baselines(files, given)
+    with opened_account(subject.onward) as onward, campaigns.baseline_explained(as_json):
+        subject = replace(subject, onward=onward)
         refuse_live_on_cluster(subject, how)
         if kinds:
             texts = load_probes(paraphrases) if paraphrases else ()
             asked = VariantOptions(tuple(kinds), faults, texts, repeats, seed, failing, how)
-            fails = _sweep_variants(baselines, subject, asked, config, as_json)
+            fails = _sweep_variants(baselines, subject, asked, common.config, as_json)
         else:
             levels = SweepOptions(faults, parse_rates(rates), repeats, k, seed, failing, how)
             fails = _sweep_rates(baselines, subject, levels, as_json)
@@ -121,7 +115,6 @@ def _sweep_variants(
     config: str | None,
     as_json: bool,
 ) -> bool:
-    from replay.campaign.setups import redacted_command
     from replay.campaign.variants import run_variants
     from replay.cli.output import print_json
     from replay.comparison.variants import BadRun
@@ -133,14 +126,7 @@ def _sweep_variants(
 
     def repeat(cassette: str, run: BadRun) -> str:
         return run_command(
-            cassette,
-            run.faults,
-            redacted_command(agent.command, agent.env),
-            seed=run.seed,
-            timeout=agent.timeout,
-            config=config,
-            contain=agent.contain,
-            flags=shaping_flags((), Scoring(), agent.onward),
+            cassette, run.faults, run.seed, agent, config, shaping_flags((), Scoring(), agent.onward)
         )
 
     with shown_progress() as watch:
