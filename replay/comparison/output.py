@@ -64,9 +64,9 @@ def output_changes(alignment: Alignment, before: Outcome, after: Outcome) -> Ite
 
 
 def _loss(lost: _Line, gained: Sequence[_Line], is_all: bool) -> Change:
-    nearest = max(
-        (line.text for line in gained[-_MOST_SOUGHT:]), key=partial(_likeness, lost.text), default=""
-    )
+    # A new log line does not stand in for the answer, unless the answer itself reads like one.
+    rivals = [line.text for line in gained if is_log_line(lost.text) or not is_log_line(line.text)]
+    nearest = max(rivals[-_MOST_SOUGHT:], key=partial(_likeness, lost.text), default="")
     if nearest:
         how = "is cut" if lost.text.startswith(nearest) else "is changed"
     else:
