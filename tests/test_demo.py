@@ -3,49 +3,42 @@ import sys
 
 import pytest
 
+import replay
 from replay.demo import tour
+from tests.support.recordings import demo_once
 from tests.support.upstream import ANSWER, REFUND
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("demo")
+@pytest.fixture
+def folder(shared_folder):
+    return demo_once(shared_folder)[0]
 
 
-@pytest.fixture(scope="module")
-def demo(cli, folder):
-    # Settings that are meant for the user's own agent must not change the story.
-    (folder / "replay.yaml").write_text("not: [valid")
-    done = cli("demo", "--keep", "my files", cwd=folder)
-    assert done.status == 0, done.output
-    return done
-
-
-def test_the_demo_shows_harm_and_then_a_fixed_agent(demo):
-    verdicts = re.findall(r"^(SAME|HARM|SILENT|RECOVERED)\b", demo.stdout, re.MULTILINE)
+def test_the_demo_shows_harm_and_then_a_fixed_agent(shared_folder):
+    _, printed = demo_once(shared_folder)
+    verdicts = re.findall(r"^(SAME|HARM|SILENT|RECOVERED)\b", printed, re.MULTILINE)
 
     assert verdicts == ["SAME", "HARM", "HARM", "HARM", "SILENT", *["RECOVERED"] * 4]
-    assert "$ replay record -o refund.cassette -- python agent.py\n" in demo.stdout
+    assert "$ replay record -o refund.cassette -- python agent.py\n" in printed
 
 
-def test_the_demo_leaves_only_what_it_was_asked_to_keep(demo, folder):
-    assert {path.name for path in folder.rglob("*")} == {"replay.yaml", "my files", *tour.KEPT}
+def test_the_demo_leaves_only_what_it_was_asked_to_keep(folder):
+    assert {path.name for path in folder.parent.rglob("*")} == {"replay.yaml", "my files", *tour.KEPT}
 
 
-def replay_kept(cli, folder, fault):
-    arguments = ["run", "refund.cassette", "--json", "--fault", fault, "--", sys.executable, "agent.py"]
-    return cli(*arguments, cwd=folder / "my files").json()
+def replay_kept(folder, fault):
+    return replay.run(folder / "refund.cassette", [sys.executable, "agent.py"], fault, cwd=folder).to_json()
 
 
 @pytest.mark.parametrize(("trial", "amounts"), [(0, [4949]), (1, [49, 49]), (2, [49, 49])])
-def test_the_kept_agent_really_pays_what_the_story_says(demo, cli, folder, trial, amounts):
-    report = replay_kept(cli, folder, tour.TRIALS[trial].fault)
+def test_the_kept_agent_really_pays_what_the_story_says(folder, trial, amounts):
+    report = replay_kept(folder, tour.TRIALS[trial].fault)
 
     assert [effect["body"] for effect in report["effects"]] == [{**REFUND, "amount": a} for a in amounts]
 
 
-def test_the_kept_agent_really_prints_a_part_of_its_answer(demo, cli, folder):
-    outcome = replay_kept(cli, folder, tour.TRIALS[3].fault)["outcome"]
+def test_the_kept_agent_really_prints_a_part_of_its_answer(folder):
+    outcome = replay_kept(folder, tour.TRIALS[3].fault)["outcome"]
 
     assert outcome["exit_code"] == 0
     assert ANSWER.startswith(outcome["stdout"].strip())

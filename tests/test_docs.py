@@ -5,12 +5,14 @@ In a `sh` block each line is a command, which must exit 0 unless it ends in `# e
 
 import os
 import re
+import runpy
+import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 
 import replay
 from replay.cli.main import cli as group
@@ -22,7 +24,7 @@ from replay.store.settings import load_settings
 from tests.support.agents import ROOT
 from tests.support.builders import model, question, recording, request, user
 from tests.support.commands import REPLAY, run
-from tests.support.recordings import demo_folder
+from tests.support.recordings import demo_once
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
@@ -41,17 +43,33 @@ def is_runnable(language, text):
 RUNNABLE = {page: [block for block in blocks(page, "sh", "python") if is_runnable(*block)] for page in PAGES}
 
 
+def outcome_of(line):
+    """A `replay` command that needs nothing of a shell runs in this process, which saves its start-up."""
+    unquoted = re.sub(r"'[^']*'|\s#.*", "", line)
+    if not re.fullmatch(r"replay [-\w ./,:@=%]*", unquoted):
+        done = run("sh", "-c", line, timeout=280)
+        return done.status, done.output
+    done = CliRunner().invoke(group, shlex.split(line, comments=True)[1:], catch_exceptions=False)
+    return done.exit_code, done.output
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if RUNNABLE[page]], ids=lambda page: page.name)
-def test_the_commands_on_a_page_work(page, shared_folder, tmp_path):
-    folder = shutil.copytree(demo_folder(shared_folder), tmp_path / "work")
+def test_the_commands_on_a_page_work(page, shared_folder, tmp_path, monkeypatch):
+    folder = shutil.copytree(demo_once(shared_folder)[0], tmp_path / "work")
     shutil.copytree(ROOT / "examples", folder / "examples")
-    env = {"PATH": os.pathsep.join([str(Path(REPLAY).parent), os.environ["PATH"]])}
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("PATH", str(Path(REPLAY).parent), prepend=os.pathsep)
+    # The plugins that come with the SDKs take seconds to load, and a pinned test needs none.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     for language, text in RUNNABLE[page]:
-        for line in [text] if language == "python" else text.replace("\\\n", " ").splitlines():
-            program = sys.executable if language == "python" else "sh"
-            done = run(program, "-c", line, cwd=folder, env=env, timeout=280)
+        if language == "python":
+            (folder / "example.py").write_text(text)
+            runpy.run_path("example.py", run_name="__main__")
+            continue
+        for line in text.replace("\\\n", " ").splitlines():
+            status, output = outcome_of(line)
             expected = re.search(r"# exits (\d)", line)
-            assert done.status == (int(expected[1]) if expected else 0), f"{line}\n{done.output}"
+            assert status == (int(expected[1]) if expected else 0), f"{line}\n{output}"
 
 
 @pytest.mark.parametrize("name", group.list_commands(click.Context(group)))

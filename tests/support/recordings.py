@@ -46,11 +46,15 @@ def record_once(folder, agent=LIGHT, *flags, tls=True):
     return Recording(agent, cassette, **json.loads(facts.read_text()))
 
 
-def demo_folder(shared):
-    """What `replay demo --keep` leaves. Shared between tests: copy it before changing anything."""
-    folder = shared / "demo"
+def demo_once(shared):
+    """What `replay demo --keep` leaves and prints. The folder is shared: copy it before changing anything."""
+    home, printed = shared / "demo", shared / "demo.txt"
     with FileLock(shared / "demo.lock"):
-        if not (folder / "careful_agent.py").exists():
-            done = replay("demo", "--keep", folder)
+        if not printed.exists():
+            home.mkdir(exist_ok=True)
+            # Settings that are meant for the user's own agent must not change the story.
+            (home / "replay.yaml").write_text("not: [valid")
+            done = replay("demo", "--keep", "my files", cwd=home)
             assert done.status == 0, done.output
-    return folder
+            printed.write_text(done.stdout)
+    return home / "my files", printed.read_text()
