@@ -1,6 +1,7 @@
 """Record an agent's traffic, mutate it, replay it, and diff its decisions.
 
-These names are the whole public API. They load on first use, which keeps the command line quick.
+These names and those of `replay.extend` are the public API.
+They load on first use, which keeps the command line quick.
 """
 
 from importlib import import_module
@@ -46,6 +47,8 @@ _HOMES = {
     "save": "replay.store.cassettes",
     "tool": "replay.agent.tool",
 }
+if not TYPE_CHECKING:  # A type checker takes the names from the imports above.
+    __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -4,10 +4,7 @@ from random import Random
 
 from pydantic import Field
 
-from replay.faults.base import Fault
-from replay.faults.registry import register
-from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
+from replay.extend import Edit, Fault, NotApplicable, Site, register
 
 
 @register("shop.currency")
