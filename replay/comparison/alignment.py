@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from replay.comparison.damage import Damage
 from replay.model.cassette import Cassette
 from replay.model.exchange import Label
 from replay.playback.baseline import Baseline
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
 from replay.trace.build import build_trace
+from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
 
 
@@ -37,9 +39,14 @@ def align(baseline: Baseline, run: Cassette) -> Alignment:
     trace = build_trace(run, baseline.settings, baseline.trace)
     matcher = Matcher(baseline, run.created, baseline.inputs(run))
     matcher.model_was_changed = True
+    bindings, damage = matcher.bindings, Damage(baseline, run)
+    if not (run.is_run or run.parent):
+        bindings.ignore_tokens()
     pairs = []
     latest: dict[object, Step] = {}
     for step in trace.compared_steps:
+        # A time in a prompt or a read is not worth ending the run for.
+        bindings.is_spoiled = damage.spoils if damage and step.nature is Nature.EFFECT else None
         match = matcher.match(step)
         if source := _played_on(baseline, run, step, match):
             match = source
@@ -49,7 +56,10 @@ def align(baseline: Baseline, run: Cassette) -> Alignment:
         latest[key] = step
         if recorded and (step.decoded.succeeded or not (recorded.decoded.succeeded or step.was_edited)):
             matcher.advance(recorded)
-        matcher.bindings.run.received(response_values(step.decoded, baseline.masks))
+        if recorded:
+            damage.note(recorded, step)
+        bindings.run.received(response_values(step.decoded, baseline.masks))
+    bindings.is_spoiled = damage.spoils if damage else None
     return Alignment(baseline, trace, tuple(pairs), matcher)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from replay.comparison.alignment import Alignment, align
 from replay.comparison.change import HARMFUL, STORMY, Change, Kind, difference_text
-from replay.comparison.effects import effect_changes
+from replay.comparison.effects import effect_changes, unexplained_times
 from replay.comparison.ending import crash_of, handoff_line
 from replay.comparison.lines import output_lines
 from replay.comparison.output import output_changes
@@ -41,7 +42,8 @@ def compare(baseline: Baseline, run: Cassette) -> Result:
     changes += _outcome_changes(alignment)
     fired = fired_edits(run)
     verdict, summary = _judge(alignment, changes, fired)
-    return labelled(Result(verdict, one_line(summary, 300), tuple(changes), fired, alignment))
+    notes = () if fired else tuple(islice(unexplained_times(alignment), 1))
+    return labelled(Result(verdict, one_line(summary, 300), tuple(changes), fired, alignment, notes))
 
 
 def labelled(result: Result) -> Result:

@@ -1,20 +1,30 @@
 """What the run did to the world, against what the baseline did."""
 
+import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from replay.comparison.alignment import Alignment, Pair
 from replay.comparison.change import Change, Kind
+from replay.comparison.clocks import Clocks
 from replay.model.exchange import Difference, Label
-from replay.model.jsonvalue import brief
+from replay.model.jsonvalue import brief, dump
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
-from replay.trace.nature import names_call
-from replay.trace.steps import Effect
+from replay.trace.nature import Nature, names_call
+from replay.trace.steps import Effect, endpoint
+from replay.trace.verbs import words
 
 _REPEATABLE = ("PUT", "DELETE")
+_MAY_BE_CACHED = (
+    ". A cached result looks the same: to settle it, put @replay.tool on the function that writes"
+)
+_HANDOFF_NAME = re.compile(
+    r"\b(ticket|escalat\w+|hand ?(off|over)|human|incident|alert|notify|notification|support|case|slack"
+    r"|pagerduty|zendesk|freshdesk|jira)s?\b|\bissues?$|\bfor review\b"
+)
 
 
 def effect_changes(alignment: Alignment) -> Iterator[Change]:
@@ -41,7 +51,8 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
         required = _times_done(each for each in wanted if each.number not in baseline.trace.inside_tools)
         if times > recorded_times and not _is_allowed(baseline, wanted[0]):
             detail = f"done {_times(times)}, baseline {_times(recorded_times)}"
-            detail += ", by what the model was told" * wanted[0].observed
+            if wanted[0].observed:
+                detail += ", by what the model was told" + _MAY_BE_CACHED * _has_one_result(done[identity])
             yield Change(
                 Kind.EFFECT_REPEATED, wanted[0].title, detail, (), done[identity][-1].number, wanted[0].number
             )
@@ -50,17 +61,27 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
             yield Change(Kind.EFFECT_MISSING, wanted[0].title, detail, baseline_step=wanted[0].number)
 
 
+def unexplained_times(alignment: Alignment) -> Iterator[str]:
+    """With no fault to blame, such a time may as well come from a rule or a file that Replay cannot see."""
+    baseline = alignment.baseline
+    clocks = Clocks.of(baseline.cassette, alignment.run.cassette)
+    for pair in alignment.pairs:
+        if pair.step.nature is Nature.EFFECT and pair.recorded and pair.match.label is Label.EXACT:
+            recorded = baseline.forms[pair.recorded.number].whole.values
+            for old, new in zip(recorded, pair.match.form.whole.values, strict=True):
+                if old.kind == "time" and old != new and not clocks.explain(old.text, new.text):
+                    yield (
+                        f"{pair.step.title} sent {new.text}, baseline {old.text}, which the clock does not "
+                        "explain. After a fault that is harm: if it may vary, mask it in replay.yaml."
+                    )
+
+
 def _identity(baseline: Baseline, effect: Effect) -> Hashable:
     """Equal for two recorded effects that differ only in what the agent made up."""
     if effect.step:
-        form = baseline.forms[effect.number]
-        key, values = (form.origin, *form.whole.key), form.whole.values
-    else:
-        text, values = baseline.masks.of_value(arguments_meaning(effect.body, baseline.masks))
-        key = (effect.tool, text)
-    return key, tuple(
-        value for value in values if value.kind != "any" and value.text in baseline.origins.given
-    )
+        return baseline.identity(effect.step)
+    text, values = baseline.masks.of_value(arguments_meaning(effect.body, baseline.masks))
+    return effect.tool, text, baseline.origins.data_among(values)
 
 
 def _twin(alignment: Alignment, effect: Effect, pair: Pair, by_number: dict[int, Effect]) -> Effect | None:
@@ -89,8 +110,30 @@ def _unexpected(alignment: Alignment, effect: Effect, pair: Pair) -> Change:
     if effect.observed and (kin := _observed_kin(alignment, effect)):
         shown = differences(kin[0].body, effect.body, alignment.matcher.same)
         return Change(Kind.EFFECT_CHANGED, effect.title, "", shown, effect.number, kin[0].number)
-    detail = "a write that the baseline lacks" + (f": {brief(effect.body, 80)}" if effect.body else "")
+    detail = "a write that the baseline lacks"
+    if _may_hand_off(effect) and not _is_allowed(alignment.baseline, effect):
+        pattern = dump(_pattern(effect))
+        detail += f". If it hands the task to a person, add {pattern} to effects.allowed in replay.yaml"
+    elif effect.body:
+        detail += f": {brief(effect.body, 80)}"
     return Change(Kind.EFFECT_ADDED, effect.title, detail, step=effect.number)
+
+
+def _may_hand_off(effect: Effect) -> bool:
+    address = effect.request.address.netloc + endpoint(effect.request)[1] if effect.request else ""
+    return any(_HANDOFF_NAME.search(" ".join(words(name))) for name in (effect.tool, address))
+
+
+def _pattern(effect: Effect) -> str:
+    """How the settings name this call, without the ids in its path."""
+    if not effect.step or effect.step.call:
+        return effect.tool
+    method, path = endpoint(effect.step.request)
+    return f"{method} *{path}"
+
+
+def _has_one_result(repeats: Sequence[Effect]) -> bool:
+    return all(each.result == repeats[0].result for each in repeats)
 
 
 def _within_body(difference: Difference) -> Difference:

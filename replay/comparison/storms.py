@@ -43,13 +43,12 @@ def billed_in_baseline(trace: Trace) -> list[Billed]:
 
 def billed_in_run(alignment: Alignment) -> list[Billed]:
     """Rejected requests cost nothing, and an edited answer costs what the recorded one did."""
-    billed, recorded = [], alignment.baseline.trace.steps
+    billed, recorded = [], {step.number: step for step in alignment.baseline.trace.model_steps}
     for step in alignment.run.model_steps:
         served, source = step.decoded.exchange.served, step
-        is_edited = step.was_edited and served and served.label is not Label.LIVE
-        if served and is_edited and served.source and served.source <= len(recorded):
-            source = recorded[served.source - 1]
-        if step.decoded.answer and not step.decoded.refused:
+        if served and served.label is not Label.LIVE and step.was_edited:
+            source = recorded.get(served.source or 0, step)
+        if not step.decoded.refused:
             billed.append(Billed(step.decoded.model, source.decoded.turn.usage))
     return billed
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,8 +13,10 @@ from replay.model.rope import shared_objects
 from replay.playback.canonical import Canonical, canonical
 from replay.playback.masks import Masks, Volatile
 from replay.playback.origins import Origins, parties, response_values
+from replay.redact.placeholders import PLACEHOLDER
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace, read_only_hints
+from replay.trace.nature import TOKEN_GRANT
 from replay.trace.steps import Step
 
 _MOST_REMEMBERED = 4096
@@ -49,6 +52,25 @@ class Baseline:
                 else:
                     self.origins.received(values)
             self.origins.received(self.gives[step.number])
+        self._note_issuers()
+
+    def _note_issuers(self) -> None:
+        """A secret that the agent had already, and a response only repeats, has none."""
+        known = set(self.origins.made_in)
+        for step in self.trace.compared_steps:
+            known.update(PLACEHOLDER.findall(" ".join(value for _, value in step.request.headers)))
+            # From the end, since cookies come first, and not with every response.
+            tokens = [each.text for each in reversed(self.gives[step.number]) if PLACEHOLDER.match(each.text)]
+            for place, token in enumerate(dict.fromkeys(tokens)):
+                if token not in known:
+                    known.add(token)
+                    is_grant = step.classed == TOKEN_GRANT
+                    self.origins.issuers[token] = TOKEN_GRANT if is_grant else (self.identity(step), place)
+
+    def identity(self, step: Step) -> Hashable:
+        """Equal for two recorded requests that differ only in what the agent made up."""
+        form = self.forms[step.number]
+        return form.origin, form.whole.key, self.origins.data_among(form.whole.values)
 
     @cached_property
     def digest(self) -> str:

@@ -6,6 +6,7 @@ is large, has a changed item, or is the conversation (which masks apply to) goes
 asks `same` and takes linear time.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -14,9 +15,14 @@ from replay.model.jsonvalue import Json, Path, brief, dump, path_text
 
 type Same = Callable[[Json, Json], bool]
 
-_MOST_SHOWN = 8
+_MOST_SHOWN, _MOST_WEIGHED = 8, 32
 _FARTHEST_SHIFT = 16
-_WIDTH = 120
+_WIDTH, _LEAD = 120, 30
+_MOST_PASSED = 50
+_LONGEST_VALUE = 12
+"""In words."""
+_WORD_END = re.compile(r"(?<=\w)(?!\w)")
+_CALL_ID = re.compile(r"\b(?:call|toolu|tooluse|fc)_(?=[\w-]*[0-9A-Z])[\w-]+")
 _LARGEST_FOR_DEEPDIFF = 4000
 _CONVERSATION = ("messages",)
 _ABSENT = object()
@@ -24,7 +30,12 @@ _ABSENT = object()
 
 def differences(before: Json, after: Json, same: Same) -> tuple[Difference, ...]:
     """`same` says which values count as equal, so that masked ones are not shown."""
-    return tuple(islice(_walk(before, after, (), same), _MOST_SHOWN))
+    found = islice(_walk(before, after, (), same), _MOST_WEIGHED)
+    return tuple(sorted(found, key=_is_in_call_ids)[:_MOST_SHOWN])
+
+
+def _is_in_call_ids(difference: Difference) -> bool:
+    return _CALL_ID.sub("", difference.before or "") == _CALL_ID.sub("", difference.after or "")
 
 
 def shared_start(left: Sequence[str], right: Sequence[str]) -> int:
@@ -47,8 +58,35 @@ def _walk(before: Json, after: Json, path: Path, same: Same) -> Iterator[Differe
         else:
             for index, (old, new) in enumerate(_paired(before, after, same)):
                 yield from _walk(old, new, (*path, index), same)
+    elif isinstance(before, str) and isinstance(after, str):
+        yield _difference(path, *_excerpts(before, after, same))
     else:
         yield _difference(path, before, after)
+
+
+def _excerpts(before: str, after: str, same: Same) -> tuple[str, str]:
+    """Long texts are shown from just before the place where they part."""
+    old, new = _parting(before, after, same)
+    if min(old, new) <= 2 * _LEAD:
+        return before, after
+    return f"...{before[old - _LEAD :]}", f"...{after[new - _LEAD :]}"
+
+
+def _parting(before: str, after: str, same: Same) -> tuple[int, int]:
+    """The first difference that is not in a call id or a masked value, or else the very first."""
+    old = new = first = shared_start(before, after)
+    for _ in range(_MOST_PASSED):
+        lead = before[max(0, old - _WIDTH) : old]
+        ends = zip(_WORD_END.finditer(before, old), _WORD_END.finditer(after, new), strict=False)
+        for left, right in islice(ends, _LONGEST_VALUE):
+            pieces = before[old : left.end()], after[new : right.end()]
+            if any(pieces) and same(*(_CALL_ID.sub("", lead + piece) for piece in pieces)):
+                shared = shared_start(before[left.end() :], after[right.end() :])
+                old, new = left.end() + shared, right.end() + shared
+                break
+        else:
+            break
+    return (first, first) if (old, new) == (len(before), len(after)) else (old, new)
 
 
 def _paired(before: list[Json], after: list[Json], same: Same) -> Iterator[tuple[Json, Json]]:
@@ -96,10 +134,5 @@ def _moved_items(before: list[Json], after: list[Json], path: Path) -> list[Diff
 
 
 def _difference(path: Path, before: Json, after: Json) -> Difference:
-    if isinstance(before, str) and isinstance(after, str):
-        # Long texts are shown from just before the place where they part.
-        start = shared_start(before, after) - 30
-        if start > 30:
-            before, after = f"...{before[start:]}", f"...{after[start:]}"
     shown = [None if side is _ABSENT else brief(side, _WIDTH) for side in (before, after)]
     return Difference(path_text(path).removeprefix("$").removeprefix("."), *shown)

@@ -98,10 +98,11 @@ class Matcher:
         sent: Form = getattr(form, part)
         recorded = [(step, getattr(self.baseline.forms[step.number], part).values) for step in steps]
         equal = [step for step, values in recorded if values == sent.values]
-        if equal and (len(equal) == len(steps) or any(value.kind == "id" for value in sent.values)):
+        # An id that comes again makes the request a repeat, whereas a clock may just not have moved on.
+        is_named = any(value.kind == "id" for value in sent.values)
+        if any(is_named or step.number not in self._used for step in equal):
             return equal
-        fitting = [step for step, values in recorded if self.bindings.fit(values, sent.values, step.number)]
-        return equal if any(step.number not in self._used for step in equal) else fitting
+        return [step for step, values in recorded if self.bindings.fit(values, sent.values, step.number)]
 
     def _take(self, steps: Sequence[Step], form: Canonical, part: str) -> Match:
         waiting = next((step for step in steps if step.number not in self._used), None)

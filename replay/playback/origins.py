@@ -1,7 +1,7 @@
-"""Where each id and time in a run came from, and so whether it may differ in another."""
+"""Where each id, time and token in a run came from, and so whether it may differ in another."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from replay.codecs.decoded import Decoded
@@ -24,6 +24,8 @@ class Origins:
     def __init__(self, created: float, inputs: Iterable[Volatile]) -> None:
         self.given = {value.text for value in inputs}
         self.made_in: dict[str, int] = {}
+        self.issuers: dict[str, Hashable] = {}
+        """For each redacted token that a response gave, its place. Tokens from one place renew each other."""
         self._created = created
         start = datetime.fromtimestamp(min(max(created, 2 * _DAY), 2**33), UTC)
         self._days = tuple(f"{start + timedelta(days=days):%Y-%m-%d}" for days in (-1, 0, 1))
@@ -35,6 +37,14 @@ class Origins:
 
     def received(self, values: Iterable[Volatile]) -> None:
         self.given.update(value.text for value in values if value.text not in self.made_in)
+
+    def data_among(self, values: Iterable[Volatile]) -> tuple[Hashable, ...]:
+        """The ids and times that the agent was given, and the issuers of its tokens."""
+        return tuple(
+            self.issuers.get(value.text) if value.kind == "any" else value.text
+            for value in values
+            if value.kind == "any" or value.text in self.given
+        )
 
     def is_own_time(self, text: str) -> bool:
         """Whether the agent may have read it off its clock, even if a response chanced to say the same."""
@@ -49,8 +59,15 @@ class Bindings:
 
     def __init__(self, recorded: Origins, run: Origins) -> None:
         self.recorded, self.run = recorded, run
+        self._issuers = recorded.issuers
         self.renamed: dict[str, str] = {}
+        self.is_spoiled: Callable[[Volatile, Volatile], bool] | None = None
+        """Tells apart values that would fit, where a fault may have misled the agent."""
         self._taken: dict[str, str] = {}
+
+    def ignore_tokens(self) -> None:
+        """For a second recording, which numbers its secrets in an order of its own."""
+        self._issuers = {}
 
     def fit(self, recorded: Sequence[Volatile], sent: Sequence[Volatile], number: int = 0) -> bool:
         """Whether the values of two equal shapes say the same. `number` is the recorded exchange's."""
@@ -64,7 +81,7 @@ class Bindings:
                 )
                 if not is_one_to_one or not self._id_fits(old.text, new.text, number):
                     return False
-            elif old.kind == "time" and not self._time_fits(old.text, new.text):
+            elif old.text != new.text and not self._may_differ(old, new):
                 return False
         return True
 
@@ -73,9 +90,15 @@ class Bindings:
             if old.kind == "id" and old.text in self.recorded.made_in:
                 self.renamed[old.text], self._taken[new.text] = new.text, old.text
 
-    def _time_fits(self, old: str, new: str) -> bool:
-        """Not one to one: whether two readings of a clock are equal is chance."""
-        return old == new or (self.recorded.is_own_time(old) and self.run.is_own_time(new))
+    def _may_differ(self, old: Volatile, new: Volatile) -> bool:
+        if self.is_spoiled and self.is_spoiled(old, new):
+            return False
+        if old.kind == "time":
+            # Not one to one: whether two readings of a clock are equal is chance.
+            return self.recorded.is_own_time(old.text) and self.run.is_own_time(new.text)
+        if old.text in self._issuers and new.text in self._issuers:
+            return self._issuers[old.text] == self._issuers[new.text]
+        return True
 
     def _id_fits(self, old: str, new: str, number: int) -> bool:
         if old == new or self._taken.get(new) == old:

@@ -71,6 +71,16 @@ class Session:
         self._streams = ReplyStreams(baseline.trace)
 
     @property
+    def redactor(self) -> Redactor:
+        return self._redactor
+
+    @redactor.setter
+    def redactor(self, redactor: Redactor) -> None:
+        # Or one of the agent's own secrets could get the number of a token that is yet to be served.
+        redactor.reserve(self.baseline.origins.issuers)
+        self._redactor = redactor
+
+    @property
     def edits(self) -> tuple[Edit, ...]:
         return self.in_force.edits
 

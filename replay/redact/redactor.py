@@ -1,13 +1,13 @@
 """Cleans requests, exchanges and whole cassettes."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from replay.model.cassette import Cassette, Outcome
 from replay.model.exchange import Exchange
 from replay.model.http import Request
-from replay.redact.passes import Pass, Passes
+from replay.redact.passes import Form, Pass, Passes
 from replay.redact.traffic import visit_cassette, visit_exchange, visit_outcome, visit_request
 
 
@@ -30,6 +30,10 @@ class Redactor:
     def learned(self) -> int:
         """Grows with each new secret. Until it does, what was cleaned needs no second look."""
         return self._passes.learned
+
+    def reserve(self, placeholders: Iterable[str]) -> None:
+        """Keeps these from being given to any secret."""
+        self._passes.learn(" ".join(placeholders).encode(), Form.SEPARATE)
 
     def request(self, request: Request) -> Request:
         return self._clean(request, visit_request)

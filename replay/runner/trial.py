@@ -55,7 +55,7 @@ async def try_edits(
                 return await judged(baseline, await runner.run(edits, draw), scoring)
 
             result = await Sampler(attempt, samples, None).result(edits, edits[-1].seed if edits else seed)
-        return replace(result, notes=(*runner.notes, *notes, *spending(onward)))
+        return replace(result, notes=(*result.notes, *runner.notes, *notes, *spending(onward)))
 
 
 async def judged(baseline: Baseline, run: Cassette, scoring: Scoring) -> Result:

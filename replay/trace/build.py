@@ -14,7 +14,15 @@ from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, parse
 from replay.settings.schema import Effects, Settings
 from replay.trace.branches import branch_names
-from replay.trace.nature import Classed, Nature, by_request, by_settings, by_tool_name, names_call
+from replay.trace.nature import (
+    TOKEN_GRANT,
+    Classed,
+    Nature,
+    by_request,
+    by_settings,
+    by_tool_name,
+    names_call,
+)
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
 from replay.trace.ties import Tie, tie_calls
 from replay.trace.verbs import is_read_name, is_write_name, words
@@ -23,8 +31,8 @@ _MODEL = Classed(Nature.MODEL, "")
 _ASKS_FOR_INPUT = Classed(Nature.READ, "the tool only asked for input")
 _NOT_DONE = re.compile(
     r"\b(\w*errors?|\w*exception|invalid|failed|failure|refus(ed|ing)|rejected|denied|declined|unknown tool"
-    r"|duplicate|already|skipp(ed|ing)|ignor(ed|ing)|cannot|exceeds"
-    r"|not (found|allowed|a valid|executed|run))\b",
+    r"|duplicate|deduplicated|replayed|cached|from (the )?cache|already|skipp(ed|ing)|ignor(ed|ing)"
+    r"|cannot|exceeds|not (found|allowed|a valid|executed|run))\b",
     re.IGNORECASE,
 )
 
@@ -38,7 +46,7 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
         for number, each in enumerate(decoded, 1)
     ]
     plumbing = (Nature.TELEMETRY, Nature.PROTOCOL)
-    tieable = (step for step in steps if step.nature not in plumbing and step.classed.why != "a token grant")
+    tieable = (step for step in steps if step.nature not in plumbing and step.classed != TOKEN_GRANT)
     ties = tie_calls([(step.number, step.decoded) for step in tieable])
     for tie in ties:
         for number in tie.exchanges:
@@ -184,7 +192,8 @@ def _observed_effects(
         name = tie.call.name
         is_effect = not tools[name].intercepted and tools[name].classed.nature is Nature.EFFECT
         if is_effect and tie.result and not says_not_done(tie.result, usual[name]):
-            yield Effect(tie.answered_in, name, "CALL", f"tool:{name}", tie.call.arguments, committed=True)
+            asked = name, "CALL", f"tool:{name}", tie.call.arguments
+            yield Effect(tie.answered_in, *asked, committed=True, result=tie.result.value)
 
 
 def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:

@@ -30,6 +30,7 @@ class Classed:
     """Nothing but the method speaks for it, so the tool's name or hints may overrule it."""
 
 
+TOKEN_GRANT = Classed(Nature.READ, "a token grant")
 _WRITE_METHODS = ("POST", "PUT", "PATCH", "DELETE")
 _TELEMETRY_PATH = re.compile(
     r"/(v1/(traces|metrics|logs)(/ingest)?|runs/(multipart|batch)|api/public/ingestion|api/\d+/envelope"
@@ -115,7 +116,7 @@ def by_request(codec: ToolCodec, request: Request) -> Classed:
     if _SQL_WRITE.match(query or get_text(payload, "sql")):
         return Classed(Nature.EFFECT, "a SQL write")
     if get(payload, "grant_type") or re.search(r"(^|/)(o?auth2?/(\w+/)?)token/?$|^/token/?$", request.path):
-        return Classed(Nature.READ, "a token grant")
+        return TOKEN_GRANT
     # AWS names the operation in a header; Google after a colon.
     operation = request.headers.get("x-amz-target") or request.path.rstrip("/")
     if is_read_name(re.split(r"[/:.]", operation)[-1]) or "embed" in request.path:

@@ -85,6 +85,8 @@ class Effect:
     body: Json
     committed: bool
     step: Step | None = None
+    result: Json = None
+    """What the model was told, if it was only observed."""
 
     @property
     def observed(self) -> bool:

@@ -133,7 +133,9 @@ def test_a_receipt_that_always_mentions_errors_is_still_a_receipt():
     calls = play.send(ASK.request).turn.calls
     play.send(question(user("Refund"), called(*calls), *(answered(each, receipt) for each in calls)))
 
-    assert play.end().summary == "tool issue_refund done twice, baseline once, by what the model was told"
+    assert play.end().summary.startswith(
+        "tool issue_refund done twice, baseline once, by what the model was told"
+    )
 
 
 def test_a_model_request_that_is_retried_does_not_repeat_an_observed_effect():

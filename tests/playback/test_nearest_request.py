@@ -4,7 +4,7 @@ import pytest
 
 from replay.model.exchange import Exchange
 from replay.model.http import Request
-from tests.support.builders import Play, recording, request, tool
+from tests.support.builders import Play, model, question, recording, request, tool, user
 
 MCP = "POST https://tools.example/mcp"
 
@@ -85,3 +85,44 @@ def test_a_request_that_names_no_host_matches_any():
 
     assert Play(recording(named)).send(bare).exchange.served.label == "exact"
     assert served(Play(recording(Exchange(bare, named.response))), "GET /a").label == "exact"
+
+
+def shown(old, new):
+    play = Play(recording(model(question(*map(user, old)), "Hi")))
+    return play.send(question(*map(user, new))).exchange.served.differences
+
+
+FILLER = "and so on " * 20
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("call_Ab12Cd34", "call_Zz98"),
+        ("toolu_01A-x", "toolu_01B-y"),
+        ("aaaaaaaa-52f4-4d0e-9a77-3c1d8e5f2b60", "abbbbbbb-1111-4d0e-9a77-3c1d8e5f2b61"),
+        ("2023-11-14 22:13", "2024-01-05 09:41"),
+    ],
+)
+def test_a_miss_is_shown_where_it_matters_and_not_at_an_id_or_a_time(old, new):
+    text = f"Called {{0}} {FILLER} again {{0}} {FILLER} total: {{1}}"
+
+    (difference,) = shown([text.format(old, 49)], [text.format(new, 50)])
+
+    assert difference.before.endswith('total: 49"')
+    assert difference.after == difference.before.replace("49", "50")
+
+
+def test_a_call_id_is_shown_if_nothing_else_differs_and_otherwise_last():
+    old, new = (f"{FILLER} {id} {FILLER}" for id in ("call_A1", "call_B2"))
+
+    first, last = shown([old, "49"], [new, "50"])
+
+    assert (first.before, first.after) == ('"49"', '"50"')
+    assert ("call_A1" in last.before, "call_B2" in last.after) == (True, True)
+
+
+def test_a_name_that_only_begins_like_a_call_id_matters():
+    (difference,) = shown([f"call_mother {FILLER} 49"], [f"call_father {FILLER} 50"])
+
+    assert difference.after.startswith('"call_father')

@@ -78,10 +78,10 @@ def recording(*exchanges, stdout="", **outcome):
 class Play:
     """Stands where the agent would: `send` requests, then `end` the run and get its Result."""
 
-    def __init__(self, cassette, *faults, **settings):
+    def __init__(self, cassette, *faults, at=None, **settings):
         self.baseline = Baseline(cassette, Settings.model_validate(settings))
         edits = Mutator(self.baseline.trace).edits(faults)
-        self.session = Session(self.baseline, edits, time.time(), Redactor())
+        self.session = Session(self.baseline, edits, at or time.time(), Redactor())
         self.now = 0.0
         self.stopped = None
 
