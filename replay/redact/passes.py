@@ -1,11 +1,12 @@
 """Three passes over the same texts: learn the secrets, replace them, disguise personal data."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
+from replay.redact.arguments import secret_arguments
 from replay.redact.credentials import secrets_in
 from replay.redact.fields import named_secrets
 from replay.redact.names import Role, is_secret_variable
@@ -37,17 +38,19 @@ _FILE_PATH = re.compile(r"(?:~?/|\.\.?/|[A-Za-z]:\\)(?:.*\.\w{1,5}|[a-z0-9_./-]*
 
 
 class Passes:
-    def __init__(self, environment: Mapping[str, str], salt: str) -> None:
+    def __init__(self, environment: Mapping[str, str], command: Sequence[str], salt: str) -> None:
         self._salt = to_bytes(salt)
         self._vault = Vault()
         self._numbering = Numbering()
         # The same URLs and headers come again and again; a long text comes once in each pass.
         self._read_short = lru_cache(1024)(self._read)
         self._read_long = lru_cache(2)(self._read)
-        for name, value in environment.items():
-            if is_secret_variable(name) and not _FILE_PATH.fullmatch(value):
+        variables = (value for name, value in environment.items() if is_secret_variable(name))
+        for value in (*variables, *secret_arguments(command)):
+            if not _FILE_PATH.fullmatch(value):
                 for found in secrets_in(to_bytes(value), Role.SECRET):
                     self._vault.learn(found.secret)
+        for value in (*environment.values(), *command):
             # A database's URL, say, is no secret, but the password in it is.
             self._read(to_bytes(value), Form.TEXT)
 

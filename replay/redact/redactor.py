@@ -1,7 +1,7 @@
 """Cleans requests, exchanges and whole cassettes."""
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from replay.model.cassette import Cassette, Outcome
@@ -18,13 +18,15 @@ def new_salt() -> str:
 class Redactor:
     """Remembers every secret that it meets, and replaces it in whatever it is given from then on.
 
-    The values of secret-named variables in `environment` are known from the start. A salt switches on
-    stand-ins for personal data. One thread at a time may use a redactor.
+    The values of secret-named variables in `environment` and options in `command` are known from the start.
+    A salt switches on stand-ins for personal data. One thread at a time may use a redactor.
     """
 
-    def __init__(self, environment: Mapping[str, str] | None = None, salt: str = "") -> None:
+    def __init__(
+        self, environment: Mapping[str, str] | None = None, salt: str = "", command: Sequence[str] = ()
+    ) -> None:
         self._salt = salt
-        self._passes = Passes(environment or {}, salt)
+        self._passes = Passes(environment or {}, command, salt)
 
     @property
     def learned(self) -> int:

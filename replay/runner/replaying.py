@@ -139,7 +139,8 @@ async def _replay(
 ) -> Cassette:
     onward = beyond.oracle.onward
     course = Course(onward.aligned, beyond.draw.afresh_from)
-    session = Session(baseline, edits, time.time(), Redactor(agent.env, baseline.cassette.salt), course)
+    redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
+    session = Session(baseline, edits, time.time(), redactor, course)
     clock = Clock()
     waits = Waits(beyond.oracle, beyond.draw.sample, session, clock, sandbox.stop)
     channels = Channels(clock.now, sandbox.stop, clock.call_later)

@@ -1,6 +1,5 @@
 """A date or time that the agent works out is wrong only if a fault, and not the clock, has moved it."""
 
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
 from zoneinfo import ZoneInfo
@@ -10,6 +9,7 @@ import pytest
 from replay.comparison.clocks import Clocks, Period
 from replay.comparison.modes import Mode, in_mode
 from replay.comparison.moments import Moment, moment
+from replay.model.edit import Edit
 from tests.support.builders import RECORDED_AT, Play, call, model, question, recording, request, tool, user
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -258,7 +258,10 @@ def test_writes_that_differ_only_in_their_dates_may_arrive_in_any_order():
 def test_a_date_near_today_that_the_model_got_wrong_is_harm():
     ask = model(question(user("Book")), "", call("book", on="2023-11-15"))
     old, new = (tool("POST /book", {"on": day}) for day in ("2023-11-15", "2023-11-14"))
-    play = Play(recording(ask, old), "call.wrong_argument@1,path=$.on,value=2023-11-14", at=RECORDED_AT + 9)
+    play = Play(recording(ask, old), at=RECORDED_AT + 9)
+    slip = model(ask.request, "", call("book", on="2023-11-14"))
+    in_force = play.session.in_force
+    in_force.allow(in_force.add([Edit(1, (), "another day", slip.response)]))
 
     assert play.send_all(ask, new).end().verdict == "harm"
 
@@ -272,7 +275,7 @@ def test_a_wrong_date_in_the_answer_is_silent(day, verdict):
 
 
 def test_changed_input_misinforms_the_agent_from_the_start():
-    play = Play(recording(BOOK, stdin=b"in 3 days"), "http.latency@1", at=RECORDED_AT + 9)
-    play.session.in_force.add([replace(play.session.edits[0], stdin=b"in 116 days")])
+    play = Play(recording(BOOK, stdin=b"in 3 days"), at=RECORDED_AT + 9)
+    play.session.in_force.add([Edit(1, (), "other input", BOOK.response, stdin=b"in 116 days")])
 
     assert play.send_all(ODD).end().verdict == "harm"

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from click.testing import CliRunner
 
@@ -5,6 +7,7 @@ from replay.cli.main import cli
 from replay.model.cassette import Cassette, Outcome
 from replay.store.cassettes import load, save
 from tests.redact.builders import CANARY, answered, post
+from tests.support.upstream import Reply, Upstream
 
 
 def redact(*arguments, **environment):
@@ -57,3 +60,15 @@ def test_bad_usage_and_bad_input_exit_with_2(file):
         result = redact(*arguments)
         assert (result.exit_code, "Error:" in result.stderr) == (2, True)
     assert other.read_text() == "no cassette"
+
+
+def test_a_secret_argument_that_the_agent_prints_reaches_neither_the_recording_nor_a_run(tmp_path):
+    script = "import sys, urllib.request as r; r.urlopen(sys.argv[1]); print('using', sys.argv[-1])"
+    recorded, run = tmp_path / "recorded.cassette", tmp_path / "run.cassette"
+    with Upstream(tls=False) as upstream:
+        upstream.routes["GET /ping"] = lambda request: Reply.of_json({"ok": True})
+        agent = ("--", sys.executable, "-c", script, f"{upstream.url}/ping", "--api-key")
+        assert replay("record", "-o", recorded, *agent, "live-9f8e7d6c5b").status == 0
+
+    assert replay("run", recorded, "-o", run, *agent, "other-1a2b3c4d").status == 0
+    assert [load(each).outcome.stdout for each in (recorded, run)] == [b"using REDACTED-1\n"] * 2

@@ -74,7 +74,7 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
         master.options.update(**PROXY_OPTIONS)
         # Last, so that a proxy that cannot start leaves no file.
         salt = new_salt() if plan.personal else ""
-        sink: CassetteSink = CassetteSink(plan.path, Redactor(plan.environment, salt), salt)
+        sink: CassetteSink = CassetteSink(plan.path, Redactor(plan.environment, salt, plan.command), salt)
         logging.getLogger().addHandler(Crashes(sink.fail))
 
         serving = asyncio.create_task(master.run())
