@@ -7,6 +7,7 @@ from replay.cli.main import cli
 from replay.model.cassette import Cassette, Outcome
 from replay.store.cassettes import load, save
 from tests.redact.builders import CANARY, answered, post
+from tests.support.commands import replay
 from tests.support.upstream import Reply, Upstream
 
 
