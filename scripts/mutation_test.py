@@ -30,7 +30,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 AREAS = {
     "matcher": ("playback", "matcher origins canonical masks"),
-    "verdicts": ("comparison", "compare effects storms output ending lines steps"),
+    "verdicts": ("comparison", "compare effects storms output ending lines steps clocks damage moments"),
     "redaction": ("redact", "[!_]*"),
 }
 SLOW_TESTS = ("test_command.py", "test_corpus.py", "test_sending.py")

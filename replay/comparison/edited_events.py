@@ -12,8 +12,8 @@ from replay.comparison.words import GAP, alone
 from replay.model.edit import Edit
 from replay.model.http import Response
 from replay.model.jsonvalue import Json, dump, get_dict, parse
+from replay.model.overlap import shared_ends
 from replay.model.text import counted
-from replay.playback.differences import shared_start
 from replay.trace.steps import Trace
 from replay.wire.framing import Frame
 
@@ -82,8 +82,7 @@ def _gist(frame: Frame, usual: dict[str, Json]) -> str:
 
 
 def _events(old: list[str], new: list[str]) -> Iterator[tuple[str, str, str]]:
-    start = shared_start(old, new)
-    end = shared_start(old[start:][::-1], new[start:][::-1])
+    start, end = shared_ends(old, new)
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     blocks: list[tuple[str, int, int, int, int]] = [("replace", 0, len(old), 0, len(new))]
     if max(len(old), len(new)) <= _MOST_ALIGNED:

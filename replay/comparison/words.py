@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from replay.playback.differences import shared_start
+from replay.model.overlap import shared_ends
 
 GAP = "..."
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)+|\w+|\s+|.", re.DOTALL)
@@ -40,8 +40,7 @@ def word_difference(before: str, after: str) -> tuple[Spans, Spans]:
 
 def _stretches(before: str, after: str) -> list[tuple[Span, Span]]:
     old, new = _TOKEN.findall(before), _TOKEN.findall(after)
-    start = shared_start(old, new)
-    end = shared_start(old[start:][::-1], new[start:][::-1])
+    start, end = shared_ends(old, new)
     head, tail = "".join(old[:start]), "".join(old[len(old) - end :])
     pieces = [(head, head), *_middle(old[start : len(old) - end], new[start : len(new) - end]), (tail, tail)]
     joined: list[tuple[Span, Span]] = []

@@ -13,10 +13,10 @@ from replay.model.conversation import Item, Prompt
 from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump
 from replay.model.rope import shared_objects
-from replay.playback.masks import Masks, Shape, Volatile
+from replay.playback.masks import LOOPBACK_HOST, Masks, Shape, Volatile
 from replay.trace.steps import IDEMPOTENCY_NAME
 
-_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+_LOOPBACK = re.compile(rf"{LOOPBACK_HOST}(:\d+)?")
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,12 @@ asks `same` and takes linear time.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from replay.model.exchange import Difference
 from replay.model.jsonvalue import Json, Path, brief, dump, path_text
+from replay.model.overlap import shared_start
 
 type Same = Callable[[Json, Json], bool]
 
@@ -36,12 +37,6 @@ def differences(before: Json, after: Json, same: Same) -> tuple[Difference, ...]
 
 def _is_in_call_ids(difference: Difference) -> bool:
     return _CALL_ID.sub("", difference.before or "") == _CALL_ID.sub("", difference.after or "")
-
-
-def shared_start(left: Sequence[str], right: Sequence[str]) -> int:
-    """How many characters or items the two have in common before they part."""
-    pairs = enumerate(zip(left, right, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), min(len(left), len(right)))
 
 
 def _walk(before: Json, after: Json, path: Path, same: Same) -> Iterator[Difference]:

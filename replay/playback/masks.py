@@ -12,7 +12,8 @@ from replay.redact.placeholders import PLACEHOLDER
 from replay.settings import schema
 from replay.trace.volatile import TIME, UUID
 
-_LOOPBACK = r"(?:localhost|127\.0\.0\.1|\[::1\])(?::|%3A)\d{1,5}"
+LOOPBACK_HOST = r"(?:localhost|127\.0\.0\.1|\[::1\])"
+_LOOPBACK = rf"{LOOPBACK_HOST}(?::|%3A)\d{{1,5}}"
 # What other recorders leave in a secret's place, and an imported cassette still holds.
 _SCRUBBED = (
     r"\[(?:FILTERED|REDACTED)\]|\b(?:FILTERED|REDACTED|SCRUBBED|DUMMY)\b|<[A-Z_]{0,40}(?:KEY|TOKEN|SECRET)>"

@@ -6,9 +6,10 @@ from difflib import SequenceMatcher
 
 from replay.model.exchange import Difference, Label
 from replay.model.jsonvalue import Json
+from replay.model.overlap import shared_start
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import Canonical, Form, meaning
-from replay.playback.differences import differences, shared_start
+from replay.playback.differences import differences
 from replay.playback.masks import Volatile
 from replay.playback.origins import Bindings, Origins
 from replay.trace.nature import Nature

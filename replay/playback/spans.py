@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 
-from replay.playback.differences import shared_start
+from replay.model.overlap import shared_ends
 from replay.playback.masks import Masks
 
 _WORD = re.compile(r"[^\W_]+")
@@ -145,8 +145,7 @@ def _tokens(text: str, masks: Masks) -> tuple[list[str], list[str]]:
 
 def _pairing(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
     """For each of the old tokens that the new text has too, its place there."""
-    head = shared_start(old, new)
-    tail = shared_start(old[head:][::-1], new[head:][::-1])
+    head, tail = shared_ends(old, new)
     blocks = [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
     if max(len(old), len(new)) - head - tail <= _MOST_ALIGNED:
         middle = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from replay.model.overlap import shared_start
+
 
 class Finding(NamedTuple):
     """A secret and where it sits. One with no extent was found by decoding, and is only learned."""
@@ -69,11 +71,6 @@ def difference(old: bytes, new: bytes, offset: int) -> list[Span]:
     """The span, if any, that turns `old`, which sits at `offset`, into `new`. It is never empty."""
     if old == new:
         return []
-    head = min(_common(old, new), len(old) - 1)
-    tail = min(_common(old[head:][::-1], new[head:][::-1]), len(old) - head - 1)
+    head = min(shared_start(old, new), len(old) - 1)
+    tail = min(shared_start(old[head:][::-1], new[head:][::-1]), len(old) - head - 1)
     return [Span(offset + head, offset + len(old) - tail, new[head : len(new) - tail])]
-
-
-def _common(one: bytes, other: bytes) -> int:
-    unequal = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(unequal, min(len(one), len(other)))
