@@ -6,13 +6,16 @@ The conversation is made up: seeded draws from the words of Python's own documen
 chat format, one event a word. Both files hold the same messages; only the cassette holds timing.
 """
 
+import gc
 import json
 import re
 import sys
 import time
+from operator import truediv
 from pathlib import Path
 from pydoc_data.topics import topics
 from random import Random
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import vcr
@@ -25,7 +28,7 @@ from replay.model.exchange import Exchange
 from replay.model.http import Chunk, Headers, Request, Response
 from replay.store.cassettes import load, save
 
-QUESTION_WORDS, ANSWER_WORDS, REPEATS = 250, 120, 5
+QUESTION_WORDS, ANSWER_WORDS, REPEATS = 250, 120, 11
 SIZE_TARGET, SPEED_TARGET = 100, 10
 
 
@@ -74,13 +77,31 @@ def save_with_vcrpy(exchanges, path):
     FilesystemPersister.save_cassette(path, {"requests": requests, "responses": responses}, yamlserializer)
 
 
-def fastest(action):
-    seconds = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        action()
-        seconds.append(time.process_time() - start)
-    return min(seconds)
+def load_with_vcrpy(path):
+    return FilesystemPersister.load_cassette(path, yamlserializer)
+
+
+def our_bodies(cassette):
+    for each in cassette.exchanges:
+        yield from (each.request.body, each.response.body)
+
+
+def their_bodies(loaded):
+    for request, response in zip(*loaded, strict=True):
+        yield from (request.body, response["body"]["string"])
+
+
+def timed(loader, bodies, path):
+    """CPU seconds to load, and to load and then read every body."""
+    # Or one side would pay for a collection that the other side's garbage brought on.
+    gc.collect()
+    start = time.process_time()
+    loaded = loader(path)
+    # A collection that the loader put off counts against it.
+    gc.collect(0)
+    loading = time.process_time() - start
+    sum(map(len, bodies(loaded)))
+    return loading, time.process_time() - start
 
 
 def main():
@@ -90,17 +111,27 @@ def main():
         ours, theirs = Path(folder, "run.cassette"), Path(folder, "run.yaml")
         save(Cassette(exchanges), ours)
         save_with_vcrpy(exchanges, theirs)
-        their_requests, _ = FilesystemPersister.load_cassette(theirs, yamlserializer)
-        if [each.request.body for each in load(ours).exchanges] != [each.body for each in their_requests]:
-            sys.exit("The two files do not hold the same requests.")
+        del exchanges
+        if list(our_bodies(load(ours))) != list(their_bodies(load_with_vcrpy(theirs))):
+            sys.exit("The two files do not hold the same bodies.")
         our_size, their_size = ours.stat().st_size, theirs.stat().st_size
-        our_time = fastest(lambda: load(ours))
-        their_time = fastest(lambda: FilesystemPersister.load_cassette(theirs, yamlserializer))
-    print(f"{turns} turns; CPU time, best of {REPEATS}; libyaml: {yaml.__with_libyaml__}")
-    print(f"cassette      {our_size / 1e6:8.2f} MB {our_time:8.3f} s")
-    print(f"vcrpy {vcr.__version__:7} {their_size / 1e6:8.2f} MB {their_time:8.3f} s")
-    print(f"smaller {their_size / our_size:.0f}x (target {SIZE_TARGET}x)")
-    print(f"faster  {their_time / our_time:.1f}x (target {SPEED_TARGET}x)")
+        rounds = [
+            (timed(load, our_bodies, ours), timed(load_with_vcrpy, their_bodies, theirs))
+            for _ in range(REPEATS)
+        ]
+    print(f"{turns} turns; vcrpy {vcr.__version__}, libyaml: {yaml.__with_libyaml__}")
+    print(f"CPU time, median of {REPEATS} rounds in which the two take turns")
+    print(
+        f"{'size':20}{our_size / 1e6:6.2f} MB against {their_size / 1e6:6.2f} MB: "
+        f"{their_size / our_size:.0f}x smaller (target {SIZE_TARGET}x)"
+    )
+    for column, name in enumerate(("load", "load and read bodies")):
+        our_times, their_times = ([each[side][column] for each in rounds] for side in (0, 1))
+        ratios = list(map(truediv, their_times, our_times))
+        print(
+            f"{name:20}{median(our_times) * 1e3:6.0f} ms against {median(their_times) * 1e3:6.0f} ms: "
+            f"{median(ratios):.1f}x faster, {min(ratios):.1f} to {max(ratios):.1f} (target {SPEED_TARGET}x)"
+        )
 
 
 if __name__ == "__main__":

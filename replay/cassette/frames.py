@@ -1,15 +1,15 @@
 """The container: a signature, then checksummed frames that each hold one record."""
 
-import re
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from io import SEEK_CUR, SEEK_END, BytesIO
+from io import SEEK_CUR, SEEK_END
 from typing import Any, BinaryIO
 
 import msgpack
 
+from replay.cassette.weighing import has_too_many_values, unpack_and_weigh
 from replay.errors import ReplayError
 from replay.model.limits import (
     FREE_CASSETTE_BYTES,
@@ -33,18 +33,6 @@ _HEAD_BYTES = _SIZES.size + _CHECKSUM.size
 
 _QUICK, _THOROUGH = 3, 11
 _FIRST_COLUMN = msgpack.packb("sizes")
-_ARRAY_MARKS = {*range(0x90, 0xA0), 0xDC, 0xDD}
-_MAP_MARKS = {*range(0x80, 0x90), 0xDE, 0xDF}
-_TEXT_MARKS = {0xD9, 0xDA, 0xDB}
-_NUMBERS = re.compile(
-    rb"(?:[\0-\x7f\xe0-\xff]|[\xcc\xd0].|[\xcd\xd1]..|[\xce\xd2]....){1,2000000}+", re.DOTALL
-)
-# One wide character makes Python hold a whole text at four bytes a character.
-_TEXT_BYTES_PER_VALUE = 16
-# What a value takes in memory, at most, beyond its own bytes.
-_VALUE_BYTES = 72
-_MAP_BYTES = 232
-_HARMLESS_BYTES = 4096
 
 type Record = dict[str, Any]
 
@@ -78,10 +66,15 @@ class Allowance:
 
 def pack_frame(record: Record) -> bytes:
     plain = msgpack.packb(record, unicode_errors="surrogatepass")
-    if len(plain) > MAX_FRAME_BYTES or _has_too_many_values(plain):
+    if len(plain) > MAX_FRAME_BYTES or has_too_many_values(plain):
         raise ReplayError(
             f"one exchange is past the limit of {MAX_FRAME_BYTES // MIB} MiB or {MAX_FRAME_VALUES:,} values."
         )
+    return framed(plain)
+
+
+def framed(plain: bytes) -> bytes:
+    """A frame around any bytes."""
     packed = _compress(plain)
     sizes = _SIZES.pack(len(packed), len(plain), zlib.crc32(packed))
     return sizes + _CHECKSUM.pack(zlib.crc32(sizes)) + packed
@@ -171,64 +164,16 @@ def read_frames(source: BinaryIO, allowance: Allowance) -> Iterator[Record]:
 
 def _unpack(packed: bytes, plain_size: int, offset: int) -> tuple[Record, int]:
     """The record, and the bytes of memory that it takes."""
-    weight = plain_size
-
-    def weigh_list(items: list[Any]) -> list[Any]:
-        nonlocal weight
-        weight += _VALUE_BYTES * (1 + len(items))
-        if items and str in set(map(type, items)):
-            weight += sum(4 * len(item) for item in items if type(item) is str)
-        return items
-
-    def weigh_map(members: Record) -> Record:
-        nonlocal weight
-        weight += _MAP_BYTES
-        if members:
-            weigh_list([*members, *members.values()])
-        return members
-
     try:
         plain = zstd.ZstdDecompressor().decompress(packed, plain_size + 1)
-        if _has_too_many_values(plain):
+        if has_too_many_values(plain):
             raise BadCassette(f"has a frame at byte {offset} past the limit of {MAX_FRAME_VALUES:,} values.")
-        record = msgpack.unpackb(
-            plain,
-            unicode_errors="surrogatepass",
-            list_hook=weigh_list,
-            object_hook=weigh_map,
-            max_ext_len=0,
-        )
+        record, weight = unpack_and_weigh(plain)
     except (zstd.ZstdError, ValueError, msgpack.UnpackException) as error:
         raise damaged(f"the frame at byte {offset} cannot be read") from error
     if len(plain) != plain_size or not isinstance(record, dict):
         raise damaged(f"the frame at byte {offset} holds no record")
     return record, weight
-
-
-def _has_too_many_values(plain: bytes) -> bool:
-    """Counts without building anything, since one byte of MessagePack can become seventy in memory."""
-    if len(plain) <= MAX_FRAME_VALUES:
-        if len(plain) > _HARMLESS_BYTES:
-            # Raises if an array claims members that it lacks; unpacking would make room for them first.
-            msgpack.Unpacker(BytesIO(plain), max_buffer_size=len(plain)).skip()
-        return False
-    unpacker = msgpack.Unpacker(BytesIO(plain), max_buffer_size=len(plain))
-    count, seen = 1, 0
-    while count <= MAX_FRAME_VALUES and (start := unpacker.tell()) < len(plain):
-        if plain[start] in _ARRAY_MARKS:
-            count += unpacker.read_array_header()
-            # A long stream's sizes and times are passed over in one step.
-            if numbers := _NUMBERS.match(plain, unpacker.tell()):
-                unpacker.read_bytes(len(numbers[0]))
-        elif plain[start] in _MAP_MARKS:
-            count += 2 * unpacker.read_map_header()
-        else:
-            unpacker.skip()
-            if plain[start] in _TEXT_MARKS:
-                count += (unpacker.tell() - start) // _TEXT_BYTES_PER_VALUE
-        if (seen := seen + 1) > count:
-            raise ValueError("bytes follow the record")
-    return count > MAX_FRAME_VALUES
 
 
 def damaged(detail: str) -> BadCassette:

@@ -1,8 +1,6 @@
 """A cassette from bytes that anyone may have written."""
 
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -19,12 +17,14 @@ from replay.cassette.frames import (
 from replay.cassette.records import BINARY, expect
 from replay.cassette.spans import Span, join_spans, measure_spans
 from replay.model.cassette import Cassette, Outcome
+from replay.model.collector import collector_paused
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
 from replay.model.limits import MAX_RECORDS
 from replay.model.rope import Rope
 
 
+@collector_paused()
 def read_cassette(source: BinaryIO) -> Cassette:
     read_signature(source)
     records = _measured_records(source)
@@ -34,7 +34,7 @@ def read_cassette(source: BinaryIO) -> Cassette:
     edits: list[Edit] = []
     for number in range(1, len(records) + 1):
         record = records.popleft()
-        with _naming_record(number):
+        try:
             if not cassette.cut or (record.get("type") == "header") != (number == 1):
                 raise ValueError("it is out of place")
             match record.get("type"):
@@ -44,20 +44,23 @@ def read_cassette(source: BinaryIO) -> Cassette:
                     )
                 case "exchange":
                     bodies.append(join_spans(_spans(record), bodies))
-                    record["request"]["body"] = b""
-                    exchange = BINARY.read(Exchange, record)
-                    exchange = replace(exchange, request=exchange.request.with_rope(bodies[-1]))
-                    ranked.append((expect(int, record.get("order")), exchange))
+                    record["request"]["body"] = bodies[-1]
+                    ranked.append((expect(int, record.get("order")), BINARY.read(Exchange, record)))
                 case "edit":
                     edits.append(BINARY.read(Edit, record))
                 case "outcome":
                     cassette = replace(cassette, outcome=BINARY.read(Outcome, record))
                 case "end":
                     cassette = replace(cassette, cut=False)
+        except ValueError as error:
+            raise _malformed(number, error) from error
     exchanges = tuple(exchange for _, exchange in sorted(ranked, key=lambda pair: pair[0]))
     if cassette.cut:
         exchanges = tuple(_without_lost_edit(exchange, len(edits)) for exchange in exchanges)
-    return checked(replace(cassette, exchanges=exchanges, edits=tuple(edits)))
+    cassette = replace(cassette, exchanges=exchanges, edits=tuple(edits))
+    if problem := broken_reference(cassette):
+        raise damaged(problem)
+    return cassette
 
 
 def _measured_records(source: BinaryIO) -> deque[Record]:
@@ -73,8 +76,10 @@ def _measured_records(source: BinaryIO) -> deque[Record]:
         if len(records) > MAX_RECORDS:
             raise too_many
         if record.get("type") == "exchange":
-            with _naming_record(len(records)):
+            try:
                 lengths.append(measure_spans(_spans(record), lengths))
+            except ValueError as error:
+                raise _malformed(len(records), error) from error
             total += lengths[-1]
             allowance.check_bodies(total, size)
     allowance.check_bodies(total, allowance.file_bytes)
@@ -85,12 +90,8 @@ def _spans(record: Record) -> list[Span]:
     return expect(list, expect(dict, record.get("request")).get("body", []))
 
 
-@contextmanager
-def _naming_record(number: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise damaged(f"record {number} is malformed ({error})") from error
+def _malformed(number: int, error: ValueError) -> BadCassette:
+    return damaged(f"record {number} is malformed ({error})")
 
 
 def _without_lost_edit(exchange: Exchange, edit_count: int) -> Exchange:
@@ -99,13 +100,6 @@ def _without_lost_edit(exchange: Exchange, edit_count: int) -> Exchange:
     if served and served.edit is not None and served.edit >= edit_count:
         return replace(exchange, served=replace(served, edit=None))
     return exchange
-
-
-def checked(cassette: Cassette) -> Cassette:
-    """The cassette, once every number by which its parts refer to each other is known to be sound."""
-    if problem := broken_reference(cassette):
-        raise damaged(problem)
-    return cassette
 
 
 def broken_reference(cassette: Cassette) -> str:

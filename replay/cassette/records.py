@@ -5,11 +5,13 @@ know, so a new optional field needs no new format version.
 """
 
 from array import array
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from enum import Enum
 from io import BytesIO
-from itertools import accumulate, chain, pairwise, repeat
+from itertools import accumulate, pairwise, repeat
+from operator import truediv
 from types import GenericAlias, NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -17,10 +19,10 @@ from replay.errors import did_you_mean
 from replay.model.cassette import Cassette
 from replay.model.http import Chunk, Headers
 from replay.model.limits import MAX_SECONDS
+from replay.model.rope import Rope
 
 type _Convert = Callable[[Any], Any]
 
-_COLUMNS = (("sizes", "I"), ("gaps", "q"), ("delays", "q"))
 _WORDS = {
     dict: "an object",
     list: "a list",
@@ -94,7 +96,9 @@ class Dialect:
             return self._dataclass_reader(kind)
         if issubclass(kind, Enum):
             return lambda data: _read_choice(kind, data)
-        return lambda data: expect(kind, data)
+        # A request's body comes here as a rope, once its spans are looked up.
+        sound = (bytes, Rope) if kind is bytes else (kind,)
+        return lambda data: data if type(data) in sound else expect(kind, data)
 
     def _dataclass_reader(self, kind: Any) -> _Convert:
         hints = get_type_hints(kind)
@@ -152,9 +156,12 @@ def _write_headers(headers: Headers) -> list[list[str]]:
 
 
 def _read_headers(data: Any) -> Headers:
-    if not all(type(pair) is list and len(pair) == 2 for pair in expect(list, data)):
-        raise ValueError("expected [name, value] pairs")
-    return Headers(tuple((expect(str, name), expect(str, value)) for name, value in data))
+    for pair in expect(list, data):
+        if type(pair) is not list or len(pair) != 2:
+            raise ValueError("expected [name, value] pairs")
+        expect(str, pair[0])
+        expect(str, pair[1])
+    return Headers(tuple(map(tuple, data)))
 
 
 def _write_chunks(chunks: tuple[Chunk, ...]) -> dict[str, Any]:
@@ -171,17 +178,27 @@ def _write_chunks(chunks: tuple[Chunk, ...]) -> dict[str, Any]:
 
 def _read_chunks(data: Any) -> tuple[Chunk, ...]:
     body = expect(bytes, expect(dict, data).get("data"))
+    sizes, gaps, delays = [expect(list, data.get(column, [])) for column in ("sizes", "gaps", "delays")]
     try:
-        sizes, gaps, delays = (array(code, expect(list, data.get(column, []))) for column, code in _COLUMNS)
+        # The quickest check of each member's type and range.
+        array("I", sizes), array("q", gaps), array("q", delays)
     except (TypeError, OverflowError):
         raise ValueError("expected lists of whole numbers") from None
     if sum(sizes) != len(body) or len(gaps) != len(sizes) or len(delays) not in (0, len(sizes)):
         raise ValueError("the columns do not fit the data")
-    if sum(map(abs, chain(gaps, delays))) > MAX_SECONDS * 1e6:
+    if sum(map(abs, gaps + delays)) > MAX_SECONDS * 1e6:
         raise ValueError("a time is out of range")
-    times = [at / 1e6 for at in accumulate(gaps)]
+    times = map(truediv, accumulate(gaps), repeat(1e6))
     waits = [delay / 1e6 for delay in delays] or repeat(0.0)
-    return tuple(map(Chunk, map(BytesIO(body).read, sizes), times, waits))
+    return _chunks(len(sizes), data=map(BytesIO(body).read, sizes), at=times, delay=waits)
+
+
+def _chunks(count: int, **columns: Iterable[Any]) -> tuple[Chunk, ...]:
+    """Fills one slot of every chunk at a time, in half the time that a frozen class's `__init__` takes."""
+    chunks = tuple(map(object.__new__, repeat(Chunk, count)))
+    for name, values in columns.items():
+        deque(map(getattr(Chunk, name).__set__, chunks, values), maxlen=0)
+    return chunks
 
 
 BINARY = Dialect({tuple[Chunk, ...]: Form(_write_chunks, _read_chunks)})

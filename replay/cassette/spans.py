@@ -80,15 +80,14 @@ def measure_spans(spans: Sequence[Span], earlier: Sequence[int]) -> int:
         raise ValueError(f"a body has more than {MAX_SPANS_PER_BODY:,} spans")
     total = 0
     for span in spans:
-        match span:
-            case bytes():
-                total += len(span)
-            case [int(body), int(start), int(length)] if 0 <= body < len(earlier):
-                if not 0 <= start <= start + length <= earlier[body]:
-                    raise ValueError("a span points outside the earlier bodies")
-                total += length
-            case _:
-                raise ValueError("a span points outside the earlier bodies")
+        if isinstance(span, bytes):
+            total += len(span)
+            continue
+        body, start, length = span if type(span) is list and len(span) == 3 else (-1, 0, 0)
+        is_known = type(body) is type(start) is type(length) is int and 0 <= body < len(earlier)
+        if not (is_known and 0 <= start <= start + length <= earlier[body]):
+            raise ValueError("a span points outside the earlier bodies")
+        total += length
     if total > MAX_BODY_BYTES:
         raise ValueError(f"a body is larger than the limit of {MAX_BODY_BYTES // MIB} MiB")
     return total

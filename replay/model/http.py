@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Self, cast
+from typing import Self
 from urllib.parse import SplitResult, urlsplit
 
 from replay.model import jsonvalue
 from replay.model.jsonvalue import Json
-from replay.model.rope import JoinedOnReading, Rope
+from replay.model.rope import JoinedOnReading
 
 TRANSFER_HEADERS = ("content-length", "transfer-encoding", "connection", "keep-alive", "proxy-connection")
 
@@ -71,9 +71,6 @@ class Request:
         """The parsed body, or None. Not kept: a long conversation would be held many times over."""
         return jsonvalue.parse(self.body)
 
-    def with_rope(self, body: Rope) -> "Request":
-        return replace(self, body=cast(bytes, body))
-
 
 setattr(Request, "body", JoinedOnReading("body"))  # noqa: B010
 
@@ -114,7 +111,7 @@ class Response:
 
     @property
     def body(self) -> bytes:
-        return b"".join(chunk.data for chunk in self.chunks)
+        return b"".join([chunk.data for chunk in self.chunks])
 
     @property
     def accepted(self) -> bool:

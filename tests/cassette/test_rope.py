@@ -21,7 +21,7 @@ def test_any_part_of_a_rope_is_that_part_of_its_bytes(pieces, data):
 
 def test_a_request_on_a_rope_is_like_any_other():
     plain = Request("POST", "http://a/", body=b"[1,2]")
-    roped = replace(plain, body=b"").with_rope(Rope([b"[1", memoryview(b",2]")]))
+    roped = replace(plain, body=Rope([b"[1", memoryview(b",2]")]))
 
     assert roped == plain == pickle.loads(pickle.dumps(roped))
     assert (hash(roped), roped.json(), type(roped.body)) == (hash(plain), [1, 2], bytes)
