@@ -8,19 +8,16 @@ Each figure is the CPU time of the whole command. The first, for an empty file, 
 import gzip
 import os
 import resource
-import struct
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
 import msgpack
 
-from replay.cassette.frames import SIGNATURE
+from replay.cassette.frames import SIGNATURE, framed
 from replay.model.limits import MIB
-from replay.wire import zstd
 
 EXCHANGE = {"type": "exchange", "order": 1, "response": {"status": 200}}
 LINE = b'{"type":"exchange","request":{"method":"GET","url":"u"},"response":{"status":200}}\n'
@@ -30,12 +27,6 @@ INTERACTION = b"- request: {method: GET, uri: u}\n  response: {status: 200}\n"
 
 def frame(record):
     return framed(msgpack.packb(record))
-
-
-def framed(plain):
-    packed = zstd.compress(plain, 1)
-    sizes = struct.pack(">III", len(packed), len(plain), zlib.crc32(packed))
-    return sizes + struct.pack(">I", zlib.crc32(sizes)) + packed
 
 
 def cassette(*frames):
@@ -65,6 +56,8 @@ CASES = {
     "cassette: records": (SHOW, "limit", lambda: cassette(sending() * 210_001)),
     "cassette: many lists": (SHOW, "limit", lambda: cassette(holding([[]] * 1_900_000) * 50)),
     "cassette: many maps": (SHOW, "limit", lambda: cassette(holding([{"a": 0}] * 600_000) * 50)),
+    "cassette: nested lists": (SHOW, "limit", lambda: cassette(holding([[[0]]] * 600_000) * 50)),
+    "cassette: many texts": (SHOW, "limit", lambda: cassette(holding(["ab"] * 1_900_000) * 50)),
     "cassette: many numbers": (SHOW, "limit", lambda: cassette(holding([300] * 1_900_000) * 50)),
     "cassette: many bytes": (SHOW, "limit", lambda: cassette(holding(bytes(100 * MIB)) * 50)),
     "cassette: body size": (
@@ -90,7 +83,8 @@ CASES = {
         "limit",
         lambda: b'{"log":{"entries":[%b]}}' % b",".join([ENTRY] * 200_001),
     ),
-    "import: flows": (IMPORT, "limit", lambda: b"10:4:type;0:~}" + b"0:~" * 20_000_000),
+    "import: flows": (IMPORT, "limit", lambda: b"10:4:type;0:~}" + b"0:~" * 1_000_000),
+    "import: flow values": (IMPORT, "limit", lambda: b"10:4:type;0:~}" + b"0:~" * 80_000_000),
     "import: one flow": (IMPORT, "limit", lambda: b"18000007:4:type;" + b"0:~" * 6_000_000 + b"}"),
     "import: YAML lines": (IMPORT, "limit", lambda: b"interactions:\n" + INTERACTION * 500_000),
     "import: YAML list": (IMPORT, "limit", lambda: b"a: [" + b"1, " * 20_000_000 + b"]"),

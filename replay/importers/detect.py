@@ -17,6 +17,7 @@ from replay.importers.node import Node
 from replay.importers.vcr import is_vcr, read_vcr
 from replay.model import jsonvalue
 from replay.model.cassette import Cassette
+from replay.model.collector import collector_paused
 from replay.model.limits import MAX_BODY_BYTES, MIB
 from replay.wire.text import decode_text, without_fence
 from replay.wire.yamltext import parse_yaml
@@ -29,6 +30,7 @@ _OTHER_FILES = {
 }
 
 
+@collector_paused()
 def import_recording(data: bytes, name: str) -> Cassette:
     """The recording as a cassette, not yet redacted. `name` is only for messages."""
     cassette = _read(data, name)

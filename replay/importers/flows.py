@@ -24,6 +24,7 @@ from replay.model.limits import MAX_EXCHANGES, MAX_IMPORT_VALUES, MAX_NESTING
 
 _LENGTH = re.compile(rb"([0-9]{1,12}):")
 _FIRST_KEY = re.compile(rb"[0-9]{1,12}:[0-9]{1,3}:[a-z_]+[;,]")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -32,6 +33,7 @@ def is_flows(data: bytes) -> bool:
 
 
 def read_flows(data: bytes, name: str) -> Cassette:
+    _check_count(data, name)
     flows = exchange_nodes(Node(_Netstrings(data, name).between(0, len(data), 0), name))
     for flow in flows:
         if flow["type"].text() == "websocket":
@@ -41,6 +43,15 @@ def read_flows(data: bytes, name: str) -> Cassette:
     created = _start(ordered[0]) if ordered else 0.0
     exchanges = plain_exchanges(Entry(_exchange(flow, created), flow) for flow in ordered)
     return Cassette(exchanges, created=created)
+
+
+def _check_count(data: bytes, name: str) -> None:
+    """Each value begins with a digit and a colon, and counting those is far quicker than reading them."""
+    marks = data.translate(_DIGITS_AS_ZERO)
+    # A time of day in a body has two.
+    count = marks.count(b"0:") - 2 * (marks.count(b"T00:00:") + marks.count(b" 00:00:"))
+    if count > MAX_IMPORT_VALUES:
+        raise ReplayError(f"{name} has more values than the limit of {MAX_IMPORT_VALUES:,}.")
 
 
 def _start(flow: Node) -> float:
@@ -98,7 +109,6 @@ class _Netstrings:
     def __init__(self, data: bytes, name: str) -> None:
         self._data = data
         self._name = name
-        self._count = 0
 
     def between(self, offset: int, end: int, depth: int) -> list[Json]:
         if depth > MAX_NESTING:
@@ -107,9 +117,6 @@ class _Netstrings:
         while offset < end:
             if not depth and len(values) > MAX_EXCHANGES:
                 break
-            self._count += 1
-            if self._count > MAX_IMPORT_VALUES:
-                raise self._error(offset, f"there are more values than the limit of {MAX_IMPORT_VALUES:,}")
             length = _LENGTH.match(self._data, offset, end)
             if not length or (stop := length.end() + int(length[1])) >= end:
                 raise self._error(offset, "the flow file is damaged or cut short")

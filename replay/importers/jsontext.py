@@ -59,7 +59,7 @@ def _decode(decoder: json.JSONDecoder, text: str, start: int, name: str) -> tupl
     except ValueError as error:
         problem = str(error).partition(";")[0]
     else:
-        if not jsonvalue.too_deep(value):
+        if end - start <= 2 * MAX_NESTING or not jsonvalue.too_deep(value):
             return value, end
         problem = too_deep
     line = text.count("\n", 0, start) + 1

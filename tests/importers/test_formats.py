@@ -126,6 +126,12 @@ def test_a_browsers_archive_gives_what_was_sent_in_order():
     ]
 
 
+def test_times_of_day_in_a_flows_body_are_not_counted_as_values():
+    flow = tflow.tflow(resp=True)
+    flow.response.content = b"T12:30:45 09:00:01" * 1_300_000
+    assert imported(flow_file(flow))[0].response.body == flow.response.content
+
+
 def test_flows_that_mitmproxy_wrote_are_imported_with_their_messages():
     plain, socket = tflow.tflow(resp=True), tflow.twebsocketflow()
     plain.response.content = BODY
@@ -173,6 +179,7 @@ REFUSALS = {
     "deep json": (lambda: b'{"a":' * 100_000, "line 1: values nest deeper"),
     "deep flows": (nested_netstrings, r"byte \d+: values nest deeper"),
     "many values": (lambda: b'{"a":[' + b"[]," * 3_000_000, "more values than the limit"),
+    "many flow values": (lambda: b"4:4:type;" + b"0:~" * 5_000_000, "more values than the limit"),
     "file bomb": (gzip_bomb, "expands past the limit"),
     "body bomb": (
         lambda: as_yaml(vcrpy({"string": gzip_bomb()[:150_000]})),
