@@ -3,7 +3,8 @@
 Usage: python scripts/fuzz.py FOLDER [SECONDS [TARGET...]]
 
 Each target runs for SECONDS of CPU time. The first input that fails at each place is kept in FOLDER, with
-its traceback beside it. The targets are in scripts/fuzz_targets.py.
+its traceback beside it. The share of inputs that were not refused shows how well a target gets past the
+first checks. The targets are in scripts/fuzz_targets.py.
 """
 
 import os
@@ -15,7 +16,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["replay"]):
-    from fuzz_targets import TARGETS
+    from fuzz_targets import TARGETS, WORDS
 
     from replay.errors import ReplayError
 
@@ -27,13 +28,14 @@ def fuzz(name, folder, seconds):
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
-    places, inputs, deadline = set(), 0, time.process_time() + seconds
+    places, inputs, accepted, deadline = set(), 0, 0, time.process_time() + seconds
 
     def one_input(data):
-        nonlocal inputs
+        nonlocal inputs, accepted
         inputs += 1
         try:
             target(data)
+            accepted += 1
         except ReplayError:
             pass
         except Exception as error:  # noqa: BLE001 - noted, so that one finding does not hide the next
@@ -44,11 +46,17 @@ def fuzz(name, folder, seconds):
                 (folder / f"{place}.input").write_bytes(data)
                 (folder / f"{place}.txt").write_text(traceback.format_exc(), errors="backslashreplace")
         if time.process_time() > deadline:
-            print(f"{name:16}{inputs:9,} inputs, {len(places)} findings", flush=True)
+            print(
+                f"{name:16}{inputs:9,} inputs, {accepted / inputs:4.0%} accepted, {len(places)} findings",
+                flush=True,
+            )
             os._exit(bool(places))
 
     options = ["-seed=1", "-timeout=30", "-verbosity=0", f"-artifact_prefix={folder}/{name}-"]
-    atheris.Setup([name, str(corpus), *options], one_input)
+    (folder / "words").write_text(
+        "".join('"\\x' + word.hex(" ").replace(" ", "\\x") + '"\n' for word in WORDS)
+    )
+    atheris.Setup([name, str(corpus), f"-dict={folder}/words", *options], one_input)
     atheris.Fuzz()
 
 

@@ -5,13 +5,16 @@ import json
 import struct
 import zlib
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
 import msgpack
 import yaml
+from mitmproxy.io import tnetstring
+from mitmproxy.test import tflow
 
-from replay.cassette.frames import SIGNATURE, Allowance, read_frames
+from replay.cassette.frames import SIGNATURE, Allowance, framed, read_frames
 from replay.cassette.reader import read_cassette
 from replay.cassette.writer import encode
 from replay.checks.assess import assess
@@ -19,6 +22,7 @@ from replay.codecs.answer import compose
 from replay.codecs.decoded import decode
 from replay.codecs.registry import codec_for
 from replay.errors import ReplayError
+from replay.faults.base import fixed_choices
 from replay.faults.registry import catalogue
 from replay.importers.detect import import_recording
 from replay.importers.harwriter import write_har
@@ -28,8 +32,10 @@ from replay.model.cassette import Cassette, Outcome
 from replay.model.conversation import Stop, ToolCall, Turn
 from replay.model.exchange import Exchange
 from replay.model.http import Chunk, Headers, Request, Response
+from replay.model.jsonpath import compile_path, find_paths
+from replay.model.limits import MIB
 from replay.mutation.mutator import Mutator
-from replay.mutation.spec import parse_spec
+from replay.mutation.spec import ScheduleParameters, parameters_of, parse_spec
 from replay.playback.baseline import Baseline
 from replay.redact.redactor import Redactor
 from replay.report.conversation import conversation_json, conversation_lines
@@ -39,7 +45,7 @@ from replay.staging.experiments.conditions import parse_condition
 from replay.staging.experiments.metrics import METRICS
 from replay.store.cassettes import load
 from replay.trace.build import build_trace
-from replay.wire import zstd
+from replay.wire.compression import CODINGS, compress, decompress
 from replay.wire.eventstream import EVENT_STREAM, WRAPPED_CHUNKS
 from replay.wire.jsonarray import JSON_ARRAY
 from replay.wire.ndjson import NDJSON
@@ -50,6 +56,43 @@ ODD = [
     *(None, True, 0, -1, 2**63, 10**400, 1e308, float("nan"), float("inf"), [], {}, [None], [[]], {"": {}}),
     *("", "\ud800", "\0", "\x1b[2J", "[/b]", "{", "http://[", "²", "9" * 5000, '{"a":"\\ud800"}', "[1e999]"),
 ]
+SEPARATOR = b"\xc1\xc1"
+ODD_PARAMETERS = [
+    *(
+        "0",
+        "1",
+        "2",
+        "-1",
+        "0.5",
+        "1e-320",
+        "99",
+        "204",
+        "599",
+        "1000000",
+        "9" * 30,
+        "true",
+        "false",
+        "null",
+        "1ms",
+    ),
+    *(
+        "",
+        '"\\ud800"',
+        "\udcff",
+        '"\\r\\n"',
+        "é😀",
+        "{",
+        "{a}",
+        "%s",
+        "\\1",
+        "(",
+        "[NaN]",
+        "{}",
+        '{"a":"\\ud800"}',
+    ),
+    *("$", "$..*", "$.*", "$.items[0]", "total", "id", "get_order"),
+]
+AIMS = ["", "@all", "@model", "@tool", "@1", "@2", "@3", "@4", "@5"]
 FAULTS = sorted(catalogue())
 HISTORY = [{"role": "user", "content": "Refund A7"}, {"role": "tool", "tool_call_id": "c", "content": "{}"}]
 ASKED = {"model": "m", "max_tokens": 9, "messages": HISTORY, "input": HISTORY, "anthropic_version": "1"}
@@ -111,30 +154,60 @@ def records_of(cassette):
     return list(read_frames(BytesIO(b"".join(encode(cassette))[len(SIGNATURE) :]), Allowance()))
 
 
-def framed(plain):
-    """With sound checksums, which a fuzzer could not find."""
-    packed = zstd.compress(plain, 1)
-    sizes = struct.pack(">III", len(packed), len(plain), zlib.crc32(packed))
-    return sizes + struct.pack(">I", zlib.crc32(sizes)) + packed
-
-
 def cassette(data):
-    return read_cassette(BytesIO(SIGNATURE + b"".join(map(framed, data.split(b"\xc1")))))
+    """The records get sound checksums and compression, which a fuzzer could not find."""
+    opened = read_cassette(BytesIO(SIGNATURE + b"".join(map(framed, data.split(SEPARATOR)))))
+    assert read_cassette(BytesIO(b"".join(encode(opened)))) == opened
 
 
 def cassette_seed(value):
-    return b"\xc1".join(msgpack.packb(each, unicode_errors="surrogatepass") for each in records_of(value))
+    return SEPARATOR.join(msgpack.packb(each, unicode_errors="surrogatepass") for each in records_of(value))
 
 
-def framing(*framings):
-    def target(data):
-        for each in framings:
-            frames = each.split(data)
-            assert b"".join(frame.raw for frame in frames) == data
-            each.join([each.rewrite(frame, frame.data) if frame.data else frame for frame in frames])
+def split_and_rewrite(framing, data):
+    frames = framing.split(data)
+    assert b"".join(frame.raw for frame in frames) == data
+    rewritten = framing.join(
+        [framing.rewrite(frame, frame.data) if frame.data else frame for frame in frames]
+    )
+    framing.split(b"".join(rewritten))
+    if all(frame.data is None for frame in frames):
+        raise ReplayError("no event was read")
 
-    streams = (decode(exchange) for exchange in MODELS)
-    return target, [each.response.body for each in streams if each.body.framing in framings]
+
+def streams(*framings):
+    return [each.body.frames for each in map(decode, MODELS) if each.body.framing in framings]
+
+
+def text_framing(framing):
+    seeds = [b"".join(frame.raw for frame in frames) for frames in streams(framing)]
+    return partial(split_and_rewrite, framing), seeds + [seed.replace(b"\n", b"\r\n") for seed in seeds]
+
+
+def eventstream(data):
+    """Each part is the headers' length, headers and payload, and gets its checksums. The last is left raw."""
+    *parts, body = data.split(SEPARATOR)
+    for part in reversed(parts):
+        lengths = struct.pack(">II", 16 + len(part[1:]), int.from_bytes(part[:1]))
+        message = lengths + struct.pack(">I", zlib.crc32(lengths)) + part[1:]
+        body = message + struct.pack(">I", zlib.crc32(message)) + body
+    with contextlib.suppress(ReplayError):
+        split_and_rewrite(WRAPPED_CHUNKS, body)
+    split_and_rewrite(EVENT_STREAM, body)
+
+
+def eventstream_seed(frames):
+    return b"".join(frame.raw[7:8] + frame.raw[12:-4] + SEPARATOR for frame in frames)
+
+
+def compressed(data):
+    if decompress(CODINGS[len(data[:1]) and data[0] % len(CODINGS)], data[1:].split(SEPARATOR), MIB) is None:
+        raise ReplayError("it is not in that coding")
+
+
+def compressed_seed(number):
+    pieces, end = compress(CODINGS[number], [b"data: 1\n\n" * 9, b"data: 2\n\n"])
+    return bytes([number]) + SEPARATOR.join([*pieces, end])
 
 
 def codecs(data):
@@ -149,8 +222,31 @@ def spec(data):
 
 
 def condition(data):
-    with contextlib.suppress(ValueError):  # How it refuses; the file's reader adds the line.
+    try:
         parse_condition(data.decode("utf-8", "replace"))
+    except ValueError as error:  # How it refuses; the file's reader adds the line.
+        raise ReplayError(str(error)) from error
+
+
+def applied_spec(data):
+    """The bytes pick a fault, a target, and then pairs of a parameter and its value."""
+    data = data.ljust(2)
+    name = FAULTS[data[0] % len(FAULTS)]
+    fields = list(parameters_of(catalogue()[name]).items()) or list(ScheduleParameters.model_fields.items())
+    given = {}
+    for place, choice in zip(data[2:8:2], data[3:8:2], strict=False):
+        key, field = fields[place % len(fields)]
+        values = fixed_choices(field.annotation) or ODD_PARAMETERS
+        given[key] = f",{key}={values[choice % len(values)]}"
+    list(encode(MUTATOR.mutant([name + AIMS[data[1] % len(AIMS)] + "".join(given.values())])))
+
+
+def json_path(data):
+    try:
+        compile_path(text := data.decode("utf-8", "surrogateescape"))
+    except ValueError as error:
+        raise ReplayError(str(error)) from error
+    find_paths(text, {"items": [{"sku": "x", "n": 1}, {"sku": None, "n": 2.5}, [True]], "total": 4})
 
 
 def imported(data):
@@ -159,8 +255,18 @@ def imported(data):
     read_cassette(BytesIO(b"".join(encode(Redactor().cassette(import_recording(data, "file"))))))
 
 
+def flows(data):
+    """Damage to the values leaves the lengths around them sound. What follows the recipe is a raw flow."""
+    flow = damaged(FLOW, data[:4])
+    try:
+        packed = tnetstring.dumps(flow)
+    except ValueError as error:
+        raise ReplayError("a flow cannot hold it") from error
+    imported(packed + data[4:])
+
+
 def redaction(data):
-    url, kind, name, value, body = [*data.split(b"\xc1", 4), b"", b"", b"", b""][:5]
+    url, kind, name, value, body = [*data.split(SEPARATOR, 4), b"", b"", b"", b""][:5]
     url, kind, name, value = (each.decode("utf-8", "surrogateescape") for each in (url, kind, name, value))
     headers = Headers((("content-type", kind), (name, value)))
     response = Response(200, headers, (Chunk(body[:9]), Chunk(body[9:])))
@@ -201,46 +307,81 @@ def hostile_records(data):
             msgpack.packb(each, unicode_errors="surrogatepass")
             for each in damaged(records_of(clean), data[1:])
         ]
-    except (TypeError, OverflowError):
-        return  # MessagePack cannot hold it.
+    except (TypeError, OverflowError) as error:
+        raise ReplayError("MessagePack cannot hold it") from error
     commands(read_cassette(BytesIO(SIGNATURE + b"".join(map(framed, packed)))), clean, data[0])
 
 
 MESSAGE = {"headers": {"a": ["b"]}, "body": {"string": "{}"}}
 EXCHANGE = {"request": MESSAGE | {"method": "GET", "uri": "http://a/"}, "response": MESSAGE | {"status": 200}}
 LINES = b"".join(write_lines(SAMPLE))
-DOCUMENTS = [
-    {"interactions": [EXCHANGE]},
-    json.loads(b"".join(write_har(SAMPLE))),
-    json.loads(LINES.split(b"\n")[1]),
+HAR = b"".join(write_har(SAMPLE))
+DOCUMENTS = [{"interactions": [EXCHANGE]}, json.loads(HAR), json.loads(LINES.split(b"\n")[1])]
+FLOW = tflow.twebsocketflow().get_state() | {"response": tflow.tresp().get_state()}
+FLOW = {key: FLOW[key] for key in ("type", "request", "response", "websocket", "error")}
+FLOW = tnetstring.loads(tnetstring.dumps(FLOW))  # With lists for its tuples.
+RUBY = b"""http_interactions:
+- request: &sent {method: post, uri: "http://a/", body: {encoding: ASCII-8BIT, string: !binary "e30="}}
+  response:
+    status: {code: 200}
+    headers: {Content-Encoding: [gzip]}
+    body: {base64_string: H4sIAAAAAAAAA6uuBQBDv6ajAgAAAA==}
+- {request: *sent, response: {status_code: 200, content: !!python/unicode "\\u00e9", parsed_body: {a: 1.5}}}
+"""
+SPECS = [
+    *(f"{name}{aim}".encode() for name in FAULTS for aim in ("", "@*/refunds,times=2,start=1s")),
+    *(f'{name},{key}="1"'.encode() for name, fault in catalogue().items() for key in fault.model_fields),
 ]
-SENT = b"6:scheme;4:http,4:host;1:a;4:port;2:80#4:path;1:/,6:method;3:GET,7:content;0:,"
-FLOW = b"4:type;4:http;7:request;%d:%b}" % (len(SENT), SENT)
+CONDITIONS = [
+    f"{name}{rest}".encode()
+    for name in METRICS
+    for rest in (" <= 1.5 * baseline + 2", "(a) > 5%", " within 3s")
+]
+MUTATOR = Mutator(build_trace(Cassette((MODELS[1], *TOOLS, MODELS[4]), Outcome(0)), Settings()))
+# What a fuzzer is slow to spell by chance.
+WORDS = [
+    *(
+        b"\\ud800",
+        b"\xed\xa0\x80",
+        b"\xef\xbb\xbf",
+        b"\r\n",
+        b"NaN",
+        b"1e999",
+        b"null",
+        b"9" * 30,
+        "²".encode(),
+    ),
+    *(b"data:", b"event:", b"@model:last", b"@tool:", b",path=$", b"!!binary ", b"!!float ", b"<<: ", b"? "),
+]
 RECIPES = [
     bytes([number, 7 * number % 256, 11 * number % 256, 13 * number % 256, number]) for number in range(54)
 ]
 SECRETS = b'{"password":"hunter2hunter2","to":"ann@shop.example +1 415 555 0132 4242 4242 4242 4242"}'
 TARGETS = {
-    "cassette": (cassette, [cassette_seed(SAMPLE)]),
-    "sse": framing(SSE),
-    "ndjson": framing(NDJSON),
-    "eventstream": framing(EVENT_STREAM, WRAPPED_CHUNKS),
-    "jsonarray": framing(JSON_ARRAY),
+    "cassette": (
+        cassette,
+        [cassette_seed(SAMPLE), *(cassette_seed(Cassette((each,) * 2)) for each in TOOLS)],
+    ),
+    "sse": text_framing(SSE),
+    "ndjson": text_framing(NDJSON),
+    "jsonarray": text_framing(JSON_ARRAY),
+    "eventstream": (eventstream, list(map(eventstream_seed, streams(EVENT_STREAM, WRAPPED_CHUNKS)))),
+    "compression": (compressed, list(map(compressed_seed, range(len(CODINGS))))),
     "codecs": (codecs, RECIPES),
-    "specs": (
-        spec,
-        [f"{name}@tool:a:2,times=2,start=1s".encode() for name in FAULTS]
-        + [f'{name},{key}="1"'.encode() for name, fault in catalogue().items() for key in fault.model_fields],
+    "specs": (spec, SPECS),
+    "applied-specs": (applied_spec, [bytes([number, 0, 0, number]) for number in range(len(FAULTS))]),
+    "conditions": (condition, CONDITIONS),
+    "paths": (
+        json_path,
+        [b"items[0].sku", b"$..n", b"$.items[-1:0:-1]", b"$.items[?@.n > 1 && match(@.sku, 'x')]"],
     ),
-    "conditions": (condition, [f"{name} <= 1.5 * baseline + 2 within 3s".encode() for name in METRICS]),
-    "importers": (
-        imported,
-        [*RECIPES[:8], LINES, b"%d:%b}" % (len(FLOW), FLOW), yaml.dump(DOCUMENTS[0]).encode()],
-    ),
+    "import-json": (imported, [*RECIPES[:8], LINES, json.dumps(DOCUMENTS[0]).encode(), HAR]),
+    "import-yaml": (imported, [yaml.dump(DOCUMENTS[0]).encode(), RUBY]),
+    "import-flows": (flows, [bytes([number, 2 * number]) for number in range(100)]),
     "redaction": (
         redaction,
         [
-            b"\xc1".join(
+            SEPARATOR.join(
                 [b"https://u:pw@a.example/?api_key=abcdefgh1234", kind, b"cookie", b"id=abcdefgh12", body]
             )
             for kind, body in (
