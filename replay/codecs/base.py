@@ -14,6 +14,9 @@ from replay.wire.body import Body
 from replay.wire.framing import Frame, Framing
 from replay.wire.sniff import sniff
 
+STRAY_ID = 2**31 - 1
+"""An id that no client's count reaches. A reply that a fault gave it is never fitted to a request."""
+
 
 class Codec(ABC):
     protocol: ClassVar[str]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from replay.codecs.base import STRAY_ID
 from replay.model.http import Request
 from replay.model.jsonvalue import Json, Path, get, get_dict, get_text, is_number
 from replay.wire.body import Body
@@ -68,7 +69,7 @@ def meaning(message: dict[str, Json]) -> Json:
 
 def with_ids_of(asked: list[dict[str, Json]], body: Body) -> Body:
     """A recorded body, with the ids and the progress token of these requests."""
-    answers = [placed for placed in replies(body) if placed.message.get("id") is not None]
+    answers = [placed for placed in replies(body) if placed.message.get("id") not in (None, STRAY_ID)]
     old = list({repr(placed.message["id"]): placed.message["id"] for placed in answers}.values())
     new = [message["id"] for message in asked]
     # A batch may be answered in any order, but clients count their ids upwards.

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import httpx
 import pytest
 from mcp import Client
 
@@ -83,6 +84,14 @@ def test_the_client_raises(stage, cassette, row):
     with pytest.raises(ExceptionGroup) as raised:
         visit(stage.url, timeout=1)
     assert raised.group_contains(Exception, match=f"(?i){row[1]}")
+
+
+@pytest.mark.parametrize(("how", "sent"), [("null", None), ("other", 2147483647)])
+def test_a_wrong_id_is_not_fitted_to_the_request(stage, cassette, how, sent):
+    stage.play(cassette, f"mcp.wrong_id@tool:refund,how={how}")
+    asked = next(each.request for each in cassette.exchanges if b"tools/call" in each.request.body).json()
+    ids = [httpx.post(f"{stage.url}/mcp", json=asked | {"id": 70}).json()["id"] for _ in range(2)]
+    assert ids == [sent, 70]
 
 
 COVERED = names_in(SEEN, RAISED)

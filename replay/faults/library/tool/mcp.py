@@ -7,13 +7,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from replay.codecs.base import STRAY_ID
 from replay.faults.base import Fault, Likelihood, mixed
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.model.conversation import ToolDeclaration
 from replay.model.edit import Edit
 from replay.model.http import Ending, Response
-from replay.model.jsonvalue import Json, get, get_dict, get_list
+from replay.model.jsonvalue import Json, dump, get, get_dict, get_list
 
 _INTERNAL_ERROR = -32603
 
@@ -48,13 +49,18 @@ class ServerDies(Fault):
 
 @register("mcp.wrong_id")
 class WrongId(Fault):
-    """Send the reply under the id null, which matches no request."""
+    """Send the reply under an id that matches no request."""
 
     incident = "A gateway that shares one server among clients loses track of an id."
     likelihood = Likelihood.RARE
 
+    how: Literal["null", "other"] | None = Field(None, description=f"The id is null, or {STRAY_ID}.")
+
     def apply(self, site: Site, rng: Random) -> Edit:
-        return site.edit("reply has the id null", site.body.with_value(_reply(site), ("id",), None))
+        wrong = STRAY_ID if self.how == "other" else None
+        return site.edit(
+            f"reply has the id {dump(wrong)}", site.body.with_value(_reply(site), ("id",), wrong)
+        )
 
 
 @register("mcp.handshake")
