@@ -13,8 +13,7 @@ from replay.settings.pin import Pin
 from replay.settings.policy import Policy
 from replay.settings.rules import RuleTable
 from replay.settings.schema import Settings
-from replay.settings.section import Section
-from replay.staging.experiments.plan import Experiment
+from replay.staging.experiments.plan import ExperimentFile
 from replay.staging.live.rules import LiveTable
 
 # One value of each JSON type that a validator may turn into the field's own, and how to say so.
@@ -25,10 +24,6 @@ _SHORTHANDS: tuple[tuple[tuple[Any, ...], dict[str, Any]], ...] = (
     ((True,), {"type": "boolean"}),
     (({"key": 1},), {"type": "object"}),
 )
-
-
-class ExperimentFile(Section):
-    experiment: Experiment
 
 
 FILES: dict[str, tuple[type[BaseModel], str]] = {

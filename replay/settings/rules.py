@@ -1,6 +1,6 @@
 """A table of rules: fault specs, written as YAML or JSON."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -25,5 +25,6 @@ class Rule(Section):
 class RuleTable(Section):
     """A file with more top-level keys is read as a subclass."""
 
+    version: Literal[1] = 1
     description: str | None = Field(None, description="For the reader.")
     rules: tuple[Rule | str, ...] = Field((), description="Each a rule, or a spec as `--fault` takes it.")

@@ -1,26 +1,23 @@
 """Sends recorded requests to an agent's service, at a rate and a concurrency."""
 
-import http.client
 import itertools
 import math
 import secrets
-import ssl
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from replay.errors import ReplayError
 from replay.model.http import TRANSFER_HEADERS, Headers, Request
 from replay.model.jsonvalue import Json
 from replay.redact.placeholders import PLACEHOLDER
 from replay.staging.live.archive import INBOUND
+from replay.staging.outbound import Address, NoAnswer, TimedOut, Unsendable, send
 from replay.staging.runs import RUN_HEADER
 from replay.store.cassettes import load
 
@@ -29,7 +26,7 @@ type Script = Sequence[Request]
 
 # These tie a request to the recorded run, host or trace.
 _STALE_HEADERS = ("host", "expect", "traceparent", "tracestate", RUN_HEADER, *TRANSFER_HEADERS)
-_READ_BYTES = 65536
+_NO_STATUS = {TimedOut: "timeout", Unsendable: "unsendable", NoAnswer: "no answer"}
 
 
 @dataclass(frozen=True)
@@ -48,28 +45,28 @@ class Load:
 @dataclass
 class Tally:
     runs: int = 0
-    seconds: float = 0.0
+    duration: float = 0.0
     outcomes: Counter[str] = field(default_factory=Counter)
     """By status, or by what happened in place of a whole response."""
     latencies: list[float] = field(default_factory=list)
 
     @property
-    def failed(self) -> int:
+    def failures(self) -> int:
         return sum(count for outcome, count in self.outcomes.items() if outcome[0] not in "123")
 
-    def percentile_ms(self, share: float) -> float:
+    def percentile(self, share: float) -> float:
         ordered = sorted(self.latencies) or [0.0]
-        return round(1000 * ordered[math.ceil(share * len(ordered)) - 1], 1)
+        return round(ordered[math.ceil(share * len(ordered)) - 1], 4)
 
     def to_json(self) -> Json:
         return {
             "runs": self.runs,
             "requests": self.outcomes.total(),
-            "failed": self.failed,
+            "failures": self.failures,
             "outcomes": dict(sorted(self.outcomes.items())),
-            "seconds": round(self.seconds, 3),
-            "p50_ms": self.percentile_ms(0.5),
-            "p95_ms": self.percentile_ms(0.95),
+            "duration": round(self.duration, 3),
+            "p50_duration": self.percentile(0.5),
+            "p95_duration": self.percentile(0.95),
         }
 
 
@@ -92,14 +89,17 @@ def _inbound_files(path: Path) -> list[Path]:
 
 def drive(scripts: Sequence[Script], plan: Load) -> Tally:
     """A run that has to wait for room begins late, and the later ones do not bunch up to catch up."""
-    _connection(plan)
+    if not (address := Address.of(plan.url)):
+        raise ReplayError(
+            f"{plan.url!r} is not the agent's address. Write one such as http://127.0.0.1:9000."
+        )
     tally, lock, room = Tally(), threading.Lock(), threading.Semaphore(plan.concurrency)
     batch, began = secrets.token_hex(3), time.monotonic()
     end, due = began + (plan.duration or math.inf), began
 
     def play(script: Script, name: str) -> None:
         try:
-            for outcome, seconds in _send_all(script, name, plan):
+            for outcome, seconds in _send_all(script, name, address, plan):
                 with lock:
                     tally.outcomes[outcome] += 1
                     tally.latencies.append(seconds)
@@ -116,59 +116,25 @@ def drive(scripts: Sequence[Script], plan: Load) -> Tally:
             tally.runs += 1
             pool.submit(play, script, f"drive-{batch}-{tally.runs}")
             due += 1 / plan.rate
-    tally.seconds = time.monotonic() - began
+    tally.duration = time.monotonic() - began
     return tally
 
 
-def _send_all(script: Script, name: str, plan: Load) -> Iterator[tuple[str, float]]:
+def _send_all(script: Script, name: str, address: Address, plan: Load) -> Iterator[tuple[str, float]]:
     for request in script:
         began = time.monotonic()
         try:
-            outcome = str(_send(request, name, plan))
-        except TimeoutError:
-            outcome = "timeout"
-        except (OSError, http.client.HTTPException):
-            outcome = "no answer"
-        except ValueError:
-            outcome = "unsendable"
+            outcome = str(_send(request, name, address, plan))
+        except NoAnswer as error:
+            outcome = _NO_STATUS[type(error)]
         yield outcome, time.monotonic() - began
 
 
-def _send(request: Request, name: str, plan: Load) -> int:
+def _send(request: Request, name: str, address: Address, plan: Load) -> int:
     kept = request.headers.without(*_STALE_HEADERS, *(name for name, _ in plan.headers))
     fields = [*(each for each in kept if not PLACEHOLDER.search(each[1])), *plan.headers, (RUN_HEADER, name)]
     query = f"?{request.address.query}" if request.address.query else ""
     # Always a path, so that a cassette cannot choose the host.
-    target = f"{urlsplit(plan.url).path.rstrip('/')}/{request.path.lstrip('/')}{query}"
-    deadline = time.monotonic() + plan.timeout
-    with closing(_connection(plan)) as connection:
-        headers = {key: value.encode("utf-8", "replace") for key, value in fields}
-        connection.request(
-            request.method, quote(target, "%/?&=+:,;@!$'()*[]~"), request.body or None, headers
-        )
-        response = connection.getresponse()
-        while response.read1(_READ_BYTES):
-            if time.monotonic() > deadline:
-                raise TimeoutError
-        if response.length:
-            raise http.client.IncompleteRead(b"")
-        return response.status
-
-
-def _connection(plan: Load) -> http.client.HTTPConnection:
-    try:
-        address = urlsplit(plan.url)
-        if address.scheme == "http" and address.hostname:
-            return http.client.HTTPConnection(address.hostname, address.port, plan.timeout)
-        if address.scheme == "https" and address.hostname:
-            return http.client.HTTPSConnection(
-                address.hostname, address.port, timeout=plan.timeout, context=_tls()
-            )
-    except (ValueError, http.client.InvalidURL):
-        pass
-    raise ReplayError(f"{plan.url!r} is not the agent's address. Write one such as http://127.0.0.1:9000.")
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+    path = f"{address.path}/{request.path.lstrip('/')}{query}"
+    target = quote(path, "%/?&=+:,;@!$'()*[]~", errors="replace")
+    return send(address, request.method, target, fields, request.body, plan.timeout)

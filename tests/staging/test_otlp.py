@@ -124,4 +124,4 @@ def test_an_address_keeps_its_prefix_and_query(rest):
 @pytest.mark.parametrize("address", ["localhost:4318", "http://", "http://localhost:port", "http://[::1"])
 def test_what_is_no_address_is_refused_at_the_start(address):
     with pytest.raises(ReplayError, match="no OTLP address"):
-        TraceExporter(address)
+        TraceExporter(address, print)

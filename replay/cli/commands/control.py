@@ -100,7 +100,7 @@ def _client(control: str | None) -> "ControlClient":
 def _fault_line(fault: "FaultStatus") -> str:
     order = fault.order
     left = f", {fault.seconds_left:.0f} s left" if fault.state == "active" else ""
-    fired = f"fired {fault.fired} of {order.budget}"
+    fired = f"fired {fault.firings} of {order.budget}"
     return f"{fault.id}  {fault.state}  {order.spec}  ({order.scope}; {fired}{left})"
 
 

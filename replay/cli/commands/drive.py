@@ -58,9 +58,8 @@ def command(
     else:
         outcomes = ", ".join(f"{count:,} got {outcome}" for outcome, count in sorted(tally.outcomes.items()))
         click.echo(
-            f"Sent {counted(tally.runs, 'run')} in {tally.seconds:.1f} s. Of their requests, {outcomes}."
+            f"Sent {counted(tally.runs, 'run')} in {tally.duration:.1f} s. Of their requests, {outcomes}."
         )
-        click.echo(
-            f"Half took up to {tally.percentile_ms(0.5):g} ms, 95% up to {tally.percentile_ms(0.95):g} ms."
-        )
-    raise click.exceptions.Exit(FINDINGS if tally.failed else 0)
+        median, slow = (1000 * tally.percentile(share) for share in (0.5, 0.95))
+        click.echo(f"Half took up to {median:g} ms, 95% up to {slow:g} ms.")
+    raise click.exceptions.Exit(FINDINGS if tally.failures else 0)

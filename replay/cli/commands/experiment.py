@@ -78,18 +78,14 @@ def suite(folder: str, rotate: int | None, as_json: bool, **how: Any) -> None:
 def history(experiment_id: str | None, records: Path, as_json: bool) -> None:
     """List past results, and what drifted from one to the next."""
     from replay.cli.output import print_json, tell
-    from replay.model.text import printable
+    from replay.report.terminal import show
     from replay.staging.experiments.records import history
 
     rows = [row for row in history(records) if experiment_id in (None, row.id)]
     if as_json:
         print_json([row.model_dump() for row in rows])
         return
-    for row in rows:
-        line = (
-            f"{row.date}  {row.result:<7}  {row.mode:<7}  {row.digest[:12]}  {row.id}  {' '.join(row.models)}"
-        )
-        click.echo(printable("\n    drift  ".join([line, *row.drift])))
+    show(line for row in rows for line in row.lines())
     if not rows:
         tell(f"{records} holds no result of {experiment_id or 'any experiment'}.")
 
@@ -106,13 +102,15 @@ def _conduct(
     agent: tuple[str, ...],
 ) -> list["Conducted"]:
     from replay.cli.output import open_cassette
-    from replay.model.text import printable
+    from replay.report.terminal import show
     from replay.runner.replaying import Agent
     from replay.staging.experiments.conduct import conduct_live, conduct_offline
     from replay.store.settings import load_settings
 
     if cassette and (control or not agent):
         raise click.UsageError("--cassette needs the agent's command after `--`, and takes no --control.")
+    if not cassette and (timeout or config):
+        raise click.UsageError("--timeout and --config are for an offline experiment. Add --cassette FILE.")
     if cassette:
         started = Agent(agent, timeout=timeout, contain=contain)
         results = conduct_offline(plans, open_cassette(cassette), load_settings(config), started, records)
@@ -124,7 +122,7 @@ def _conduct(
     for each in results:
         done.append(each)
         if not as_json:
-            click.echo(printable("\n".join(each.lines())))
+            show(each.lines())
     return done
 
 

@@ -1,8 +1,15 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from replay.cli import options, servers
+
+_NEEDS = {
+    "audit": ("policies", "--policy FILE"),
+    "inbound_port": ("inbound", "--inbound URL"),
+    **dict.fromkeys(("sample", "max_disk", "personal"), ("record", "--record FOLDER")),
+}
 
 
 @click.command("proxy")
@@ -53,10 +60,10 @@ def command(host: str, control_name: tuple[str, ...], max_disk: str, **given: An
     from replay.staging.live.service import ProxyPlan
     from replay.staging.live.standalone import Ways, run_proxy
 
-    if given["audit"] and not given["policies"]:
-        raise click.UsageError("--audit logs the decisions of a policy. Name one with --policy.")
-    if given["inbound_port"] and not given["inbound"]:
-        raise click.UsageError("--inbound-port needs --inbound URL, the address of the agent's service.")
+    context = click.get_current_context()
+    for name, (needed, flag) in _NEEDS.items():
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT and not given[needed]:
+            raise click.UsageError(f"--{name.replace('_', '-')} does nothing without {flag}.")
     ways = Ways(*(given.pop(name) for name in ("reverse", "inbound", "inbound_port", "upstream_ca")))
     plan = ProxyPlan(Access.from_environment(host, control_name), max_disk=read_size(max_disk), **given)
     run_proxy(plan, ways, tell)

@@ -11,6 +11,7 @@ from replay.codecs.websocket import with_close
 from replay.model.exchange import Exchange, Message
 from replay.model.http import Chunk, Ending, Headers, Request, Response
 from replay.model.limits import MAX_BODY_BYTES
+from replay.wire.http1 import sendable
 from replay.wire.transfer import plain_request, plain_response
 
 MAX_PIECES = 1_000_000
@@ -29,7 +30,9 @@ class Capture:
         self._started = started
         self._branch = branch
         target = _text(request.data.path) if request.data.path.startswith(b"/") else ""
-        self._request = Request(request.method, f"{request.scheme}://{self.host}{target}", _headers(request))
+        self._request = Request(
+            request.method, f"{request.scheme}://{self.host}{target}", headers_of(request)
+        )
         self._response: Response | None = None
         self._chunks: list[Chunk] = []
         self._messages: list[Message] = []
@@ -47,7 +50,7 @@ class Capture:
             self._request = replace(self._request, body=body)
 
     def head(self, response: http.Response) -> None:
-        self._response = Response(response.status_code, _headers(response), at=self._now())
+        self._response = Response(response.status_code, headers_of(response), at=self._now())
 
     def chunk(self, data: bytes) -> list[bytes]:
         """mitmproxy's stream callback. It returns what to send on, where `b""` would end the body."""
@@ -115,8 +118,16 @@ def host_and_port(request: http.Request) -> str:
     return host if request.port == _DEFAULT_PORTS.get(request.scheme) else f"{host}:{request.port}"
 
 
-def _headers(message: http.Message) -> Headers:
+def headers_of(message: http.Message) -> Headers:
     return Headers.of((_text(name), _text(value)) for name, value in message.headers.fields)
+
+
+def whole_response(response: Response) -> http.Response:
+    """An answer of Replay's own, for mitmproxy to send in one piece."""
+    made = http.Response.make(response.status, response.body)
+    for name, value in sendable(response.headers.without("transfer-encoding", "content-length")):
+        made.headers.add(name, value)
+    return made
 
 
 def _text(raw: bytes) -> str:

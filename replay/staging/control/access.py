@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from replay.errors import ReplayError
+from replay.model.http import Headers, Response
 from replay.staging.control.transport import TOKEN_VARIABLE
 from replay.staging.runs import basic_login
 
 MIN_TOKEN_LENGTH = 16
+TOKEN_HEADERS = ("Proxy-Authorization", "Replay-Token")
+"""Where the traffic port looks for the token."""
 
 
 def is_loopback(host: str) -> bool:
@@ -57,6 +60,14 @@ class Access:
         login = basic_login(credential)
         given = login[1] if login else credential.removeprefix("Bearer ").removeprefix("bearer ").strip()
         return hmac.compare_digest(given.encode("utf-8", "replace"), self.token.encode())
+
+    def turned_away(self, headers: Headers, is_proxy: bool = True) -> Response | None:
+        """What traffic gets if it lacks the token."""
+        if not self.token or any(self.accepts(headers.get(name)) for name in TOKEN_HEADERS):
+            return None
+        reason = f"Replay needs its token, as the proxy password or in the header {TOKEN_HEADERS[1]}."
+        challenge = [("Proxy-Authenticate", 'Basic realm="Replay"')] if is_proxy else []
+        return Response.of_json(407 if is_proxy else 401, {"error": reason}, challenge)
 
     def is_own_host(self, authority: str) -> bool:
         """A page can point a name of its own at this port, but cannot pass for an address."""

@@ -65,7 +65,9 @@ class ControlClient:
 
     def _call[T](self, kind: type[T], method: str, route: str, body: BaseModel | None = None) -> T:
         sent = body.model_dump_json().encode() if body else b""
+        answer = call(self.url, self._token, method, f"/api/{route}", sent)
         try:
-            return TypeAdapter(kind).validate_json(call(self.url, self._token, method, f"/api/{route}", sent))
+            # A newer server may have added keys.
+            return TypeAdapter(kind).validate_json(answer, extra="ignore")
         except ValidationError as error:
             raise ControlError(f"{self.url} is no control port of this version of Replay.") from error

@@ -39,7 +39,7 @@ const faultCells = (fault) => [
   cell(fault.order.spec, "code"),
   cell(scopeText(fault.order)),
   cell(fault.state, fault.state),
-  cell(`${fault.fired} of ${fault.order.budget}`, "number"),
+  cell(`${fault.firings} of ${fault.order.budget}`, "number"),
   cell(fault.state === "active" ? clock(fault.seconds_left) : "", "number"),
   cell(fault.source),
 ];

@@ -32,7 +32,7 @@ class FaultStatus(Section):
     """`api` or `rules`."""
     state: str
     """`active`, `expired`, `spent` or `stopped`."""
-    fired: int
+    firings: int
     seconds_left: float
 
 

@@ -1,6 +1,5 @@
 """One OpenTelemetry trace for each run, in the GenAI conventions. No prompt or answer is sent."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -27,13 +26,11 @@ _FINISH_REASONS = {
 }
 _MAX_QUEUED_SPANS = 20_000
 
-_log = logging.getLogger(__name__)
-
 
 class TraceExporter:
     """Sends in batches on a thread of its own. A receiver that is down costs spans, never traffic."""
 
-    def __init__(self, endpoint: str, notice: Callable[[str], None] = _log.warning) -> None:
+    def __init__(self, endpoint: str, notice: Callable[[str], None]) -> None:
         """`endpoint` is an OTLP/HTTP receiver, with or without `/v1/traces`."""
         url = _traces_url(endpoint)
         try:

@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 
 import psutil
 
@@ -65,8 +65,10 @@ def running() -> list[Entry]:
     entries = []
     for path in (replay_home() / "servers").glob("*.json"):
         try:
-            entry = Entry(**json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError):
+            # A newer Replay may have added keys, and its server must still be found and stopped.
+            stored = json.loads(path.read_bytes())
+            entry = Entry(*(stored[each.name] for each in fields(Entry)))
+        except (OSError, ValueError, TypeError, KeyError):
             continue
         if _is_alive(entry):
             entries.append(entry)

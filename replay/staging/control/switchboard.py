@@ -34,7 +34,7 @@ class Armed:
     since: float
     """When it was added, on the board's clock."""
     renewed: float
-    fired: int = 0
+    firings: int = 0
 
     @property
     def deadline(self) -> float:
@@ -62,7 +62,7 @@ class Switchboard:
         if self.stopped or not self._armed:
             return ()
         now = self.clock()
-        return [each for each in self._armed if now < each.deadline and each.fired < each.order.budget]
+        return [each for each in self._armed if now < each.deadline and each.firings < each.order.budget]
 
     def holds(self, armed: Armed) -> bool:
         """Whether a firing that has begun, such as a stall, may go on."""
@@ -71,9 +71,9 @@ class Switchboard:
     def spend(self, armed: Armed) -> bool:
         """Takes one firing from the fault's budget. False means that it must not fire."""
         with self._lock:
-            if not self.holds(armed) or armed.fired >= armed.order.budget:
+            if not self.holds(armed) or armed.firings >= armed.order.budget:
                 return False
-            armed.fired += 1
+            armed.firings += 1
             self.firings += 1
             return True
 
@@ -81,7 +81,8 @@ class Switchboard:
         return tuple(map(self._status, self._armed))
 
     def add(self, order: FaultOrder) -> FaultStatus:
-        spec = self._admitted(order)
+        spec = parse_spec(order.spec)
+        self._admit(spec, order)
         with self._lock:
             if self.stopped:
                 raise FaultsStopped("faults are stopped here. `replay control resume` allows them again.")
@@ -94,12 +95,11 @@ class Switchboard:
             self._armed = (*kept, armed)
         return self._status(armed)
 
-    def set_rules(self, orders: Sequence[FaultOrder], specs: Sequence[Spec] = ()) -> None:
+    def set_rules(self, orders: Sequence[FaultOrder], specs: Sequence[Spec]) -> None:
         """Replaces the rules file's faults. One that is unchanged keeps its expiry and its count.
 
-        `specs` are the orders' own, for a caller that has read and admitted them, files of probes and all.
+        `specs` are the orders' own, read and admitted, files of probes and all.
         """
-        specs = specs or [self._admitted(order) for order in orders]
         with self._lock:
             old = [each for each in self._armed if each.source == "rules"]
             rules = []
@@ -143,11 +143,6 @@ class Switchboard:
             if not self.stopped and self.mark.is_set():
                 self.stop()
 
-    def _admitted(self, order: FaultOrder) -> Spec:
-        spec = parse_spec(order.spec)
-        self._admit(spec, order)
-        return spec
-
     def _new(self, order: FaultOrder, spec: Spec, source: str) -> Armed:
         return Armed(next(self._ids), order, spec, source, self.clock(), self.clock())
 
@@ -159,13 +154,13 @@ class Switchboard:
 
     def _status(self, armed: Armed) -> FaultStatus:
         left = max(0.0, armed.deadline - self.clock())
-        states = {"stopped": self.stopped, "spent": armed.fired >= armed.order.budget, "expired": not left}
+        states = {"stopped": self.stopped, "spent": armed.firings >= armed.order.budget, "expired": not left}
         state = next((name for name, applies in states.items() if applies), "active")
         return FaultStatus(
             id=armed.id,
             order=armed.order,
             source=armed.source,
             state=state,
-            fired=armed.fired,
+            firings=armed.firings,
             seconds_left=left,
         )

@@ -1,20 +1,17 @@
-"""One call to a control port, with the standard library alone."""
+"""One call to a control port. Quick to import."""
 
-import http.client
+import io
 import json
 import os
-from urllib.parse import urlsplit
 
 from replay.errors import ReplayError
+from replay.staging.outbound import Address, NoAnswer, send
 
 TOKEN_VARIABLE = "REPLAY_TOKEN"
 
 
 class ControlError(ReplayError):
-    def __init__(self, message: str, status: int = 0) -> None:
-        """A status of 0 means that there was no answer."""
-        super().__init__(message)
-        self.status = status
+    pass
 
 
 def call(
@@ -23,29 +20,20 @@ def call(
     """Proxy variables are ignored: they may well point at the very proxy that is to be controlled."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip() if token is None else token
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    connection = _connection(url, timeout)
+    answer = io.BytesIO()
     try:
-        connection.request(method, path, body or None, headers)
-        response = connection.getresponse()
-        answer = response.read()
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        reason = getattr(error, "strerror", None) or type(error).__name__
-        raise ControlError(f"no control port answers at {url} ({reason.lower()}).") from error
-    finally:
-        connection.close()
-    if response.status >= 300:
-        raise ControlError(_reason(url, response.status, answer), response.status)
-    return answer
+        status = send(control_address(url), method, path, headers.items(), body, timeout, into=answer)
+    except NoAnswer as error:
+        raise ControlError(f"no control port answers at {url} ({error}).") from error
+    if status >= 300:
+        raise ControlError(_reason(url, status, answer.getvalue()))
+    return answer.getvalue()
 
 
-def _connection(url: str, timeout: float) -> http.client.HTTPConnection:
-    try:
-        address = urlsplit(url if "://" in url else f"http://{'127.0.0.1:' * url.isdigit()}{url}")
-        if address.hostname and address.scheme in ("http", "https"):
-            kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
-            return kind(address.hostname, address.port, timeout=timeout)
-    except (ValueError, http.client.InvalidURL):
-        pass
+def control_address(url: str) -> Address:
+    """The scheme may be left out, and on this machine the host too."""
+    if address := Address.of(url if "://" in url else f"http://{'127.0.0.1:' * url.isdigit()}{url}"):
+        return address
     raise ControlError(f"{url!r} is not a control address. Write one such as http://127.0.0.1:8081.")
 
 

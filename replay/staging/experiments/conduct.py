@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rich.text import Text
+
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json
 from replay.model.text import counted
+from replay.report.terminal import plain, wrapped
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
 from replay.settings.schema import Settings
@@ -14,7 +17,7 @@ from replay.staging.control.client import ControlClient
 from replay.staging.experiments import records
 from replay.staging.experiments.judging import Report
 from replay.staging.experiments.live import Drill
-from replay.staging.experiments.offline import Rehearsal
+from replay.staging.experiments.offline import DryRun
 from replay.staging.experiments.plan import Plan
 from replay.staging.experiments.webhook import Webhook
 
@@ -28,13 +31,14 @@ class Conducted:
     def to_json(self) -> dict[str, Json]:
         return {**self.report.to_json(), "drift": list(self.drift), "runbook": str(self.runbook)}
 
-    def lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[Text]:
         report, experiment = self.report, self.report.plan.experiment
-        yield f"{report.result.upper()}  {experiment.id}: {experiment.hypothesis}"
-        width = max(len(each.expression) for each in report.checks)
+        result = Text(f"{report.result.upper()}  ", "bold green" if report.passed else "bold red")
+        yield from wrapped(result, f"{experiment.id}: {experiment.hypothesis}")
         for each in report.checks:
-            mark, reading = "ok" if each.passed else "FAIL", "not measured" if each.gap else each.reading
-            yield f"  {mark:<4}  {each.part:<12}  {each.expression:<{width}}  {reading}"
+            mark = Text("  ok    ") if each.passed else Text("  FAIL  ", "red")
+            reading = "not measured" if each.gap else each.reading
+            yield from wrapped(mark + Text(f"{each.part:<14}"), f"{each.expression}  ({reading})")
         said = {
             "Aborted": [report.aborted] if report.aborted else [],
             "Problem": report.problems,
@@ -42,18 +46,22 @@ class Conducted:
             "Drift": self.drift,
             "Note": report.notes,
         }
-        yield from (f"  {title}: {text}" for title, texts in said.items() for text in texts)
-        yield f"  {counted(report.runs, 'run')}, {report.mode}. Runbook entry: {self.runbook}"
+        for title, texts in said.items():
+            for text in texts:
+                yield from wrapped(Text(f"  {title}: "), text)
+        yield Text(f"  {counted(report.runs, 'run')}, {report.mode}. Runbook entry:")
+        # Never broken, so that it can be copied.
+        yield plain(f"  {self.runbook}")
 
 
 def conduct_offline(
     plans: Sequence[Plan], cassette: Cassette, settings: Settings, agent: Agent, folder: Path
 ) -> Iterator[Conducted]:
-    rehearsals = [Rehearsal(plan, cassette, settings) for plan in plans]
+    dry_runs = [DryRun(plan, cassette, settings) for plan in plans]
     records.prepare(folder)
-    for rehearsal in rehearsals:
-        webhook = Webhook(rehearsal.plan.experiment)
-        report = wait_for(rehearsal.run(agent, webhook))
+    for dry_run in dry_runs:
+        webhook = Webhook(dry_run.plan.experiment)
+        report = wait_for(dry_run.run(agent, webhook))
         if report.aborted:
             webhook.send("abort", report.aborted)
         yield _concluded(report, webhook, folder)

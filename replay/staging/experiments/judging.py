@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from replay.model.jsonvalue import Json
 from replay.staging.control.messages import Band
 from replay.staging.experiments.conditions import parse_condition
+from replay.staging.experiments.figures import figure
 from replay.staging.experiments.metrics import ALERT, METRICS, Unmeasured, Window, first_alert
 from replay.staging.experiments.plan import Experiment, Plan
 
@@ -22,7 +23,6 @@ class Check:
     limit: float | None = None
     gap: str = ""
     """Why it could not be measured."""
-
     was_tried: bool = True
 
     @property
@@ -35,8 +35,10 @@ class Check:
             return "not tried"
         if self.gap:
             return f"not measured: {self.gap}"
-        shown = str(self.value).lower() if isinstance(self.value, bool) else f"{self.value:.6g}"
-        return shown if self.baseline is None else f"{shown}, baseline {self.baseline:.6g}"
+        shown = (
+            str(self.value).lower() if isinstance(self.value, bool) else figure(self.value or 0, self.limit)
+        )
+        return shown if self.baseline is None else f"{shown}, baseline {figure(self.baseline)}"
 
     def band(self) -> Band:
         condition = parse_condition(self.expression)

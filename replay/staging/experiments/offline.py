@@ -30,7 +30,7 @@ _PLAIN_RUNS = 3
 _REAL_SECONDS_A_STAGE = 20
 
 
-class Rehearsal:
+class DryRun:
     """Making one checks that every stage fits the recording."""
 
     def __init__(self, plan: Plan, cassette: Cassette, settings: Settings) -> None:
@@ -60,14 +60,12 @@ class Rehearsal:
         """On the virtual clock a run may sit out every fault. In real time that would take too long."""
         usual = time_limit(self._baseline, ())
         patient = usual + self._experiment.settle + sum(stage.duration for stage in self._experiment.fault)
-        async with open_runner(replace(agent, timeout=agent.timeout or patient), self._baseline) as fast:
-            await fast.speed_up()
-            if fast.is_fast:
-                yield fast
-                return
         async with open_runner(replace(agent, timeout=agent.timeout or usual), self._baseline) as plain:
-            plain.notes = fast.notes
-            yield plain
+            rehearsal = await plain.rehearse()
+            async with open_runner(replace(agent, timeout=agent.timeout or patient), self._baseline) as fast:
+                await fast.speed_up(rehearsal)
+                plain.notes = fast.notes
+                yield fast if fast.is_fast else plain
 
     async def _conduct(self, runner: Runner, webhook: Webhook) -> Report:
         plan, experiment = self.plan, self._experiment

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
@@ -15,6 +15,7 @@ from replay.mutation.spec import BadParameter, Spec, build_spec
 from replay.settings.section import Section, Several, Texts
 from replay.staging.control.messages import DEFAULT_BUDGET, Budget
 from replay.staging.experiments.conditions import parse_condition
+from replay.staging.outbound import Address
 from replay.staging.scopes import Scope
 from replay.store.documents import error_at, load_document
 from replay.store.files import AnyPath, read_bytes
@@ -51,7 +52,7 @@ def _is_id(text: str) -> str:
 
 
 def _is_webhook(url: str) -> str:
-    if url and not re.fullmatch(r"https?://[!-~]+", url):
+    if url and not (re.fullmatch(r"[!-~]+", url) and Address.of(url)):
         raise ValueError("a webhook's address starts with http:// or https://, and has no spaces")
     return url
 
@@ -100,7 +101,8 @@ class Experiment(Section):
     follow_ups: Texts = ()
 
 
-class _File(Section):
+class ExperimentFile(Section):
+    version: Literal[1] = 1
     experiment: Experiment
 
 
@@ -132,7 +134,7 @@ class Plan:
 
 
 def load_plan(path: AnyPath) -> Plan:
-    experiment = load_document(path, _File).experiment
+    experiment = load_document(path, ExperimentFile).experiment
     plan = Plan(str(path), hashlib.sha256(read_bytes(path, MAX_SETTINGS_BYTES)).hexdigest(), experiment)
     if not 1 <= len(experiment.fault) <= MAX_STAGES:
         raise plan.error(("fault",), f"give from 1 to {MAX_STAGES} stages.")

@@ -6,19 +6,28 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
+from rich.text import Text
 
+from replay.errors import ReplayError
+from replay.model.jsonvalue import get, parse
 from replay.model.text import printable
+from replay.report.terminal import label, plain, wrapped
 from replay.staging.experiments.conditions import parse_condition
+from replay.staging.experiments.figures import figure
 from replay.staging.experiments.judging import Report
 from replay.staging.runs import file_stem
 from replay.store.files import explained, write_atomically
 
+_VERSION = 1
 _HISTORY = "history.jsonl"
 _NOTABLE_SHIFT = 0.2
 
 
 class Row(BaseModel):
+    """Keys may be added within a version, and a reader passes over those that it does not know."""
+
+    version: int = _VERSION
     id: str
     date: str
     mode: str
@@ -26,10 +35,18 @@ class Row(BaseModel):
     owner: str
     digest: str
     models: list[str]
-    values: dict[str, float]
+    values: dict[str, FiniteFloat]
     drift: list[str]
     """How it differs from the row before it of the same experiment and mode."""
     runbook: str
+
+    def lines(self) -> Iterator[Text]:
+        yield from wrapped(plain(f"{self.date}  "), f"{self.result:<7}  {self.mode:<7}  {self.id}")
+        yield from wrapped(label("file"), self.digest[:12])
+        if self.models:
+            yield from wrapped(label("models"), ", ".join(self.models))
+        for drift in self.drift:
+            yield from wrapped(label("drift"), drift)
 
 
 def history(folder: Path) -> list[Row]:
@@ -38,9 +55,15 @@ def history(folder: Path) -> list[Row]:
     if not path.exists():
         return []
     with explained("read", path), path.open("rb") as lines:
-        for line in lines:
+        for number, line in enumerate(lines, 1):
+            row = parse(line.removeprefix(b"\xef\xbb\xbf"))
+            if type(version := get(row, "version")) is int and version > _VERSION:
+                raise ReplayError(
+                    f"{path}, line {number}: this row has version {version} of its format, "
+                    f"and this Replay reads version {_VERSION}. Upgrade Replay."
+                )
             try:
-                rows.append(Row.model_validate_json(line.removeprefix(b"\xef\xbb\xbf")))
+                rows.append(Row.model_validate(row))
             except ValidationError:
                 continue
     return rows
@@ -51,6 +74,7 @@ def prepare(folder: Path) -> None:
     with explained("write", folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _HISTORY).open("ab").close()
+    history(folder)
 
 
 def keep(report: Report, folder: Path) -> Row:
@@ -87,7 +111,7 @@ def _drift(before: Row, after: Row) -> Iterator[str]:
         yield f"models: {', '.join(before.models)} -> {', '.join(after.models)}"
     for name, value in after.values.items():
         if abs(value - (old := before.values.get(name, value))) > _NOTABLE_SHIFT * abs(old):
-            yield f"{name}: {old:.6g} -> {value:.6g}"
+            yield f"{name}: {figure(old)} -> {figure(value)}"
 
 
 def _entry(report: Report, row: Row) -> str:

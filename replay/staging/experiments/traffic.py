@@ -13,7 +13,7 @@ import psutil
 from replay.errors import ReplayError
 from replay.proxy.authority import Authority
 from replay.runner.environment import PROXY_VARIABLES, agent_environment
-from replay.staging.control.transport import TOKEN_VARIABLE
+from replay.staging.control.transport import TOKEN_VARIABLE, control_address
 from replay.staging.experiments.offline import ALERT_VARIABLE
 from replay.staging.runs import RunState, RunSummary
 
@@ -23,7 +23,7 @@ class Traffic:
 
     def __init__(self, command: Sequence[str], proxy_url: str, control_url: str) -> None:
         self._command, self._proxy = list(command), urlsplit(proxy_url)
-        self._control = urlsplit(control_url if "://" in control_url else f"http://{control_url}")
+        self._control = control_address(control_url)
         self._prefix = f"experiment-{secrets.token_hex(4)}"
         self._base = (
             agent_environment(os.environ, self._proxy.port or 80, Authority.load().bundle_file())
@@ -75,5 +75,5 @@ class Traffic:
         token = quote(env.get(TOKEN_VARIABLE, "").strip() or "-", "")
         for variable in PROXY_VARIABLES:
             env[variable] = env[variable.lower()] = f"http://{name}:{token}@{self._proxy.netloc}"
-        env["NO_PROXY"] = env["no_proxy"] = self._control.netloc
-        return env | {ALERT_VARIABLE: f"{self._control.scheme}://{self._control.netloc}/api/alerts"}
+        env["NO_PROXY"] = env["no_proxy"] = self._control.authority
+        return env | {ALERT_VARIABLE: f"{self._control.scheme}://{self._control.authority}/api/alerts"}

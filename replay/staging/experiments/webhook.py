@@ -1,11 +1,12 @@
 """The user's webhook, which hears of an experiment's start, abort and end."""
 
 import json
-import urllib.request
-from http.client import HTTPException
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from replay.model.jsonvalue import Json
 from replay.staging.experiments.plan import Experiment
+from replay.staging.outbound import Address, NoAnswer, send
 
 _TIMEOUT = 5
 
@@ -18,7 +19,7 @@ class Webhook:
 
     def send(self, event: str, detail: str, report: Json = None) -> None:
         experiment = self._experiment
-        if not experiment.notify:
+        if not (address := Address.of(experiment.notify)):
             return
         text = f"Experiment {experiment.id}, {event}: {detail}"
         body = {
@@ -28,12 +29,20 @@ class Webhook:
             "text": text,
             "report": report,
         }
-        try:
-            request = urllib.request.Request(
-                experiment.notify, json.dumps(body).encode(), {"Content-Type": "application/json"}
-            )
-            urllib.request.urlopen(request, timeout=_TIMEOUT).close()
-        except (OSError, ValueError, HTTPException) as error:
+        if trouble := _post(address, experiment.notify, json.dumps(body).encode()):
             # The address is left out, since it often holds a secret.
-            reason = getattr(error, "code", None) or type(error).__name__
-            self.troubles += (f"The webhook did not hear of the {event} ({reason}).",)
+            self.troubles += (f"The webhook did not hear of the {event} ({trouble}).",)
+
+
+def _post(address: Address, url: str, body: bytes) -> str:
+    """What went wrong, if anything."""
+    target = urlsplit(url)._replace(scheme="", netloc="", fragment="").geturl()
+    target = target if target.startswith("/") else f"/{target}"
+    proxy = "" if proxy_bypass(address.authority) else getproxies().get(address.scheme, "")
+    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    fields = [("Content-Type", "application/json"), ("User-Agent", "Replay")]
+    try:
+        status = send(address, "POST", target, fields, body, _TIMEOUT, proxy=proxy)
+    except NoAnswer as error:
+        return str(error)
+    return f"status {status}" if status >= 300 else ""

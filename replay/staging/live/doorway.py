@@ -9,41 +9,17 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from replay.errors import ReplayError
 from replay.model.http import Headers
-from replay.staging.control.access import Access
+from replay.proxy.recording.capture import headers_of, whole_response
+from replay.staging.control.access import TOKEN_HEADERS, Access
+from replay.staging.outbound import Address
 from replay.staging.runs import RUN_HEADER, RunTags, split_base_url, tags_of
 
-TOKEN_HEADER = "Replay-Token"
-_LOGIN_HEADER = "Proxy-Authorization"
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
-
-@dataclass(frozen=True, slots=True)
-class Upstream:
+def upstream_at(url: str) -> Address:
     """Where a reverse proxy leads."""
-
-    scheme: str
-    host: str
-    port: int
-    prefix: str
-
-    @classmethod
-    def of(cls, url: str) -> "Upstream":
-        try:
-            address = urlsplit(url)
-            if (
-                address.scheme in _DEFAULT_PORTS
-                and address.hostname
-                and not (address.query or address.username)
-            ):
-                port = address.port or _DEFAULT_PORTS[address.scheme]
-                return cls(address.scheme, address.hostname, port, address.path.rstrip("/"))
-        except ValueError:
-            pass
-        raise ReplayError("an upstream is a URL with no login or query, such as https://api.openai.com.")
-
-    @property
-    def authority(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+    if (address := Address.of(url)) and not (urlsplit(url).query or urlsplit(url).username):
+        return address
+    raise ReplayError("an upstream is a URL with no login or query, such as https://api.openai.com.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +32,15 @@ class Doorway:
     """Also an addon, for CONNECT."""
 
     def __init__(self, access: Access) -> None:
-        self.upstreams: dict[str, Upstream] = {}
+        self.upstreams: dict[str, Address] = {}
         """By the mitmproxy mode that leads there."""
         self.inbound_mode = ""
         self._access = access
         self._tunnels: dict[str, Headers] = {}
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
-        if self._lets_in(flow):
-            self._tunnels[flow.client_conn.id] = _headers(flow.request)
+        if self._lets_in(flow, headers := headers_of(flow.request)):
+            self._tunnels[flow.client_conn.id] = headers
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._tunnels.pop(client.id, None)
@@ -72,40 +48,28 @@ class Doorway:
     def receive(self, flow: http.HTTPFlow) -> Arrival | None:
         """None if the request is turned away."""
         request, mode = flow.request, flow.client_conn.proxy_mode
-        tunnel = self._tunnels.get(flow.client_conn.id)
-        if tunnel is None and not self._lets_in(flow):
+        tunnel, headers = self._tunnels.get(flow.client_conn.id), headers_of(request)
+        if tunnel is None and not self._lets_in(flow, headers):
             return None
         is_inbound, name = mode.full_spec == self.inbound_mode, ""
         if isinstance(mode, ReverseMode) and not is_inbound:
             name, request.path = split_base_url(request.path)
         if upstream := self.upstreams.get(mode.full_spec):
-            request.scheme, request.path = upstream.scheme, upstream.prefix + request.path
+            request.scheme, request.path = upstream.scheme, upstream.path + request.path
             # Setting the port puts the Host header right for the scheme.
             request.port = upstream.port
-        headers = _headers(request)
         tags = tags_of(headers, tunnel, name)
         if is_inbound and not (tags.name or tags.trace_id):
             tags = replace(tags, name=secrets.token_hex(8))
         if is_inbound and tags.name and not headers.get(RUN_HEADER):
             request.headers[RUN_HEADER] = tags.name if tags.name.isprintable() else ascii(tags.name)
-        for own in (_LOGIN_HEADER, TOKEN_HEADER):
+        for own in TOKEN_HEADERS:
             if headers.get(own):
                 del request.headers[own]
         return Arrival(tags, is_inbound)
 
-    def _lets_in(self, flow: http.HTTPFlow) -> bool:
-        given = (flow.request.headers.get(name, "") for name in (_LOGIN_HEADER, TOKEN_HEADER))
-        if any(map(self._access.accepts, given)):
-            return True
-        flow.request.stream = False
-        flow.response = http.Response.make(
-            401 if isinstance(flow.client_conn.proxy_mode, ReverseMode) else 407,
-            f"Replay needs its token, as the proxy password or in the header {TOKEN_HEADER}.\n",
-            {"Proxy-Authenticate": 'Basic realm="Replay"', "Content-Type": "text/plain"},
-        )
-        return False
-
-
-def _headers(request: http.Request) -> Headers:
-    fields = request.headers.fields
-    return Headers.of((name.decode("latin-1"), value.decode("utf-8", "replace")) for name, value in fields)
+    def _lets_in(self, flow: http.HTTPFlow, headers: Headers) -> bool:
+        is_proxy = not isinstance(flow.client_conn.proxy_mode, ReverseMode)
+        if refusal := self._access.turned_away(headers, is_proxy):
+            flow.request.stream, flow.response = False, whole_response(refusal)
+        return refusal is None

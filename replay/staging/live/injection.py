@@ -15,8 +15,8 @@ from replay.mutation.targets import is_glob
 from replay.mutation.trigger import Trigger
 from replay.playback.refit import with_fresh_call_ids
 from replay.staging.control.switchboard import Armed, Switchboard
+from replay.staging.hosts import Hosts, named_by
 from replay.staging.live.calls import Call
-from replay.staging.live.hosts import Hosts, named_by
 from replay.staging.live.rules import target_of
 from replay.staging.live.run import LiveRun
 from replay.staging.live.sites import Sites

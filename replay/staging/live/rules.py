@@ -13,7 +13,7 @@ from replay.mutation.spec import Spec
 from replay.settings.rules import Rule, RuleTable
 from replay.settings.section import Texts
 from replay.staging.control.messages import DEFAULT_BUDGET, DEFAULT_EXPIRY, Budget, Expiry, FaultOrder
-from replay.staging.live.hosts import Hosts
+from replay.staging.hosts import Hosts
 from replay.staging.scopes import Scope
 from replay.store.documents import error_at, load_document
 from replay.store.rules import load_rules, table_specs

@@ -14,9 +14,9 @@ from replay.model.text import printable
 from replay.proxy.recording.engine import listening_ports
 from replay.proxy.recording.quirks import HaltingRequests
 from replay.staging.control.access import Access, is_loopback
-from replay.staging.live.doorway import Upstream
 from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
+from replay.staging.outbound import Address
 
 _log = logging.getLogger(__name__)
 
@@ -66,9 +66,7 @@ def _plan() -> ProxyPlan:
     options = ctx.options
     modes = [ProxyMode.parse(spec) for spec in options.mode]
     hosts = [mode.listen_host(options.listen_host) for mode in modes]
-    reversed_to = [
-        Upstream("", *mode.address, "").authority for mode in modes if isinstance(mode, ReverseMode)
-    ]
+    reversed_to = [Address("", *mode.address).authority for mode in modes if isinstance(mode, ReverseMode)]
     try:
         access = Access.from_environment(next((host for host in hosts if not is_loopback(host)), hosts[0]))
     except ReplayError as error:

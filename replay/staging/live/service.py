@@ -14,10 +14,10 @@ from replay.staging.control.otlp import TraceExporter
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.switchboard import Switchboard
+from replay.staging.hosts import Hosts
 from replay.staging.live.archive import Archive
 from replay.staging.live.closing import Closing, Recording
 from replay.staging.live.enforcement import Enforcement
-from replay.staging.live.hosts import Hosts
 from replay.staging.live.injection import Injection
 from replay.staging.live.ledger import Ledger
 from replay.staging.live.rules import admit, load_live_rules

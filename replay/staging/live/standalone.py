@@ -19,9 +19,10 @@ from replay.proxy.recording.engine import Crashes, engine, listening_ports
 from replay.proxy.recording.route import Route
 from replay.proxy.recording.troubles import Troubles
 from replay.staging.control.access import is_loopback, url_of
-from replay.staging.live.doorway import Upstream
+from replay.staging.live.doorway import upstream_at
 from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
+from replay.staging.outbound import Address
 from replay.store.files import explained
 
 
@@ -37,7 +38,7 @@ class Ways:
 
 def run_proxy(plan: ProxyPlan, ways: Ways, tell: Callable[[str], None]) -> None:
     """Returns after SIGINT or SIGTERM, once every open run is dealt with."""
-    reverse = Upstream.of(ways.reverse) if ways.reverse else None
+    reverse = upstream_at(ways.reverse) if ways.reverse else None
     if reverse:
         plan = replace(plan, allowed_hosts=(*plan.allowed_hosts, reverse.authority))
     route = _without_itself(Route.of(os.environ, ways.upstream_ca), plan.port)
@@ -47,7 +48,7 @@ def run_proxy(plan: ProxyPlan, ways: Ways, tell: Callable[[str], None]) -> None:
     if reverse:
         doorway.upstreams[modes[0]] = reverse
     if ways.inbound:
-        agent = Upstream.of(ways.inbound)
+        agent = upstream_at(ways.inbound)
         modes.append(_mode(agent, host, ways.inbound_port or _free_port(host)))
         doorway.inbound_mode, doorway.upstreams[modes[1]] = modes[1], agent
     with closing(operation):
@@ -83,7 +84,7 @@ async def _serve(operation: Operation, modes: list[str], route: Route, tell: Cal
             await serving
 
 
-def _mode(upstream: Upstream | None, host: str, port: int) -> str:
+def _mode(upstream: Address | None, host: str, port: int) -> str:
     # The doorway sets the scheme: for https, mitmproxy would listen on UDP too.
     return f"{f'reverse:http://{upstream.authority}' if upstream else 'regular'}@{host}:{port}"
 

@@ -5,13 +5,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from pydantic import BaseModel, ValidationError
 
 from replay.model.cassette import Outcome
-from replay.model.http import Headers, Request, Response
+from replay.model.http import Request, Response
 from replay.model.text import one_line
 from replay.mutation.spec import Spec
 from replay.proxy.server.answers import Answer
@@ -23,6 +22,8 @@ from replay.staging.control.messages import FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.switchboard import Armed, Switchboard
+from replay.staging.hosts import Hosts
+from replay.staging.outbound import Address
 from replay.staging.runs import RunSummary, RunTags, split_base_url, tags_of
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
 from replay.staging.serving.repeats import Repeats
@@ -31,9 +32,7 @@ from replay.staging.serving.session import CrowdSession, ServedSession
 from replay.trace.steps import Trace
 
 END_PATH = "/replay/end"
-TOKEN_HEADER = "Replay-Token"
 MAX_OPEN_RUNS = 2000
-_LOGIN_HEADER = "Proxy-Authorization"
 _LONGEST_EXPIRY, _LARGEST_BUDGET = 7 * 86400, 10**9
 _REQUESTS_TO_A_REDACTOR = 1000
 # A client sends the same headers again and again.
@@ -65,10 +64,10 @@ class Desk:
         manner: Manner,
         on_finish: Callable[[RunSummary, Trace], None],
     ) -> None:
-        self.url = ""
+        self.url, self.access = "", manner.access
         self.log, self.notices = RunLog(), deque[str](maxlen=20)
         identity = "\n".join(["serve", *sorted(os.path.realpath(each.name) for each in recordings)])
-        self.board = Switchboard(StopMark(identity), lambda spec, _: check_fault(recordings, spec))
+        self.board = Switchboard(StopMark(identity), partial(_admit, recordings))
         for spec in faults:
             check_fault(recordings, spec)
         orders = [
@@ -85,23 +84,13 @@ class Desk:
         self._crowd: ServedRun | None = None
         self._repeats = Repeats(recordings)
 
-    def turned_away(self, headers: Headers, is_proxy: bool = True) -> Response | None:
-        access = self._manner.access
-        if not access.token or any(
-            access.accepts(headers.get(name)) for name in (_LOGIN_HEADER, TOKEN_HEADER)
-        ):
-            return None
-        reason = f"Replay needs its token, as the proxy password or in the header {TOKEN_HEADER}."
-        challenge = [("Proxy-Authenticate", 'Basic realm="Replay"')] if is_proxy else []
-        return Response.of_json(407 if is_proxy else 401, {"error": reason}, challenge)
-
     def respond(self, request: Request, peer: Peer) -> Answer:
         if self.url and request.url.startswith(f"{self.url}/"):
             # The client has this server as its base URL and as its proxy.
             request = replace(request, url=request.url.removeprefix(self.url))
         is_base_url, name = request.url.startswith("/"), ""
-        if self.turned_away(peer.tunnel_headers) and (
-            refusal := self.turned_away(request.headers, not is_base_url)
+        if self.access.turned_away(peer.tunnel_headers) and (
+            refusal := self.access.turned_away(request.headers, not is_base_url)
         ):
             return refusal
         if is_base_url and "/run/" in request.url:
@@ -223,14 +212,15 @@ class Desk:
         )
 
 
+def _admit(recordings: Sequence[Recording], spec: Spec, order: FaultOrder) -> None:
+    Hosts.of(order.hosts)
+    check_fault(recordings, spec)
+
+
 def _reaches(armed: Armed, tags: RunTags, request: Request, runs: dict[str | Recording, ServedRun]) -> bool:
     """A client that uses the server as its base URL names no host, and so meets every fault."""
-    order, host = armed.order, request.address.hostname
-    if (
-        order.hosts
-        and host
-        and not any(fnmatchcase(host, each.lower().partition(":")[0]) for each in order.hosts)
-    ):
+    order = armed.order
+    if order.hosts and (to := Address.of(request.url)) and not Hosts.of(order.hosts).names(to.host, to.port):
         return False
     run = runs.get(tags.name)
     return order.scope.takes(run.tags.filled_from(tags) if run else tags, request.headers)

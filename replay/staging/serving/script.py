@@ -11,12 +11,13 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from replay.errors import ReplayError
-from replay.model.http import Ending, Headers, Request, Response
+from replay.model.http import Ending, Request, Response
+from replay.proxy.recording.capture import headers_of, whole_response
+from replay.proxy.recording.quirks import hang_up
 from replay.proxy.server.connection import Peer
 from replay.staging.control.access import Access, url_of
 from replay.staging.serving.desk import Manner
 from replay.staging.serving.service import ServePlan, Service
-from replay.wire.http1 import sendable
 from replay.wire.transfer import plain_request
 
 _log = logging.getLogger(__name__)
@@ -30,8 +31,8 @@ class PlaybackScript:
         self._clients: dict[str, tuple[Peer, asyncio.Event]] = {}
 
     def load(self, loader: addonmanager.Loader) -> None:
-        loader.add_option("replay_cassettes", Sequence[str], [], "A cassette to serve. May be repeated.")
-        loader.add_option("replay_faults", Sequence[str], [], "A fault to put in. May be repeated.")
+        loader.add_option("replay_cassette", Sequence[str], [], "A cassette to serve. May be repeated.")
+        loader.add_option("replay_fault", Sequence[str], [], "A fault to put in. May be repeated.")
 
     def running(self) -> None:
         ctx.options.update(connection_strategy="lazy", upstream_cert=False, stream_large_bodies=None)
@@ -55,25 +56,25 @@ class PlaybackScript:
             known[1].set()
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
-        headers = self._client(flow)[0].tunnel_headers = _headers(flow.request)
-        if refusal := self._started().desk.turned_away(headers):
-            flow.response = _whole(refusal)
+        headers = self._client(flow)[0].tunnel_headers = headers_of(flow.request)
+        if refusal := self._started().desk.access.turned_away(headers):
+            flow.response = whole_response(refusal)
 
     async def request(self, flow: http.HTTPFlow) -> None:
         # mitmproxy carries on after an addon's exception, so the answer to one is in place beforehand.
-        flow.response = _whole(_FAILED)
+        flow.response = whole_response(_FAILED)
         sent, (peer, gone) = flow.request, self._client(flow)
         url = sent.path if isinstance(flow.client_conn.proxy_mode, ReverseMode) else sent.pretty_url
-        request = plain_request(Request(sent.method, url, _headers(sent), sent.raw_content or b""))
+        request = plain_request(Request(sent.method, url, headers_of(sent), sent.raw_content or b""))
         answer = self._started().desk.respond(request, peer)
         response = answer if isinstance(answer, Response) else _NEEDS_SERVE
         delay = response.delay + sum(chunk.delay for chunk in response.chunks)
         if delay or response.ending is Ending.STALL:
             await _first(gone, None if response.ending is Ending.STALL else delay)
         if response.status and response.ending is Ending.COMPLETE and not gone.is_set():
-            flow.response = _whole(response)
-        elif flow.killable:
-            flow.kill()
+            flow.response = whole_response(response)
+        else:
+            hang_up(flow)
         gone.clear()
 
     def _client(self, flow: http.HTTPFlow) -> tuple[Peer, asyncio.Event]:
@@ -85,13 +86,13 @@ class PlaybackScript:
     def _started(self) -> Service:
         """mitmdump accepts connections a moment before `running`, so either may come first."""
         if self._service is None:
-            if not ctx.options.replay_cassettes:
-                raise ReplayError("name a cassette with --set replay_cassettes=FILE.")
+            if not ctx.options.replay_cassette:
+                raise ReplayError("name a cassette with --set replay_cassette=FILE.")
             addresses = ctx.master.addons.get("proxyserver").listen_addrs()
             host, port, *_ = addresses[0] if addresses else ("127.0.0.1", 0)
             manner = Manner(Access.from_environment(host))
             service = Service(
-                ServePlan(ctx.options.replay_cassettes, ctx.options.replay_faults, manner), _log.info
+                ServePlan(ctx.options.replay_cassette, ctx.options.replay_fault, manner), _log.info
             )
             _log.info("Dashboard and control API: %s", service.start(url_of(host, port)))
             self._service = service
@@ -103,16 +104,3 @@ async def _first(event: asyncio.Event, seconds: float | None) -> None:
         await asyncio.wait_for(event.wait(), seconds)
     except TimeoutError:
         return
-
-
-def _headers(request: http.Request) -> Headers:
-    return Headers.of(
-        (name.decode("latin-1"), value.decode("utf-8", "replace")) for name, value in request.headers.fields
-    )
-
-
-def _whole(response: Response) -> http.Response:
-    made = http.Response.make(response.status, response.body)
-    for name, value in sendable(response.headers.without("transfer-encoding", "content-length")):
-        made.headers.add(name, value)
-    return made

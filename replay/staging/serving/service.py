@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
+from replay.staging.control.otlp import TraceExporter
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.server import control_port
 from replay.staging.runs import RunSummary
@@ -45,8 +46,6 @@ class Service:
         self._plan, self._tell, self._stack = plan, tell, ExitStack()
         self._export: Callable[[RunSummary, Trace], None] | None = None
         if plan.otlp:
-            from replay.staging.control.otlp import TraceExporter
-
             exporter = TraceExporter(plan.otlp, tell)
             self._export = exporter.export
             self._stack.callback(exporter.close)

@@ -50,7 +50,10 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(ending.set))
         services = Services(
-            respond, authority.server_context, transmit=_Transmissions(), guard=service.desk.turned_away
+            respond,
+            authority.server_context,
+            transmit=_Transmissions(),
+            guard=service.desk.access.turned_away,
         )
 
         def complain() -> None:

@@ -1,11 +1,16 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from replay.demo.server import Reply, Server
+from replay.model.cassette import Outcome
+from replay.runner import replaying
 from replay.settings.schema import Settings
+from replay.staging.experiments.conduct import conduct_offline
+from replay.staging.experiments.plan import load_plan
 from replay.staging.experiments.suggest import suggested_experiments
 from replay.store.cassettes import load
 from replay.trace.build import build_trace
@@ -119,6 +124,19 @@ def test_nothing_passes_if_the_recording_does_not_replay(experiment, recorded):
     done = experiment(OUTAGE, recorded().command_of(LIGHT.using("--task", "Something else.")))
 
     assert (done.status, len(failed(done.json()))) == (3, 8)
+
+
+def test_an_agent_that_hangs_without_a_fault_is_not_given_the_length_of_the_experiment(tmp_path, monkeypatch):
+    monkeypatch.setattr(replaying, "_START_UP_ALLOWANCE", 0.1)
+    (tmp_path / "e.yaml").write_text(
+        OUTAGE.replace("model.503, target: primary_model, duration: 3m", "tool.timeout, duration: 1d")
+    )
+    cassette = replace(recording(tool("GET /orders/1")), outcome=Outcome(0))
+    hanging = replaying.Agent(("sleep", "600"))
+
+    (done,) = conduct_offline([load_plan(tmp_path / "e.yaml")], cassette, Settings(), hanging, tmp_path)
+
+    assert done.report.baseline_is_broken and "(hang: " in done.report.problems[0]
 
 
 def test_the_starters_are_what_is_suggested_and_only_what_fits_is(recorded):

@@ -11,8 +11,8 @@ from replay.settings.schema import Settings
 from replay.staging.control.messages import FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.switchboard import Switchboard
+from replay.staging.hosts import Hosts
 from replay.staging.live.calls import Call
-from replay.staging.live.hosts import Hosts
 from replay.staging.live.injection import Awaited, Injection
 from replay.staging.live.rules import admit
 from replay.staging.live.run import LiveRun

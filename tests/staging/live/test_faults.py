@@ -142,7 +142,7 @@ def test_a_request_that_a_dead_controller_left_stalled_is_answered(proxy, upstre
 
     assert proxy.send(upstream.url + ORDER, None, run).json()["total"] == 49
     fault = proxy.control.faults()[-1]
-    assert (fault.state, fault.fired, len(upstream.requests)) == ("expired", 1, 1)
+    assert (fault.state, fault.firings, len(upstream.requests)) == ("expired", 1, 1)
     assert proxy.control.renew(fault.id).state == "expired"
 
 
@@ -163,7 +163,7 @@ def test_a_fault_that_does_not_apply_spends_nothing(proxy, upstream, run):
     first, second = (proxy.send(upstream.url + ORDER, None, run).json() for _ in range(2))
 
     assert ("total" in first, "total" in second) == (False, True)
-    assert [fault.fired for fault in proxy.control.faults()[-2:]] == [0, 1]
+    assert [fault.firings for fault in proxy.control.faults()[-2:]] == [0, 1]
 
 
 def test_a_fallback_model_escapes_the_outage(proxy, upstream, run):
@@ -270,7 +270,7 @@ def test_no_fault_that_replaces_a_response_lets_the_request_through(proxy, plain
                 proxy.send(plain_upstream.url + path, body, name)
             except (OSError, HTTPException):
                 continue
-        fired = proxy.control.remove(fault.id).fired
+        fired = proxy.control.remove(fault.id).firings
         silent += [name] * (not fired)
         assert len(plain_upstream.requests) - before == len(requests) - fired, name
     assert silent == []

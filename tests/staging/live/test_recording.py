@@ -128,8 +128,8 @@ def test_the_driver_keeps_to_its_concurrency_and_rate(service):
     with Server({"POST /tickets": handle}) as staging:
         tally = drive(load_scripts([service[0]]), Load(staging.url, rate=50, concurrency=3, count=12))
 
-    assert (max(seen), tally.failed) == (3, 12)
-    assert tally.seconds >= 11 / 50
+    assert (max(seen), tally.failures) == (3, 12)
+    assert tally.duration >= 11 / 50
 
 
 def test_sampling_rotation_quiet_runs_and_a_failing_disk(tmp_path, plain_upstream):

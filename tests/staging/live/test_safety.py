@@ -11,7 +11,7 @@ import pytest
 from replay.errors import ReplayError
 from replay.staging.control.messages import FaultOrder
 from replay.staging.control.transport import ControlError
-from replay.staging.live.hosts import Hosts, named_by
+from replay.staging.hosts import Hosts, named_by
 from replay.staging.live.rules import load_live_rules
 from tests.staging.live.proxies import CHAT, question, refund, running_proxy, started, until
 from tests.support.agents import ROOT
@@ -37,7 +37,7 @@ def test_stop_frees_a_stalled_request_and_holds_across_reloads_and_restarts(tmp_
 
     with running_proxy(*options, env=env) as proxy, ThreadPoolExecutor(1) as pool:
         stalled = pool.submit(proxy.send, ORDER, timeout=60)
-        until(lambda: proxy.control.faults()[0].fired)
+        until(lambda: proxy.control.faults()[0].firings)
         assert not upstream.requests
         assert f"Stopped all faults of the proxy at {proxy.url}" in cli("stop", env=env).stdout
         assert stalled.result().status == 200
@@ -60,7 +60,7 @@ def test_stop_frees_a_stalled_request_and_holds_across_reloads_and_restarts(tmp_
 
         rules.write_text("rules: ['http.status@tool,code=503,times=always', model.429]")
         proxy.said("Reloaded")
-        assert [fault.fired for fault in proxy.control.faults()] == [2, 0]
+        assert [fault.firings for fault in proxy.control.faults()] == [2, 0]
         assert proxy.control.status().notices == ()
 
         assert proxy.send(f"/v1/run/a%20b{CHAT[3:]}", question()).status == 429

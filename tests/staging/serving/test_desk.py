@@ -5,11 +5,14 @@ import uuid
 from dataclasses import replace
 from random import Random
 
+import pytest
+
 from replay.model.http import Headers, Request
 from replay.mutation.spec import parse_spec
 from replay.proxy.server.connection import Peer
 from replay.settings.schema import Settings
 from replay.staging.control.access import Access
+from replay.staging.control.messages import FaultOrder
 from replay.staging.serving.desk import Desk, Manner
 from replay.staging.serving.recordings import Recording
 from tests.support.builders import recording, tool
@@ -46,6 +49,16 @@ def test_a_fault_that_fires_by_chance_strikes_some_runs_and_not_others():
     requests = (Request("GET", f"/jobs/{JOB}", Headers.of([("Replay-Run", str(n))])) for n in range(40))
 
     assert 10 <= sum(desk.respond(request, Peer(0)).status == 503 for request in requests) <= 30
+
+
+@pytest.mark.parametrize(
+    ("host", "status"), [("https://shop.example/", 503), ("shop.example:443", 503), ("shop.example:80", 200)]
+)
+def test_a_fault_is_narrowed_to_hosts_as_on_the_live_proxy(host, status):
+    desk = desk_for()
+    desk.board.add(FaultOrder(spec="http.status@1,code=503", hosts=[host]))
+
+    assert desk.respond(Request("GET", f"https://shop.example/jobs/{JOB}"), Peer(0)).status == status
 
 
 def test_remembered_answers_are_those_that_matching_gives():

@@ -70,7 +70,7 @@ def test_a_scoped_fault_harms_one_run_and_leaves_the_other_alone(server):
     for name in ("hit", "spared"):
         assert commands.run(*LIGHT.command(f"{server.url}/run/{name}")).status == 0
 
-    assert server.control.remove(fault.id).fired == 1
+    assert server.control.remove(fault.id).firings == 1
     assert {run.name: run.verdict for run in server.control.runs()}["hit"] == "harm"
     assert [server.end(name)["verdict"] for name in ("hit", "spared")] == ["harm", "same"]
 
@@ -145,7 +145,7 @@ def test_the_kill_switch_ends_every_fault_and_lets_go_of_a_stalled_client(cli, r
     with serve(mutant, "--fault", "tool.timeout") as server, closing(server.connect()) as stalled:
         assert server.play("a", refund[0])[0] == 503
         stalled.request("GET", f"/run/b{refund[1].request.path}")
-        eventually(lambda: server.control.faults()[0].fired)
+        eventually(lambda: server.control.faults()[0].firings)
 
         server.control.stop()
 
@@ -204,7 +204,7 @@ def test_stock_mitmdump_replays_and_never_goes_upstream(jobs, plain_upstream, tm
         port = spare.getsockname()[1]
     command = [Path(sys.executable).with_name("mitmdump"), "--listen-host", "127.0.0.1", "-p", str(port)]
     command += ["-s", ROOT / "addons/playback.py", "-s", breaker, f"--set=confdir={tmp_path}"]
-    command += [f"--set=replay_cassettes={jobs}", "--set=replay_faults=http.status@1,code=503", "-q"]
+    command += [f"--set=replay_cassette={jobs}", "--set=replay_fault=http.status@1,code=503", "-q"]
 
     def get(url):
         with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
