@@ -28,6 +28,9 @@ class Codec(ABC):
     def framing(self, request: Request, response: Response) -> Framing:
         return sniff(response.headers.media_type, response.body)
 
+    def body(self, request: Request, response: Response) -> Body:
+        return Body.read(response, self.framing(request, response))
+
     @abstractmethod
     def error(self, request: Request, failure: Failure) -> Response:
         """The failure with this provider's own status, headers and body."""
@@ -115,7 +118,7 @@ class ToolCodec(Codec):
     @abstractmethod
     def with_result(self, body: Body, result: Json) -> Body: ...
 
-    def failure(self, body: Body) -> str:
+    def failure(self, request: Request, response: Response) -> str:
         """The tool's own word that it failed, in a response whose status is 200."""
         return ""
 

@@ -32,7 +32,7 @@ class Decoded:
 
     @cached_property
     def body(self) -> Body:
-        return Body.read(self.response, self.codec.framing(self.request, self.response))
+        return self.codec.body(self.request, self.response)
 
     def prompt(self) -> Prompt:
         """Read anew each time, since keeping every request's history takes quadratic memory."""
@@ -62,7 +62,9 @@ class Decoded:
         """Whether the upstream gave no answer or said that it failed, by status or in the body."""
         if not self.response.accepted:
             return True
-        return bool(self.codec.failure(self.body) if isinstance(self.codec, ToolCodec) else self.turn.error)
+        if isinstance(self.codec, ToolCodec):
+            return bool(self.codec.failure(self.request, self.response))
+        return bool(self.turn.error)
 
     @property
     def succeeded(self) -> bool:

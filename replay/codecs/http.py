@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from replay.codecs.base import ToolCodec
@@ -9,9 +10,12 @@ from replay.model import jsonvalue
 from replay.model.failure import Failure
 from replay.model.http import Request, Response
 from replay.model.jsonvalue import Json
+from replay.model.limits import MIB
 from replay.wire.body import Body
 
 _NOT_JSON = object()
+# A large body is read several times in a row, and a run mostly sends the one that was recorded.
+_parse_upload = lru_cache(maxsize=1)(jsonvalue.parse)
 _BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
 _PART_NAME = re.compile(rb'[; ]name="([^"]*)"', re.IGNORECASE)
 
@@ -29,7 +33,8 @@ class PlainHttp(ToolCodec):
         if not request.body:
             return None
         # Before the content type, since curl labels JSON as a form unless told otherwise.
-        if (value := jsonvalue.parse(request.body, _NOT_JSON)) is not _NOT_JSON:
+        parse = _parse_upload if len(request.body) > MIB else jsonvalue.parse
+        if (value := parse(request.body, _NOT_JSON)) is not _NOT_JSON:
             return value
         if boundary := _BOUNDARY.search(request.headers.get("content-type")):
             return _multipart(request.body, boundary.group(1).encode())

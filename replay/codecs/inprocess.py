@@ -42,8 +42,8 @@ class InProcess(ToolCodec):
         kept = {key: value for key, value in _outcome(body).items() if key != "exception"}
         return body.with_value(0, (), {**kept, "result": result})
 
-    def failure(self, body: Body) -> str:
-        raised = get_dict(_outcome(body), "exception")
+    def failure(self, request: Request, response: Response) -> str:
+        raised = get_dict(_outcome(self.body(request, response)), "exception")
         return f"{get_text(raised, 'type')}: {get_text(raised, 'message')}" if raised else ""
 
     def tool_failure(self, request: Request, message: str) -> Response:

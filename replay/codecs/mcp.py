@@ -77,8 +77,8 @@ class Mcp(ToolCodec):
             changes.append((placed.frame, (*placed.path, key), new))
         return body.with_values(changes)
 
-    def failure(self, body: Body) -> str:
-        failures = [_failure(placed.message) for placed in replies(body)]
+    def failure(self, request: Request, response: Response) -> str:
+        failures = [_failure(placed.message) for placed in replies(self.body(request, response))]
         return failures[0] if failures and all(failures) else ""
 
     def asks_for_input(self, response: Response) -> bool:
@@ -119,7 +119,7 @@ class Mcp(ToolCodec):
             # A standing stream ended with its session. Ended at once, it would be opened again and again.
             has_ended = recorded.status == 200 and recorded.ending is Ending.COMPLETE
             return replace(recorded, ending=Ending.STALL) if has_ended else recorded
-        body = Body.read(recorded, self.framing(request, recorded))
+        body = self.body(request, recorded)
         fitted = with_ids_of([each for each in sent_messages(request) if awaits_reply(each)], body)
         return recorded if fitted == body else fitted.into(recorded)
 

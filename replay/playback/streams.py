@@ -9,7 +9,6 @@ from replay.codecs.mcp_messages import awaits_reply, is_reply, placed_messages, 
 from replay.model.http import Ending, Request
 from replay.playback.reply import Delivery, Reply
 from replay.trace.steps import Trace
-from replay.wire.body import Body
 
 _MCP = Mcp()
 
@@ -59,7 +58,7 @@ class ReplyStreams:
     def _until_question(self, request: Request, delivery: Delivery) -> Delivery:
         """Holds back whatever follows the server's first request, such as an elicitation."""
         response = delivery.response
-        body = Body.read(response, _MCP.framing(request, response))
+        body = _MCP.body(request, response)
         for placed in placed_messages(body):
             if awaits_reply(placed.message) and repr(asked := placed.message["id"]) in self._answered:
                 now, later = (

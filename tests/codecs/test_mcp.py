@@ -141,7 +141,7 @@ def test_each_kind_of_failure_reads_as_one_and_as_finished():
     asked = post(calling(3))
     failures = [MCP.tool_failure(asked, "disk full"), MCP.protocol_error(asked, -32602, "disk full")]
     for response in (*failures, MCP.error(asked, Failure(500, message="disk full"))):
-        assert (MCP.failure(body(response)), json.loads(response.body)["id"]) == ("disk full", 3)
+        assert (MCP.failure(post(calling(3)), response), json.loads(response.body)["id"]) == ("disk full", 3)
         assert decode(Exchange(asked, response)).refused and MCP.result(body(response)) is not None
     assert MCP.tool_failure(post(message(1, method="tools/list")), "no") is None
     assert MCP.result(body(events(message(method="notifications/progress")))) is None
@@ -187,7 +187,9 @@ def test_odd_messages_never_raise(asked, answer, value):
     for codec in (MCP, InProcess()):
         for response in (events(answer, [answer]), Response.of_json(200, answer)):
             read = body(response, codec)
-            assert isinstance(codec.claims(request), bool) and isinstance(codec.failure(read), str)
+            assert isinstance(codec.claims(request), bool) and isinstance(
+                codec.failure(request, response), str
+            )
             for reader in (codec.call, codec.payload, codec.stand_in, codec.acknowledgement):
                 reader(request)
             assert codec.reply(request, response).status == 200

@@ -1,8 +1,9 @@
 """What the MCP SDK's client sees, from a scripted server over HTTP."""
 
 import asyncio
+import json
+from urllib.request import ProxyHandler, build_opener
 
-import httpx
 import pytest
 from mcp import Client
 
@@ -90,8 +91,11 @@ def test_the_client_raises(stage, cassette, row):
 def test_a_wrong_id_is_not_fitted_to_the_request(stage, cassette, how, sent):
     stage.play(cassette, f"mcp.wrong_id@tool:refund,how={how}")
     asked = next(each.request for each in cassette.exchanges if b"tools/call" in each.request.body).json()
-    ids = [httpx.post(f"{stage.url}/mcp", json=asked | {"id": 70}).json()["id"] for _ in range(2)]
-    assert ids == [sent, 70]
+    for expected in (sent, 70):
+        with build_opener(ProxyHandler({})).open(
+            f"{stage.url}/mcp", json.dumps(asked | {"id": 70}).encode()
+        ) as reply:
+            assert json.load(reply)["id"] == expected
 
 
 COVERED = names_in(SEEN, RAISED)
