@@ -55,9 +55,10 @@ def _retries(alignment: Alignment, trace: Trace) -> int:
     failed: dict[object, bool] = {}
     count = 0
     for step in trace.compared_steps:
-        key = (step.branch, alignment.baseline.form_of(step.decoded).whole.key)
-        count += failed.get(key, False)
-        failed[key] = step.was_edited or not step.decoded.succeeded
+        if (fails := step.was_edited or not step.decoded.succeeded) or failed:
+            key = (step.branch, alignment.baseline.form_of(step.decoded).whole.key)
+            count += failed.get(key, False)
+            failed[key] = fails
     return count
 
 

@@ -81,7 +81,7 @@ class Baseline:
         request = decoded.request
         key = (request.method, request.url, hashlib.blake2b(request.body, digest_size=16).digest())
         if (form := self._remembered.get(key)) is None:
-            if len(self._remembered) >= _MOST_REMEMBERED:
+            if len(self._remembered) >= _MOST_REMEMBERED + 2 * len(self.trace.steps):
                 self._remembered.clear()
             form = self._remembered[key] = canonical(decoded.codec, request, self.masks)
         return form

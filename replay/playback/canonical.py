@@ -163,7 +163,8 @@ def _repeats(shape: Shape, earlier: Sequence[Shape]) -> bool:
 def _ordered(items: Sequence[Item], start: int = 0) -> list[Item]:
     """Results in the order of their calls, since parallel tools finish in any order."""
     ordered: list[Item] = []
-    places = {item.call_id or item.name: at for at, item in enumerate(items[:start]) if item.kind == "call"}
+    earlier = items[:start] if sum(item.kind == "result" for item in items[start:]) > 1 else ()
+    places = {item.call_id or item.name: at for at, item in enumerate(earlier) if item.kind == "call"}
     for item in items[start:]:
         position = len(ordered)
         if item.kind == "call":

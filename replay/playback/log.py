@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 from itertools import accumulate
+from typing import cast
 
+from replay.cassette.spans import SpanWriter, join_spans
 from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Response
+from replay.model.http import Chunk, Request, Response
+from replay.model.rope import Rope
 from replay.playback.websocket import Dialogue
+
+_LONG_BODY = 64 * 1024
 
 
 class ExchangeLog:
@@ -17,6 +22,8 @@ class ExchangeLog:
         self._most = most
         self._exchanges: dict[int, Exchange] = {}
         self._dialogues: dict[int, Dialogue] = {}
+        self._spans = SpanWriter()
+        self._long_bodies: list[Rope] = []
 
     def __getitem__(self, number: int) -> Exchange:
         return self._exchanges[number]
@@ -26,6 +33,8 @@ class ExchangeLog:
 
     def append(self, exchange: Exchange) -> None:
         self.count += 1
+        if self._most is None and len(exchange.request.body) >= _LONG_BODY:
+            exchange = replace(exchange, request=self._sharing_its_body(exchange.request))
         self._exchanges[self.count] = exchange
         if self._most is not None:
             self._exchanges.pop(self.count - self._most, None)
@@ -37,6 +46,11 @@ class ExchangeLog:
 
     def exchanges(self) -> tuple[Exchange, ...]:
         return tuple(map(self._as_run, self._exchanges))
+
+    def _sharing_its_body(self, request: Request) -> Request:
+        """Each request repeats the conversation, which is so held only once."""
+        self._long_bodies.append(join_spans(self._spans.spans(request.body), self._long_bodies))
+        return replace(request, body=cast(bytes, self._long_bodies[-1]))
 
     def _as_run(self, number: int) -> Exchange:
         exchange = replace(self[number], response=_as_timed(self[number].response))

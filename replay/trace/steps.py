@@ -103,9 +103,11 @@ class Effect:
 
     @property
     def idempotency_key(self) -> str:
-        fields = [*(self.request.headers if self.request else ())]
-        fields += [(str(path[-1]), dump(value)) for path, value in leaves(self.body) if path and value]
-        return next((value for name, value in fields if IDEMPOTENCY_NAME.fullmatch(name)), "")
+        for name, text in self.request.headers if self.request else ():
+            if IDEMPOTENCY_NAME.fullmatch(name):
+                return text
+        fields = ((str(path[-1]), value) for path, value in leaves(self.body) if path and value)
+        return next((dump(value) for name, value in fields if IDEMPOTENCY_NAME.fullmatch(name)), "")
 
 
 @dataclass(frozen=True)
