@@ -23,7 +23,7 @@ DEFAULT_DATABASE = ".replay/results.db"
 
 @dataclass(frozen=True)
 class Overview:
-    """A campaign without its cassettes and mutants, for lists and trends."""
+    """A campaign without its cassettes and mutants, by which to pick those to read."""
 
     id: int
     batch: int
@@ -31,11 +31,7 @@ class Overview:
     command: tuple[str, ...]
     plan: str
     shard: tuple[int, int]
-    started: float
     status: Status
-    verdicts: dict[Verdict, int]
-    failing: tuple[str, ...]
-    """The ids of the findings that fail it."""
 
 
 @contextmanager
@@ -58,13 +54,7 @@ class Results:
 
     def history(self) -> list[Overview]:
         """Every campaign, oldest first."""
-        verdicts: dict[int, dict[Verdict, int]] = defaultdict(dict)
-        failing = defaultdict(list)
         with self._reading():
-            for row in self._db.query("SELECT campaign, verdict, count(*) AS n FROM trials GROUP BY 1, 2"):
-                verdicts[row["campaign"]][Verdict(row["verdict"])] = row["n"]
-            for row in self._db.query("SELECT campaign, id FROM findings WHERE fails ORDER BY rank"):
-                failing[row["campaign"]].append(row["id"])
             return [
                 Overview(
                     row["id"],
@@ -73,10 +63,7 @@ class Results:
                     tuple(json.loads(row["command"])),
                     row["plan"],
                     (row["shard"], row["shards"]),
-                    row["started"],
                     Status(row["status"]),
-                    verdicts[row["id"]],
-                    tuple(failing[row["id"]]),
                 )
                 for row in self._db.query("SELECT * FROM campaigns ORDER BY id")
             ]

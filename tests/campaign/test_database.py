@@ -29,10 +29,10 @@ def altered(path, statement):
 
 def test_a_version_1_database_holds_all_that_is_needed_to_judge_a_finding_again(sample):
     with read_results(sample) as results:
-        (overview,) = results.history()
-        campaign, finding = results.finding(overview.failing[0].upper())
+        (latest,) = results.latest()
+        campaign, finding = results.finding(latest.findings[0].id.upper())
 
-    assert overview.verdicts == campaign.verdicts
+    assert campaign == latest and campaign.fails and campaign.duration > 0
     assert len(campaign.mutants) == len(campaign.trials) == 6
     assert (
         compare(Baseline(campaign.setup.baseline, campaign.setup.settings), finding.run).verdict
