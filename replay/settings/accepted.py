@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
@@ -35,4 +35,5 @@ class Acceptance(Section):
 
 
 class AcceptedFile(Section):
+    version: Literal[1] = 1
     accepted: tuple[Acceptance, ...] = Field((), description="Findings that do not fail until they expire.")

@@ -1,5 +1,7 @@
 """The settings. A call is named by its tool (`issue_refund`) or by a URL glob (`POST */refunds`)."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from replay.settings.checks import Checks
@@ -40,6 +42,7 @@ class Steps(Section):
 
 
 class Settings(Section):
+    version: Literal[1] = 1
     effects: Effects = Field(default_factory=Effects)
     handoff: Pattern = Field(DEFAULT_HANDOFF, description="Closing output by which the agent gives up.")
     masks: Masks = Field(default_factory=Masks)
