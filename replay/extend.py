@@ -17,6 +17,7 @@ from replay.model.conversation import Stop as Stop
 from replay.model.conversation import ToolCall as ToolCall
 from replay.model.conversation import ToolDeclaration as ToolDeclaration
 from replay.model.edit import Edit as Edit
+from replay.model.failure import Cause as Cause
 from replay.model.failure import Failure as Failure
 from replay.model.http import Request as Request
 from replay.model.http import Response as Response

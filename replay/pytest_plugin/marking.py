@@ -15,7 +15,7 @@ from replay.errors import ReplayError, did_you_mean
 from replay.model.text import printable
 from replay.pytest_plugin import RECORD_MODES
 
-_KEYS = ("cassette", "faults", "checks", "fail_on", "record_mode", "seed", "timeout", "config", "upstream_ca")
+KEYS = ("cassette", "faults", "checks", "fail_on", "record_mode", "seed", "timeout", "config", "upstream_ca")
 _LONGEST_NAME = 120
 
 
@@ -58,8 +58,8 @@ def marking_of(item: pytest.Item, case: Any, fault_parameter: str) -> Marking:
     marker = item.get_closest_marker("replay")
     arguments, given = (marker.args, marker.kwargs) if marker else ((), {})
     for key in given:
-        if key not in _KEYS:
-            raise ReplayError(f"the replay marker takes no {key!r}.{did_you_mean(key, _KEYS)}")
+        if key not in KEYS:
+            raise ReplayError(f"the replay marker takes no {key!r}.{did_you_mean(key, KEYS)}")
     if len(arguments) + ("cassette" in given) > 1:
         raise ReplayError("the replay marker takes one cassette. Give faults as faults=[...].")
     mode = item.config.getoption("replay_record") or given.get("record_mode", "none")

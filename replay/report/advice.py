@@ -52,7 +52,7 @@ def advice_for(result: Result) -> str:
 def _kinds(result: Result) -> Iterator[str]:
     """The most particular first."""
     if result.verdict in (Verdict.SILENT, Verdict.CRASH):
-        if all(edit.harmless for edit in result.fired):
+        if result.harmless:
             yield "legal change"
         if is_unnoticeable_damage(result.fired):
             yield "unnoticeable"

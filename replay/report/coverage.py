@@ -18,7 +18,7 @@ _UNDECIDED = (Verdict.NEEDS_MODEL, Verdict.NOT_FIRED)
 class State(StrEnum):
     DECIDED = "decided"
     NEEDS_MODEL = "needs_model"
-    NOT_REACHED = "not_reached"
+    NOT_FIRED = "not_fired"
     """It was tried, and the agent never made the request."""
     UNTRIED = "untried"
 
@@ -122,7 +122,7 @@ def _cell(trials: Sequence[Trial], fail_on: frozenset[Verdict] | None) -> Cell:
         return Cell(State.UNTRIED)
     worst = min(trials, key=lambda t: (not t.fails_under(fail_on), t.excused, WORST_FIRST.index(t.verdict)))
     verdicts = {trial.verdict for trial in trials}
-    undecided = State.NEEDS_MODEL if Verdict.NEEDS_MODEL in verdicts else State.NOT_REACHED
+    undecided = State.NEEDS_MODEL if Verdict.NEEDS_MODEL in verdicts else State.NOT_FIRED
     state = State.DECIDED if verdicts.difference(_UNDECIDED) else undecided
     return Cell(state, len(trials), worst.verdict, worst.fails_under(fail_on))
 

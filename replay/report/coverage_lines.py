@@ -14,7 +14,7 @@ from replay.report.terminal import label, width, wrapped
 STATE_NAMES = {
     State.DECIDED: "decided",
     State.NEEDS_MODEL: "need a model",
-    State.NOT_REACHED: "never reached",
+    State.NOT_FIRED: "never reached",
     State.UNTRIED: "not tried",
 }
 _MOST_NAMED = 12

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +10,6 @@ from sqlite_utils import Database
 
 from replay.cassette.frames import BadCassette
 from replay.comparison.findings import Campaign, Finding, Mutant, Status, Trial
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError, did_you_mean
 from replay.store import results_schema as schema
 from replay.store.files import AnyPath
