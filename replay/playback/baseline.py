@@ -86,6 +86,11 @@ class Baseline:
             form = self._remembered[key] = canonical(decoded.codec, request, self.masks)
         return form
 
+    def forget_requests(self) -> None:
+        """Empties the caches, for a server whose clients never stop sending something new."""
+        self._remembered.clear()
+        self.masks.forget()
+
     def inputs(self, run: Cassette) -> tuple[Volatile, ...]:
         if run.outcome is None:
             return ()

@@ -55,6 +55,9 @@ class Masks:
     def has_fields(self) -> bool:
         return bool(self._fields)
 
+    def forget(self) -> None:
+        self._cached_shape.cache_clear()
+
     def without_fields(self, value: Json) -> Json:
         for field in self._fields:
             for path in reversed(find_paths(field, value)):

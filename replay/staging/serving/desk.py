@@ -34,7 +34,7 @@ from replay.trace.steps import Trace
 END_PATH = "/replay/end"
 MAX_OPEN_RUNS = 2000
 _LONGEST_EXPIRY, _LARGEST_BUDGET = 7 * 86400, 10**9
-_REQUESTS_TO_A_REDACTOR = 1000
+_REQUESTS_TO_A_REDACTOR = _REQUESTS_TO_A_CACHE = 1000
 # A client sends the same headers again and again.
 _tags = lru_cache(maxsize=64)(tags_of)
 
@@ -83,6 +83,7 @@ class Desk:
         """By name, least recently heard first. Unnamed clients have one for each recording."""
         self._crowd: ServedRun | None = None
         self._repeats = Repeats(recordings)
+        self._matched = 0
 
     def respond(self, request: Request, peer: Peer) -> Answer:
         if self.url and request.url.startswith(f"{self.url}/"):
@@ -101,7 +102,7 @@ class Desk:
             return self._end(tags.name, request.body)
         faults = [armed for armed in self.board.active() if _reaches(armed, tags, request, self._runs)]
         if tags.name:
-            return self._named(tags, request).respond(request, peer, faults)
+            return self._match(self._named(tags, request), request, peer, faults)
         return self._answer_crowd(request, peer, faults)
 
     def sweep(self) -> None:
@@ -148,12 +149,19 @@ class Desk:
         if not run.requests % _REQUESTS_TO_A_REDACTOR:
             # A redactor remembers every secret that it has met.
             run.session.redactor = self._redactor(recording)
-        answer = run.respond(request, peer, faults)
+        answer = self._match(run, request, peer, faults)
         if faults:
             self._repeats.answers.clear()
         elif isinstance(answer, Response):
             self._repeats.note(key, run, answer)
         return answer
+
+    def _match(self, run: ServedRun, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
+        self._matched += 1
+        if not self._matched % _REQUESTS_TO_A_CACHE:
+            for recording in self._recordings:
+                recording.baseline.forget_requests()
+        return run.respond(request, peer, faults)
 
     def _nearest(self, request: Request, run: ServedRun | None) -> tuple[Recording, bool]:
         """Of those that fit equally well, the one in use comes first."""

@@ -33,10 +33,6 @@ def test_unnamed_clients_get_their_own_ids_and_leave_nothing_behind():
         for _ in range(requests):
             job = str(uuid.uuid4())
             assert job.encode() in desk.respond(Request("GET", f"/jobs/{job}"), Peer(0)).body
-        # These caches have a bound, but one that is too far off to reach here.
-        baseline = desk._recordings[0].baseline
-        baseline._remembered.clear()
-        baseline.masks._cached_shape.cache_clear()
         gc.collect()
         return sys.getallocatedblocks()
 
