@@ -47,7 +47,9 @@ def _decode(decoder: json.JSONDecoder, text: str, start: int, name: str) -> tupl
         value, end = decoder.raw_decode(text, start)
     except json.JSONDecodeError as error:
         detail = error.msg.removesuffix(" at").removesuffix(" starting")
-        if text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(","):
+        # From Python 3.13 on, the error is at the comma and not at the bracket.
+        is_at_bracket = text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(",")
+        if is_at_bracket or "trailing comma" in detail:
             detail = "a comma comes before the closing bracket"
         elif text.startswith(("//", "/*", "#"), error.pos):
             detail = "a comment cannot stand inside a value"

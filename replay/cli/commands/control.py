@@ -1,5 +1,6 @@
 """`replay control`"""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -46,7 +47,7 @@ def add(control: str | None, as_json: bool, **given: Any) -> None:
             f"--{name} {problem['input']!r} does not fit: {problem['msg'].lower()}."
         ) from error
     added = _client(control).add(order)
-    _print(added if as_json else None, [_fault_line(added)])
+    _print(added.model_dump() if as_json else None, [_fault_line(added)])
 
 
 @command.command("list")
@@ -57,7 +58,7 @@ def list_faults(control: str | None, as_json: bool) -> None:
     status = _client(control).status()
     lines = [*map(_fault_line, status.faults)] or ["No faults."]
     lines += ["Stopped: no fault can fire until `replay control resume`."] * status.stopped
-    _print(status if as_json else None, [*lines, *status.notices])
+    _print(status.model_dump() if as_json else None, [*lines, *status.notices])
 
 
 @command.command("remove")
@@ -88,7 +89,7 @@ def runs(control: str | None, as_json: bool) -> None:
         f"{counted(run.requests, 'request')}, {counted(len(run.faults), 'fault')}"
         for run in found
     ]
-    _print(found if as_json else None, lines or ["No runs yet."])
+    _print(list(map(asdict, found)) if as_json else None, lines or ["No runs yet."])
 
 
 def _client(control: str | None) -> "ControlClient":
@@ -108,13 +109,6 @@ def _print(document: object, lines: list[str]) -> None:
     """The document as JSON, unless it is None."""
     import json
 
-    from pydantic_core import to_jsonable_python
-
     from replay.model.text import printable
 
-    text = (
-        printable("\n".join(lines))
-        if document is None
-        else json.dumps(to_jsonable_python(document), indent=2)
-    )
-    click.echo(text)
+    click.echo(printable("\n".join(lines)) if document is None else json.dumps(document, indent=2))

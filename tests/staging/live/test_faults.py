@@ -176,7 +176,11 @@ def test_a_fallback_model_escapes_the_outage(proxy, upstream, run):
         503,
         200,
     ]
-    assert [each.models for each in proxy.control.runs() if each.name == run] == [("gpt-4o", "gpt-4o-mini")]
+    # A client has its answer a moment before the proxy notes it.
+    (summary,) = until(
+        lambda: [each for each in proxy.control.runs() if (each.name, each.requests) == (run, 3)]
+    )
+    assert summary.models == ("gpt-4o", "gpt-4o-mini")
 
 
 def test_a_summary_holds_no_secret_that_the_model_repeats(proxy, plain_upstream, run):
