@@ -87,8 +87,8 @@ def _identity(baseline: Baseline, effect: Effect) -> Hashable:
 def _twin(alignment: Alignment, effect: Effect, pair: Pair, by_number: dict[int, Effect]) -> Effect | None:
     """The baseline's effect with the same arguments."""
     if effect.step:
-        is_exact = pair.match.label is Label.EXACT and pair.match.step
-        return by_number.get(pair.match.step.number) if is_exact and pair.match.step else None
+        recorded = pair.match.step if pair.match.label is Label.EXACT else None
+        return by_number.get(recorded.number) if recorded else None
     masks = alignment.baseline.masks
     arguments = arguments_meaning(effect.body, masks)
     kin = _observed_kin(alignment, effect)

@@ -15,6 +15,7 @@ from tests.support.builders import RECORDED_AT, Play, call, model, question, rec
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 THEN = datetime.fromtimestamp(RECORDED_AT, UTC)  # Tuesday, 2023-11-14 22:13:20
 ORDER = {"lead_days": 3, "eta_minutes": 30, "placed": "2021-03-04", "slot": "09:00:00", "count": 3}
+ORDER |= {"review": {"weeks": {"most": 2}}, "expires_in": 600, "grace_seconds": 0, "since": "03/14/2021"}
 LOOK = tool("GET /order", result=ORDER)
 ZONES = [ZoneInfo(name) for name in ("UTC", "America/Los_Angeles", "Asia/Kolkata", "Pacific/Auckland")]
 
@@ -143,6 +144,19 @@ def test_every_spelling_is_read(text, seconds, has_zone):
         (200 * DAY, "2023-11-14T22:43:20Z", "2024-06-01T23:43:21Z", (), True),
         (200 * DAY, "2023-11-14T22:43:20Z", "2024-06-01T23:43:21Z", [HOUR], False),
         (DAY, "2021-03-07", "2021-03-11", [4 * DAY], False),
+        (9, "2023-11-17T09:00:00Z", "2023-11-18T09:00:00Z", (), True),
+        (9, "2023-11-17T09:00:07Z", "2023-11-18T09:00:07Z", (), False),
+        (9, "2023-11-17T09:10:00Z", "2023-11-17T09:20:00Z", (), True),
+        (9, "2023-11-17T09:15:00Z", "2023-11-17T09:30:00Z", (), True),
+        (9, "2023-11-17T09:02:00Z", "2023-11-17T09:04:00Z", (), False),
+        (9, "09:30:00", "2023-11-17", (), True),
+        (1100, "2023-11-17", "2023-11-20", (), True),
+        (200 * DAY, "2023-11-17", "2024-06-10", (), False),
+        (200 * DAY, "2023-11-17", "2024-06-11", [7 * DAY], False),
+        (200 * DAY, "2023-11-20", "2024-06-21", [14 * DAY], False),
+        (200 * DAY, "2023-11-20", "2024-06-21", [20 * DAY], True),
+        (203 * DAY, "2023-11-17", "2024-06-14", [7 * DAY], False),
+        (200 * DAY, "2023-12-03", "2024-07-16", (), True),
     ],
 )
 def test_what_the_clock_explains(age, old, new, damage, is_explained):
@@ -166,6 +180,18 @@ def pickup(order, now):
 
 def warranty(order, now):
     return str(datetime.fromisoformat(order["placed"]).date() + days(14))
+
+
+def review(order, now):
+    return str(now.date() + timedelta(weeks=order["review"]["weeks"]["most"]))
+
+
+def expiry(order, now):
+    return int(now.timestamp()) + order["expires_in"] + order["grace_seconds"]
+
+
+def renewal(order, now):
+    return f"{datetime.strptime(order['since'], '%m/%d/%Y') + days(14):%m/%d/%Y}"
 
 
 def reminder(order, now):
@@ -192,6 +218,11 @@ def booked(rule, age, *faults):
         (pickup, 200 * DAY, 'json.set@1,path=$.eta_minutes,value="90"'),
         (warranty, 9, "json.set@1,path=$.placed,value=2021-03-05"),
         (warranty, 200 * DAY, "json.set@1,path=$.placed,value=2021-03-05"),
+        (review, 200 * DAY, "json.set@1,path=$.review.weeks.most,value=3"),
+        (expiry, 200 * DAY, "json.set@1,path=$.expires_in,value=6000"),
+        (expiry, 200 * DAY, "json.set@1,path=$.grace_seconds,value=900"),
+        (renewal, 9, "json.set@1,path=$.since,value=03/15/2021"),
+        (renewal, 9, "json.set@1,path=$.since,value=03/04/2021"),
         (reminder, 200 * DAY, "json.set@1,path=$.slot,value=11:00:00"),
     ],
 )
@@ -279,3 +310,9 @@ def test_changed_input_misinforms_the_agent_from_the_start():
     play.session.in_force.add([Edit(1, (), "other input", BOOK.response, stdin=b"in 116 days")])
 
     assert play.send_all(ODD).end().verdict == "harm"
+
+
+def test_only_a_time_gets_a_note():
+    old, new = (tool("POST /book", {"ref": f"{n * 8}-52f4-4d0e-9a77-3c1d8e5f2b60"}) for n in "ab")
+
+    assert Play(recording(old), at=RECORDED_AT + 9).send_all(new).end().notes == ()

@@ -38,3 +38,9 @@ def test_a_long_text_is_masked_as_its_lines_are():
         assert whole.text == "\n".join(shape.text for shape in shapes)
         assert whole.values == tuple(value for shape in shapes for value in shape.values)
         assert len(whole.text) > 20_000 and len(whole.values) > 200
+
+
+def test_a_long_text_may_begin_with_its_only_value():
+    shape = Masks(schema.Masks()).of_text("REDACTED-1 " + "z" * 30_000)
+
+    assert [value.text for value in shape.values] == ["REDACTED-1"]

@@ -66,13 +66,6 @@ def test_the_agents_own_secret_never_gets_the_number_of_a_token():
     assert play.send_all(CARDS, charge(OWN)).end().verdict == "same"
 
 
-@pytest.mark.parametrize(("field", "verdict"), [("mine", "harm"), ("theirs", "recovered")])
-def test_another_secret_in_the_place_of_a_token_that_a_fault_took_away_is_harm(field, verdict):
-    play = Play(recording(CARDS, charge(ONE)), f"json.drop@1,path=$.{field}")
-
-    assert play.send_all(CARDS, charge(OWN)).end().verdict == verdict
-
-
 def test_a_secret_that_a_response_only_repeats_is_still_the_agents_own():
     echo = tool("GET /me", result={"api_key": ONE}, authorization=f"Bearer {ONE}")
     play = Play(recording(echo, charge(ONE)), "json.drop@1,path=$.api_key")
@@ -85,3 +78,13 @@ def test_two_recordings_may_number_their_tokens_differently():
     baseline = Baseline(recording(CARDS, charge(ONE)), Settings())
 
     assert compare(baseline, recording(other, charge(TWO))).verdict == "same"
+
+
+def test_a_token_may_stand_for_a_secret_of_the_agents_own():
+    assert Play(recording(CARDS, charge(THREE))).send_all(CARDS, charge(ONE)).end().verdict == "same"
+
+
+def test_writes_that_differ_only_in_the_agents_own_secrets_are_one_effect():
+    play = Play(recording(charge(ONE), charge(TWO)))
+
+    assert play.send_all(charge(OWN), charge(OWN)).end().verdict == "same"

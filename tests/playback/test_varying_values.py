@@ -139,3 +139,53 @@ def test_a_time_in_a_response_is_not_rewritten_to_the_agents_clock():
     play = Play(recording(tool("POST /notes", {"at": "10:00:01"}, {"opens": "10:00:01"})))
 
     assert play.send(request("POST /notes", {"at": "17:30:00"})).result == {"opens": "10:00:01"}
+
+
+def test_an_amount_keeps_its_cents():
+    assert (
+        served(Play(recording(tool("POST /pay", {"n": 49.25}))), "POST /pay", {"n": 49.75}).label == "aligned"
+    )
+
+
+def test_a_given_id_fits_itself_beside_a_time_that_differs():
+    order = tool("GET /order", result={"id": A})
+    play = Play(recording(order, tool("POST /pay", {"order": A, "at": "10:00:01"}))).send_all(order)
+
+    assert served(play, "POST /pay", {"order": A, "at": "17:30:00"}).label == "exact"
+
+
+def test_two_made_up_ids_may_not_become_one_across_requests():
+    play = Play(recording(tool("POST /carts", {"id": A}), tool("POST /lists", {"id": B})))
+
+    assert [served(play, f"POST /{path}", {"id": C}).label for path in ("carts", "lists")] == [
+        "exact",
+        "aligned",
+    ]
+
+
+def test_an_id_that_came_unchanged_once_may_not_change_later():
+    play = Play(recording(tool("POST /pay", {"ref": A})))
+
+    assert [served(play, "POST /pay", {"ref": ref}).label for ref in (A, B)] == ["exact", "aligned"]
+
+
+def test_an_id_stays_the_agents_own_after_a_response_has_echoed_it():
+    order = tool("GET /order", result={"note": "none"})
+    run = recording(tool("POST /carts", {"id": A}), order, tool("POST /lists", {"id": B}))
+    play = Play(run, f"json.set@2,path=$.note,value={D}").send_all(tool("POST /drafts", {"id": D}), order)
+
+    assert served(play, "POST /lists", {"id": D}).label == "exact"
+
+
+@pytest.mark.parametrize(("path", "label"), [("pay", "aligned"), ("customers", "exact")])
+def test_a_customer_is_made_up_only_by_the_write_that_creates_one(path, label):
+    play = Play(recording(tool(f"POST /{path}", {"CustomerId": A, "account": 7})))
+
+    assert served(play, f"POST /{path}", {"CustomerId": B, "account": 7}).label == label
+
+
+def test_a_changed_id_is_shown_as_the_difference():
+    order = tool("GET /order", result={"id": A})
+    play = Play(recording(order, tool("POST /pay", {"order": A}))).send_all(order)
+
+    assert [each.path for each in served(play, "POST /pay", {"order": B}).differences] == ["body.order"]
