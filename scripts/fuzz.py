@@ -15,7 +15,8 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["replay"]):
+with atheris.instrument_imports(include=["replay", "jsonpath_rfc9535"]):
+    import jsonpath_rfc9535  # noqa: F401 - Replay loads it too late to be instrumented
     from fuzz_targets import TARGETS, WORDS
 
     from replay.errors import ReplayError

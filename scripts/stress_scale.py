@@ -1,10 +1,11 @@
-"""CPU time and peak memory of each command on a large recording, beside one of a tenth of the size.
+"""CPU time and peak memory of each command on a large recording, beside a tenth and a half of the size.
 
 Usage: python scripts/stress_scale.py [turns|body] [STEP...]
 
 `turns` is a made-up conversation of 2,000 model calls, each followed by a tool call; `body` is one upload and
 one download of 100 MB each. Each model request repeats the conversation, so ten times the turns are a hundred
-times the traffic, which `record` and `run` must carry. The upstream is scripted.
+times the traffic, which `record` and `run` must carry. `save` includes a load.
+The upstream is scripted.
 """
 
 import json
@@ -15,7 +16,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 SIZES = {"turns": 2000, "body": 100_000_000}
 WORDS = re.findall(r"[a-z]+", __doc__)
@@ -116,24 +117,40 @@ def main(kinds, wanted):
     with subprocess.Popen([sys.executable, __file__, "upstream"], **pipes) as upstream:
         url = f"http://127.0.0.1:{int(upstream.stdout.readline())}"
         for kind in kinds:
-            with TemporaryDirectory() as small, TemporaryDirectory() as large:
-                tenth, whole = steps(url, kind, SIZES[kind] // 10), steps(url, kind, SIZES[kind])
-                for name in (name for name in whole if name in ("record", *(wanted or whole))):
-                    (cpu, memory), (more_cpu, more) = (
-                        measured(tenth[name], small),
-                        measured(whole[name], large),
-                    )
-                    print(
-                        f"{kind:6}{name:7}{cpu:6.1f} s to{more_cpu:6.1f} s ({more_cpu / cpu:4.1f}x)"
-                        f"{memory:6.0f} MB to{more:6.0f} MB ({more / memory:4.1f}x)",
-                        flush=True,
-                    )
+            with TemporaryDirectory() as root:
+                report(url, kind, wanted, {SIZES[kind] // part: mkdtemp(dir=root) for part in (10, 2, 1)})
+
+
+def report(url, kind, wanted, folders):
+    row(kind, (f"{size:,}" for size in folders))
+    for name in steps(url, kind, 0):
+        if name == "record" or name in wanted or not wanted:
+            costs = (measured(steps(url, kind, size)[name], folder) for size, folder in folders.items())
+            row(name, (f"{seconds:.1f} s {memory:5.0f} MB" for seconds, memory in costs))
+    asking = [sys.executable, __file__, "traffic"]
+    row(
+        "traffic",
+        (f"{int(subprocess.check_output(asking, cwd=each)) / 1e6:.1f} MB" for each in folders.values()),
+    )
+    row("file", (f"{os.path.getsize(f'{each}/base.cassette') / 1e6:.2f} MB" for each in folders.values()))
+
+
+def row(name, cells):
+    print(f"{name:8}" + "".join(f"{cell:>20}" for cell in cells), flush=True)
+
+
+def traffic():
+    from replay import load
+
+    print(sum(len(each.request.body) + len(each.response.body) for each in load("base.cassette").exchanges))
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["upstream"]:
             serve()
+        case ["traffic"]:
+            traffic()
         case ["agent", url, kind, size]:
             agent(url, kind, int(size))
         case arguments:
