@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from urllib.parse import unquote
 
 from replay.model.conversation import Usage
 from replay.model.http import Ending, Headers
+from replay.redact.names import is_secret_variable
 from replay.settings.prices import Price
 from replay.trace.nature import Nature
 from replay.trace.prices import price
@@ -85,6 +87,11 @@ def basic_login(authorization: str) -> tuple[str, str] | None:
     except ValueError:
         return None
     return user, password
+
+
+def secret_variables() -> dict[str, str]:
+    """For each run's redactor, which would otherwise read the whole environment."""
+    return {name: value for name, value in os.environ.items() if is_secret_variable(name) or "://" in value}
 
 
 def file_stem(name: str) -> str:

@@ -23,6 +23,20 @@ from replay.store.files import explained
 _THREAD_TURN_SECONDS = 0.0002
 
 
+class _Basics:
+    """As one addon, since mitmproxy spends time on each of its addons at every event."""
+
+    def __init__(self) -> None:
+        self.addons = [
+            core.Core(),
+            disable_h2c.DisableH2C(),
+            proxyserver.Proxyserver(),
+            HaltingRequests(),
+            next_layer.NextLayer(),
+            tlsconfig.TlsConfig(),
+        ]
+
+
 @contextlib.contextmanager
 def engine(authority: Path, route: Route, *addons: object) -> Iterator[Master]:
     """To be entered in the event loop that is to run it."""
@@ -32,16 +46,7 @@ def engine(authority: Path, route: Route, *addons: object) -> Iterator[Master]:
             roots = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="replay-"))) / "roots.pem"
             roots.write_bytes(route.roots)
         master = Master(Options(confdir=str(authority), listen_host="127.0.0.1", listen_port=0))
-        master.addons.add(
-            core.Core(),
-            disable_h2c.DisableH2C(),
-            proxyserver.Proxyserver(),
-            HaltingRequests(),
-            next_layer.NextLayer(),
-            tlsconfig.TlsConfig(),
-            *addons,
-            *([ProxyChain(route)] if route.proxies else []),
-        )
+        master.addons.add(_Basics(), *addons, *([ProxyChain(route)] if route.proxies else []))
         master.options.update(
             ssl_verify_upstream_trusted_ca=str(roots), ssl_verify_upstream_trusted_confdir=route.roots_folder
         )

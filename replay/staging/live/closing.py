@@ -1,8 +1,8 @@
 """What is done with a run's calls once they are over: summary, traces and recording. Off the event loop."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from replay.errors import ReplayError
@@ -18,7 +18,7 @@ from replay.staging.control.runlog import RunLog
 from replay.staging.live.archive import Archive
 from replay.staging.live.calls import Call
 from replay.staging.live.run import LiveRun
-from replay.staging.runs import MAX_ANSWER_LENGTH, RunState, RunSummary, summarise
+from replay.staging.runs import MAX_ANSWER_LENGTH, RunState, RunSummary, secret_variables, summarise
 from replay.staging.scopes import is_among
 from replay.trace.build import build_trace
 from replay.trace.steps import Trace
@@ -38,6 +38,7 @@ class Closing:
     notice: Callable[[str], None]
     recording: Recording | None = None
     exporter: TraceExporter | None = None
+    secrets: Mapping[str, str] = field(default_factory=secret_variables, repr=False)
 
     def note_progress(self, run: LiveRun, calls: Sequence[Call]) -> None:
         cassette = run.cassette([call for call in calls if call.ending and not call.is_inbound])
@@ -84,7 +85,7 @@ class Closing:
             # Beside its request, which tells what the secrets are.
             last = trace.model_steps[-1].decoded
             said = Response.of_json(200, last.turn.text)
-            clean = Redactor(os.environ).exchange(Exchange(last.request, said)).response.body
+            clean = Redactor(self.secrets).exchange(Exchange(last.request, said)).response.body
             summary = replace(summary, answer=str(parse(clean, ""))[:MAX_ANSWER_LENGTH])
         return _joined(run.earlier, summary, over) if run.earlier else summary
 

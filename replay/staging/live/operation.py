@@ -21,7 +21,7 @@ class Operation:
         self.service = service
         self.doorway, clients = Doorway(service.plan.access), Clients()
         self._traffic = LiveTraffic(service, self.doorway, clients)
-        self.hooks = [self.doorway, clients, self._traffic]
+        self.addons = [self.doorway, clients, self._traffic]
         self._stack = ExitStack()
         self._stack.callback(service.close)
 

@@ -56,7 +56,7 @@ class InjectScript:
         if self._operation is None:
             self._operation = Operation(LiveService(_plan(), _tell))
             ctx.options.update(**self._operation.proxy_options())
-            self.addons += [HaltingRequests(), *self._operation.hooks]
+            self.addons += [HaltingRequests(), self._operation]
             for addon in self.addons:
                 ctx.master.addons.register(addon)
         return self._operation

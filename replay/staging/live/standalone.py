@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -24,6 +25,9 @@ from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
 from replay.staging.outbound import Address
 from replay.store.files import explained
+
+# Young objects are collected far less often than is usual, and old ones only a little less.
+_COLLECTOR_THRESHOLDS = (20_000, 2, 2)
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def run_proxy(plan: ProxyPlan, ways: Ways, tell: Callable[[str], None]) -> None:
 
 async def _serve(operation: Operation, modes: list[str], route: Route, tell: Callable[[str], None]) -> None:
     authority, service, startup = Authority.load(), operation.service, _Startup()
-    with engine(authority.folder, route, Troubles(service.notice), *operation.hooks, startup) as master:
+    with engine(authority.folder, route, Troubles(service.notice), operation, startup) as master:
         try:
             master.options.update(mode=modes, **operation.proxy_options())
         except OptionsError as error:
@@ -77,6 +81,9 @@ async def _serve(operation: Operation, modes: list[str], route: Route, tell: Cal
             if modes[0].startswith("regular"):
                 tell(f"For HTTPS, the agent must trust {authority.bundle_file()}")
             operation.start(ports[modes[0]], tell)
+            # Open runs hold many objects, which the collector would walk again and again.
+            gc.freeze()
+            gc.set_threshold(*_COLLECTOR_THRESHOLDS)
         except ReplayError:
             master.shutdown()
             raise

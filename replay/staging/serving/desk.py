@@ -15,7 +15,6 @@ from replay.model.text import one_line
 from replay.mutation.spec import Spec
 from replay.proxy.server.answers import Answer
 from replay.proxy.server.connection import Peer
-from replay.redact.names import is_secret_variable
 from replay.redact.redactor import Redactor
 from replay.staging.control.access import Access
 from replay.staging.control.messages import FaultOrder
@@ -24,7 +23,7 @@ from replay.staging.control.runlog import RunLog
 from replay.staging.control.switchboard import Armed, Switchboard
 from replay.staging.hosts import Hosts
 from replay.staging.outbound import Address
-from replay.staging.runs import RunSummary, RunTags, split_base_url, tags_of
+from replay.staging.runs import RunSummary, RunTags, secret_variables, split_base_url, tags_of
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
 from replay.staging.serving.repeats import Repeats
 from replay.staging.serving.run import ServedRun, Standing
@@ -75,10 +74,7 @@ class Desk:
         ]
         self.board.set_rules(orders, faults)
         self._recordings, self._manner, self._on_finish = list(recordings), manner, on_finish
-        # Each run has a redactor of its own, which would otherwise read the whole environment.
-        self._secrets = {
-            name: value for name, value in os.environ.items() if is_secret_variable(name) or "://" in value
-        }
+        self._secrets = secret_variables()
         self._runs: dict[str | Recording, ServedRun] = {}
         """By name, least recently heard first. Unnamed clients have one for each recording."""
         self._crowd: ServedRun | None = None
