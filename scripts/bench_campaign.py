@@ -1,7 +1,8 @@
 """Measures `replay test` against scripted upstreams. Run it with .venv/bin/python, from the checkout.
 
 scale   Replay's own CPU time for each mutant, and its peak memory, at 10,000 mutants against 1,000.
-whole   The whole command on an agent on the real `openai` package, against a fresh process per mutant.
+whole   The whole command on an agent on the real `openai` package, against the same with --plain, which
+        gives each mutant a fresh process. That takes minutes.
 """
 
 import json
@@ -21,15 +22,17 @@ from replay import api
 from replay.campaign.groundwork import open_crew, prove
 from replay.campaign.options import Execution
 from replay.campaign.orders import Order
+from replay.comparison.findings import Campaign
 from replay.runner.replaying import Agent
 from replay.store.results import read_results
 from tests.support.agents import OPENAI
+from tests.support.both_paths import mutants_of
 from tests.support.commands import REPLAY
 from tests.support.upstream import API_KEY, Upstream
 
 START_UP, FEW, MANY = 100, 1_000, 10_000
 SCALE_TARGET, WHOLE_TARGET = 1.2, 10
-WORKERS, FRESH_SAMPLE = 2, 12
+WORKERS, FRESH_SAMPLE = 2, 24
 SMALL_AGENT = """
 import json, sys
 from urllib.request import Request, urlopen
@@ -76,31 +79,47 @@ def scale(folder: Path) -> bool:
     return max(ratios) <= SCALE_TARGET
 
 
-def whole(folder: Path) -> bool:
-    cassette = folder / "run.cassette"
-    with Upstream() as upstream:
-        command = OPENAI.command(upstream.url)
-        api.record(command, cassette, upstream_ca=upstream.ca)
+def timed_campaign(folder: Path, command: list[str], *flags: str) -> tuple[float, Campaign]:
     began = time.perf_counter()
-    words = [REPLAY, "test", str(cassette), "--workers", str(WORKERS), "--", *command]
+    words = [REPLAY, "test", "run.cassette", "--workers", str(WORKERS), *flags, "--", *command]
     subprocess.run(words, cwd=folder, stdout=subprocess.DEVNULL, check=False)
     taken = time.perf_counter() - began
     with read_results(folder / ".replay/results.db") as results:
         (campaign,) = results.latest()
-    # Only mutants that inject no wait are sampled, so the fresh processes' total is a lower bound.
+    return taken, campaign
+
+
+def without_waits(campaign: Campaign, cassette: Path, command: list[str]) -> float:
+    """What fresh processes would take if no mutant backed off or hung, and nothing were confirmed."""
     quick = [mutant for mutant in campaign.mutants if not mutant.wait]
     sample = [Order(each.number, each.faults, each.seed) for each in quick[:: len(quick) // FRESH_SAMPLE]]
-    baseline, _ = api.prepare(cassette, (), 0, None)
+    baseline, _ = mutants_of(cassette)
     agent, execution = Agent(tuple(command)), Execution(WORKERS, plain=True)
     with open_crew(agent, prove(str(cassette), baseline, agent, execution), execution) as crew:
         list(crew.run(sample[:WORKERS]))
         began = time.perf_counter()
         list(crew.run(sample))
-        fresh = (time.perf_counter() - began) / len(sample) * len(campaign.mutants)
-    print(f"{len(campaign.trials)} mutants, {len(campaign.findings)} findings", *campaign.notes)
-    print(f"replay test {taken:.0f} s; fresh processes {fresh:.0f} s, from a sample of {len(sample)}")
-    print(f"ratio {fresh / taken:.1f}; target at least {WHOLE_TARGET}")
-    return fresh / taken >= WHOLE_TARGET
+        return (time.perf_counter() - began) / len(sample) * len(campaign.mutants)
+
+
+def whole(folder: Path) -> bool:
+    cassette = folder / "run.cassette"
+    with Upstream() as upstream:
+        command = OPENAI.command(upstream.url)
+        api.record(command, cassette, upstream_ca=upstream.ca)
+    taken, campaign = timed_campaign(folder, command)
+    print(
+        f"{len(campaign.trials)} mutants, {len(campaign.findings)} findings: {taken:.1f} s", *campaign.notes
+    )
+    floor = without_waits(campaign, cassette, command)
+    print(f"fresh processes, if none waited: {floor:.0f} s, ratio {floor / taken:.1f}", flush=True)
+    fresh, plain = timed_campaign(folder, command, "--plain")
+    agree = sum(
+        one.verdict == other.verdict for one, other in zip(campaign.trials, plain.trials, strict=True)
+    )
+    print(f"--plain: {fresh:.0f} s, ratio {fresh / taken:.1f}; target at least {WHOLE_TARGET}")
+    print(f"{agree} of {len(campaign.trials)} verdicts agree")
+    return fresh / taken >= WHOLE_TARGET and agree == len(campaign.trials)
 
 
 def main() -> int:
