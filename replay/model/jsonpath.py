@@ -16,7 +16,7 @@ def compile_path(text: str) -> "JSONPathQuery":
 
     try:
         return jsonpath_rfc9535.compile(text if text.startswith("$") else f"$.{text}")
-    except (jsonpath_rfc9535.JSONPathError, RecursionError) as error:
+    except (jsonpath_rfc9535.JSONPathError, RecursionError, OverflowError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"{text!r} is not a JSONPath such as $.items[0].total ({reason})") from error
 
@@ -27,5 +27,6 @@ def find_paths(text: str, value: Json) -> list[Path]:
 
     try:
         return list(dict.fromkeys(tuple(node.location) for node in compile_path(text).finditer(value)))
-    except JSONPathError:
+    # The library's regular expressions cannot hold half of a surrogate pair, as JSON can.
+    except (JSONPathError, UnicodeError):
         return []
