@@ -19,7 +19,9 @@ from replay.store.files import AnyPath, read_bytes, write_atomically
 from replay.wire.text import decode_text
 
 DEFAULT_ACCEPTED = "replay-accepted.yaml"
-_EXPIRED = "was accepted only until"
+_STANDS, _EXPIRED = "is accepted until", "was accepted only until"
+# These notes are all that a stored campaign keeps of an acceptance, so their wording is part of its format.
+_NOTE = re.compile(rf"(f-[0-9a-f]+) (?:{_STANDS}|{_EXPIRED}) ")
 _OPENING = "# Findings that `replay test` lists without failing, until they expire.\n"
 
 
@@ -43,7 +45,8 @@ class Accepted:
         return cls(Path(path), load_document(path, AcceptedFile).accepted)
 
     def applied(self, campaign: Campaign) -> Campaign:
-        """Accepted findings no longer fail, and the notes say why."""
+        """Just the findings that this file accepts today no longer fail, and the notes say why."""
+        campaign = _unaccepted(campaign)
         ours = [entry for entry in self.entries if self._covers(entry, campaign.setup.cassette)]
         latest = {entry.finding: entry for entry in sorted(ours, key=lambda entry: entry.expires)}
         findings, notes = [], list(campaign.notes)
@@ -55,9 +58,7 @@ class Accepted:
                 continue
             first = min(entries, key=lambda entry: entry.expires)
             has_expired = first.expires < today()
-            state = _EXPIRED if has_expired else "is accepted until"
-            # A stored campaign may tell of an acceptance that has since been renewed.
-            notes = [note for note in notes if not note.startswith(f"{finding.id} {_EXPIRED}")]
+            state = _EXPIRED if has_expired else _STANDS
             notes.append(f"{finding.id} {state} {first.expires}: {one_line(first.reason, 200)}")
             findings.append(replace(finding, fails=has_expired))
         return replace(campaign, findings=tuple(findings), notes=tuple(notes))
@@ -67,6 +68,17 @@ class Accepted:
             return True
         named = self.path.parent / entry.cassette.replace("\\", "/")
         return "\0" not in entry.cassette and os.path.realpath(named) == os.path.realpath(cassette)
+
+
+def _unaccepted(campaign: Campaign) -> Campaign:
+    """A stored campaign, without what was accepted on its day."""
+    accepted = {found[1] for note in campaign.notes if (found := _NOTE.match(note))}
+    findings = (
+        replace(each, fails=True) if accepted.intersection(each.causes) else each
+        for each in campaign.findings
+    )
+    notes = (note for note in campaign.notes if not _NOTE.match(note))
+    return replace(campaign, findings=tuple(findings), notes=tuple(notes))
 
 
 def add_acceptances(path: AnyPath, entries: Sequence[Acceptance]) -> None:

@@ -49,6 +49,20 @@ def test_a_report_shows_an_acceptance_at_once(project):
     assert f"{project.twice.id} is accepted until" in invoke("report").stdout
 
 
+@pytest.mark.parametrize("edit", [lambda text: "accepted: []", lambda text: text.replace("2999", "2020")])
+def test_a_report_takes_back_an_acceptance_that_was_removed_or_has_run_out(project, edit):
+    invoke("accept", project.twice.id, "--reason", "known", "--expires", "2999-01-01")
+    stored = replay.run_campaign("refund.cassette", project.command, project.twice.faults, workers=1)
+    before = json.loads(invoke("report", "--json").stdout)
+    FILE.write_text(edit(FILE.read_text()))
+
+    after = json.loads(invoke("report", "--json").stdout)
+
+    assert not stored.fails and before["notes"] == list(stored.notes)
+    assert [each["fails"] for each in (*before["findings"], *after["findings"])] == [False, True]
+    assert not any("is accepted until" in note for note in after["notes"])
+
+
 def test_a_renewed_acceptance_replaces_the_note_that_it_had_expired(project):
     FILE.write_text(f"accepted:\n- {{finding: {project.twice.id}, reason: old, expires: 2020-01-01}}")
     with read_results() as results:
