@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from replay.api.arguments import Command
 from replay.api.options import agent_of
+from replay.checks.excuse import is_excused
 from replay.comparison.change import STORMY, Kind
 from replay.comparison.ending import crash_of
-from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.result import Result
 from replay.comparison.verdict import CLEAN, Verdict
 from replay.errors import ReplayError
@@ -23,6 +23,8 @@ from replay.store.pins import PinFiles, load_pin
 
 # These are wrong whatever the baseline did.
 _ALWAYS_WRONG = (*STORMY, Kind.EFFECT_FORBIDDEN, Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED)
+_IF_STALE = "If it changed on purpose, run `replay record --update`."
+_UNDECIDED = "The agent left the recording, so nothing shows that it is fixed."
 
 
 def check_pin(
@@ -51,18 +53,12 @@ def check_pin(
     return result
 
 
-_IF_STALE = "If it changed on purpose, run `replay record --update`."
-_UNDECIDED = "The agent left the recording, so nothing shows that it is fixed."
-
-
 def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
-    # Once the harm is gone, damage that no client could notice is excused, as in a campaign.
-    is_excused = result.verdict is Verdict.SILENT and is_unnoticeable_damage(result.fired)
     if not result.fired:
         yield f"The agent never met the fault, so nothing shows that it is fixed. {_IF_STALE}"
     elif result.verdict is Verdict.NEEDS_MODEL:
         yield _UNDECIDED
-    elif str(result.verdict) not in pinned.passes and not is_excused:
+    elif str(result.verdict) not in pinned.passes and not is_excused(result):
         yield f"It is not fixed: the verdict is {result.verdict}, not {' or '.join(pinned.passes)}."
     elif result.failed_checks:
         yield f"It is not fixed: the check {result.failed_checks[0].name} fails."

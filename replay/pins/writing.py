@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from replay.api.arguments import Command, words
 from replay.api.baselines import prepare
+from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.findings import Campaign, Finding
 from replay.comparison.verdict import FAILING, Verdict
 from replay.errors import ReplayError
@@ -104,7 +105,9 @@ def _passing(campaign: Campaign, finding: Finding) -> tuple[Passing, ...]:
     if finding.verdict is Verdict.FLAKY:
         raise ReplayError(f"{finding.id} is flaky, so its test could pass with the agent unfixed.")
     if any(trial.failed_check for trial in campaign.trials if trial.cause == finding.id):
-        if finding.verdict not in FAILING and {"--judge", "--scorer"} & set(campaign.setup.flags):
+        would_be_excused = finding.verdict is not Verdict.HARM and is_unnoticeable_damage(finding.run.edits)
+        fails_by_verdict = finding.verdict in FAILING and not would_be_excused
+        if not fails_by_verdict and {"--judge", "--scorer"} & set(campaign.setup.flags):
             raise ReplayError(
                 f"{finding.id} may rest on a judge or a scorer, which a pin does not run. "
                 "State it under `checks` in replay.yaml, and run the campaign without them."

@@ -18,7 +18,7 @@ from replay.api.arguments import Command
 from replay.api.baselines import prepare
 from replay.api.options import agent_of
 from replay.checks.assess import assess
-from replay.comparison.finding_causes import is_unnoticeable_damage
+from replay.checks.excuse import is_excused
 from replay.comparison.result import Result
 from replay.comparison.verdict import CLEAN, Verdict
 from replay.errors import ReplayError
@@ -196,15 +196,11 @@ class Replayer:
             reasons = ["The agent does not do what was recorded. If that is meant, use --replay-record=all."]
         elif fail_on is None and verdict in _UNDECIDED:
             reasons = [_UNDECIDED[verdict]]
-        elif result.fails_under(fail_on) and not self._is_excused(result):
+        elif result.fails_under(fail_on) and not (fail_on is None and is_excused(result)):
             reasons = []
         else:
             return result
         pytest.fail(failure_message(result, *reasons).lstrip(), pytrace=False)
-
-    def _is_excused(self, result: Result) -> bool:
-        is_default = self._marking.fail_on is None and not result.failed_checks
-        return is_default and result.verdict is Verdict.SILENT and is_unnoticeable_damage(result.fired)
 
 
 @contextmanager

@@ -3,6 +3,7 @@ import json
 import shlex
 import shutil
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,6 +54,30 @@ def test_a_pin_does_not_pass_on_a_run_that_shows_nothing(project, old, new, told
         replay.check_pin(PIN, project.command)
 
 
+@pytest.mark.parametrize(
+    ("reaction", "told"),
+    [
+        ("os._exit(0)", None),
+        ("subprocess.Popen(['sleep', '30']); os._exit(0)", None),
+        ("time.sleep(30)", "the verdict is hang"),
+        ("1 / 0", "the verdict is crash"),
+    ],
+    ids=["silent", "orphaned", "hang", "crash"],
+)
+def test_once_the_harm_is_gone_unnoticeable_damage_is_excused_if_the_run_ends_well(project, reaction, told):
+    campaign = replay.run_campaign("refund.cassette", project.command, project.garbled.faults, timeout=4)
+    replay.pin(campaign.findings[0], name="it")
+    with pytest.raises(AssertionError, match="the verdict is harm"):
+        replay.check_pin(PIN, project.command)
+    project.edit("import sys", "import os, subprocess, sys, time")
+    project.edit(
+        '    if name == "get', f'    if arguments.get("amount") == 4949: {reaction}\n    if name == "get'
+    )
+
+    with pytest.raises(AssertionError, match=told) if told else nullcontext():
+        assert replay.check_pin(PIN, project.command).fails
+
+
 def test_an_agent_that_always_gives_up_is_no_fix(project):
     replay.pin(project.garbled, name="it")
     project.edit('    return json.load(send(url + {"search', '    sys.exit("Sorry.")\n    (({"search')
@@ -86,11 +111,10 @@ def test_a_finding_whose_test_could_not_be_trusted_is_refused(project, changes, 
     assert not Path("tests").exists()
 
 
-def test_a_finding_that_only_a_scorer_fails_is_refused(project):
+@pytest.mark.parametrize("fault", ["stream.rechunk@model:1", "stream.drop@model:last,part=text"])
+def test_a_finding_that_only_a_scorer_fails_is_refused(project, fault):
     scorer = shlex.join([sys.executable, "-c", "print('false')"])
-    campaign = replay.run_campaign(
-        "refund.cassette", project.command, "stream.rechunk@model:1", scorers=[scorer]
-    )
+    campaign = replay.run_campaign("refund.cassette", project.command, fault, scorers=[scorer], budget=1)
 
     with pytest.raises(replay.ReplayError, match="which a pin does not run"):
         replay.pin(campaign.findings[0])

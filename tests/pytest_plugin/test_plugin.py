@@ -58,6 +58,25 @@ def test_hang(replayer):
 def test_crash(replayer):
     replayer.call(agent.work, URL, TASK)
 
+LOST = "stream.drop@model:last,part=text"
+
+@mark("refund.cassette", faults=[LOST])
+def test_unnoticeable(replayer):
+    assert replayer.call(agent.work, URL, TASK).verdict == "silent"
+
+@mark("refund.cassette", faults=[LOST])
+def test_unnoticeable_and_untidy(replayer):
+    command = ["sh", "-c", f"sleep 30 & {sys.executable} agent.py"]
+    assert replayer.run(command).verdict == "orphaned"
+
+@mark("refund.cassette", faults=[LOST], fail_on="silent")
+def test_unnoticeable_on_request(replayer):
+    replayer.call(agent.work, URL, TASK)
+
+@mark("refund.cassette", faults=[[LOST, "http.reset@tool:issue_refund,nth=9"]])
+def test_partly_met(replayer):
+    replayer.call(agent.work, URL, TASK)
+
 @mark("refund.cassette")
 def test_child(replayer):
     command = [sys.executable, "agent.py", "--url", URL]
@@ -153,6 +172,7 @@ def replays(tmp_path_factory):
 
 
 RESET, CUT = "http.reset@tool:issue_refund,how=head", "stream.truncate@model:last,part=text"
+LOST = "stream.drop@model:last,part=text"
 EXPECTED = {
     "test_naive[no_fault]": "",
     f"test_naive[{RESET}]": "HARM  POST /refunds done twice",
@@ -167,6 +187,10 @@ EXPECTED = {
     "test_another_task": "NEEDS_MODEL",
     "test_hang[http.stall@model:1,how=head,times=always]": "HANG",
     "test_crash[http.status@model:1,times=always]": "CRASH  urllib.error.HTTPError",
+    f"test_unnoticeable[{LOST}]": "",
+    f"test_unnoticeable_and_untidy[{LOST}]": "",
+    f"test_unnoticeable_on_request[{LOST}]": "SILENT",
+    f"test_partly_met[{LOST}+http.reset@tool:issue_refund,nth=9]": "SILENT",
     "test_child": "",
     "test_idle": "ran no agent",
     "test_misspelt": "Did you mean 'faults'",
