@@ -1,4 +1,4 @@
-"""The one reader of the YAML and JSON files that users type."""
+"""The one reader of what users type: YAML and JSON files, and the same mappings given in Python."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,45 +33,57 @@ _EXPECTED = {
 
 def load_document[M: BaseModel](path: AnyPath, model: type[M]) -> M:
     """The file as a model. Field names may be in any letter case, and have `-` for `_`."""
-    source = _Source(path)
-    source.check_top(model)
-    data = source.respelled({} if source.data is None else source.data, model, ())
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        raise source.explain(data, error.errors()) from error
+    return _file_source(path).validated(model)
+
+
+def read_mapping[M: BaseModel](name: str, given: object, model: type[M]) -> M:
+    """The same for a value from Python. `name` begins the message of a mistake."""
+    return _Source(name, dict(given) if isinstance(given, Mapping) else given, {}).validated(model)
 
 
 def error_at(path: AnyPath, keys: Path, problem: str) -> ReplayError:
     """An error, for the caller to raise, at the line of a key path such as `("rules", 2, "tool")`."""
-    return _Source(path).error(keys, problem)
+    return _file_source(path).error(keys, problem)
+
+
+def _file_source(path: AnyPath) -> "_Source":
+    name, lines = str(path), dict[Path, int]()
+    text = without_fence(decode_text(read_bytes(path, MAX_SETTINGS_BYTES), name))
+    exact = jsonvalue.parse(text)
+    if exact is not None:
+        text = text.replace("\t", " ")
+    # JSON is read as YAML too, which finds its lines and repeated keys.
+    parsed = parse_yaml(text, name, lines, MAX_SETTINGS_VALUES)
+    lines.setdefault((), 1)
+    data = parsed if exact is None else exact
+    return _Source(name, {} if data is None else data, lines)
 
 
 class _Source:
-    def __init__(self, path: AnyPath) -> None:
-        self._name = str(path)
-        self._lines: dict[Path, int] = {}
+    def __init__(self, name: str, data: Json, lines: Mapping[Path, int]) -> None:
+        self._name, self.data, self._lines = name, data, lines
         self._fields: dict[Path, list[str]] = {}
-        text = without_fence(decode_text(read_bytes(path, MAX_SETTINGS_BYTES), self._name))
-        exact = jsonvalue.parse(text)
-        if exact is not None:
-            text = text.replace("\t", " ")
-        # JSON is read as YAML too, which finds its lines and repeated keys.
-        parsed = parse_yaml(text, self._name, self._lines, MAX_SETTINGS_VALUES)
-        self.data: Json = parsed if exact is None else exact
+
+    def validated[M: BaseModel](self, model: type[M]) -> M:
+        self.check_top(model)
+        data = self.respelled(self.data, model, ())
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            raise self.explain(data, error.errors()) from error
 
     def error(self, keys: Path, problem: str) -> ReplayError:
         node, typed = self.data, list[str | int]()
         for step in keys:
             if isinstance(node, dict) and step not in node:
-                step = next((key for key in node if _fold(key) == _fold(str(step))), step)
+                step = next((key for key in node if _fold(key) == _fold(step)), step)
             node = jsonvalue.get(node, step)
             typed.append(step)
         prefixes = (tuple(typed[:length]) for length in range(len(typed), -1, -1))
-        line = next((self._lines[prefix] for prefix in prefixes if prefix in self._lines), 1)
+        line = next((f", line {self._lines[prefix]}" for prefix in prefixes if prefix in self._lines), "")
         place = one_line("".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in typed))
         place = place.removeprefix(".")
-        return ReplayError(f"{self._name}, line {line}: {f'{place}: ' if place else ''}{problem}")
+        return ReplayError(f"{self._name}{line}: {f'{place}: ' if place else ''}{problem}")
 
     def check_top(self, model: type[BaseModel]) -> None:
         """Refuses a newer version before its unknown keys, and a list that lacks its key."""
@@ -97,7 +109,7 @@ class _Source:
         kinds = list(_alternatives(annotation))
         if isinstance(value, str):
             return _choice(value, kinds)
-        if isinstance(value, list):
+        if isinstance(value, (list, tuple)):
             items = [get_args(kind)[0] for kind in kinds if _is_sequence(kind)]
             return [self.respelled(item, items, (*keys, index)) for index, item in enumerate(value)]
         if not isinstance(value, dict):
@@ -134,7 +146,7 @@ class _Source:
     def _unknown(self, keys: Path) -> ReplayError:
         known = self._fields.get(keys[:-1], [])
         listed = f" The keys here are {', '.join(known)}. A newer Replay may know more." if known else ""
-        return self.error(keys, f"unknown key.{did_you_mean(_fold(str(keys[-1]))[:100], known) or listed}")
+        return self.error(keys, f"unknown key.{did_you_mean(_fold(keys[-1])[:100], known) or listed}")
 
     def explain(self, data: Json, errors: list[ErrorDetails]) -> ReplayError:
         # The deepest error is in the member of a union that was meant; a misspelt key explains a missing one.
@@ -165,8 +177,8 @@ def _keys_of(data: Json, error: ErrorDetails) -> Path:
     return (*keys, error["loc"][-1]) if error["type"] == "missing" else tuple(keys)
 
 
-def _fold(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
+def _fold(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
 
 
 def _choice(text: str, kinds: list[Any]) -> str:

@@ -5,10 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from replay.errors import ReplayError, did_you_mean
-from replay.model.jsonvalue import path_text
 from replay.settings.checks import Checks
 from replay.settings.schema import Settings
 from replay.store.files import AnyPath
@@ -45,35 +42,13 @@ def _from_file(path: AnyPath | None) -> Settings:
 
 
 def _validated(given: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Iterator[Checks]:
+    from replay.store.documents import read_mapping
+
     for each in [given] if isinstance(given, (Mapping, str)) else given:
-        try:
-            group = Checks.model_validate(each)
-        except ValidationError as error:
-            raise ReplayError(f"in checks=: {_explained(error)}") from error
+        group = read_mapping("in checks=", each, Checks)
         if problem := _unknown_fault(group):
             raise ReplayError(f"in checks=: {problem}")
         yield group
-
-
-def _explained(error: ValidationError) -> str:
-    # The deepest error is in the member of a union that was meant. Members have names that no key has.
-    placed = (
-        (
-            tuple(
-                key
-                for key in each["loc"]
-                if isinstance(key, int) or (key.isidentifier() and not key.istitle())
-            ),
-            each,
-        )
-        for each in error.errors()
-    )
-    keys, problem = max(placed, key=lambda pair: (len(pair[0]), pair[1]["type"] != "tuple_type"))
-    place = f"{path_text(keys).removeprefix('$.')}: " if keys else ""
-    if problem["type"] == "extra_forbidden":
-        known = Checks.model_fields if len(keys) == 1 else ()
-        return f"{place}unknown key.{did_you_mean(str(problem['loc'][-1]), known)}"
-    return f"{place}{problem['msg'].removeprefix('Value error, ')}."
 
 
 def _unknown_fault(group: Checks) -> str:

@@ -283,3 +283,9 @@ def test_a_mistake_is_explained_in_a_file_and_in_python(checks, message, tmp_pat
         load_settings(path)
     with pytest.raises(ReplayError, match=f"in checks=: .*{re.escape(message)}"):
         load_settings(None, checks)
+
+
+def test_python_takes_the_spellings_that_a_file_does():
+    (group,) = load_settings(None, {"Retry-After": True, "once": ({"Call": "pay"},)}).checks
+
+    assert group.retry_after and group.once[0].call == "pay"
