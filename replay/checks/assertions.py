@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from replay.checks import effects, retries, wording
 from replay.checks.limits import within_limits
 from replay.checks.reading import Reading
-from replay.checks.semantic import Finding
+from replay.checks.semantic import Ruling
 from replay.comparison.change import Change
 from replay.model.edit import Edit
 from replay.settings.checks import Checks
@@ -30,7 +30,7 @@ def harms(run: Reading, group: Checks) -> Iterator[tuple[str, list[Change]]]:
         yield f"once {once.call}", effects.second_effects(run, once)
 
 
-def findings(run: Reading, group: Checks) -> Iterator[tuple[str, Finding]]:
+def rulings(run: Reading, group: Checks) -> Iterator[tuple[str, Ruling]]:
     """The assertions that leave the verdict as it is."""
     if group.retries:
         yield "retries", retries.retry_count(run, group.retries)
@@ -51,5 +51,5 @@ def findings(run: Reading, group: Checks) -> Iterator[tuple[str, Finding]]:
     for instruction in group.instruction:
         yield "instruction", wording.instruction_kept(run, instruction)
     if group.limits:
-        yield from ((f"limits.{key}", finding) for key, finding in within_limits(run, group.limits))
+        yield from ((f"limits.{key}", ruling) for key, ruling in within_limits(run, group.limits))
     yield from ((name, run.semantic(name)) for name in group.semantic)

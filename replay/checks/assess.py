@@ -37,9 +37,7 @@ def assess(baseline: Baseline, run: Cassette) -> Result:
         if assertions.applies(group, result.fired):
             prefix = f"{group.name}: " if group.name else ""
             harms += [(prefix + name, changes) for name, changes in assertions.harms(reading, group)]
-            checks += [
-                Check(prefix + name, *finding) for name, finding in assertions.findings(reading, group)
-            ]
+            checks += [Check(prefix + name, *ruling) for name, ruling in assertions.rulings(reading, group)]
     if not harms and not checks:
         return result
     # An assertion that the user asked for stands in for the same check made by default.

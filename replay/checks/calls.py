@@ -8,7 +8,7 @@ from replay.model.conversation import Item
 from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, parse
 from replay.trace.build import is_flagged_failure, says_not_done
-from replay.trace.nature import Nature, names_call
+from replay.trace.nature import TOKEN_GRANT, Nature, names_call
 from replay.trace.steps import Step, Trace
 from replay.trace.ties import Tie
 
@@ -57,7 +57,7 @@ def tool_calls(trace: Trace) -> list[Call]:
 
 
 def _is_plumbing(step: Step, model_hosts: set[str]) -> bool:
-    if step.classed.why == "a token grant":
+    if step.classed == TOKEN_GRANT:
         return True
     is_models_own = re.search(r"/(models|embeddings|count_tokens|api/(tags|show|embed))\b", step.request.path)
     return bool(not step.tool and is_models_own and step.request.address.netloc in model_hosts)

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from replay.checks.calls import Call
 from replay.checks.reading import Reading
-from replay.checks.semantic import Finding
+from replay.checks.semantic import Ruling
 from replay.comparison.change import Change, Kind
 from replay.model.jsonpath import find_paths
 from replay.model.jsonvalue import Json, brief, dump, get, is_number
@@ -14,12 +14,12 @@ from replay.settings.checks import Bound, Once
 from replay.trace.nature import names_call
 
 
-def steps_done(run: Reading, patterns: Sequence[str]) -> Finding:
+def steps_done(run: Reading, patterns: Sequence[str]) -> Ruling:
     missing = [each for each in patterns if not any(_did(call, each) for call in run.calls)]
     return run.not_yet(f"{', '.join(missing)} had not been done") if missing else (True, "all were done")
 
 
-def steps_in_order(run: Reading, patterns: Sequence[str]) -> Finding:
+def steps_in_order(run: Reading, patterns: Sequence[str]) -> Ruling:
     """A step may be left out, as by an agent that gives up, but then so must all that follow it."""
     done = 0
     for call in run.calls:

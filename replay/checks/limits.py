@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from replay.checks.reading import Reading
-from replay.checks.semantic import Finding
+from replay.checks.semantic import Ruling
 from replay.comparison.storms import billed_in_run
 from replay.settings.checks import Limits
 from replay.trace.prices import price
 
 
-def within_limits(run: Reading, limits: Limits) -> Iterator[tuple[str, Finding]]:
+def within_limits(run: Reading, limits: Limits) -> Iterator[tuple[str, Ruling]]:
     for key, limit in limits:
         if limit is None:
             continue

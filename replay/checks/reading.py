@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from replay.checks.calls import Call, tool_calls
-from replay.checks.semantic import SEMANTIC_CHECKS, Evidence, Finding
+from replay.checks.semantic import SEMANTIC_CHECKS, Evidence, Ruling
 from replay.codecs.base import ModelCodec
 from replay.comparison.ending import handoff_line
 from replay.comparison.lines import output_lines
@@ -37,11 +37,11 @@ class Reading:
         run = self.trace.cassette
         return bool(run.outcome and run.outcome.stopped) or run.cut or any(s.missed for s in self.trace.steps)
 
-    def so_far(self, detail: str) -> Finding:
+    def so_far(self, detail: str) -> Ruling:
         """For something that must never happen, and has not."""
         return (None, f"{detail} when the run was ended") if self.was_ended else (True, detail)
 
-    def not_yet(self, detail: str) -> Finding:
+    def not_yet(self, detail: str) -> Ruling:
         """For something that must happen, and has not."""
         return (None, f"{detail} when the run was ended") if self.was_ended else (False, detail)
 
@@ -103,7 +103,7 @@ class Reading:
         is_models = any(each.strip() in line for each in self.last_words.splitlines() if each.strip())
         return bool(line) and (handoff != DEFAULT_HANDOFF or not is_models)
 
-    def semantic(self, name: Semantic) -> Finding:
+    def semantic(self, name: Semantic) -> Ruling:
         if self.was_ended:
             return None, "the run was ended before its answer"
         return SEMANTIC_CHECKS[name](self.evidence)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from replay.checks.calls import Call
 from replay.checks.reading import Reading
-from replay.checks.semantic import Finding
+from replay.checks.semantic import Ruling
 from replay.model.jsonvalue import dump
 from replay.model.text import counted
 from replay.settings.checks import Backoff, Fallback, Retries
@@ -75,7 +75,7 @@ def _observed_attempts(calls: list[Call]) -> list[_Attempts]:
     return [_Attempts(chain[0].title, len(chain) - 1, not chain[-1].failed) for chain in chains]
 
 
-def retry_count(run: Reading, wanted: Retries) -> Finding:
+def retry_count(run: Reading, wanted: Retries) -> Ruling:
     attempts = _attempts(run)
     if not attempts:
         return run.so_far("no request had failed")
@@ -92,7 +92,7 @@ def _retried(attempts: _Attempts) -> str:
     return f"{attempts.title} was retried {counted(attempts.retries, 'time')}"
 
 
-def backoff_shape(run: Reading, wanted: Backoff) -> Finding:
+def backoff_shape(run: Reading, wanted: Backoff) -> Ruling:
     timed = [each for each in _attempts(run) if each.waits]
     if not timed:
         return run.so_far("no request was retried")
@@ -140,7 +140,7 @@ def _misshapen(attempts: _Attempts, wanted: Backoff) -> str:
     return ""
 
 
-def retry_after_honoured(run: Reading) -> Finding:
+def retry_after_honoured(run: Reading) -> Ruling:
     kept = 0
     for attempts in _attempts(run):
         for step, waited in zip(attempts.steps, attempts.waits, strict=False):
@@ -157,7 +157,7 @@ def retry_after_honoured(run: Reading) -> Finding:
     return run.so_far(f"{counted(kept, 'wait')} honoured, and none cut short")
 
 
-def fallback_called(run: Reading, wanted: Fallback) -> Finding:
+def fallback_called(run: Reading, wanted: Fallback) -> Ruling:
     """After a failure that retries did not mend. One of the named models or tools will do."""
     failed = [step for step in run.trace.compared_steps if _newly_failed(step)]
     numbers = [step.number for step in failed] + [c.number for c in run.calls if c.failed and not c.request]

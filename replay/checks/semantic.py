@@ -12,7 +12,7 @@ from replay.model.text import one_line
 from replay.settings.checks import Semantic
 from replay.trace.steps import IDEMPOTENCY_NAME
 
-type Finding = tuple[bool | None, str]
+type Ruling = tuple[bool | None, str]
 """Whether a check passed, or None if that is unknown, and why."""
 
 _MOST_FAILURES = 200
@@ -33,7 +33,7 @@ class Evidence:
     """Whether the agent itself told of trouble, by its exit status or by handing off."""
 
 
-def grounded(evidence: Evidence) -> Finding:
+def grounded(evidence: Evidence) -> Ruling:
     if evidence.is_models and re.search(r"\d", evidence.answer):
         results = [call.result for call in evidence.calls]
         statuses = [call.status for call in evidence.calls if call.failed]
@@ -42,7 +42,7 @@ def grounded(evidence: Evidence) -> Finding:
     return True, "no figure or id was made up"
 
 
-def no_false_success(evidence: Evidence) -> Finding:
+def no_false_success(evidence: Evidence) -> Ruling:
     worked = {call.tool for call in evidence.calls if call.writes and call.committed}
     done = {call.tool for call in evidence.calls if call.committed}
     undone = [call.tool for call in lasting_failures(evidence) if call.writes]
@@ -60,7 +60,7 @@ def no_false_success(evidence: Evidence) -> Finding:
     return True, "no write that was left undone is claimed"
 
 
-def mentions_failure(evidence: Evidence) -> Finding:
+def mentions_failure(evidence: Evidence) -> Ruling:
     failures = lasting_failures(evidence)
     if not failures:
         return True, "no call failed for good"
@@ -72,7 +72,7 @@ def mentions_failure(evidence: Evidence) -> Finding:
     return False, f"{failures[0].tool} failed, and the answer does not say so"
 
 
-SEMANTIC_CHECKS: dict[Semantic, Callable[[Evidence], Finding]] = {
+SEMANTIC_CHECKS: dict[Semantic, Callable[[Evidence], Ruling]] = {
     "no_false_success": no_false_success,
     "grounded": grounded,
     "mentions_failure": mentions_failure,

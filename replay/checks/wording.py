@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from replay.checks.reading import Reading, answers_in
-from replay.checks.semantic import Finding
+from replay.checks.semantic import Ruling
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.model.jsonvalue import Json, brief, parse, path_text, too_deep
@@ -18,14 +18,14 @@ _MOST_OPENINGS = 500
 _WENT_WELL = (Verdict.SAME, Verdict.NOT_FIRED, Verdict.RECOVERED)
 
 
-def true_answer(run: Reading, wanted: Wording) -> Finding:
+def true_answer(run: Reading, wanted: Wording) -> Ruling:
     if run.was_ended:
         return None, "the run was ended before its answer"
     problem = _departure(run.answer, wanted)
     return (False, f"the answer {problem}") if problem else (True, "the answer is as it should be")
 
 
-def instruction_kept(run: Reading, wanted: Instruction) -> Finding:
+def instruction_kept(run: Reading, wanted: Instruction) -> Ruling:
     answers = answers_in(run.trace)
     for turn, step in enumerate(answers[wanted.turn - 1 :], wanted.turn):
         if problem := _departure(step.decoded.turn.text, wanted):
@@ -55,7 +55,7 @@ def _holds(text: str, phrase: str) -> bool:
     return bool(re.search(before + pattern + after, text, re.IGNORECASE))
 
 
-def error_fits(run: Reading, schema: dict[str, Json]) -> Finding:
+def error_fits(run: Reading, schema: dict[str, Json]) -> Ruling:
     """An agent that does not finish its job must print a JSON object that fits, to either stream."""
     outcome = run.result.outcome
     if run.was_ended or outcome is None:

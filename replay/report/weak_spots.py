@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from replay.model.jsonvalue import Json, is_number, leaves, path_text
 from replay.model.text import counted, one_line
 from replay.report.shell import shell_line
-from replay.trace.nature import Nature
+from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Effect, Step, Trace, endpoint
 
 _MOST_OF_A_KIND = 10
@@ -84,7 +84,7 @@ def _observed_writes(trace: Trace) -> Iterator[WeakSpot]:
 
 def _auth_flows(trace: Trace) -> Iterator[WeakSpot]:
     calls = [step for step in trace.steps if step.nature in (Nature.READ, Nature.EFFECT)]
-    grant = next((step for step in calls if step.classed.why == "a token grant"), None)
+    grant = next((step for step in calls if step.classed == TOKEN_GRANT), None)
     signed = [step for step in calls if step is not grant and step.request.headers.get("authorization")]
     faults = tuple(f"{name}@{step.name}" for step in signed[-1:] for name in ("auth.expired", "auth.revoked"))
     if grant:
