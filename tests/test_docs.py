@@ -8,6 +8,8 @@ import re
 import runpy
 import shlex
 import shutil
+import tomllib
+from configparser import ConfigParser
 from pathlib import Path
 
 import click
@@ -93,6 +95,17 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
     assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_anchor_is_a_heading(page):
+    def anchors(target):
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+
+    assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
+
+
 def test_the_example_settings_are_read(tmp_path):
     (tmp_path / "replay.yaml").write_text(blocks(ROOT / "docs/configuration.md", "yaml")[0][1])
 
@@ -103,13 +116,16 @@ def test_the_example_settings_are_read(tmp_path):
 
 
 def test_the_contributor_guides_fault_and_codec_work_as_a_package(tmp_path, cli):
-    (_, fault), (_, codec) = blocks(ROOT / "docs/architecture.md", "python")
+    guide = ROOT / "docs/architecture.md"
+    (_, fault), (_, codec) = blocks(guide, "python")
     (tmp_path / "shouting.py").write_text(fault)
     (tmp_path / "tables.py").write_text(codec)
     (tmp_path / "guide-1.dist-info").mkdir()
     (tmp_path / "guide-1.dist-info/METADATA").write_text("Name: guide\nVersion: 1\n")
-    points = "[replay.faults]\nshouting = shouting\n[replay.codecs]\ncsv = tables:Csv\n"
-    (tmp_path / "guide-1.dist-info/entry_points.txt").write_text(points)
+    points = ConfigParser()
+    points.read_dict(tomllib.loads(blocks(guide, "toml")[0][1])["project"]["entry-points"])
+    with open(tmp_path / "guide-1.dist-info/entry_points.txt", "w") as file:
+        points.write(file)
     table = Exchange(request("GET /orders.csv"), Response(200).with_body(b"id,total\r\nA,49\r\n"))
     replay.save(recording(table, model(question(user("Hi")), "Hello")), tmp_path / "in")
     faults = ("--fault", "model.shouting", "--fault", "json.drop@1,path=$[0].total")
