@@ -48,7 +48,7 @@ def aliases():
 
 
 SHOW, IMPORT = ["show", "FILE"], ["import", "FILE", "-o", "out"]
-RULES = ["mutate", "none", "--rules", "FILE", "-o", "out"]
+RULES = ["mutate", "sound.cassette", "--rules", "FILE", "-o", "out"]
 CASES = {
     "empty file": (IMPORT, "is empty", lambda: b""),
     "cassette: frame size": (SHOW, "limit", lambda: cassette(holding(bytes(273 * MIB)))),
@@ -113,6 +113,7 @@ def refusal(arguments, folder):
 def main():
     failures = 0
     with TemporaryDirectory() as folder:
+        Path(folder, "sound.cassette").write_bytes(cassette(sending()))
         for name, (arguments, cause, content) in CASES.items():
             if any(word in name for word in sys.argv[1:] or [""]):
                 Path(folder, "FILE").write_bytes(content())
