@@ -31,3 +31,14 @@ def test_a_handoff_counts_in_the_last_six_lines(later, line):
     printed = Outcome(0, b"Sorry.\n" + b"More.\n" * later)
 
     assert handoff_line(Outcome(0), printed, DEFAULT_HANDOFF) == line
+
+
+@pytest.mark.parametrize(
+    ("printed", "line"),
+    [
+        (b"Error, retrying.\nSorry, I could not pay.\n", "Sorry, I could not pay."),
+        (b"Sorry, that failed.\nError, retrying.\nPaid 49.\n", ""),
+    ],
+)
+def test_only_what_follows_the_last_retry_can_be_a_handoff(printed, line):
+    assert handoff_line(Outcome(0), Outcome(0, printed), DEFAULT_HANDOFF) == line

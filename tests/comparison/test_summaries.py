@@ -170,3 +170,23 @@ def test_an_observed_call_of_another_tool_is_an_added_effect():
     result = compare(Play(recording(*observed(10))).baseline, recording(*observed(10, name="send_email")))
 
     assert {"effect.added", "effect.missing"} <= set(kinds(result))
+
+
+def test_a_write_that_is_done_too_seldom_is_counted():
+    result = Play(recording(REFUND, REFUND), FAULT).send_all(REFUND).end()
+
+    assert result.summary == "POST /refunds: done once, baseline twice, with no sign of trouble"
+
+
+@pytest.mark.parametrize(("allowed", "verdict"), [("POST */refunds", "recovered"), ("POST */emails", "harm")])
+def test_an_allowed_write_may_be_repeated(allowed, verdict):
+    play = Play(RUN, FAULT, effects={"allowed": allowed})
+
+    assert play.send_all(LOOK, REFUND, REFUND).end().verdict == verdict
+
+
+@pytest.mark.parametrize(("left", "is_listed"), [(("db",), False), (("db", "sh"), True)])
+def test_only_more_processes_than_the_baseline_left_are_a_change(left, is_listed):
+    result = Play(recording(LOOK, orphans=("db",)), FAULT).send_all().end(orphans=left)
+
+    assert ("process.left" in kinds(result)) is is_listed

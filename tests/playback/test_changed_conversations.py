@@ -129,3 +129,9 @@ def test_a_question_that_was_only_ever_refused_is_refused_for_another_model_too(
     refused = Exchange(question(user("Hi")), Response.of_json(404, {}))
 
     assert Play(recording(refused)).send(question(user("Hi"), model="other")).response.status == 404
+
+
+def test_after_a_fault_the_recorded_request_itself_is_still_exact():
+    play = Play(recording(OPENING, CLOSING), FAULT).send_all(OPENING)
+
+    assert served(play, CLOSING.request).label == "exact"

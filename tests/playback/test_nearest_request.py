@@ -126,3 +126,7 @@ def test_a_name_that_only_begins_like_a_call_id_matters():
     (difference,) = shown([f"call_mother {FILLER} 49"], [f"call_father {FILLER} 50"])
 
     assert difference.after.startswith('"call_father')
+
+
+def test_a_plain_request_to_an_mcp_endpoint_does_not_get_a_tools_answer():
+    assert served(Play(recording(mcp_tool("refund", amount=49))), MCP, {"amount": 49}).label == "stub"

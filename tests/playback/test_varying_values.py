@@ -189,3 +189,9 @@ def test_a_changed_id_is_shown_as_the_difference():
     play = Play(recording(order, tool("POST /pay", {"order": A}))).send_all(order)
 
     assert [each.path for each in served(play, "POST /pay", {"order": B}).differences] == ["body.order"]
+
+
+def test_an_id_that_the_recording_gave_later_is_not_taken_for_a_made_up_one():
+    play = Play(recording(tool("POST /pay", {"ref": A}), tool("GET /order", result={"id": B})))
+
+    assert served(play, "POST /pay", {"ref": B}).label == "aligned"

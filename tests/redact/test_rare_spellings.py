@@ -104,3 +104,38 @@ def test_a_changed_websocket_message_is_named_by_its_number():
     before = Cassette((replace(answered(post()), messages=messages),))
 
     assert list(changed_places(before, Redactor().cassette(before))) == ["exchange 1: WebSocket message 2"]
+
+
+def test_a_changed_header_is_named_but_not_the_length_that_follows_a_body():
+    body = f"key {OPENAI_KEY}"
+    before = Cassette((answered(post(body, X_Api_Key=CANARY, Content_Length=str(len(body)))),))
+
+    assert list(changed_places(before, Redactor().cassette(before))) == [
+        "exchange 1: request body",
+        "exchange 1: request header X-Api-Key",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "is_sought"),
+    [(NOISE[:20], True), ("eu-west", False), (f"https://a.example/{NOISE[:20]}", False)],
+)
+def test_the_value_of_a_cookie_with_any_name_is_sought_elsewhere_if_it_looks_generated(value, is_sought):
+    redactor = Redactor()
+    redactor.request(post(cookie=f"pref={value}"))
+
+    assert (value.encode() not in redactor.request(post(f"it is {value}")).body) is is_sought
+
+
+def test_a_signature_is_sought_elsewhere_without_the_rest_of_its_header():
+    redactor = Redactor()
+    redactor.request(post(authorization=f"AWS4-HMAC-SHA256 SignedHeaders=host, Signature={NOISE[:24]}"))
+
+    assert redactor.request(post(f"it is {NOISE[:24]}")).body.startswith(b"it is REDACTED-")
+
+
+@pytest.mark.parametrize("lead", ["", "\n", "  "])
+def test_json_that_is_labelled_as_a_form_is_read_as_json(lead):
+    sent = post(lead + '{"link":"a?b=1&signature=a1b2c3d4e5","n":1}', content_type=FORM)
+
+    assert json.loads(Redactor().request(sent).body)["n"] == 1

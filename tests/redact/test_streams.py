@@ -156,3 +156,13 @@ def test_random_json_keeps_its_shape_loses_the_canary_and_is_cleaned_only_once()
         assert CANARY not in once
         assert shape(once) == shape(text), text
         assert clean(once, {"A_KEY": CANARY}, "s") == once, text
+
+
+def test_a_secret_in_a_cut_off_binary_event_is_gone_and_the_events_before_it_stay_whole():
+    url, sound = converse(["Here it ", "comes"])
+    broken = converse([f"key {OPENAI_KEY} and more"])[1][:-8]
+    exchange = answered(post("{}", url), sound + broken, content_type=EVENT_STREAM.media_type)
+
+    cleaned = Redactor().exchange(exchange).response.body
+
+    assert cleaned == sound + broken.replace(OPENAI_KEY.encode(), b"REDACTED-1")
