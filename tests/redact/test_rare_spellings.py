@@ -136,6 +136,6 @@ def test_a_signature_is_sought_elsewhere_without_the_rest_of_its_header():
 
 @pytest.mark.parametrize("lead", ["", "\n", "  "])
 def test_json_that_is_labelled_as_a_form_is_read_as_json(lead):
-    sent = post(lead + '{"link":"a?b=1&signature=a1b2c3d4e5","n":1}', content_type=FORM)
+    sent = post(lead + '{"link":"a?b=1&password=swordfish","n":1}', content_type=FORM)
 
-    assert json.loads(Redactor().request(sent).body)["n"] == 1
+    assert json.loads(Redactor().request(sent).body) == {"link": "a?b=1&password=REDACTED-1", "n": 1}
