@@ -6,6 +6,7 @@ import shutil
 
 import click
 import pytest
+import yaml
 
 from replay.cli.main import cli
 from tests.support.agents import ROOT
@@ -28,3 +29,8 @@ def test_their_replay_commands_parse(path):
     assert lines
     for name, *arguments in map(shlex.split, lines):
         cli.get_command(click.Context(cli), name).make_context(name, arguments)
+
+
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
+def test_every_job_has_a_dummy_key(path):
+    assert yaml.safe_load(path.read_text())["env"] == {"OPENAI_API_KEY": "dummy"}

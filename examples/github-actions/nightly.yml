@@ -9,6 +9,10 @@ on:
 permissions:
   contents: read
 
+# A model's client will not start without a key, and a replay takes any. Name the one that your agent reads.
+env:
+  OPENAI_API_KEY: dummy
+
 jobs:
   shard:
     runs-on: ubuntu-latest

@@ -1,5 +1,6 @@
 """One run's report: the verdict, the cause, then the effects."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from replay.report.terminal import label, plain, verdict_text, wrapped
 _MOST_CHANGES = 12
 _SHOWN_AS_STEPS = (Kind.ANSWER_CHANGED, Kind.REQUEST_CHANGED, Kind.REQUEST_ADDED, Kind.REQUEST_MISSING)
 _IN_OUTPUT_LINE = (Kind.OUTPUT_CHANGED, Kind.OUTPUT_OTHER, Kind.EXIT_CHANGED)
+_SPEAKS_OF_A_KEY = re.compile(rb"api[ _-]?key|credentials", re.IGNORECASE)
 
 
 def result_lines(result: Result, repeat: str = "") -> Iterator[Text]:
@@ -129,7 +131,12 @@ def _answers(result: Result) -> Iterator[Text]:
 
 
 def _remarks(result: Result) -> Iterator[str]:
-    if not result.cassette.exchanges:
+    if not result.cassette.exchanges and result.outcome and _SPEAKS_OF_A_KEY.search(result.outcome.stderr):
+        yield (
+            "The agent sent no request, and seems to lack an API key. In a replay any dummy value will do, "
+            "such as OPENAI_API_KEY=dummy. If that is not it, `replay doctor -- CMD` tells why."
+        )
+    elif not result.cassette.exchanges:
         yield "The agent sent no request. `replay doctor -- CMD` tells why."
     elif result.baseline_is_broken and result.verdict is Verdict.NEEDS_MODEL:
         yield (

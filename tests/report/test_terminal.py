@@ -44,6 +44,22 @@ def test_a_run_reads_as_cause_then_effect_then_cure():
     )
 
 
+@pytest.mark.parametrize(
+    ("stderr", "lacks_a_key"),
+    [
+        ("openai.OpenAIError: Missing credentials.", True),
+        ("KeyError: 'ANTHROPIC_API_KEY'", True),
+        ("ValueError: No API key was provided.", True),
+        ("ModuleNotFoundError: No module named 'openai'", False),
+    ],
+)
+def test_an_agent_that_will_not_start_without_a_key_is_told_that_a_dummy_will_do(stderr, lacks_a_key):
+    shown = " ".join(text(result_lines(Play(refund_recording()).end("", stderr, 1))).split())
+
+    assert "The agent sent no request" in shown and "`replay doctor -- CMD`" in shown
+    assert ("any dummy value will do" in shown) == lacks_a_key
+
+
 def test_lost_words_are_marked_without_colour():
     shown = text(result_lines(cut_short(refund_recording())))
 
