@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import tomllib
 
 import click
 import pytest
@@ -34,3 +35,9 @@ def test_their_replay_commands_parse(path):
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
 def test_every_job_has_a_dummy_key(path):
     assert yaml.safe_load(path.read_text())["env"] == {"OPENAI_API_KEY": "dummy"}
+
+
+def test_the_manual_gives_the_requirement_that_they_install():
+    name = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["name"]
+
+    assert f"\n{name} @ git+" in (ROOT / "docs/ci.md").read_text()
