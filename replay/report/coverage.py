@@ -83,6 +83,8 @@ class Point:
     new: int | None
     fixed: int | None
     """Both against the last earlier campaign that finished the same mutants; None if there is none."""
+    is_comparable: bool
+    """Whether it and the last both finished the same mutants."""
 
 
 def percent_text(percent: float) -> str:
@@ -127,18 +129,25 @@ def _cell(trials: Sequence[Trial], fail_on: frozenset[Verdict] | None) -> Cell:
     return Cell(state, len(trials), worst.verdict, worst.fails_under(fail_on))
 
 
-def trend_of(campaigns: Iterable[tuple[Campaign, float | None]]) -> Iterator[Point]:
+def trend_of(campaigns: Sequence[tuple[Campaign, float | None]]) -> Iterator[Point]:
     """From campaigns with their coverage, oldest first."""
     earlier: dict[object, list[set[str]]] = {}
+    present = _finished_work(campaigns[-1][0])
     for campaign, percent in campaigns:
         failing = [set(finding.causes) for finding in campaign.findings if finding.fails]
         new = fixed = None
-        if campaign.status is Status.FINISHED:
-            key = (campaign.setup.plan, campaign.setup.shard, campaign.setup.fail_on)
+        if key := _finished_work(campaign):
             if (before := earlier.get(key)) is not None:
                 new, fixed = _without(failing, before), _without(before, failing)
             earlier[key] = failing
-        yield Point(campaign.id, campaign.started, len(campaign.trials), len(failing), percent, new, fixed)
+        figures = len(campaign.trials), len(failing), percent, new, fixed
+        yield Point(campaign.id, campaign.started, *figures, key is not None and key == present)
+
+
+def _finished_work(campaign: Campaign) -> tuple[object, ...] | None:
+    """Equal for campaigns whose counts of findings can be compared."""
+    setup = campaign.setup
+    return (setup.plan, setup.shard, setup.fail_on) if campaign.status is Status.FINISHED else None
 
 
 def _without(findings: list[set[str]], others: list[set[str]]) -> int:

@@ -40,15 +40,17 @@ def date_text(moment: float) -> str:
 
 
 def trend_text(trend: Sequence[Point]) -> str:
-    last = trend[-1]
-    change = f"; {last.new} new, {last.fixed} fixed" * (last.new is not None)
-    return f"failing findings {' -> '.join(str(point.failing) for point in trend)}{change}"
+    """Empty unless an earlier campaign tried the same mutants: a narrower one would read as a fix."""
+    counts, last = [str(point.failing) for point in trend if point.is_comparable], trend[-1]
+    if len(counts) < 2:
+        return ""
+    return f"failing findings {' -> '.join(counts)}; {last.new} new, {last.fixed} fixed"
 
 
 def coverage_summary(review: Review) -> Iterator[Text]:
     yield from wrapped(label("coverage"), coverage_text(review.coverage))
-    if len(review.trend) > 1:
-        yield from wrapped(label("trend"), trend_text(review.trend))
+    if trend := trend_text(review.trend):
+        yield from wrapped(label("trend"), trend)
 
 
 def coverage_lines(review: Review) -> Iterator[Text]:

@@ -58,7 +58,7 @@ def _totals(review: Review) -> str:
         f"{_code(campaign.setup.cassette)}, {counted(len(campaign.trials), 'mutant')}: {counts or 'none'}"
     ]
     lines += ["", f"- Coverage {coverage_text(review.coverage)}"]
-    lines += [f"- Trend: {trend_text(review.trend)}"] if len(review.trend) > 1 else []
+    lines += [f"- Trend: {trend}"] if (trend := trend_text(review.trend)) else []
     lines += [f"- Note: {_code(note)}" for note in campaign.notes[:3]]
     return "\n".join(lines) + "\n"
 

@@ -1,6 +1,7 @@
 """JUnit, Markdown, coverage, and the command that writes them."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -17,8 +18,10 @@ from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
 from replay.report.coverage import State, coverage_of, percent_text
+from replay.report.coverage_lines import coverage_summary
 from replay.report.junit import junit_report
 from replay.report.markdown import markdown_report
+from replay.report.page.render import html_report
 from replay.store.results import read_results
 from tests.report.campaigns import cut_short, paid_twice, refund_recording, store_campaign
 
@@ -116,6 +119,23 @@ def test_the_trend_calls_a_finding_fixed_only_under_the_same_mutants(tmp_path):
     ]
     assert trend[1].percent is None
     assert trend[0].percent == 2 * trend[2].percent > 0
+
+
+def test_the_trend_line_holds_only_campaigns_that_finished_the_same_mutants(tmp_path):
+    db, cassette = tmp_path / "results.db", refund_recording()
+
+    def trends(runs, **more):
+        campaign = store_campaign(db, cassette, runs, **more)
+        with read_results(db) as results:
+            review = review_of(results, campaign)
+        views = markdown_report([review]), "\n".join(line.plain for line in coverage_summary(review))
+        lines = [found for view in views for found in re.findall(r"(?i)trend:? +(.*)", view)]
+        return lines, html_report([review]).count("not comparable")
+
+    assert trends((paid_twice, cut_short)) == ([], 0)
+    assert trends((), plan="narrower") == ([], 1)
+    assert trends((), status=Status.UNFINISHED) == ([], 3)
+    assert trends((paid_twice,)) == (["failing findings 2 -> 1; 0 new, 1 fixed"] * 2, 2)
 
 
 def test_the_command_writes_every_file_and_gates_on_coverage(report, tmp_path):
