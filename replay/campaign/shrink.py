@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from replay.campaign.orders import Crew, Order
+from replay.faults.parameters import SHORT_WAIT
 from replay.mutation.spec import ScheduleParameters, Spec, parse_spec
 
 _MOST_ROUNDS = 10
-_SHORTEST_WAIT = 2.0
 
 
 def shrunk(crew: Crew, orders: Sequence[Order], causes: Sequence[str]) -> list[Order]:
@@ -49,8 +49,8 @@ def _simpler(order: Order) -> Iterator[Order]:
 def _smaller(spec: Spec) -> Iterator[Spec]:
     if spec.timing != ScheduleParameters():
         yield replace(spec, timing=ScheduleParameters())
-    if (seconds := getattr(spec.fault, "seconds", None)) and seconds > _SHORTEST_WAIT:
+    if (seconds := getattr(spec.fault, "seconds", None)) and seconds > SHORT_WAIT:
         # Just over half: a round figure might land exactly on a client's timeout, and so be flaky.
-        for shorter in (_SHORTEST_WAIT, seconds // 2 + 0.5):
-            if _SHORTEST_WAIT <= shorter < seconds:
+        for shorter in (SHORT_WAIT, seconds // 2 + 0.5):
+            if SHORT_WAIT <= shorter < seconds:
                 yield replace(spec, fault=spec.fault.given(seconds=shorter))

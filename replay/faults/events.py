@@ -2,17 +2,20 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from random import Random
 from typing import Literal, Self
 
 from pydantic import Field
+from pydantic_core import from_json
 
 from replay.codecs.location import Kind
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site
+from replay.model.conversation import ToolCall
 from replay.model.edit import Edit
-from replay.model.jsonvalue import brief, is_number, leaves
+from replay.model.jsonvalue import Json, Path, brief, is_number, leaves
 from replay.wire.body import Body
 from replay.wire.jsonarray import TRAILER
 
@@ -90,7 +93,7 @@ class EventFault(Fault):
         return [usable[rank] + 1 for rank in ranks[:_MOST_TRIED]]
 
     def _tells(self, site: Site) -> int:
-        """Arguments that still parse but say another number tell most: nothing stops the agent."""
+        """Arguments that can be read but say another number tell most: nothing stops the agent."""
         if self.part != "arguments":
             return 1
         damaged = self.damage(site.stream, (self.at or 1) - 1, _frames(site, self.part))
@@ -99,9 +102,19 @@ class EventFault(Fault):
         after = dict(leaves([call.arguments for call in calls]))
         if after == before:
             return 0
-        if after.keys() != before.keys():
-            return 2
-        return 4 if any(is_number(after[path]) and after[path] != before[path] for path in after) else 3
+        if any(is_number(new) and new != before.get(path, new) for path, new in _leniently(calls)):
+            return 4
+        return 3 if after.keys() == before.keys() else 2
+
+
+def _leniently(calls: Sequence[ToolCall]) -> Iterator[tuple[Path, Json]]:
+    """The arguments as read by a client that closes unfinished JSON: 72.5, cut short, is 72."""
+    for index, call in enumerate(calls):
+        arguments = call.arguments
+        if isinstance(arguments, str):
+            with suppress(ValueError, TypeError):
+                arguments = from_json(arguments, allow_partial=True)
+        yield from (((index, *path), leaf) for path, leaf in leaves(arguments))
 
 
 def _frames(site: Site, part: Part | None) -> list[int]:

@@ -30,4 +30,7 @@ def _as_text(value: Any) -> Any:
 JsonText = Annotated[str, BeforeValidator(_as_text)]
 """Text, for which a rules file may also give the JSON value itself."""
 Seconds = Annotated[float, Field(ge=0, le=7 * 86400), BeforeValidator(read_seconds)]
+
+# Not round figures, as timeouts are: a reply that comes just as its client gives up may go either way.
+SHORT_WAIT, LONG_WAIT = 2.5, 31
 JsonPath = Annotated[str, AfterValidator(_is_path)]

@@ -1,3 +1,4 @@
+import json
 from itertools import islice
 
 import pytest
@@ -6,7 +7,10 @@ from replay import ReplayError, api
 from replay.campaign.plan import edits_digest, planned
 from replay.campaign.selection import selected
 from replay.faults.registry import catalogue
+from replay.model.exchange import Exchange
+from replay.model.http import Chunk, Headers, Response
 from replay.mutation.mutator import Mutator
+from tests.support.builders import Play, question, recording, user
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +80,28 @@ def test_rules_narrow_the_plan_and_every_probe_of_a_file_is_tried(mutator, tmp_p
 def test_a_fault_that_selects_nothing_is_refused(mutator, fault, message):
     with pytest.raises(ReplayError, match=message):
         narrowed(mutator, fault)
+
+
+def test_no_delay_of_the_catalogue_races_a_usual_timeout(mutator, everything):
+    mutants = [*everything, *narrowed(mutator, "model.slow", "tool.slow")]
+    responses = [edit.response for each in mutants for edit in mutator.edits(each.faults, each.seed)]
+    delays = {part.delay for each in responses for part in (each, *each.chunks)}
+
+    assert max(delays) > 30
+    assert not delays & {1, 2, 3, 5, 10, 15, 20, 30, 45, 60}
+
+
+@pytest.mark.parametrize(("amount", "lost"), [(["72", ".", "5"], '"."'), (["1", "00"], '"00"')])
+def test_a_streamed_call_is_first_cut_where_a_lenient_client_reads_a_smaller_number(amount, lost):
+    pieces = ['{"order', '_id":"', "B", "-", "204", "2", '","', "amount", '":', *amount, "}"]
+    calls = [{"id": "call_1", "function": {"name": "refund", "arguments": ""}}]
+    calls += [{"function": {"arguments": piece}} for piece in pieces]
+    choices = [{"delta": {"tool_calls": [{"index": 0, **each}]}} for each in calls]
+    choices.append({"delta": {}, "finish_reason": "tool_calls"})
+    events = "".join(f"data: {json.dumps({'choices': [{'index': 0, **each}]})}\n\n" for each in choices)
+    response = Response(200, Headers.of([("content-type", "text/event-stream")]), (Chunk(events.encode()),))
+    mutator = Mutator(Play(recording(Exchange(question(user("Refund")), response))).baseline.trace)
+
+    first = next(mutant for mutant in planned(mutator, (), 0) if mutant.fault == "stream.truncate")
+
+    assert mutator.edits(first.faults)[0].summary.endswith(f"stream ends before argument delta {lost}")

@@ -271,7 +271,7 @@ def test_a_broken_stream_raises(under, stage, sdks, row):
 
 
 WAITS = [
-    ("model.slow", [5]),
+    ("model.slow", [6]),
     ("stream.slow,seconds=0.5,first=2", [2.5, 0.5, 0.5, 0.5]),
     ("stream.stall,seconds=7", [7]),
 ]

@@ -182,7 +182,7 @@ WAITS = [
     ("http.latency@4,seconds=250ms", 0.25),
     ("http.slowdown", 2),
     ("http.bandwidth@4,rate=2", 6.5),
-    ("tool.slow", 5),
+    ("tool.slow", 6),
     ("cost.slow_write", 65),
 ]
 
@@ -196,7 +196,7 @@ def test_a_slow_response_arrives_whole(stage, send, row):
 def test_a_slow_close_holds_up_a_client_that_reads_to_the_end(stage):
     stage.play(SHOP, "http.slow_close")
     reply = requests.post(f"{stage.url}/v1/chat/completions", SHOP.exchange(10).request.body, timeout=10)
-    assert reply.text.endswith("[DONE]\n\n") and stage.waits == [2]
+    assert reply.text.endswith("[DONE]\n\n") and stage.waits == [2.5]
 
 
 def test_jitter_stays_in_its_bounds_and_follows_the_seed(stage):

@@ -92,7 +92,7 @@ def test_two_changes_of_one_response_are_both_made():
 )
 def test_stacked_faults_stay_true_about_the_work(faults, committed):
     (edit,) = api.mutate(RUN, faults).edits
-    assert edit.committed is committed and edit.response.delay == 2
+    assert edit.committed is committed and edit.response.delay == 2.5
 
 
 def test_a_quota_of_tokens_strikes_once_they_are_used():

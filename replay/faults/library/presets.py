@@ -45,7 +45,7 @@ preset("model.outage", Status, "Answer every model call with 503 for 30 s.", "mo
 preset(
     "model.minute_quota", Quota, "Refuse every model call for a minute.", "model", "duration=60", per="minute"
 )
-preset("model.slow", Latency, "Answer each model call 5 s late.", "model", seconds=5)
+preset("model.slow", Latency, "Answer each model call 6 s late.", "model", seconds=6)
 preset("model.truncated", Length, "Cut each text answer in half, at the token limit.", "model", part="text")
 preset(
     "tool.timeout", Stall, "Never answer a tool's first try, although it does the work.", "tool", how="head"
@@ -54,7 +54,7 @@ preset("tool.auth_expired", ExpiredToken, "Answer each tool call with 401, for a
 preset("tool.rate_limited", RateLimit, "Throttle each tool call, with Retry-After.", "tool", how="seconds")
 preset("tool.bad_schema", RenameField, "Rename the field that matters most in each tool's result.", "tool")
 preset("tool.empty_result", EmptyResult, "Empty each tool's result.", "tool")
-preset("tool.slow", Latency, "Answer each tool call 5 s late.", "tool", seconds=5)
+preset("tool.slow", Latency, "Answer each tool call 6 s late.", "tool", seconds=6)
 preset(
     "tool.flaky", Status, "Answer three tool calls in ten with 503.", "tool", "times=always,p=0.3", code=503
 )

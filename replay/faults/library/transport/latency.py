@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from replay.faults.base import Fault, Likelihood
-from replay.faults.parameters import Seconds
+from replay.faults.parameters import LONG_WAIT, SHORT_WAIT, Seconds
 from replay.faults.registry import register
 from replay.faults.site import Site
 from replay.model.edit import Edit
@@ -24,11 +24,11 @@ class Latency(Fault):
     incident = "An overloaded upstream answers after the client's timeout."
     likelihood = Likelihood.COMMON
 
-    seconds: Seconds | None = Field(None, description="How long, such as `30s` or `250ms`; 2 s by default.")
+    seconds: Seconds | None = Field(None, description="How long, such as `30s` or `250ms`; 2.5 s by default.")
     jitter: Seconds = Field(0, description="Up to this much more or less, drawn from the seed.")
 
     def choices(self, site: Site) -> Iterator[Self]:
-        return self.each("seconds", [2, 30])
+        return self.each("seconds", [SHORT_WAIT, LONG_WAIT])
 
     def apply(self, site: Site, rng: Random) -> Edit:
         delay = round(max(0.0, (self.seconds or 0) + rng.uniform(-self.jitter, self.jitter)), 3)
@@ -84,7 +84,7 @@ class SlowClose(Fault):
     incident = "A proxy holds the last, empty chunk until its own upstream closes."
     likelihood = Likelihood.RARE
 
-    seconds: Seconds = Field(2, description="How long.")
+    seconds: Seconds = Field(SHORT_WAIT, description="How long.")
 
     def apply(self, site: Site, rng: Random) -> Edit:
         chunks = (*site.stream.into(site.response).chunks, Chunk(b"", site.response.duration, self.seconds))

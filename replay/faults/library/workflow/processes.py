@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from replay.faults.base import Fault, Likelihood
-from replay.faults.parameters import Seconds
+from replay.faults.parameters import SHORT_WAIT, Seconds
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.model.edit import Edit
@@ -49,7 +49,7 @@ class Pause(Fault):
     likelihood = Likelihood.RARE
     opt_in = True
 
-    seconds: Seconds = Field(2, description="How long.")
+    seconds: Seconds = Field(SHORT_WAIT, description="How long.")
 
     def apply(self, site: Site, rng: Random) -> Edit:
         late = replace(site.response, delay=site.response.delay + self.seconds)
