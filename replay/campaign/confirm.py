@@ -112,7 +112,6 @@ def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
         summary=summary,
         faults=rerun.order.faults,
         seed=rerun.order.seed,
-        timeout=rerun.order.timeout or setup.timeout,
         mutant=rerun.mutant.number,
         causes=(seen.cause,),
         mutants=count,

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -114,24 +115,21 @@ class _Underway:
     def finish(
         self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> Campaign:
-        began = time.monotonic()
-        with open_crew(agent, proven, options.execution, options.scoring, options.fail_on) as crew:
-            total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
-            self._try(crew, self._campaign.mutants, total)
-            if options.fuzz:
-                mutator = Mutator(proven.baseline.trace)
-                for generation in fuzz.generations(mutator, plan, self._trials, total, options.seed):
-                    self._mutants.update((mutant.number, mutant) for mutant in generation)
-                    self._results.add_mutants(self._campaign.id, generation)
-                    self._try(crew, generation, total)
-            findings = self._findings(crew, proven)
+        began = time.monotonic() - proven.seconds - self._campaign.duration
+        try:
+            findings = self._search(agent, proven, plan, options)
+        except KeyboardInterrupt:
+            # So that the time of a resumed campaign is that of all its mutants.
+            with suppress(ReplayError):
+                self._results.update(replace(self._campaign, duration=time.monotonic() - began))
+            raise
         if self._troubles:
             number, why = min(self._troubles.items())
             first = " ".join(self._mutants[number].faults)
             self._notes[f"{counted(len(self._troubles), 'mutant')} not run, such as {first}: {why}."] = None
         campaign = replace(
             self._campaign,
-            duration=self._campaign.duration + proven.seconds + time.monotonic() - began,
+            duration=time.monotonic() - began,
             status=Status.UNFINISHED if self._troubles else Status.FINISHED,
             mutants=tuple(self._mutants.values()),
             trials=tuple(self._trials[number] for number in sorted(self._trials)),
@@ -141,6 +139,20 @@ class _Underway:
         campaign = self._accepted.applied(campaign)
         self._results.update(campaign)
         return campaign
+
+    def _search(
+        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
+    ) -> tuple[Finding, ...]:
+        with open_crew(agent, proven, options.execution, options.scoring, options.fail_on) as crew:
+            total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
+            self._try(crew, self._campaign.mutants, total)
+            if options.fuzz:
+                mutator = Mutator(proven.baseline.trace)
+                for generation in fuzz.generations(mutator, plan, self._trials, total, options.seed):
+                    self._mutants.update((mutant.number, mutant) for mutant in generation)
+                    self._results.add_mutants(self._campaign.id, generation)
+                    self._try(crew, generation, total)
+            return self._findings(crew, proven)
 
     def _try(self, crew: Crew, mutants: Sequence[Mutant], total: int) -> None:
         self._tell(Stage.MUTANTS, len(self._trials), total)

@@ -85,8 +85,6 @@ class Finding:
     summary: str
     faults: tuple[str, ...]
     seed: int
-    timeout: float | None
-    """The hang limit of the confirming run, unless that was the default."""
     mutant: int
     """The mutant that was shrunk to `faults`."""
     causes: tuple[str, ...]

@@ -25,9 +25,7 @@ def run_command(
 
 def repeat_command(campaign: Campaign, finding: Finding) -> str:
     setup = campaign.setup
-    options = _options(
-        finding.faults, finding.seed, finding.timeout, setup.config, setup.contain, setup.flags
-    )
+    options = _options(finding.faults, finding.seed, setup.timeout, setup.config, setup.contain, setup.flags)
     return _line(setup.cassette, options, setup.command)
 
 

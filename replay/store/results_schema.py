@@ -40,7 +40,7 @@ TABLES = (
     """CREATE TABLE findings (
         campaign INTEGER NOT NULL REFERENCES campaigns, id TEXT NOT NULL, rank INTEGER NOT NULL,
         verdict TEXT NOT NULL, summary TEXT NOT NULL, faults TEXT NOT NULL, seed INTEGER NOT NULL,
-        timeout REAL, mutant INTEGER NOT NULL, causes TEXT NOT NULL, mutants INTEGER NOT NULL,
+        mutant INTEGER NOT NULL, causes TEXT NOT NULL, mutants INTEGER NOT NULL,
         likelihood TEXT NOT NULL, fails INTEGER NOT NULL, excused INTEGER NOT NULL, trail TEXT NOT NULL,
         effects TEXT NOT NULL, run BLOB NOT NULL, PRIMARY KEY (campaign, id))""",
 )
@@ -140,7 +140,6 @@ def read_finding(row: Row) -> Finding:
         row["summary"],
         tuple(json.loads(row["faults"])),
         row["seed"],
-        row["timeout"],
         row["mutant"],
         tuple(json.loads(row["causes"])),
         row["mutants"],

@@ -53,12 +53,13 @@ def test_the_faults_of_a_finding_reproduce_its_verdict_and_effects(naive, refund
         assert [effect_json(effect) for effect in result.effects] == finding["effects"]
 
 
-def test_the_printed_command_repeats_a_hang_without_the_long_wait(naive, cli):
+def test_a_hang_is_confirmed_soon_but_its_printed_command_leaves_a_fix_its_time(naive, cli):
     hang = next(each for each in naive[0]["findings"] if each["verdict"] == "hang")
-    _, *words = shlex.split(hang["repeat"])
+    _, command, *words = shlex.split(hang["repeat"])
 
-    assert float(words[words.index("--timeout") + 1]) < 30
-    assert cli(*words).stdout.startswith("HANG")
+    assert next(each for each in naive[1].findings if each.id == hang["id"]).run.outcome.duration < 30
+    assert "--timeout" not in words
+    assert cli(command, "--timeout", 4, *words).stdout.startswith("HANG")
 
 
 def test_the_trail_leads_from_the_edit_through_the_effect_to_the_output(naive):

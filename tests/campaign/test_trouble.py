@@ -104,6 +104,7 @@ def test_ctrl_c_keeps_what_is_done_and_ends_the_running_agent(touchy, tmp_path):
 
     assert (process.returncode, "--resume" in message) == (130, True)
     assert len(stored(touchy.db).trials) == 2
+    assert stored(touchy.db).duration > 0
     assert not psutil.pid_exists(int(hanging[0].stem))
 
 

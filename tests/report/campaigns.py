@@ -65,7 +65,7 @@ def store_campaign(db, cassette, runs=(paid_twice, cut_short), name="refund.cass
         )
         trials.append(trial)
         if result.fails:
-            what = trial.cause, trial.verdict, trial.summary, edit.specs, 0, None, number, (trial.cause,), 1
+            what = trial.cause, trial.verdict, trial.summary, edit.specs, 0, number, (trial.cause,), 1
             findings.append(
                 Finding(*what, Likelihood.COMMON, True, False, trail_of(result), (), result.cassette)
             )
