@@ -84,10 +84,12 @@ def runs(control: str | None, as_json: bool) -> None:
     from replay.model.text import counted, one_line
 
     found = _client(control).runs()
+    states = [f"{run.state} ({run.verdict})" if run.verdict else run.state for run in found]
+    width = max(map(len, states), default=0)
     lines = [
-        f"{run.state:<10} {one_line(run.name, 40):<40} {run.duration:7.1f} s  "
+        f"{state:<{width}}  {one_line(run.name, 40):<40} {run.duration:7.1f} s  "
         f"{counted(run.requests, 'request')}, {counted(len(run.faults), 'fault')}"
-        for run in found
+        for state, run in zip(states, found, strict=True)
     ]
     _print(list(map(asdict, found)) if as_json else None, lines or ["No runs yet."])
 

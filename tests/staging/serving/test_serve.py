@@ -75,6 +75,16 @@ def test_a_scoped_fault_harms_one_run_and_leaves_the_other_alone(server):
     assert [server.end(name)["verdict"] for name in ("hit", "spared")] == ["harm", "same"]
 
 
+def test_the_list_of_runs_shows_each_verdict(cli, recorded, refund):
+    with serve(recorded().cassette, "--fault", "call.duplicate@model:2") as server:
+        commands.run(*LIGHT.command(f"{server.url}/run/twice"))
+        server.play("begun", refund[0])
+
+        listed = cli("control", "runs", "--control", server.control.url).stdout
+
+    assert re.findall(r"(?m)^(.+?)  +(\w+) ", listed) == [("completed (harm)", "twice"), ("open", "begun")]
+
+
 def test_concurrent_runs_keep_their_own_cursor_and_ids(server):
     def poll(number):
         job = str(uuid.uuid4())
