@@ -13,7 +13,7 @@ from replay.errors import ReplayError
 from replay.staging.control.access import Access
 from replay.staging.control.client import ControlClient
 from replay.staging.control.kill_switch import stop_everything
-from replay.staging.control.messages import Band, ExperimentStatus, FaultOrder
+from replay.staging.control.messages import LARGEST_BUDGET, LONGEST_EXPIRY, Band, ExperimentStatus, FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.server import control_port
@@ -179,6 +179,7 @@ def test_prometheus_finds_no_flaw_in_the_metrics(client):
 
 def test_the_dashboard_shows_bands_faults_and_runs_and_only_its_own_button_stops(client, tmp_path):
     client.add(FaultOrder(spec="model.503,times=always", scope={"tenant": "canary"}, expires="3m"))
+    client.add(FaultOrder(spec="model.503", expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET))
     bands = [
         Band(name="completion_rate", value=0.82, low=0.95, baseline=1),
         Band(name="p95_duration_ms", value=1830, high=2040, baseline=1700),
@@ -206,6 +207,7 @@ def test_the_dashboard_shows_bands_faults_and_runs_and_only_its_own_button_stops
             "active",
             "0 of 1000",
         ]
+        assert page.texts("#faults tr:last-child td")[3:6] == ["active", "0", ""]
         assert page.texts("#runs td:first-child") == ["third", HOSTILE.strip(), "first"]
         assert page.run("return document.images.length") == 0
 

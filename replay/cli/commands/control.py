@@ -103,8 +103,8 @@ def _client(control: str | None) -> "ControlClient":
 def _fault_line(fault: "FaultStatus") -> str:
     order = fault.order
     left = f", {fault.seconds_left:.0f} s left" if fault.state == "active" else ""
-    fired = f"fired {fault.firings} of {order.budget}"
-    return f"{fault.id}  {fault.state}  {order.spec}  ({order.scope}; {fired}{left})"
+    limits = "" if order.is_unlimited else f" of {order.budget}{left}"
+    return f"{fault.id}  {fault.state}  {order.spec}  ({order.scope}; fired {fault.firings}{limits})"
 
 
 def _print(document: object, lines: list[str]) -> None:

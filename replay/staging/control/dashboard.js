@@ -34,13 +34,16 @@ function clock(seconds) {
   return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
 }
 
+// As FaultOrder.is_unlimited.
+const isUnlimited = ({ expires, budget }) => expires === 7 * 86400 && budget === 1e9;
+
 const faultCells = (fault) => [
   cell(fault.id),
   cell(fault.order.spec, "code"),
   cell(scopeText(fault.order)),
   cell(fault.state, fault.state),
-  cell(`${fault.firings} of ${fault.order.budget}`, "number"),
-  cell(fault.state === "active" ? clock(fault.seconds_left) : "", "number"),
+  cell(isUnlimited(fault.order) ? fault.firings : `${fault.firings} of ${fault.order.budget}`, "number"),
+  cell(fault.state === "active" && !isUnlimited(fault.order) ? clock(fault.seconds_left) : "", "number"),
   cell(fault.source),
 ];
 

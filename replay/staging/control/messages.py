@@ -10,9 +10,10 @@ from replay.staging.scopes import Scope
 
 DEFAULT_EXPIRY = 900.0
 DEFAULT_BUDGET = 1000
+LONGEST_EXPIRY, LARGEST_BUDGET = 7 * 86400, 10**9
 
 Expiry = Annotated[Seconds, Field(gt=0)]
-Budget = Annotated[int, Field(ge=1, le=10**9)]
+Budget = Annotated[int, Field(ge=1, le=LARGEST_BUDGET)]
 _Text = Annotated[str, Field(max_length=2000)]
 
 
@@ -23,6 +24,11 @@ class FaultOrder(Section):
     expires: Expiry = Field(DEFAULT_EXPIRY, description="Seconds until it ends, whatever else happens.")
     lease: Expiry | None = Field(None, description="It also ends unless it is renewed this often.")
     budget: Budget = Field(DEFAULT_BUDGET, description="How often it may fire, over all runs.")
+
+    @property
+    def is_unlimited(self) -> bool:
+        """The two largest values together stand for no limits."""
+        return (self.expires, self.budget) == (LONGEST_EXPIRY, LARGEST_BUDGET)
 
 
 class FaultStatus(Section):

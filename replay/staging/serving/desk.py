@@ -17,7 +17,7 @@ from replay.proxy.server.answers import Answer
 from replay.proxy.server.connection import Peer
 from replay.redact.redactor import Redactor
 from replay.staging.control.access import Access
-from replay.staging.control.messages import FaultOrder
+from replay.staging.control.messages import LARGEST_BUDGET, LONGEST_EXPIRY, FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.switchboard import Armed, Switchboard
@@ -32,7 +32,6 @@ from replay.trace.steps import Trace
 
 END_PATH = "/replay/end"
 MAX_OPEN_RUNS = 2000
-_LONGEST_EXPIRY, _LARGEST_BUDGET = 7 * 86400, 10**9
 _REQUESTS_TO_A_REDACTOR = _REQUESTS_TO_A_CACHE = 1000
 # A client sends the same headers again and again.
 _tags = lru_cache(maxsize=64)(tags_of)
@@ -70,7 +69,7 @@ class Desk:
         for spec in faults:
             check_fault(recordings, spec)
         orders = [
-            FaultOrder(spec=str(each), expires=_LONGEST_EXPIRY, budget=_LARGEST_BUDGET) for each in faults
+            FaultOrder(spec=str(each), expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET) for each in faults
         ]
         self.board.set_rules(orders, faults)
         self._recordings, self._manner, self._on_finish = list(recordings), manner, on_finish

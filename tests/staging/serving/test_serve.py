@@ -85,6 +85,17 @@ def test_the_list_of_runs_shows_each_verdict(cli, recorded, refund):
     assert re.findall(r"(?m)^(.+?)  +(\w+) ", listed) == [("completed (harm)", "twice"), ("open", "begun")]
 
 
+def test_a_fault_from_the_command_line_is_listed_without_limits(cli, recorded, refund):
+    with serve(recorded().cassette, "--fault", "model.503") as server:
+        server.play("a", refund[0])
+        server.control.add(FaultOrder(spec="tool.timeout", expires="7d", budget=5))
+
+        given, added = cli("control", "list", "--control", server.control.url).stdout.splitlines()
+
+    assert given == "1  active  model.503  (every run; fired 1)"
+    assert re.search(r"fired 0 of 5, \d+ s left", added)
+
+
 def test_concurrent_runs_keep_their_own_cursor_and_ids(server):
     def poll(number):
         job = str(uuid.uuid4())
