@@ -142,6 +142,9 @@ class Matcher:
             before["host"], after["host"] = recorded.origin, match.form.origin
         if recorded.protocol != match.form.protocol:
             before["protocol"], after["protocol"] = recorded.protocol, match.form.protocol
+        if match.label is Label.MISS:
+            # Only the first few differences are shown, and it is the conversation that makes a miss.
+            before = {key: before[key] for key in ("follows", "messages") if key in before} | before
         return replace(match, differences=differences(before, after, self.same))
 
 

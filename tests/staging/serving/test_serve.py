@@ -133,6 +133,16 @@ def test_a_miss_names_the_nearest_recording_and_is_not_forwarded(server, refund,
     assert server.end("lost")["verdict"] == "needs_model"
 
 
+def test_a_miss_names_the_changed_message_before_any_number_of_other_differences(server, refund):
+    body = json.loads(refund[0].request.body.replace(b"A-1001", b"A-2002"))
+    tools = [{"type": "function", "function": {"name": f"tool_{number}"}} for number in range(40)]
+    changed = json.dumps({**body, "model": "other", "stream": False, "tools": tools})
+
+    _, answer = server.send("POST", "/run/unlike/v1/chat/completions", changed)
+
+    assert re.search(r"differs at messages[^;]*A-2002[^;]*; model", json.loads(answer)["error"]["message"])
+
+
 def test_only_a_named_run_is_cut_off_as_a_flood(server, refund):
     assert {server.play("", refund[1]) for _ in range(150)} == {(200, refund[1].response.body)}
     assert [server.play("flood", refund[1])[0] for _ in range(70)][-1] == 400
