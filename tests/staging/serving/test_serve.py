@@ -213,6 +213,21 @@ def test_metrics_count_finished_runs(server, refund):
         assert b'replay_runs_total{task="refund",state="completed"} 1\n' in page.read()
 
 
+def test_an_answered_run_is_in_no_metric_until_it_ends(recorded, refund):
+    def open_and_completed():
+        with urlopen(f"{server.control.url}/metrics") as page:
+            return re.findall(r'(?m)^replay_runs_(?:open|total.*"completed"}) (\d+)', page.read().decode())
+
+    with serve(recorded().cassette) as server:
+        for exchange in refund:
+            server.play("answered", exchange)
+        assert [run.state for run in server.control.runs()] == ["completed"]
+        assert open_and_completed() == ["0", "0"]
+
+        server.end("answered")
+        assert open_and_completed() == ["0", "1"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
