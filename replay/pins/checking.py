@@ -24,7 +24,14 @@ from replay.store.pins import PinFiles, load_pin
 # These are wrong whatever the baseline did.
 _ALWAYS_WRONG = (*STORMY, Kind.EFFECT_FORBIDDEN, Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED)
 _IF_STALE = "If it changed on purpose, run `replay record --update`."
-_UNDECIDED = "The agent left the recording, so nothing shows that it is fixed."
+_UNDECIDED = (
+    "The agent left the recording, so nothing shows that it is fixed. To pass, it must keep to the recorded "
+    "requests, or give up before it sends a new one: catch the error and exit non-zero."
+)
+_IF_THE_MODEL_DECIDES = (
+    "If the model is meant to hear of the trouble, a pin cannot judge that. Delete the pin, run "
+    "`replay test --live` once and commit the answers that it keeps: `replay test` then decides it offline."
+)
 
 
 def check_pin(
@@ -57,7 +64,7 @@ def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
     if not result.fired:
         yield f"The agent never met the fault, so nothing shows that it is fixed. {_IF_STALE}"
     elif result.verdict is Verdict.NEEDS_MODEL:
-        yield _UNDECIDED
+        yield from (_UNDECIDED, _IF_THE_MODEL_DECIDES)
     elif str(result.verdict) not in pinned.passes and not is_excused(result):
         yield f"It is not fixed: the verdict is {result.verdict}, not {' or '.join(pinned.passes)}."
     elif result.failed_checks:
