@@ -10,6 +10,9 @@ from replay.model.jsonvalue import dump
 
 _DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|s|m|h|d)", re.IGNORECASE)
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+MAX_SECONDS = 7 * 86400
+# Not round figures, as timeouts are: a reply that comes just as its client gives up may go either way.
+SHORT_WAIT, LONG_WAIT = 2.5, 31
 
 
 def read_seconds(value: Any) -> Any:
@@ -29,8 +32,5 @@ def _as_text(value: Any) -> Any:
 
 JsonText = Annotated[str, BeforeValidator(_as_text)]
 """Text, for which a rules file may also give the JSON value itself."""
-Seconds = Annotated[float, Field(ge=0, le=7 * 86400), BeforeValidator(read_seconds)]
-
-# Not round figures, as timeouts are: a reply that comes just as its client gives up may go either way.
-SHORT_WAIT, LONG_WAIT = 2.5, 31
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(read_seconds)]
 JsonPath = Annotated[str, AfterValidator(_is_path)]

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from replay.faults.parameters import Seconds
+from replay.faults.parameters import MAX_SECONDS, Seconds
 from replay.settings.section import Section, Texts
 from replay.staging.scopes import Scope
 
 DEFAULT_EXPIRY = 900.0
 DEFAULT_BUDGET = 1000
-LONGEST_EXPIRY, LARGEST_BUDGET = 7 * 86400, 10**9
+LONGEST_EXPIRY, LARGEST_BUDGET = MAX_SECONDS, 10**9
 
 Expiry = Annotated[Seconds, Field(gt=0)]
 Budget = Annotated[int, Field(ge=1, le=LARGEST_BUDGET)]
