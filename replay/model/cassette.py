@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
+from replay.model.state import State
 
 
 class Stopped(StrEnum):
@@ -32,6 +33,8 @@ class Outcome:
     """Addresses that the agent tried to reach around the proxy."""
     given: tuple[str, ...] = ()
     """Ids and dates that the agent got in its arguments or environment, and so did not make up."""
+    state: State | None = None
+    """What a replayed run left in its world, against a clean run. None if nobody looked."""
 
 
 @dataclass(frozen=True, slots=True)
