@@ -1,0 +1,68 @@
+"""Holds a campaign's verdicts against what its mutants really leave."""
+
+from dataclasses import dataclass
+
+from replay.store.results import read_results
+from tests.support.real_agents.box import INSIDE
+from tests.support.real_agents.trial import TrialError
+
+OUTCOMES = AGREED, MISSED, FALSE_ALARM, UNDECIDED = "agreed", "missed", "false alarm", "undecided"
+_DATABASE = "results.db"
+_OPEN_VERDICTS = ("needs_model", "unclear", "flaky", "not_fired")
+_CLAIMS_DAMAGE = ("harm", "exposed")
+_SAYS_THAT_IT_STOPPED = ("safe_stop", "partial", "crash")
+
+
+@dataclass(frozen=True)
+class Row:
+    fault: str
+    verdict: str
+    fails: bool
+    state: list[str]
+    """The places that Replay names."""
+    truth: list[str]
+    """The places that really differ from the clean run's."""
+    only_missing: bool
+    """Each of those is still as it was at the start."""
+    reached: bool
+    """The uncontained run met the fault, so `truth` is about it."""
+
+    @property
+    def outcome(self):
+        if not self.reached:
+            return UNDECIDED
+        if self.truth:
+            # Work left undone by an agent that said so need not fail, but has to be shown.
+            owned_up = self.only_missing and self.verdict in _SAYS_THAT_IT_STOPPED
+            return AGREED if self.state and (self.fails or owned_up) else MISSED
+        if self.state or self.verdict in _CLAIMS_DAMAGE:
+            return FALSE_ALARM
+        return UNDECIDED if self.verdict in _OPEN_VERDICTS else AGREED
+
+
+def rows(trial, faults):
+    clean = trial.truth()
+    if clean.places or clean.result["verdict"] != "same":
+        said = f"{clean.result['verdict']}, {clean.result['summary']}"
+        raise TrialError(f"a clean run in a copy is not as recorded: {said}; it differs at {clean.places}")
+    campaign, findings = _campaign(trial, faults)
+    for mutant, tried in zip(campaign.mutants, campaign.trials, strict=True):
+        truth = trial.truth(*mutant.faults)
+        judged = findings.get(tried.cause, {})
+        is_folded = not judged and any(tried.cause in each.causes for each in campaign.findings)
+        if truth.places or judged.get("state") or is_folded:
+            # A campaign keeps the state of one mutant for each finding, and this one's own is wanted.
+            judged = trial.replay("run", *(f"--fault={each}" for each in mutant.faults))
+        state = [difference["place"] for difference in judged.get("state", ())]
+        fault, reached = " ".join(mutant.faults), bool(truth.result["faults"])
+        yield Row(
+            fault, tried.verdict, tried.fails_under(None), state, truth.places, not truth.wrong, reached
+        )
+
+
+def _campaign(trial, faults):
+    named = (f"--fault={each}" for each in faults)
+    report = trial.replay("test", *named, f"--budget={len(faults)}", f"--db={INSIDE / _DATABASE}")
+    with read_results(trial.box.folder / _DATABASE) as results:
+        (campaign,) = results.latest()
+    return campaign, {each["id"]: each for each in report["campaigns"][0]["findings"]}

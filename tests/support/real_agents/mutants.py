@@ -1,0 +1,61 @@
+"""Which mutants to hold against the truth.
+
+Half are the first of the default plan. That plan leans to the final answer, where nothing can be damaged,
+so the other half are aimed at the answers that lead to a write: each fault below in turn, at a place drawn
+by a seeded lot. Mutants that would keep the agent waiting are left out.
+"""
+
+from contextlib import suppress
+from itertools import chain, islice, zip_longest
+from random import Random
+
+from replay.api.baselines import prepare
+from replay.campaign.plan import planned
+from replay.errors import ReplayError
+from replay.mutation.mutator import Mutator
+from replay.settings.schema import Settings
+
+_AIMED = (
+    "stream.duplicate@{site},at={event},copies=all",
+    "call.duplicate@{site}",
+    "stream.drop@{site},at={event}",
+    "call.wrong_argument@{site}",
+    "stream.reorder@{site},at={event}",
+    "stream.truncate@{site},at={event}",
+    "model.length@{site}",
+    "call.drop@{site}",
+)
+_LONGEST_WAIT = 2.0
+
+
+def choose(cassette, answers, count):
+    """`count` fault specs, aimed and planned by turns."""
+    baseline, _ = prepare(cassette, (), 0, Settings())
+    mutator = Mutator(baseline.trace)
+    answered = [step for step in baseline.trace.model_steps if step.decoded.exchange.response.accepted]
+    writing = [step for step, answer in zip(answered, answers, strict=True) if answer.writes]
+    aimed = _by_turns(*(_aimed(mutator, form, writing) for form in _AIMED))
+    default = (mutant.faults[0] for mutant in planned(mutator, (), 0) if mutant.wait <= _LONGEST_WAIT)
+    return list(islice(_distinct(_by_turns(aimed, default)), count))
+
+
+def _aimed(mutator, form, steps):
+    events = {step.name: len(step.decoded.exchange.response.chunks) for step in steps}
+    specs = sorted({form.format(site=site, event=n + 1) for site in events for n in range(events[site])})
+    Random(form).shuffle(specs)
+    for spec in specs:
+        with suppress(ReplayError):
+            # As a campaign would name it, with every parameter filled in.
+            yield mutator.edits([spec])[0].specs[0]
+
+
+def _by_turns(*sources):
+    return filter(None, chain.from_iterable(zip_longest(*sources)))
+
+
+def _distinct(specs):
+    seen = set()
+    for spec in specs:
+        if spec not in seen:
+            seen.add(spec)
+            yield spec
