@@ -1,7 +1,6 @@
 """The `replay` command."""
 
 import os
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -9,6 +8,7 @@ import click
 
 from replay.cli import commands
 from replay.cli.several import with_options_repeated
+from replay.cli.streams import prepare_streams
 from replay.errors import ReplayError, did_you_mean
 
 BAD_INPUT = 2
@@ -60,8 +60,5 @@ def cli() -> None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        # Recorded text can hold any character, and the terminal's encoding may not.
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
     cli(prog_name="replay")

@@ -56,9 +56,10 @@ class Reports:
     def paths(self) -> list[str]:
         return [path for path in (self.html, self.junit, self.markdown) if path is not None]
 
-    def check(self, prints: bool, *inputs: "AnyPath") -> None:
-        """Refuses outputs that would land on an input or on each other. `prints`: stdout is taken."""
+    def check(self, prints: bool, db: "AnyPath", *inputs: "AnyPath") -> None:
+        """Refuses outputs that would land on another file or on each other. `prints`: stdout is taken."""
         from replay.store.files import refuse_overwrite
+        from replay.store.kinds import HTML, JUNIT, MARKDOWN
 
         if "" in self.paths:
             raise ReplayError("the name of a report file is empty. Give a path.")
@@ -66,8 +67,11 @@ class Reports:
             raise ReplayError("two reports would be written to the same place. Give each a name of its own.")
         if prints and STDOUT in self.paths:
             raise ReplayError("`-` stands for stdout, which holds other output here. Name a file.")
-        for path in self.paths:
-            refuse_overwrite(path, *inputs)
+        for path, kind in ((self.html, HTML), (self.junit, JUNIT), (self.markdown, MARKDOWN)):
+            if path and path != STDOUT:
+                refuse_overwrite(path, kind, db, *inputs)
+                if os.path.realpath(path) == os.path.realpath(db):
+                    raise ReplayError(f"{path} is to hold the results. Give the report a name of its own.")
 
     def deliver(self, reviews: Sequence["Review"]) -> bool:
         """Writes the files, and returns whether coverage is high enough."""

@@ -27,6 +27,7 @@ from replay.runner.loops import wait_for
 from replay.runner.sandbox import Sandbox
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
+from replay.store.kinds import CASSETTE
 from replay.trace.nature import Nature, by_request
 
 _GRACE_SECONDS = 2.0
@@ -61,7 +62,7 @@ def record(
             f"the command must be a list of words, such as ['python', 'agent.py'], not {command!r}."
         )
     command = [os.fspath(word) for word in command]
-    refuse_overwrite(output, *command, *([upstream_ca] if upstream_ca else []))
+    refuse_overwrite(output, CASSETTE, *command, *([upstream_ca] if upstream_ca else []))
     environment = dict(os.environ if env is None else env)
     route = Route.of(environment, upstream_ca)
     authority = Authority.load()

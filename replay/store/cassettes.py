@@ -5,7 +5,8 @@ from replay.cassette.reader import read_cassette
 from replay.cassette.writer import encode
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
-from replay.store.files import AnyPath, explained, write_atomically
+from replay.store.files import AnyPath, explained, refuse_overwrite, write_atomically
+from replay.store.kinds import CASSETTE
 
 
 def load(path: AnyPath) -> Cassette:
@@ -18,5 +19,6 @@ def load(path: AnyPath) -> Cassette:
 
 
 def save(cassette: Cassette, path: AnyPath) -> None:
-    """Write a cassette, replacing the file only once the new one is whole."""
+    """Write a cassette, replacing no file but a cassette, and that only once the new one is whole."""
+    refuse_overwrite(path, CASSETTE)
     write_atomically(path, encode(cassette))

@@ -3,11 +3,12 @@
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from replay.errors import ReplayError
 from replay.model.limits import MIB
+from replay.store.kinds import FileKind
 
 type AnyPath = str | os.PathLike[str]
 
@@ -30,7 +31,7 @@ def write_atomically(path: AnyPath, pieces: Iterable[bytes], mode: int = 0o666) 
     with explained("write", path):
         if target.exists() and not target.is_file():
             # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
-            with target.open("wb") as device:
+            with suppress(BrokenPipeError), target.open("wb") as device:
                 device.writelines(pieces)
             return
         target = target.resolve()
@@ -46,10 +47,32 @@ def write_atomically(path: AnyPath, pieces: Iterable[bytes], mode: int = 0o666) 
             draft.unlink(missing_ok=True)
 
 
-def refuse_overwrite(output: AnyPath, *inputs: AnyPath) -> None:
+def append_lines(path: AnyPath, lines: bytes) -> None:
+    """In one write, so that the lines of several processes never mix. A cut line is ended first."""
+    with explained("write", path), open(path, "ab") as file:
+        if lines and os.path.isfile(path) and (size := file.tell()):
+            with suppress(PermissionError), open(path, "rb") as earlier:
+                earlier.seek(size - 1)
+                lines = b"\n" * (earlier.read(1) != b"\n") + lines
+        file.write(lines)
+
+
+def refuse_overwrite(output: AnyPath, kind: FileKind, *inputs: AnyPath) -> None:
+    """An output may be new, empty, a device, a pipe, or a file of its own kind that is not an input."""
+    # As write_atomically finds it: `missing/../agent.py` is agent.py.
+    target = os.path.realpath(output)
     for source in inputs:
-        if os.path.exists(output) and os.path.exists(source) and os.path.samefile(output, source):
+        if os.path.exists(target) and os.path.exists(source) and os.path.samefile(target, source):
             raise ReplayError(f"{output} is also the input, and would be overwritten. Choose another name.")
+    if os.path.isdir(output):
+        raise ReplayError(f"cannot write {output}: it is a folder. Name a file.")
+    if os.path.isfile(target):
+        with explained("read", output), open(target, "rb") as file:
+            head = file.read(MIB)
+        if head and not kind.begins(head):
+            raise ReplayError(
+                f"{output} is not {kind.name}, so it is left as it is. Name another file, or remove this one."
+            )
 
 
 def read_bytes(path: AnyPath, limit: int) -> bytes:

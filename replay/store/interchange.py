@@ -12,13 +12,14 @@ from replay.model.limits import MAX_IMPORT_BYTES
 from replay.redact.redactor import Redactor, new_salt
 from replay.store.cassettes import load, save
 from replay.store.files import AnyPath, read_bytes, refuse_overwrite, write_atomically
+from replay.store.kinds import CASSETTE, HAR, JSON_LINES
 
-_WRITERS = {".har": write_har, ".jsonl": write_lines}
+_FORMATS = {".har": (write_har, HAR), ".jsonl": (write_lines, JSON_LINES)}
 
 
 def import_file(source: AnyPath, output: AnyPath, *, personal: bool = False) -> Cassette:
     """Redact a recording and save it as a cassette. `personal` replaces personal data too."""
-    refuse_overwrite(output, source)
+    refuse_overwrite(output, CASSETTE, source)
     recording = import_recording(read_bytes(source, MAX_IMPORT_BYTES), str(source))
     if not recording.exchanges and not recording.outcome and not recording.edits:
         raise ReplayError(f"{source} holds no HTTP exchanges, so there is nothing to import.")
@@ -30,10 +31,10 @@ def import_file(source: AnyPath, output: AnyPath, *, personal: bool = False) -> 
 
 def export_file(source: AnyPath, output: AnyPath) -> Cassette:
     """Write a cassette as HAR or JSON Lines, as the output's suffix says."""
-    write = _WRITERS.get(Path(output).suffix.lower())
-    if write is None:
+    if (suffix := Path(output).suffix.lower()) not in _FORMATS:
         raise ReplayError(f"cannot tell which format {output} should have. End its name in .har or .jsonl.")
-    refuse_overwrite(output, source)
+    write, kind = _FORMATS[suffix]
+    refuse_overwrite(output, kind, source)
     cassette = load(source)
     write_atomically(output, write(cassette))
     return cassette

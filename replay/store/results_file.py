@@ -1,5 +1,6 @@
 """Opening the results database, and saying what is wrong with it."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -60,12 +61,15 @@ def existing_database(path: AnyPath) -> Iterator[Database]:
 
 @contextmanager
 def writable_database(path: AnyPath) -> Iterator[Database]:
+    # SQLite itself takes a file of one byte for an empty database.
+    if os.path.isfile(path) and os.path.getsize(path) == 1:
+        raise ReplayError(f"{path} {_FOREIGN}")
     with explained("write", path):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     with _connected(path) as db:
         with explained_database(path):
             with transaction(db):
-                if not db.table_names() and not _pragma(db, "application_id"):
+                if not db.schema and not _pragma(db, "application_id"):
                     for statement in TABLES:
                         db.conn.execute(statement)
                     db.conn.execute(f"PRAGMA application_id = {APPLICATION_ID}")

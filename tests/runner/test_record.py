@@ -8,15 +8,16 @@ import sys
 import psutil
 import pytest
 
+from replay.cassette.writer import encode
 from replay.errors import ReplayError
-from replay.model.cassette import Stopped
+from replay.model.cassette import Cassette, Stopped
 from replay.model.limits import MAX_BODY_BYTES, MIB
 from replay.runner.record import record
 from replay.store.cassettes import load
 from tests.proxy.recording.origin import Origin
 from tests.support.commands import REPLAY
 
-OLD = b"the recording from before"
+OLD = b"".join(encode(Cassette((), created=1.0)))
 WAITS = """
 import signal, sys, urllib.request
 for path in ("/ok", "/ok", "/stall/1"):

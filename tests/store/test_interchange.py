@@ -46,7 +46,10 @@ def test_personal_data_is_replaced_on_request_and_only_once(recording, tmp_path)
 def test_a_refused_import_leaves_every_file_as_it_was(recording, tmp_path):
     before = recording.read_bytes()
     (tmp_path / "bad").write_text("interactions: []")
-    result = replay("import", "bad", "-o", recording, cwd=tmp_path)
+    import_file(recording, earlier := tmp_path / "earlier.cassette")
+    imported = earlier.read_bytes()
+    result = replay("import", "bad", "-o", earlier, cwd=tmp_path)
+    assert earlier.read_bytes() == imported
     assert (result.status, "bad holds no HTTP exchanges" in result.stderr) == (2, True)
     with pytest.raises(ReplayError, match="also the input"):
         import_file(recording, recording)

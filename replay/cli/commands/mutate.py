@@ -21,10 +21,11 @@ def command(
     from replay.model.text import printable
     from replay.store.cassettes import save
     from replay.store.files import refuse_overwrite
+    from replay.store.kinds import CASSETTE
 
     if not faults and not rules:
         raise click.UsageError("Give at least one --fault, or --rules. `replay faults` lists the faults.")
-    refuse_overwrite(output, file, *rules, *filter(None, [config]))
+    refuse_overwrite(output, CASSETTE, file, *rules, *filter(None, [config]))
     mutant = api.mutate(open_cassette(file), faults, seed=seed, config=config, rules=rules)
     save(mutant, output)
     for edit in mutant.edits:

@@ -14,7 +14,7 @@ def command() -> None:
 @command.command("check")
 @click.argument("file")
 @options.policy
-@click.option("--audit", "log", metavar="OUT", help="Write the decisions as JSON Lines.")
+@click.option("--audit", "log", metavar="OUT", help="Append the decisions to this JSON Lines file.")
 @options.config_file
 @options.as_json
 def check(file: str, policies: tuple[str, ...], log: str | None, config: str | None, as_json: bool) -> None:
@@ -24,19 +24,20 @@ def check(file: str, policies: tuple[str, ...], log: str | None, config: str | N
     from replay.cli.output import FINDINGS, open_cassette, print_json
     from replay.report.checks import policy_lines
     from replay.report.terminal import show
-    from replay.store.files import refuse_overwrite
-    from replay.store.policies import save_audit
+    from replay.store.policies import append_audit, prepare_audit
     from replay.store.settings import load_settings
     from replay.trace.build import build_trace
 
     settings = load_settings(config, policies=policies)
     if not settings.policies:
         raise click.UsageError("Give at least one --policy.")
-    decisions = audit(build_trace(open_cassette(file), settings), settings.policies)
+    cassette = open_cassette(file)
+    if log:
+        prepare_audit(log, file, *policies, *filter(None, [config]))
+    decisions = audit(build_trace(cassette, settings), settings.policies)
     found = conflicts(settings.policies, (decision.tool for decision in decisions))
     if log:
-        refuse_overwrite(log, file, *policies, *filter(None, [config]))
-        save_audit(decisions, log)
+        append_audit((each.to_json() for each in decisions), log)
     if as_json:
         print_json({"decisions": [each.to_json() for each in decisions], "conflicts": [*map(asdict, found)]})
     else:

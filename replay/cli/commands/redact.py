@@ -21,12 +21,15 @@ def command(files: tuple[str, ...], output: str | None, personal: bool, check: b
     from replay.redact.places import changed_places
     from replay.redact.redactor import Redactor, new_salt
     from replay.store.cassettes import load
-    from replay.store.files import write_atomically
+    from replay.store.files import refuse_overwrite, write_atomically
+    from replay.store.kinds import CASSETTE
 
     if output is not None and check:
         raise click.UsageError("--check writes nothing, so it takes no -o.")
     if output is not None and len(files) > 1:
         raise click.UsageError("-o takes one FILE. Leave it out to clean several in place.")
+    if output:
+        refuse_overwrite(output, CASSETTE)
     found = False
     for file in files:
         cassette = load(file)

@@ -39,12 +39,13 @@ def command(
     from replay.store.cassettes import save
     from replay.store.continuations import folder_beside
     from replay.store.files import refuse_overwrite
+    from replay.store.kinds import CASSETTE
 
     failing, subject = parse_verdicts(fail_on), agent_of(agent, given)
     flags = shaping_flags(paths(given["policies"]), scoring_of(given), subject.onward)
     cassette = open_cassette(file)
     if output:
-        refuse_overwrite(output, file, *files_of(given))
+        refuse_overwrite(output, CASSETTE, file, *files_of(given))
     given["continuations"] = given["continuations"] or folder_beside(file)
     result = api.run(cassette, agent, faults, **given)
     if output:

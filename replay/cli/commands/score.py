@@ -31,11 +31,12 @@ def command(
     from replay.report.checks import scored_lines
     from replay.report.terminal import show
     from replay.store.files import refuse_overwrite
+    from replay.store.kinds import TRANSCRIPTS
     from replay.store.transcripts import save_transcripts
 
     failing = parse_verdicts(fail_on)
     if output:
-        refuse_overwrite(output, base, *runs, *files_of(given))
+        refuse_overwrite(output, TRANSCRIPTS, base, *runs, *files_of(given))
     recording, transcripts, has_failed = open_cassette(base), [], False
     for run in runs:
         result = api.diff(recording, run, **given)

@@ -1,6 +1,5 @@
 """What an experiment leaves behind: a runbook entry, and a row of history in which drift shows."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -17,7 +16,7 @@ from replay.staging.experiments.conditions import parse_condition
 from replay.staging.experiments.figures import figure
 from replay.staging.experiments.judging import Report
 from replay.staging.runs import file_stem
-from replay.store.files import explained, write_atomically
+from replay.store.files import append_lines, explained, write_atomically
 
 _VERSION = 1
 _HISTORY = "history.jsonl"
@@ -95,10 +94,7 @@ def keep(report: Report, folder: Path) -> Row:
     earlier = [each for each in history(folder) if (each.id, each.mode) == (row.id, row.mode)]
     row.drift = list(_drift(earlier[-1], row)) if earlier else []
     write_atomically(folder / row.runbook, [_entry(report, row).encode("utf-8", "replace")])
-    with explained("write", folder / _HISTORY), (folder / _HISTORY).open("a+b", buffering=0) as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
-        # One write, so that rows from several processes never mix.
-        file.write(b"\n" * (file.read(1) not in (b"", b"\n")) + row.model_dump_json().encode() + b"\n")
+    append_lines(folder / _HISTORY, f"{row.model_dump_json()}\n".encode())
     return row
 
 

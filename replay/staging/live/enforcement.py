@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 
 from replay.checks.calls import tool_calls
 from replay.checks.policy import Gate
@@ -10,13 +9,12 @@ from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.failure import Failure
 from replay.model.http import Response
-from replay.model.jsonvalue import dump
 from replay.redact.redactor import Redactor
 from replay.settings.policy import Policy
 from replay.staging.live.calls import Call
 from replay.staging.live.run import LiveRun
 from replay.staging.live.sites import Sites
-from replay.store.files import explained
+from replay.store.policies import append_audit, prepare_audit
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
 from replay.trace.verbs import is_read_name
@@ -27,7 +25,8 @@ class Enforcement:
         self, policies: Sequence[Policy], audit: str | None, sites: Sites, notice: Callable[[str], None]
     ) -> None:
         self._policies, self._audit, self._sites, self._notice = policies, audit, sites, notice
-        self._append(b"")
+        if audit:
+            prepare_audit(audit)
 
     def refusal(self, run: LiveRun, call: Call) -> Response | None:
         """What the agent gets in place of a call that is denied. Other traffic is not decided."""
@@ -38,7 +37,8 @@ class Enforcement:
         decision = run.gate.decide(_tool_name(step), call.request)
         line = {"time": datetime.now(UTC).isoformat(), "run": run.tags.name, **decision.to_json()}
         try:
-            self._append(f"{dump(line)}\n".encode("utf-8", "backslashreplace"))
+            if self._audit:
+                append_audit([line], self._audit)
         except ReplayError as error:
             self._notice(f"Tool calls are denied, since they cannot be audited: {error}")
             return _denial(step, "the audit log cannot be written")
@@ -51,12 +51,6 @@ class Enforcement:
         known = (each.step for each in run.calls if each.step)
         models = {each.request.address.netloc: each for each in known if each.nature is Nature.MODEL}
         return bool(tool_calls(Trace(Cassette(()), (*models.values(), step), (), {}, ())))
-
-    def _append(self, data: bytes) -> None:
-        """Opened each time, so that the log can be rotated from outside."""
-        if self._audit:
-            with explained("write", self._audit), Path(self._audit).open("ab") as log:
-                log.write(data)
 
 
 def _tool_name(step: Step) -> str:
