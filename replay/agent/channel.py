@@ -2,14 +2,19 @@
 
 A message is a tuple of plain values whose first item is its kind:
 
-    to the supervisor     ("run", command, env, cwd) with stdin, stdout and stderr; ("stop",)
-    from the supervisor   ("ready",) with the listener, or ("uncontained", why);
+    to the supervisor     ("run", command, env, cwd, has_world) with stdin, stdout, stderr and, last,
+                          the world's namespace; ("stop",)
+    from the supervisor   ("ready",) with the listener;
                           then for each run ("failed", "cwd" | "command", errno), or
                           ("started", pid), ("exited", code), ("ended", orphans, blocked)
 
 ("become", command, env, cwd) makes the supervisor a fork server. It is then sent ("warm", lessons,
 contained), and answers ("ready",) or ("unforkable", package, deed). Its runs also get the clock's two
 descriptors.
+
+The maker of worlds has a socket of its own. It is sent ("plan", plan), and answers ("uncontained", why) or
+("ready", supervisor's pid, has_own_processes, attributes, overlays) with the stage. After that it answers
+each ("world",) with a fresh world's namespace.
 """
 
 from __future__ import annotations
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HEADER_BYTES = 4
-_MOST_FDS = 5
+_MOST_FDS = 6
 _MARSHAL_VERSION = 4  # The two ends may be different versions of Python.
 
 

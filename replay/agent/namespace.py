@@ -1,41 +1,64 @@
-"""Linux: a network namespace with nothing in it but loopback."""
+"""Linux: namespaces of our own, with nothing in the network but loopback, and few privileges."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import socket
 import struct
 import sys
 
-_CLONE_NEWUSER = 0x10000000
-_CLONE_NEWNET = 0x40000000
+MOUNTS = 0x00020000
+PROCESSES = 0x20000000
+_IPC = 0x08000000
+_USERS = 0x10000000
+_NETWORK = 0x40000000
+_PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
+_PR_CAP_AMBIENT, _RAISE = 47, 2
 _SIOCSIFFLAGS = 0x8914
 _UP_LOOPBACK_RUNNING = 0x49
 _AF_NETLINK = 16
+
+_CAPABILITIES_V3 = 0x20080522
+# What root needs for its files, users and processes. With none of it can a mount be undone or a disk opened.
+_ROOT_KEEPS = (0, 1, 3, 4, 5, 6, 7, 8, 10, 13, 18, 31)
+_TO_ENTER_A_WORLD = (18, 21)
+
+_libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
+
+
+def call(name: str, *arguments: object) -> int:
+    """A function of the C library that Python 3.9 lacks."""
+    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    result: int = getattr(_libc, name)(*words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 def adopt_orphans() -> bool:
     """Make this process the parent of every descendant that loses its own, where the system can."""
     if sys.platform != "linux":
         return False
-    on, unused = ctypes.c_ulong(1), ctypes.c_ulong(0)
-    return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, on, unused, unused, unused) == 0)
+    with contextlib.suppress(OSError):
+        return call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    return False
 
 
 def enter() -> None:
-    """Move this process, which must have one thread, into a new namespace.
+    """Move this process, which must have one thread, into new namespaces for mounts and the network.
 
     After an OSError the process may be half-way in, and is of no further use.
     """
     import fcntl
 
-    libc = ctypes.CDLL(None, use_errno=True)
-    if libc.unshare(_CLONE_NEWNET) != 0:
+    try:
+        call("unshare", MOUNTS | _NETWORK)
+    except OSError:
         uid, gid = os.geteuid(), os.getegid()
-        if libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNET) != 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        call("unshare", _USERS | MOUNTS | _NETWORK)
         for name, text in (
             ("setgroups", "deny"),
             ("uid_map", f"{uid} {uid} 1"),
@@ -45,6 +68,41 @@ def enter() -> None:
                 file.write(text.encode())
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket:
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _UP_LOOPBACK_RUNNING))
+
+
+def limit_privileges() -> None:
+    """For a supervisor: even after an exec it has what its agents get, and the right to enter a world."""
+    held = _held_capabilities()
+    _set_capabilities(held, inheritable=_bits(_TO_ENTER_A_WORLD))
+    for capability in _TO_ENTER_A_WORLD:
+        call("prctl", _PR_CAP_AMBIENT, _RAISE, capability, 0, 0)
+    for capability in set(range(64)).difference(_ROOT_KEEPS):
+        with contextlib.suppress(OSError):  # This kernel has fewer.
+            call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+
+
+def enter_world(world: int) -> None:
+    """For an agent: there is no way back. Its working folder is then the root."""
+    call("setns", world, MOUNTS)
+    os.close(world)
+    with contextlib.suppress(OSError):  # A kernel without System V IPC has none to share.
+        call("unshare", _IPC)
+    _set_capabilities(_held_capabilities() & _bits(_ROOT_KEEPS if os.geteuid() == 0 else ()), inheritable=0)
+
+
+def _bits(capabilities: tuple[int, ...]) -> int:
+    return sum(1 << each for each in capabilities)
+
+
+def _held_capabilities() -> int:
+    sets = (ctypes.c_uint32 * 6)()
+    call("capget", (ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), sets)
+    return int(sets[1] | sets[4] << 32)
+
+
+def _set_capabilities(held: int, inheritable: int) -> None:
+    halves = [(bits >> shift) & 0xFFFFFFFF for shift in (0, 32) for bits in (held, held, inheritable)]
+    call("capset", (ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)(*halves))
 
 
 def route_everything_to_loopback() -> None:

@@ -1,7 +1,8 @@
 """How a process finds the run that it is part of, when its environment no longer says.
 
 The runner leaves a note under its supervisor's process id, and holds a lock on it for as long as the
-run lasts. The folder is fixed, since TMPDIR and HOME may be gone too.
+run lasts. The folder is fixed, since TMPDIR and HOME may be gone too. No lock shows through an overlay,
+so a disposable world has its note in its mailbox.
 """
 
 from __future__ import annotations
@@ -13,20 +14,23 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from . import processes
+from .mounts import MAILBOX
 from .tool import Run, run_in_environment
 
 _SUPERVISOR = os.path.join("replay", "agent", "start.py")
+_IN_MAILBOX = "run"
 
 
 @contextmanager
-def announced(supervisor: int, run: Run) -> Iterator[None]:
+def announced(supervisor: int, run: Run, mailbox: str = "") -> Iterator[None]:
     """A note that cannot be left is no reason to fail: most runs never look for it."""
     import fcntl
 
     with ExitStack() as stack:
         with suppress(OSError):
-            os.makedirs(_folder(), 0o700, exist_ok=True)
-            path = _note_path(supervisor)
+            if not mailbox:
+                os.makedirs(_folder(), 0o700, exist_ok=True)
+            path = os.path.join(mailbox, _IN_MAILBOX) if mailbox else _note_path(supervisor)
             note = stack.enter_context(open(path, "w", encoding="ascii"))
             stack.callback(_remove, path)
             fcntl.flock(note, fcntl.LOCK_EX)
@@ -40,8 +44,11 @@ def current_run() -> Run | None:
     if (run := run_in_environment()) or os.name != "posix":
         return run
     for pid in _ancestors():
-        if run := _read_note(pid):
-            return run
+        with suppress(OSError):
+            if run := _read_note(_note_path(pid)):
+                return run
+    if run := _read_note(os.path.join(MAILBOX, _IN_MAILBOX)):
+        return run
     if any(word.endswith(_SUPERVISOR) for pid in _ancestors() for word in processes.arguments(pid)):
         raise LookupError(_folder())
     return None
@@ -63,10 +70,10 @@ def _remove(path: str) -> None:
         os.unlink(path)
 
 
-def _read_note(pid: int) -> Run | None:
+def _read_note(path: str) -> Run | None:
     import fcntl
 
-    with suppress(OSError, ValueError), open(_note_path(pid), encoding="ascii") as note:
+    with suppress(OSError, ValueError), open(path, encoding="ascii") as note:
         try:
             fcntl.flock(note, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -10,7 +10,7 @@ import socket
 import time
 
 from . import channel, namespace
-from .attempts import Attempts, open_taps
+from .attempts import Attempts
 from .processes import Process, arguments, descendants, short_name
 
 TYPE_CHECKING = False
@@ -46,21 +46,9 @@ def _names(processes: list[Process]) -> list[str]:
     return sorted(short_name(each.program, arguments(each.pid)) for each in processes[:MAX_ORPHANS])
 
 
-def supervise(control_fd: int, contain: bool) -> None:
-    """Serve runs until Replay goes away."""
-    os.set_inheritable(control_fd, False)
-    control = socket.socket(fileno=control_fd)
-    attempts = None
+def supervise(control: socket.socket, attempts: Attempts | None) -> None:
+    """Serve runs until Replay goes away. `attempts` is for a supervisor that has a network of its own."""
     with contextlib.suppress(EOFError, ConnectionError):
-        if contain:
-            try:
-                namespace.enter()
-            except OSError as error:
-                channel.send(control, ("uncontained", error.strerror))
-                return
-            with contextlib.suppress(OSError):
-                namespace.route_everything_to_loopback()
-            attempts = Attempts(open_taps())
         supervisor = _Supervisor(control, attempts)
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
             channel.send(control, ("ready",), [listener.fileno()])
@@ -85,6 +73,7 @@ class _Supervisor:
         self._parent = os.getppid()
         self._adopts = namespace.adopt_orphans()
         self._agent = 0
+        self._world: int | None = None
         self._exit_code: int | None = None
         self._wakeup, self._alarm = socket.socketpair()
         self._alarm.setblocking(False)
@@ -100,6 +89,7 @@ class _Supervisor:
             self.wait_for_replay()
             message, streams = channel.receive(self._control)
             if message[0] == "run":
+                self._world = streams.pop() if message[4] else None
                 self._run(message[1], message[2], message[3], streams)
             elif message[0] == "become":
                 self._become(message[1], message[2], message[3])
@@ -151,7 +141,9 @@ class _Supervisor:
         self._exit_code = None
         self._agent = os.fork()
         if self._agent == 0 and not command:
+            folder = os.getcwd()
             self._leave_behind(streams)
+            os.chdir(folder)
             os.close(report)
             os.close(started)
             raise _Forked(*streams[3:])
@@ -168,7 +160,7 @@ class _Supervisor:
                 os.write(started, f"{step} {error.errno}".encode())
             finally:
                 os._exit(127)
-        for fd in (started, *streams):
+        for fd in (started, *streams, *([] if self._world is None else [self._world])):
             os.close(fd)
         with open(report, "rb") as file:
             return file.read().decode()
@@ -176,6 +168,8 @@ class _Supervisor:
     def _leave_behind(self, streams: list[int]) -> None:
         # In a session of its own, the agent's `kill 0` cannot reach us, nor our killpg anyone else.
         os.setsid()
+        if self._world is not None:
+            namespace.enter_world(self._world)
         signal.set_wakeup_fd(-1)
         for signum, handler in self._handlers.items():
             signal.signal(signum, handler)

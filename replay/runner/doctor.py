@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -65,14 +64,15 @@ async def diagnose(
                 "would reach the real service. Add --allow-uncontained to run it all the same."
             )
         with (
-            tempfile.NamedTemporaryFile("r", encoding="utf-8", errors="replace", prefix="replay-") as file,
+            sandbox.shared_path("notes") as (ours, theirs),
+            open(ours, "w+", encoding="utf-8", errors="replace") as file,
             probing(sandbox.listener, authority.server_context) as seen,
         ):
             env = agent_environment(env, sandbox.listener.getsockname()[1], authority.ca_file)
             watcher = asyncio.create_task(_watch(sandbox.pid, notes))
             try:
                 outcome = await sandbox.run(
-                    command, env=env | {"REPLAY_NOTES": file.name}, stdin=None, timeout=timeout
+                    command, env=env | {"REPLAY_NOTES": theirs}, stdin=None, timeout=timeout
                 )
             finally:
                 watcher.cancel()

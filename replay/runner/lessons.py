@@ -5,7 +5,6 @@ import marshal
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, replace
@@ -15,9 +14,9 @@ from typing import Any, Self
 from replay.model.cassette import Cassette
 from replay.proxy.branches import ENVIRONMENT_LAUNCHERS
 from replay.runner.replaying import Agent
+from replay.runner.sandbox import Sandbox
 
 LEARN_VARIABLE = "REPLAY_LEARN"
-_SHORT_FOLDER = "/tmp" if os.access("/tmp", os.W_OK) else None
 _PYTHON = re.compile(r"python[\d.]*[dt]?", re.IGNORECASE)
 
 
@@ -68,7 +67,7 @@ class Rehearsal:
 
 
 @asynccontextmanager
-async def listening() -> AsyncIterator[tuple[str, list[bytes]]]:
+async def listening(sandbox: Sandbox) -> AsyncIterator[tuple[str, list[bytes]]]:
     """Yields an address for LEARN_VARIABLE, and a list that holds every message once the block has ended.
 
     A socket rather than files, since the messages hold the agent's environment, keys included.
@@ -79,11 +78,9 @@ async def listening() -> AsyncIterator[tuple[str, list[bytes]]]:
         with closing(writer), suppress(ConnectionError):
             told.append(await reader.read())
 
-    # Not under TMPDIR, which may be too long for a socket's address.
-    with tempfile.TemporaryDirectory(prefix="replay-", dir=_SHORT_FOLDER) as folder:
-        address = os.path.join(folder, "lessons")
-        async with await asyncio.start_unix_server(hear, address):
-            yield address, told
+    with sandbox.shared_path("lessons") as (ours, theirs):
+        async with await asyncio.start_unix_server(hear, ours):
+            yield theirs, told
 
 
 def _agent_among(found: list[dict[str, Any]], agent: Agent) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from replay.agent.runs import announced
 from replay.agent.tool import Run
 from replay.model.cassette import Cassette, Outcome, Stopped
 from replay.model.edit import Edit
@@ -89,6 +88,8 @@ def _total_delay(response: Response) -> float:
 def environment_in(sandbox: Sandbox, agent: Agent, authority: Authority) -> dict[str, str]:
     environment = agent_environment(agent.env, sandbox.listener.getsockname()[1], authority.ca_file)
     environment.pop("REPLAY_RECORDING_PORT", None)
+    if sandbox.beginning.recorded_in:
+        environment["PWD"] = sandbox.beginning.recorded_in
     return environment
 
 
@@ -168,7 +169,7 @@ async def _replay(
         Listener.like(sandbox.listener) as listener,
         closing(clock),
         closing(waits),
-        announced(sandbox.pid, run),
+        sandbox.announced(run),
     ):
         async with serving(listener, services, lambda: sandbox.stop(Stopped.INTERRUPT)):
             limit = agent.timeout or time_limit(baseline, edits)

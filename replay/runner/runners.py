@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
 from replay.comparison.compare import compare
@@ -15,7 +15,7 @@ from replay.runner.live.oracle import Oracle, ProviderTrouble
 from replay.runner.live.waiting import OutWaited
 from replay.runner.replaying import Agent, Beyond, environment_in, replay_in, replay_in_fork, time_limit
 from replay.runner.sampling import Draw
-from replay.runner.sandbox import Sandbox
+from replay.runner.sandbox import Sandbox, Surroundings
 
 _MOST_PACKAGES_LEFT_OUT = 3
 _MOST_DEATHS = 3
@@ -65,7 +65,8 @@ class Runner:
         self, run: Callable[[Sequence[Edit], Beyond], Awaitable[Cassette]], edits: Sequence[Edit], draw: Draw
     ) -> Cassette:
         """A run in which the agent gave up on a slow live model starts again, with that answer at hand."""
-        really_writes = any(effect.observed for effect in self.baseline.trace.effects)
+        effects = self.baseline.trace.effects
+        really_writes = not self._sandbox.contained and any(effect.observed for effect in effects)
         for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
             with suppress(OutWaited):
                 cassette = await run(edits, Beyond(self._oracle, draw))
@@ -86,11 +87,11 @@ class Runner:
 
     async def _run_plain(self, edits: Sequence[Edit], beyond: Beyond) -> Cassette:
         if self._sandbox.is_broken:
-            self._sandbox = await self._sandboxes.enter_async_context(Sandbox.open(self._agent.contain))
+            self._sandbox = await self._sandboxes.enter_async_context(_open_sandbox(self._agent))
         return await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits, beyond)
 
     async def rehearse(self) -> Rehearsal:
-        async with listening() as (address, told):
+        async with listening(self._sandbox) as (address, told):
             watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: address})
             run = await replay_in(self._sandbox, self._authority, watched, self.baseline, ())
         if run.outcome and run.outcome.stopped:
@@ -130,7 +131,7 @@ class Runner:
     async def _start_server(self, lessons: Lessons) -> Sandbox:
         left_out: list[str] = []
         while True:
-            server = await self._servers.enter_async_context(Sandbox.open(self._agent.contain))
+            server = await self._servers.enter_async_context(_open_sandbox(self._agent))
             env = lessons.environment(environment_in(server, self._agent, self._authority))
             try:
                 async with asyncio.timeout(time_limit(self.baseline, ())):
@@ -175,9 +176,13 @@ def _difference(baseline: Baseline, plain: Cassette, fast: Cassette) -> str:
     return "" if facts[0] == facts[1] else f"{forked.verdict}: {forked.summary}"
 
 
+def _open_sandbox(agent: Agent) -> AbstractAsyncContextManager[Sandbox]:
+    return Sandbox.open(agent.contain, Surroundings(cwd=agent.cwd, command=agent.command, env=agent.env))
+
+
 @asynccontextmanager
 async def open_runner(agent: Agent, baseline: Baseline) -> AsyncIterator[Runner]:
     """Its runs are fresh processes in real time, until `speed_up`."""
     async with AsyncExitStack() as sandboxes, AsyncExitStack() as servers:
-        sandbox = await sandboxes.enter_async_context(Sandbox.open(agent.contain))
+        sandbox = await sandboxes.enter_async_context(_open_sandbox(agent))
         yield Runner(agent, baseline, sandbox, sandboxes, servers)

@@ -6,23 +6,32 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from replay import agent
 from replay.agent import channel
+from replay.agent.mounts import MAILBOX
+from replay.agent.runs import announced
+from replay.agent.tool import Run
 from replay.errors import ReplayError
 from replay.model.cassette import Outcome, Stopped
+from replay.model.state import Beginning
 from replay.proxy.branches import Branches
 from replay.runner.clock import Clock
 from replay.runner.launching import check_command, why_not_started
+from replay.runner.overlays import WorldMaker, plan_for
 from replay.runner.streams import Input, collect, readable
+from replay.runner.world import World, resolved
 
 _START = Path(agent.__file__).with_name("start.py")
 _PATIENCE = 15.0
+# Not TMPDIR, which may be too long for a socket's address.
+_SHORT_FOLDER = "/tmp" if os.access("/tmp", os.W_OK) else None
 
 
 @dataclass(frozen=True)
@@ -34,29 +43,43 @@ class _Launch:
     clock_fds: Sequence[int] = ()
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What the worlds of a contained sandbox are made for."""
+
+    beginning: Beginning = field(default_factory=Beginning)
+    cwd: str | None = None
+    command: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+
+
 class Sandbox:
     """A place to run an agent, one run at a time. Use `Sandbox.open`."""
 
     listener: socket.socket
     """Listens on the agent's 127.0.0.1. The caller serves on it."""
+    branches: Branches
+    """Name connections with this, so that `signal` knows sub-processes by the same names."""
 
-    def __init__(self, contained: bool, why_not: str) -> None:
-        self.contained = contained
+    def __init__(self, surroundings: Surroundings, why_not: str) -> None:
+        self.contained = not why_not
         self.why_not = why_not
+        self.project = os.path.realpath(surroundings.cwd or ".")
+        self.beginning = resolved(surroundings.beginning) if self.contained else Beginning()
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_PATIENCE)
+        self._maker = WorldMaker() if self.contained else None
         with theirs:
-            mode = "contain" if contained else "open"
-            self._supervisor = subprocess.Popen(
-                [sys.executable, "-I", "-S", _START, str(theirs.fileno()), mode],
+            fds = [theirs.fileno(), *([self._maker.their_end] if self._maker else [])]
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", _START, *map(str, fds)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=fds,
                 start_new_session=True,
             )
-        self.pid = self._supervisor.pid
-        self.branches = Branches(self.pid)
-        """Name connections with this, so that `signal` knows sub-processes by the same names."""
+        self.pid = self._process.pid
+        """The supervisor's."""
         self.is_broken = False
         """Whether the supervisor has died."""
         self._agent = 0
@@ -65,31 +88,65 @@ class Sandbox:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, contain: bool) -> AsyncIterator["Sandbox"]:
+    async def open(cls, contain: bool, surroundings: Surroundings | None = None) -> AsyncIterator["Sandbox"]:
+        """If it is contained, each run gets a disposable world."""
         if os.name != "posix":
             raise ReplayError(
                 "Replay cannot start an agent on Windows. Run it under WSL, "
                 "or start `replay serve` and point the agent at that."
             )
+        surroundings = surroundings or Surroundings()
         why_not = "containment was not asked for"
         if contain:
-            why_not = "" if sys.platform == "linux" else "only Linux has network namespaces"
+            why_not = "" if sys.platform == "linux" else "only Linux has namespaces"
         with ExitStack() as stack:
             while True:
-                sandbox = cls(not why_not, why_not)
+                sandbox = cls(surroundings, why_not)
                 stack.callback(sandbox._close)
                 try:
-                    message, fds = await sandbox._receive()
+                    if not (why_not := await sandbox._contain(surroundings)):
+                        _, fds = await sandbox._receive()
+                        break
                 except EOFError:
                     raise ReplayError(
                         f"Could not run {_START} with {sys.executable}. Reinstall Replay."
                     ) from None
-                if message[0] == "ready":
-                    break
                 stack.close()
-                why_not = f"this system does not allow a network namespace ({message[1]})"
+            sandbox.branches = Branches(sandbox.pid)
             sandbox.listener = stack.enter_context(socket.socket(fileno=fds[0]))
             yield sandbox
+
+    async def _contain(self, surroundings: Surroundings) -> str:
+        """Why that failed, or nothing."""
+        if self._maker is None:
+            return ""
+        plan = plan_for(self.beginning, self.project, surroundings.command, surroundings.env)
+        if refusal := await self._maker.start(plan):
+            return f"this system does not allow the namespaces ({refusal})"
+        self.pid = self._maker.supervisor
+        return ""
+
+    @property
+    def world(self) -> World | None:
+        """That of the run which is under way, or has just ended."""
+        return self._maker.world if self._maker else None
+
+    def announced(self, run: Run) -> AbstractContextManager[None]:
+        """For a process of the agent's that has lost its environment."""
+        return announced(self.pid, run, self._maker.world.mailbox if self._maker else "")
+
+    @contextmanager
+    def shared_path(self, name: str) -> Iterator[tuple[str, str]]:
+        """A place for one file or socket that Replay and the agent both reach: our path, and the agent's."""
+        if self._maker is None:
+            with tempfile.TemporaryDirectory(prefix="replay-", dir=_SHORT_FOLDER) as folder:
+                yield os.path.join(folder, name), os.path.join(folder, name)
+            return
+        ours = Path(self._maker.world.mailbox, name)
+        try:
+            yield str(ours), os.path.join(MAILBOX, name)
+        finally:
+            ours.unlink(missing_ok=True)
 
     async def become_fork_server(
         self, command: Sequence[str], env: Mapping[str, str], cwd: str, lessons: Mapping[str, Any]
@@ -124,6 +181,8 @@ class Sandbox:
         command = [os.fspath(word) for word in command]
         folder = None if cwd is None else os.fspath(cwd)
         check_command(command, env, folder)
+        if self.contained:
+            folder = self.beginning.recorded_in or os.path.abspath(folder or ".")
         launch = _Launch(command, {str(name): str(value) for name, value in env.items()}, folder)
         return await self._run(launch, stdin, echo, timeout, clock or Clock())
 
@@ -199,14 +258,17 @@ class Sandbox:
         return bool(pids)
 
     async def _start(self, launch: _Launch, fds: list[int]) -> None:
-        self._running = True
-        self._send("run", launch.command, launch.env, launch.cwd, fds=[*fds, *launch.clock_fds])
+        world: list[int] = []
         try:
+            world += [await self._maker.fresh_world()] if self._maker else []
+            self._running = True
+            given = [*fds, *launch.clock_fds, *world]
+            self._send("run", launch.command, launch.env, launch.cwd, bool(world), fds=given)
             if self._stopped:
                 self._send("stop")
             message, _ = await self._receive()
         finally:
-            for fd in fds:
+            for fd in (*fds, *world):
                 os.close(fd)
         if message[0] == "failed":
             raise ReplayError(why_not_started(launch.command[0], launch.cwd, message[1], message[2]))
@@ -250,7 +312,8 @@ class Sandbox:
 
     def _end_without_supervisor(self) -> None:
         self.is_broken = True
-        if self._agent:
+        # In a namespace of its own, the agent's id is not ours to use, and it has ended with its supervisor.
+        if self._agent and not (self._maker and self._maker.has_own_processes):
             with suppress(OSError):
                 os.killpg(self._agent, signal.SIGKILL)
         self._running, self._agent = False, 0
@@ -262,6 +325,8 @@ class Sandbox:
         with suppress(OSError):
             while not self.is_broken and self._control.recv(4096):
                 pass
-        self._supervisor.kill()
-        self._supervisor.wait()
+        if self._maker:
+            self._maker.close()
+        self._process.kill()
+        self._process.wait()
         self._control.close()

@@ -1,0 +1,109 @@
+"""Linux: the process that makes a disposable world for each run, and that starts the supervisor.
+
+It stays outside the worlds, where the real files can be seen. Everything that it makes lives in memory and in
+its own namespaces, so nothing is left when it ends, however it ends.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import socket
+
+from . import channel, mounts, namespace
+from .attempts import Attempts, open_taps
+
+_LOOK_FOR_REPLAY = 1.0
+
+
+def start(line: socket.socket, control: socket.socket) -> Attempts:
+    """Serves worlds on `line` until Replay goes away. Returns only in the supervisor, inside the first."""
+    maker = os.getpid()
+    try:
+        return _start(line, control)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            channel.send(line, ("uncontained", error.strerror))
+    except EOFError:
+        pass
+    os._exit(os.getpid() != maker)
+
+
+def _start(line: socket.socket, control: socket.socket) -> Attempts:
+    replay = os.getppid()
+    (_, plan), _ = channel.receive(line)
+    namespace.enter()
+    namespace.adopt_orphans()
+    with contextlib.suppress(OSError):
+        namespace.route_everything_to_loopback()
+    types = mounts.mounted_types()
+    mounts.open_stage()
+    has_own_processes = True
+    supervisor, link = _fork_into_own_processes()
+    if supervisor < 0:
+        # A container may hide parts of /proc, and then the kernel allows no other.
+        has_own_processes = False
+        mounts.mount_processes(are_own=False)
+        ends = socket.socketpair()
+        supervisor = os.fork()
+        link = ends[bool(supervisor)]
+        ends[not supervisor].close()
+    if supervisor == 0:
+        line.close()
+        return _as_supervisor(link)
+    control.close()
+    try:
+        tree = mounts.Tree(types, plan)
+        with link:
+            channel.send(link, ("world",), [tree.fresh_world()])
+        stage = os.open(mounts.STAGE, os.O_PATH)
+        channel.send(line, ("ready", supervisor, has_own_processes, tree.attributes, tree.overlays), [stage])
+        while os.getppid() == replay:
+            if select.select([line], [], [], _LOOK_FOR_REPLAY)[0]:
+                channel.receive(line)
+                channel.send(line, ("world",), [tree.fresh_world()])
+        raise EOFError
+    finally:
+        # The first process of a namespace takes all the others with it. Any other must end them itself.
+        os.kill(supervisor, signal.SIGKILL if has_own_processes else signal.SIGTERM)
+        os.waitpid(supervisor, 0)
+
+
+def _fork_into_own_processes() -> tuple[int, socket.socket]:
+    """Like `os.fork`, with -1 if there can be no process namespace. Both sides also get a socket."""
+    ours, theirs = socket.socketpair()
+    # By way of a child, since a process whose new namespace has failed can never fork again.
+    if between := os.fork():
+        theirs.close()
+        os.waitpid(between, 0)
+        try:
+            return channel.receive(ours)[0][1], ours
+        except EOFError:
+            ours.close()
+            return -1, ours
+    try:
+        ours.close()
+        namespace.call("unshare", namespace.PROCESSES)
+        if os.fork() == 0:
+            outer_pid = int(os.readlink("/proc/self"))
+            mounts.mount_processes(are_own=True)
+            # Or every run would have the same process ids, which would then pass for constants.
+            with contextlib.suppress(OSError), open("/proc/sys/kernel/ns_last_pid", "w") as last:
+                last.write(str(outer_pid))
+            channel.send(theirs, ("forked", outer_pid))
+            return 0, theirs
+    except OSError:
+        pass
+    os._exit(0)
+
+
+def _as_supervisor(link: socket.socket) -> Attempts:
+    with link:
+        _, (world,) = channel.receive(link)
+    attempts = Attempts(open_taps())
+    namespace.call("setns", world, namespace.MOUNTS)
+    os.close(world)
+    namespace.limit_privileges()
+    return attempts

@@ -1,0 +1,155 @@
+"""Worlds made of namespaces and overlays: what to ask of their maker, and reading what a run wrote."""
+
+import os
+import socket
+import stat
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from replay import agent
+from replay.agent import channel
+from replay.agent.mounts import is_within
+from replay.errors import ReplayError
+from replay.model.limits import MIB
+from replay.model.state import Beginning, Entry, Type
+from replay.runner.streams import readable
+from replay.runner.world import MOST_FILES_WRITTEN, Mark, room
+
+_PATIENCE = 60.0
+_TEMPORARY = ("/tmp", "/var/tmp")
+_FOLDER_VARIABLES = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
+
+
+def plan_for(
+    beginning: Beginning, project: str, command: Sequence[str], env: Mapping[str, str]
+) -> dict[str, Any]:
+    """For `replay.agent.mounts.Tree`."""
+    named = [env[name] for name in _FOLDER_VARIABLES if env.get(name)]
+    needed = _still_needed(beginning.recorded_in, project, command, env)
+    points = [os.path.join(project, name) for name in needed]
+    if beginning.recorded_in and not os.path.isdir(beginning.recorded_in):
+        points.append(beginning.recorded_in)
+    entries = (*beginning.entries, *(Entry(path, Type.FOLDER, mode=0o755) for path in points))
+    return {
+        "project": project,
+        "entries": [(path, kind.value, *rest) for path, kind, *rest in map(astuple, entries)],
+        "folders": list(dict.fromkeys(map(os.path.realpath, (project, *named, *_TEMPORARY)))),
+        "recorded_in": beginning.recorded_in,
+        "still_needed": needed,
+        "bytes": room(beginning),
+        "files": MOST_FILES_WRITTEN + len(entries),
+    }
+
+
+def _still_needed(old: str, project: str, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Folders such as a virtual environment, which the project would hide where it was recorded."""
+    used = (*command, *env.get("PATH", "").split(os.pathsep), agent.__file__, sys.executable)
+    inside = [Path(path).relative_to(old).parts for path in used if old and is_within(path, old)]
+    names = dict.fromkeys(parts[0] for parts in inside if len(parts) > 1)
+    return [name for name in names if Path(old, name).is_dir() and not Path(project, name).exists()]
+
+
+class WorldMaker:
+    """Our end of `replay.agent.worlds`."""
+
+    world: "Overlays"
+    supervisor: int
+
+    def __init__(self) -> None:
+        self._line, self._theirs = socket.socketpair()
+        self._line.settimeout(_PATIENCE)
+        self.their_end = self._theirs.fileno()
+        self.has_own_processes = False
+        self._stage: list[int] = []
+
+    async def start(self, plan: Mapping[str, Any]) -> str:
+        """Why the system refuses, or nothing. EOFError if the process has died."""
+        self._theirs.close()
+        message, self._stage = await self._ask("plan", plan)
+        if message[0] != "ready":
+            return str(message[1])
+        _, self.supervisor, self.has_own_processes, attributes, overlays = message
+        self.world = Overlays(self._stage[0], attributes, overlays)
+        return ""
+
+    async def fresh_world(self) -> int:
+        """The descriptor of its namespace. EOFError if the process has died."""
+        message, fds = await self._ask("world")
+        if not fds:
+            raise ReplayError(f"could not make a disposable world for the run: {message[1]}.")
+        return fds[0]
+
+    def close(self) -> None:
+        """Returns once the maker has ended the supervisor, and is itself on its way out."""
+        self._theirs.close()
+        with self._line, suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+            while self._line.recv(4096):
+                pass
+        for fd in self._stage:
+            os.close(fd)
+
+    async def _ask(self, *message: object) -> tuple[tuple[Any, ...], list[int]]:
+        with suppress(ConnectionError):  # The receive reports it.
+            channel.send(self._line, message)
+        try:
+            await readable(self._line.fileno())
+        finally:
+            # Even if the run is cancelled, or the next question would get this answer.
+            answer = channel.receive(self._line)
+        return answer
+
+
+class Overlays:
+    """A `World` in which the upper folder of each overlay is the difference."""
+
+    def __init__(self, stage: int, attributes: str, overlays: Sequence[tuple[str, int]]) -> None:
+        self.mailbox = f"/proc/self/fd/{stage}/mailbox"
+        self._opaque = f"{attributes}.overlay.opaque"
+        self._uppers = {point: f"/proc/self/fd/{stage}/{number}/upper" for point, number in overlays}
+
+    def marks(self, skip: Callable[[str], bool]) -> Iterator[tuple[str, Mark]]:
+        waiting = list(reversed(self._uppers.items()))
+        while waiting:
+            folder, upper = waiting.pop()
+            # The agent may be at work, and may have made a folder that nobody can enter.
+            with suppress(OSError), os.scandir(upper) as entries:
+                for entry in entries:
+                    path = os.path.join(folder, entry.name)
+                    if mark := self._mark(entry):
+                        yield path, mark
+                        if mark.type is Type.FOLDER and not skip(path):
+                            waiting.append((path, entry.path))
+
+    def source(self, path: str) -> str:
+        point = max((point for point in self._uppers if is_within(path, point)), key=len)
+        return self._uppers[point] + path[len(point.rstrip("/")) :]
+
+    def is_full(self) -> bool:
+        rooms = map(os.statvfs, self._uppers.values())
+        return any(each.f_bavail * each.f_frsize < MIB // 4 or each.f_favail < 16 for each in rooms)
+
+    def _mark(self, entry: os.DirEntry[str]) -> Mark | None:
+        try:
+            status = entry.stat(follow_symlinks=False)
+        except OSError:
+            return None
+        mode = status.st_mode
+        if stat.S_ISCHR(mode):
+            return Mark(Type.ABSENT)
+        if stat.S_ISDIR(mode):
+            return Mark(Type.FOLDER, mode=stat.S_IMODE(mode), hides=self._hides(entry.path))
+        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            return None
+        kind = Type.FILE if stat.S_ISREG(mode) else Type.LINK
+        return Mark(kind, status.st_size, stat.S_IMODE(mode), status.st_mtime_ns, status.st_ino)
+
+    def _hides(self, folder: str) -> bool:
+        try:
+            return os.getxattr(folder, self._opaque) == b"y"
+        except OSError:
+            return False

@@ -1,0 +1,64 @@
+"""A run's disposable world, as Replay sees it from outside."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from replay.model.limits import MIB
+from replay.model.state import Beginning, Entry, Type
+
+_ROOM_VARIABLE = "REPLAY_WORLD_MIB"
+_ROOM_MIB = 1024
+MOST_FILES_WRITTEN = 200_000
+
+
+class Mark(NamedTuple):
+    """What stands at a path that the world has a version of. It changes with every write."""
+
+    type: Type
+    size: int = 0
+    mode: int = 0
+    modified: int = 0
+    inode: int = 0
+    hides: bool = False
+    """A folder that was made in the place of the real one, none of whose files show."""
+
+
+class World(Protocol):
+    """It can be read while a run goes on, and until the next one starts."""
+
+    def marks(self, skip: Callable[[str], bool]) -> Iterator[tuple[str, Mark]]:
+        """Every absolute path at which it may differ from the real disk, parents first.
+
+        That may include the entries of the beginning. Folders for which `skip` holds are not entered.
+        """
+        ...
+
+    def source(self, path: str) -> str:
+        """Where Replay can read the version of a marked path."""
+        ...
+
+    def is_full(self) -> bool:
+        """Whether the run has used up its room, in bytes or in files."""
+        ...
+
+
+def room(beginning: Beginning) -> int:
+    """How many bytes a run may write."""
+    given = os.environ.get(_ROOM_VARIABLE, "")
+    mib = int(given) if given.isdecimal() and 0 < len(given) < 10 and int(given) else _ROOM_MIB
+    return mib * MIB + sum(len(entry.data) for entry in beginning.entries)
+
+
+def resolved(beginning: Beginning) -> Beginning:
+    """With the real disk's links taken out of its paths, since a world knows each file by one name."""
+    folders: dict[str, str] = {}
+    entries: list[Entry] = []
+    for entry in beginning.entries:
+        parent, name = os.path.split(os.path.normpath(os.path.join("/", entry.path.lstrip("/"))))
+        if parent not in folders:
+            folders[parent] = os.path.realpath(parent)
+        entries.append(replace(entry, path=os.path.join(folders[parent], name)))
+        folders[os.path.join(parent, name)] = entries[-1].path
+    return Beginning(tuple(entries), beginning.recorded_in and os.path.realpath(beginning.recorded_in))
