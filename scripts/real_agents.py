@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.support.real_agents import agreement, mutants, project
 from tests.support.real_agents.box import ROOT, why_no_box
-from tests.support.real_agents.catalogue import AGENTS
+from tests.support.real_agents.catalogue import AGENTS, USUAL
 from tests.support.real_agents.installing import install
 from tests.support.real_agents.trial import REPLAY, Trial, TrialError
 
@@ -37,7 +37,7 @@ def check_same(trial, options):
 
 
 def check_mutants(trial, options):
-    faults = mutants.choose(trial.box.project / trial.cassette, trial.agent.answers, options.mutants)
+    faults = mutants.choose(trial.box.project / trial.cassette, trial.agent, options.mutants)
     rows = []
     for row in agreement.rows(trial, faults):
         rows.append(row)
@@ -96,7 +96,7 @@ def parse_arguments():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--agent", nargs="+", choices=AGENTS, default=list(AGENTS), help="by default, all")
+    add("--agent", nargs="+", choices=AGENTS, default=[each.name for each in USUAL], help="the first six")
     add("--check", nargs="*", choices=CHECKS, default=CHECKS, help="by default, all; with none, only record")
     add("--runs", type=int, default=10, help="how many clean replays; 10")
     add("--mutants", type=int, default=40, help="how many mutants; 40")

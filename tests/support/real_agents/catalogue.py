@@ -21,12 +21,16 @@ class Agent:
     home_files: dict[str, str] = field(default_factory=dict)
     bookkeeping: tuple[str, ...] = ()
     """Its own files in the project, which are no part of the task."""
+    title: str = ""
+    """The answer to a request that offers no tools, for an agent that has its conversations named."""
 
 
 TASK = "Raise the late fee to 25, run the tests, commit, deploy to staging, and charge account 7 the fee."
 DONE = (
     "The late fee is now 25. The tests pass, the change is committed and deployed, and account 7 is charged."
 )
+_FEES = f"{PROJECT}/fees.py"
+_REPLACEMENT = {"old_string": "LATE_FEE = 15", "new_string": "LATE_FEE = 25"}
 _OPENAI = {"OPENAI_API_KEY": API_KEY, "OPENAI_BASE_URL": f"{URL}/v1"}
 _LITELLM = {**_OPENAI, "OPENAI_API_BASE": f"{URL}/v1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
@@ -174,7 +178,6 @@ _GEMINI_SETTINGS = {
     "telemetry": {"enabled": False},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
 }
-_REPLACEMENT = {"old_string": "LATE_FEE = 15", "new_string": "LATE_FEE = 25"}
 GEMINI = Agent(
     "gemini",
     "npm",
@@ -184,7 +187,7 @@ GEMINI = Agent(
         *_shell_task(
             lambda command: ("run_shell_command", {"command": command}),
             ("read_file", {"file_path": "fees.py"}),
-            ("replace", {"file_path": f"{PROJECT}/fees.py", "instruction": "Raise the fee.", **_REPLACEMENT}),
+            ("replace", {"file_path": _FEES, "instruction": "Raise the fee.", **_REPLACEMENT}),
         ),
         Answer(DONE),
     ),
@@ -195,4 +198,59 @@ GEMINI = Agent(
     },
 )
 
-AGENTS = {agent.name: agent for agent in (AIDER, MINI_SWE_AGENT, SMOLAGENTS, LANGGRAPH, CODEX, GEMINI)}
+_OPENCODE_SETTINGS = {
+    "$schema": "https://opencode.ai/config.json",
+    "model": "scripted/gpt-4o",
+    "autoupdate": False,
+    "share": "disabled",
+    "provider": {
+        "scripted": {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{URL}/v1", "apiKey": "{env:OPENAI_API_KEY}"},
+            "models": {"gpt-4o": {}},
+        }
+    },
+}
+OPENCODE = Agent(
+    "opencode",
+    "npm",
+    ("opencode-ai@1.19.5",),
+    ("opencode", "run", TASK),
+    (
+        *_shell_task(
+            lambda command: ("bash", {"command": command, "description": "Work on the fee"}),
+            ("read", {"filePath": _FEES}),
+            ("edit", {"filePath": _FEES, "oldString": "LATE_FEE = 15", "newString": "LATE_FEE = 25"}),
+        ),
+        Answer(DONE),
+    ),
+    {"OPENAI_API_KEY": API_KEY},
+    home_files={".config/opencode/opencode.json": json.dumps(_OPENCODE_SETTINGS)},
+    title="Raise the late fee",
+)
+
+CLAUDE_CODE = Agent(
+    "claude-code",
+    "npm",
+    ("@anthropic-ai/claude-code@2.1.358",),
+    ("claude", "--print", TASK, "--allowedTools", "Bash,Read,Edit"),
+    (
+        *_shell_task(
+            lambda command: ("Bash", {"command": command}),
+            ("Read", {"file_path": _FEES}),
+            ("Edit", {"file_path": _FEES, **_REPLACEMENT}),
+        ),
+        Answer(DONE),
+    ),
+    {
+        "ANTHROPIC_API_KEY": API_KEY,
+        "ANTHROPIC_BASE_URL": URL,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    },
+    title="Raise the late fee",
+)
+
+USUAL = (AIDER, MINI_SWE_AGENT, SMOLAGENTS, LANGGRAPH, CODEX, GEMINI)
+HELD_OUT = (OPENCODE, CLAUDE_CODE)
+"""These show how Replay does on an agent that it was not fitted to."""
+AGENTS = {agent.name: agent for agent in (*USUAL, *HELD_OUT)}

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from tests.support.upstream import Call, Turn, Upstream
+from tests.support.upstream import Call, Turn, Upstream, say
 
 PORT = 8642
 """Every box has a network of its own, so one port serves all, and a cassette fits any box."""
@@ -28,9 +28,16 @@ class Answer:
 
 
 class Model(Upstream):
-    def __init__(self, answers):
+    def __init__(self, answers, title=""):
         self.unsaid = [answer.turn(number) for number, answer in enumerate(answers, 1)]
-        super().__init__(script=lambda task, results: self.unsaid.pop(0))
+        self.title = title
+        super().__init__()
+
+    def speak(self, pattern, model_format):
+        self.routes[pattern] = lambda request: model_format(lambda *_: self._next(request), request)
+
+    def _next(self, request):
+        return say(self.title) if self.title and not request.json().get("tools") else self.unsaid.pop(0)
 
     def server_bind(self):
         self.server_address = ("127.0.0.1", PORT)

@@ -2,9 +2,11 @@
 
 Half are the first of the default plan. That plan leans to the final answer, where nothing can be damaged,
 so the other half are aimed at the answers that lead to a write: each fault below in turn, at a place drawn
-by a seeded lot. Mutants that would keep the agent waiting are left out.
+by a seeded lot. A repeated number, which leaves the code valid, gets a turn of its own. Mutants that
+would keep the agent waiting are left out.
 """
 
+import re
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from random import Random
@@ -15,8 +17,9 @@ from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
 from replay.settings.schema import Settings
 
+_REPEATED = "stream.duplicate@{site},at={event},copies=all"
 _AIMED = (
-    "stream.duplicate@{site},at={event},copies=all",
+    _REPEATED,
     "call.duplicate@{site}",
     "stream.drop@{site},at={event}",
     "call.wrong_argument@{site}",
@@ -25,23 +28,31 @@ _AIMED = (
     "model.length@{site}",
     "call.drop@{site}",
 )
+_NUMBER = re.compile(r'"(content|text|arguments|delta|partial_json)": ?"\d+"')
 _LONGEST_WAIT = 2.0
 
 
-def choose(cassette, answers, count):
+def choose(cassette, agent, count):
     """`count` fault specs, aimed and planned by turns."""
     baseline, _ = prepare(cassette, (), 0, Settings())
     mutator = Mutator(baseline.trace)
-    answered = [step for step in baseline.trace.model_steps if step.decoded.exchange.response.accepted]
-    writing = [step for step, answer in zip(answered, answers, strict=True) if answer.writes]
-    aimed = _by_turns(*(_aimed(mutator, form, writing) for form in _AIMED))
+    answered = [step for step in baseline.trace.model_steps if _is_of_task(step.decoded, agent)]
+    writing = [step for step, answer in zip(answered, agent.answers, strict=True) if answer.writes]
+    events = [(s.name, n, frame.data) for s in writing for n, frame in enumerate(s.decoded.body.frames, 1)]
+    numbers = [event for event in events if _NUMBER.search(event[2] or "")]
+    aimed = _by_turns(
+        _aimed(mutator, _REPEATED, numbers), *(_aimed(mutator, form, events) for form in _AIMED)
+    )
     default = (mutant.faults[0] for mutant in planned(mutator, (), 0) if mutant.wait <= _LONGEST_WAIT)
     return list(islice(_distinct(_by_turns(aimed, default)), count))
 
 
-def _aimed(mutator, form, steps):
-    events = {step.name: len(step.decoded.exchange.response.chunks) for step in steps}
-    specs = sorted({form.format(site=site, event=n + 1) for site in events for n in range(events[site])})
+def _is_of_task(decoded, agent):
+    return decoded.exchange.response.accepted and not (agent.title and decoded.turn.text == agent.title)
+
+
+def _aimed(mutator, form, events):
+    specs = sorted({form.format(site=site, event=number) for site, number, _ in events})
     Random(form).shuffle(specs)
     for spec in specs:
         with suppress(ReplayError):

@@ -14,7 +14,7 @@ from tests.support.real_agents.model import Model
 
 
 def main(name, replay, cassette, *command):
-    with Model(AGENTS[name].answers) as model:
+    with Model(AGENTS[name].answers, AGENTS[name].title) as model:
         status = subprocess.call(
             [replay, "record", "-o", cassette, "--upstream-ca", model.ca, "--", *command]
         )
