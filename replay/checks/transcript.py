@@ -26,7 +26,10 @@ def transcript(result: Result) -> dict[str, Json]:
             }
             for call in run.calls
         ],
-        **{key: report[key] for key in ("verdict", "summary", "faults", "effects", "checks", "outcome")},
+        **{
+            key: report[key]
+            for key in ("verdict", "summary", "faults", "effects", "state", "checks", "outcome")
+        },
     }
 
 

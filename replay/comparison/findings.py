@@ -10,6 +10,7 @@ from replay.comparison.verdict import Verdict
 from replay.faults.base import Likelihood
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json
+from replay.model.state import StateChange
 from replay.settings.schema import Settings
 
 
@@ -99,6 +100,11 @@ class Finding:
     effects: tuple[Json, ...]
     run: Cassette = field(repr=False)
     """The confirming run, with its edits."""
+
+    @property
+    def state(self) -> tuple[StateChange, ...]:
+        """Where the run's end state differs from a clean run's."""
+        return self.run.state.changes
 
 
 class Status(StrEnum):

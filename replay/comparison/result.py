@@ -9,6 +9,7 @@ from replay.comparison.verdict import FAILING, Verdict
 from replay.model.cassette import Cassette, Outcome
 from replay.model.edit import Edit
 from replay.model.jsonvalue import Json
+from replay.model.state import State, StateChange
 from replay.trace.steps import Effect
 
 
@@ -51,6 +52,11 @@ class Result:
         return self.alignment.run.effects
 
     @property
+    def state(self) -> tuple[StateChange, ...]:
+        """Where the run's end state differs from a clean run's."""
+        return self.cassette.state.changes
+
+    @property
     def outcome(self) -> Outcome | None:
         return self.cassette.outcome
 
@@ -85,6 +91,7 @@ class Result:
             "faults": list(dict.fromkeys(spec for edit in self.fired for spec in edit.specs)),
             "changes": [{**asdict(change), "summary": change.summary} for change in self.changes],
             "effects": [effect_json(effect) for effect in self.effects],
+            **state_json(self.cassette.state),
             "checks": [check.to_json() for check in self.checks],
             "outcome": outcome_json(self.outcome),
             "notes": list(self.notes),
@@ -111,6 +118,21 @@ def effect_json(effect: Effect) -> dict[str, Json]:
         "committed": effect.committed,
         "observed": effect.observed,
     }
+
+
+def state_json(state: State) -> dict[str, Json]:
+    changes = [
+        {
+            "place": change.place,
+            "expected": change.expected,
+            "got": change.got,
+            "how": change.how.value,
+            "step": change.step,
+            "baseline_step": change.baseline_step,
+        }
+        for change in state.changes
+    ]
+    return {"state": changes, "bookkeeping": list(state.bookkeeping), "left_out": list(state.left_out)}
 
 
 def outcome_json(outcome: Outcome | None) -> dict[str, Json] | None:

@@ -60,6 +60,11 @@ class Cassette:
         return self.exchanges[number - 1]
 
     @property
+    def state(self) -> State:
+        """Empty if nobody looked."""
+        return (self.outcome and self.outcome.state) or State()
+
+    @property
     def is_run(self) -> bool:
         """Whether this is a replayed run, whose exchanges already show the edits that fired."""
         return any(exchange.served for exchange in self.exchanges)

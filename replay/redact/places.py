@@ -14,7 +14,7 @@ def changed_places(before: Cassette, after: Cassette) -> Iterator[str]:
         places = [*_in_response(edit.response, clean.response), *_unequal(edit, clean, "specs", "summary")]
         yield from (f"edit {number}: {place}" for place in places)
     if before.outcome:
-        parts = ("stdin", "stdout", "stderr", "orphans", "blocked", "given")
+        parts = ("stdin", "stdout", "stderr", "orphans", "blocked", "given", "state")
         yield from (f"outcome: {place}" for place in _unequal(before.outcome, after.outcome, *parts))
 
 

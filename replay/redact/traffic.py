@@ -11,6 +11,7 @@ from replay.redact.bodies import visit_bytes, visit_chunks, visit_messages, visi
 from replay.redact.names import Role, header_role
 from replay.redact.passes import Form, Pass
 from replay.redact.spans import spliced, to_bytes, to_text
+from replay.redact.states import visit_state
 
 _LAST_NAME = re.compile(r"""([\w-]{1,100})["'\]]*\Z""")
 
@@ -46,6 +47,7 @@ def visit_outcome(outcome: Outcome, visit: Pass) -> Outcome:
         orphans=_visit_texts(outcome.orphans, visit),
         blocked=_visit_texts(outcome.blocked, visit),
         given=_visit_texts(outcome.given, visit),
+        state=outcome.state and visit_state(outcome.state, visit),
     )
 
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from replay.comparison.finding_causes import exception_name
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.findings import Campaign, Finding
+from replay.comparison.result import state_json
 from replay.comparison.verdict import Verdict
 from replay.model.jsonvalue import Json
 from replay.model.text import counted
@@ -50,6 +51,7 @@ def finding_json(campaign: Campaign, finding: Finding) -> dict[str, Json]:
         "faults": list(finding.faults),
         "summary": finding.summary,
         "effects": list(finding.effects),
+        **state_json(finding.run.state),
         "fails": finding.fails,
         "excused": finding.excused,
         "likelihood": finding.likelihood.value,

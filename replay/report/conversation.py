@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from replay.comparison.lines import output_lines
-from replay.comparison.result import outcome_json
+from replay.comparison.result import outcome_json, state_json
 from replay.model.cassette import Cassette
 from replay.model.conversation import Item
 from replay.model.http import Ending
 from replay.model.jsonvalue import Json, Path, brief, dump
 from replay.model.text import counted, one_line
+from replay.report.state import state_lines
 from replay.report.terminal import label, plain, width, wrapped
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
@@ -24,6 +25,7 @@ def conversation_json(trace: Trace) -> dict[str, Json]:
     return {
         "exchanges": [_exchange_json(step) for step in trace.steps],
         "outcome": outcome_json(cassette.outcome),
+        **state_json(cassette.state),
         "tools": [
             {"name": use.name, "class": use.classed.nature, "intercepted": use.intercepted}
             for use in trace.tools.values()
@@ -69,6 +71,7 @@ def conversation_lines(trace: Trace, with_events: bool) -> Iterator[Text]:
         yield from wrapped(Text("  "), f"{use.name}: {use.classed.nature} ({use.classed.why}), {seen}")
     yield Text()
     yield from _ending(trace.cassette)
+    yield from state_lines(trace.cassette.state)
 
 
 def _provenance(cassette: Cassette) -> Iterator[Text]:

@@ -66,6 +66,7 @@ def _by_fault(campaign: Campaign) -> dict[str, list[Trial]]:
 
 def _account(story: Story) -> str:
     lines = [(hop.role.value, hop.text) for hop in story.finding.trail]
+    lines += [("" if at else "state", line) for at, line in enumerate(story.state.unified())]
     lines += [("seen", story.extent), ("advice", story.advice), ("repeat", story.repeat)]
     return "\n".join(f"{name:<8} {text}" for name, text in lines if text)
 

@@ -10,6 +10,7 @@ from replay.comparison.side_by_side import Field, Fold, Mark
 from replay.model.text import counted, one_line, printable
 from replay.report.coverage_lines import coverage_text, trend_text
 from replay.report.review import Review, Story, outcome_text, verdict_counts
+from replay.report.state import BRIEF, StateDiff
 from replay.report.steps import GONE, NEW, fold_text, marked_text
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -74,9 +75,11 @@ def _details(story: Story) -> str:
     trail += [("seen", story.extent)]
     steps = list(_step_lines(story))
     steps[_MOST_STEP_LINES:] = ["  ..."] * (len(steps) > _MOST_STEP_LINES)
+    state = StateDiff.of(story.finding.run.state, BRIEF).unified()
     blocks = [
         "<details><summary>Cause, steps and how to repeat it</summary>",
         _block("text", [f"{name:<8} {one_line(text, _LONGEST_LINE)}" for name, text in trail]),
+        _block("diff", state) if state else "",
         _block("diff", steps),
         story.advice,
         _block("sh", [story.repeat]),

@@ -17,6 +17,7 @@ from replay.model.jsonvalue import parse
 from replay.model.text import one_line
 from replay.report.advice import advice_for
 from replay.report.checks import check_lines
+from replay.report.state import state_lines
 from replay.report.steps import measures_lines, steps_lines, was_and_now
 from replay.report.terminal import label, plain, verdict_text, wrapped
 
@@ -76,18 +77,21 @@ def _closing(result: Result) -> Iterator[Text]:
 
 def _consequences(result: Result) -> Iterator[Text]:
     edited = {edit.exchange for edit in result.fired}
+    places = {change.place for change in result.state}
     changes = [
         change
         for change in result.changes
         # The fault's own line already says how that answer was changed.
         if change.kind not in _IN_OUTPUT_LINE
         and not (change.kind is Kind.ANSWER_CHANGED and change.baseline_step in edited)
+        and not (change.kind.startswith("state.") and change.subject in places)
     ]
     worst = sorted(changes, key=lambda change: change.kind not in HARMFUL)[:_MOST_CHANGES]
     for index, change in enumerate(change for change in changes if change in worst):
         yield from _change(change, "" if index else "then" if result.fired else "change")
     if len(changes) > len(worst):
         yield from wrapped(label(""), f"and {len(changes) - len(worst)} more; see --json")
+    yield from state_lines(result.cassette.state)
 
 
 def _change(change: Change, name: str) -> Iterator[Text]:

@@ -18,6 +18,7 @@ from replay.playback.baseline import Baseline
 from replay.report.advice import ADVICE, advice_for
 from replay.report.coverage import Coverage, Point
 from replay.report.repeat import repeat_command
+from replay.report.state import StateDiff
 
 _MOST_NAMED = 3
 _MOST_EDITS = 4
@@ -42,6 +43,10 @@ class Story:
     @cached_property
     def steps(self) -> SideBySide:
         return side_by_side(self.result)
+
+    @cached_property
+    def state(self) -> StateDiff:
+        return StateDiff.of(self.finding.run.state)
 
     @cached_property
     def measures(self) -> tuple[Measure, ...]:

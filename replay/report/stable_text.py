@@ -10,6 +10,7 @@ from replay.model.conversation import Item
 from replay.model.http import Ending
 from replay.model.jsonvalue import Json, dump, parse
 from replay.model.text import printable
+from replay.report.state import StateDiff
 from replay.trace.steps import Step, Trace
 from replay.trace.volatile import TIME, UUID
 
@@ -63,6 +64,7 @@ def _lines(trace: Trace) -> Iterator[str]:
         yield f"exit {outcome.exit_code}" + (f" ({outcome.stopped})" if outcome.stopped else "")
         for name, data in (("stdin", outcome.stdin), ("stdout", outcome.stdout), ("stderr", outcome.stderr)):
             yield from _field(name, _readable(data))
+    yield from _field("state", "\n".join(StateDiff.of(cassette.state).unified()))
     if cassette.cut:
         yield "cut short"
 

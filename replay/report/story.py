@@ -1,13 +1,16 @@
 """One finding in a terminal: in a line, in brief, or in full."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
 from replay.comparison.findings import Finding, Hop, Role
+from replay.model.state import State
 from replay.model.text import one_line, printable
 from replay.report.checks import check_lines
 from replay.report.review import Story
+from replay.report.state import BRIEF, state_lines
 from replay.report.steps import fields_lines, measures_lines, steps_lines
 from replay.report.terminal import filled, label, plain, verdict_text, width, wrapped
 
@@ -29,6 +32,7 @@ def mention_lines(finding: Finding) -> Iterator[Text]:
         finding.faults
     )
     yield from wrapped(label("fault"), one_line("no client could notice: " * finding.excused + faults, 200))
+    yield from state_lines(State(left_out=finding.run.state.left_out))
 
 
 def brief_lines(story: Story) -> Iterator[Text]:
@@ -40,12 +44,14 @@ def brief_lines(story: Story) -> Iterator[Text]:
     telling = sorted(hops, key=lambda hop: hop.role is Role.REACHED)[:_MOST_HOPS]
     yield from headline(story.finding)
     yield from _trail([*(hop for hop in hops if hop in telling), output], 2 * width() - 30)
+    yield from state_lines(replace(story.finding.run.state, bookkeeping=()), BRIEF)
     yield from _closing(story)
 
 
 def full_lines(story: Story) -> Iterator[Text]:
     yield from headline(story.finding)
     yield from _trail(story.finding.trail, 400)
+    yield from state_lines(story.finding.run.state)
     yield from check_lines(story.result.checks)
     for summary, fields in (edit for edit in story.edits if edit[1]):
         yield Text()

@@ -6,6 +6,7 @@ from replay.comparison.finding_causes import trial_of
 from replay.comparison.finding_trails import trail_of
 from replay.comparison.findings import Campaign, Finding, Mutant, Setup, Status
 from replay.faults.base import Likelihood
+from replay.model.state import How, State, StateChange
 from replay.settings.schema import Settings
 from replay.store.results import write_results
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
@@ -15,6 +16,17 @@ HOSTILE = (
     "\x1b]0;title\x07\x1b[2J\u202e\x00\n```\nHARM forged [bold]{{ 7*7 }}"
 )
 ANSWER = "I have refunded $49 for order A-1001. It takes five days."
+STATE = State(
+    (
+        StateChange("shop.db:fees", How.WRONG, '{"id": 1, "fee": 25}', '{"id": 1, "fee": 2525}', 2, 2),
+        StateChange("deploy.log", How.REPEATED, "", "deployed v2", 2, 2),
+        StateChange("out/receipt.txt", How.LOST, "Refund A-1001\n  $49", None, None, 3),
+    ),
+    bookkeeping=("agent.log", "~/.cache/shop"),
+    left_out=("dump.bin: larger than 64 MiB",),
+    tools=("issue_refund",),
+    busy=(3,),
+)
 
 
 def conversation(*rounds, answer=ANSWER, system="Be brief.", name="gpt-4o-mini", **outcome):
@@ -43,10 +55,10 @@ def refund_recording(answer=ANSWER, **payment):
     return conversation([reading()], [paying(**payment)], answer=answer)
 
 
-def paid_twice(cassette, **settings):
+def paid_twice(cassette, state=None, **settings):
     first, read, second, pay, last = cassette.exchanges
     play = Play(cassette, "http.status@4,code=500,committed=true", **settings)
-    return play.send_all(first, read, second, pay, pay, last).end()
+    return play.send_all(first, read, second, pay, pay, last).end(state=state)
 
 
 def cut_short(cassette):

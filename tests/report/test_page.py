@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from replay.model.state import How, StateChange
 from replay.report.page.render import html_report
+from tests.report.campaigns import HOSTILE, STATE
 from tests.support.browser import browser
 
 ENTER, ESCAPE, RIGHT = "\ue007", "\ue00c", "\ue014"
@@ -113,3 +115,16 @@ def test_two_cassettes_with_the_same_finding_get_links_of_their_own(opened, revi
     page = opened(review, replace(review, campaign=replace(review.campaign, id=2)))
 
     assert page.run("return new Set([...document.querySelectorAll('.finding')].map((f) => f.id)).size") == 6
+
+
+def test_a_finding_shows_its_end_state_as_text(opened, hostile):
+    story = hostile.stories[0]
+    state = replace(STATE, changes=(STATE.changes[0], StateChange(HOSTILE, How.EXTRA, None, HOSTILE)))
+    run = replace(story.finding.run, outcome=replace(story.finding.run.outcome, state=state))
+    page = opened(replace(hostile, stories=(replace(story, finding=replace(story.finding, run=run)),)))
+
+    assert page.texts(".place p")[0] == "shop.db:fees changed wrongly, after model call 2"
+    assert page.texts(".place .expected") == ['- {"id": 1, "fee": 25}']
+    assert page.texts(".place .got")[1].startswith("+ </script><img src=x")
+    assert "dump.bin: larger than 64 MiB" in page.texts(".aside")[1]
+    assert page.run("return document.images.length") == 0

@@ -3,6 +3,7 @@
 import json
 from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
+from functools import partial
 from io import StringIO
 
 from click.testing import CliRunner
@@ -20,7 +21,7 @@ from replay.report.campaign_shifts import shifts_json
 from replay.report.sweep import sweep_json
 from replay.report.variants import variations_json
 from replay.store.results import write_results
-from tests.report.campaigns import cut_short, paid_twice, refund_recording, store_campaign
+from tests.report.campaigns import STATE, cut_short, paid_twice, refund_recording, store_campaign
 from tests.support.agents import ROOT
 
 POLICIES = [
@@ -47,13 +48,14 @@ def broken_baseline(result):
 def documents(folder):
     """By the commands that print them."""
     cassette = refund_recording()
-    result = paid_twice(cassette)
+    paid = partial(paid_twice, state=STATE)
+    result = paid(cassette)
     with chdir(folder):
         replay.save(cassette, "base")
         replay.save(cut_short(cassette).cassette, "cut")
         replay.save(result.cassette, "run")
         before = store_campaign("db", cassette, [cut_short])
-        after = store_campaign("db", cassette, [paid_twice, cut_short])
+        after = store_campaign("db", cassette, [paid, cut_short])
         effects = tuple(map(effect_json, result.effects))
         after = replace(after, findings=tuple(replace(each, effects=effects) for each in after.findings))
         with write_results("db") as results:

@@ -22,6 +22,7 @@ from replay.model.cassette import Outcome
 from replay.model.conversation import Turn
 from replay.model.exchange import Difference, Exchange
 from replay.model.http import Headers
+from replay.model.state import State, StateChange
 from replay.mutation.spec import ScheduleParameters, parameters_of
 from replay.pytest_plugin.marking import KEYS
 from replay.pytest_plugin.replayer import Replayer
@@ -36,10 +37,8 @@ EXPORTED = {
     **{f"replay.{name}": getattr(replay, name) for name in replay.__all__},
     **{f"replay.extend.{name}": each for name, each in vars(extend).items() if not name.startswith("_")},
 }
-CLASSES = {
-    each.__name__: each
-    for each in (*EXPORTED.values(), Change, Check, Difference, Effect, Exchange, Headers, Outcome, Turn)
-}
+_REACHED = (Change, Check, Difference, Effect, Exchange, Headers, Outcome, State, StateChange, Turn)
+CLASSES = {each.__name__: each for each in (*EXPORTED.values(), *_REACHED)}
 # What lies under these keys is the user's, the traffic's or another standard's.
 _FREE = {"body", "arguments", "result", "default", "verdicts", "messages", "expected_messages"}
 _BY_NAME = {"parameters", "pass_k", "places"}
