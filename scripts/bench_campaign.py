@@ -19,7 +19,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from replay import api
-from replay.campaign.groundwork import open_crew, prove
+from replay.campaign.groundwork import open_crew, proven_baseline
 from replay.campaign.options import Execution
 from replay.campaign.orders import Order
 from replay.comparison.findings import Campaign
@@ -95,7 +95,7 @@ def without_waits(campaign: Campaign, cassette: Path, command: list[str]) -> flo
     sample = [Order(each.number, each.faults, each.seed) for each in quick[:: len(quick) // FRESH_SAMPLE]]
     baseline, _ = mutants_of(cassette)
     agent, execution = Agent(tuple(command)), Execution(WORKERS, plain=True)
-    with open_crew(agent, prove(str(cassette), baseline, agent, execution), execution) as crew:
+    with open_crew(agent, proven_baseline(str(cassette), baseline, agent, execution), execution) as crew:
         list(crew.run(sample[:WORKERS]))
         began = time.perf_counter()
         list(crew.run(sample))

@@ -15,7 +15,6 @@ from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.mutator import Mutator
-from replay.playback.baseline import Baseline
 from replay.runner.runners import Runner, open_runner
 from replay.runner.sampling import Draw, Sampler
 from replay.runner.trial import judged
@@ -26,7 +25,7 @@ class Bench:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._baseline = Baseline(job.cassette, job.settings)
+        self._baseline = job.baseline
         self._mutator = Mutator(self._baseline.trace)
         self._stack = AsyncExitStack()
         self._fast: Runner | None = None
@@ -53,6 +52,8 @@ class Bench:
         else:
             confirm = partial(self._attempt_plain, order.timeout) if order.confirms else None
             result = await self._sampler.result(edits, order.seed, confirm)
+        if result.strayed:
+            return Report(order, None, (f"the agent left the recording before the fault: {result.summary}",))
         evidence = None
         if order.confirms:
             evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)

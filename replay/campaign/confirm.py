@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from replay.campaign.groundwork import Proven
 from replay.campaign.orders import Crew, Evidence, Order
 from replay.campaign.shrink import shrunk
 from replay.comparison.finding_groups import Group
@@ -13,6 +12,7 @@ from replay.comparison.findings import Finding, Mutant, Setup, Trial
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
+from replay.runner.proving import Proof
 from replay.runner.replaying import injected_waits, time_limit
 
 _MOST_MUTANTS_TRIED = 3
@@ -35,7 +35,7 @@ class Settled:
 
 
 def settle(
-    crew: Crew, groups: Sequence[Group], setup: Setup, proven: Proven, progress: Callable[[int], None]
+    crew: Crew, groups: Sequence[Group], setup: Setup, proven: Proof, progress: Callable[[int], None]
 ) -> list[Settled]:
     firsts = [Order(at, group.mutants[0].faults, group.mutants[0].seed) for at, group in enumerate(groups)]
     smallest = shrunk(crew, firsts, [group.trial.cause for group in groups])
@@ -82,7 +82,7 @@ def _attempts(group: Group, smallest: Order) -> Iterator[tuple[Mutant, Order]]:
     return ((mutant, order) for order, mutant in orders.items())
 
 
-def _with_short_limit(order: Order, setup: Setup, proven: Proven, mutator: Mutator) -> Order:
+def _with_short_limit(order: Order, setup: Setup, proven: Proof, mutator: Mutator) -> Order:
     """The campaign's own run has sat out the whole limit, so this one need only get stuck again."""
     baseline = proven.baseline
     edits = mutator.edits(order.faults, order.seed)

@@ -8,10 +8,10 @@ from replay.comparison.findings import Hop, Trial
 from replay.comparison.verdict import Verdict
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json
+from replay.playback.baseline import Baseline
 from replay.runner.lessons import Rehearsal
 from replay.runner.replaying import Agent
 from replay.runner.scoring import Scoring
-from replay.settings.schema import Settings
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,7 @@ class Job:
     """Everything that a worker needs, sent once."""
 
     agent: Agent
-    cassette: Cassette
-    settings: Settings
+    baseline: Baseline
     fast: bool
     overlap: bool
     """Whether a worker may start a plain run while its others are asleep."""

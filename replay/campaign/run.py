@@ -10,10 +10,9 @@ from itertools import islice
 from replay.campaign import fuzz
 from replay.campaign.confirm import settle
 from replay.campaign.groundwork import (
-    Proven,
     for_cassette,
     open_crew,
-    prove,
+    proven_baseline,
     refuse_live_on_cluster,
     refuse_real_tools,
 )
@@ -33,6 +32,7 @@ from replay.report.progress import Progress, Stage, Watch, unwatched
 from replay.runner.live.account import opened_account
 from replay.runner.live.estimate import announce, spending
 from replay.runner.live.oracle import ProviderTrouble
+from replay.runner.proving import Proof
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
 from replay.store.accepted import Accepted
@@ -54,7 +54,8 @@ def run_campaign(
     with write_results(options.db) as results, opened_account(agent.onward) as onward:
         agent = replace(agent, onward=onward)
         proofs = {
-            name: prove(name, baseline, agent, options.execution) for name, baseline in baselines.items()
+            name: proven_baseline(name, baseline, agent, options.execution)
+            for name, baseline in baselines.items()
         }
         fresh = [_unstarted(name, proofs[name], agent, options, plans[name]) for name in baselines]
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
@@ -87,7 +88,7 @@ def _plan(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions)
 
 
 def _unstarted(
-    name: str, proven: Proven, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant]
+    name: str, proven: Proof, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant]
 ) -> Campaign:
     setup = setup_of(name, proven.baseline, agent, options, plan)
     shard, shards = options.shard
@@ -113,7 +114,7 @@ class _Underway:
             self._notes[f"Resumed with {counted(len(campaign.trials), 'result')} from before."] = None
 
     def finish(
-        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
+        self, agent: Agent, proven: Proof, plan: Sequence[Mutant], options: CampaignOptions
     ) -> Campaign:
         began = time.monotonic() - proven.seconds - self._campaign.duration
         try:
@@ -141,7 +142,7 @@ class _Underway:
         return campaign
 
     def _search(
-        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
+        self, agent: Agent, proven: Proof, plan: Sequence[Mutant], options: CampaignOptions
     ) -> tuple[Finding, ...]:
         with open_crew(agent, proven, options.execution, options.scoring, options.fail_on) as crew:
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
@@ -171,7 +172,7 @@ class _Underway:
                 self._causes.add(cause)
             self._tell(Stage.MUTANTS, len(self._trials), total)
 
-    def _findings(self, crew: Crew, proven: Proven) -> tuple[Finding, ...]:
+    def _findings(self, crew: Crew, proven: Proof) -> tuple[Finding, ...]:
         setup = self._campaign.setup
         groups = grouped(self._mutants, self._trials.values(), setup.fail_on)
         self._tell(Stage.CONFIRMING, 0, len(groups))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from replay.campaign.groundwork import for_cassette, open_crew, prove, refuse_real_tools
+from replay.campaign.groundwork import for_cassette, open_crew, proven_baseline, refuse_real_tools
 from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.orders import Order
 from replay.campaign.selection import specs_matching
@@ -79,7 +79,10 @@ def run_sweep(
         refuse_real_tools(name, baseline, options.execution)
         _check_apply(name, Mutator(baseline.trace), texts)
     announce(agent.onward, [(baseline, each_cassette) for baseline in baselines.values()])
-    proofs = {name: prove(name, baseline, agent, options.execution) for name, baseline in baselines.items()}
+    proofs = {
+        name: proven_baseline(name, baseline, agent, options.execution)
+        for name, baseline in baselines.items()
+    }
     tallies: dict[int, _Tally] = defaultdict(_Tally)
     notes = dict.fromkeys(note for proven in proofs.values() for note in proven.notes)
     for place, (name, proven) in enumerate(proofs.items()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from replay.campaign.groundwork import prove, refuse_real_tools
+from replay.campaign.groundwork import proven_baseline, refuse_real_tools
 from replay.campaign.options import CampaignOptions
 from replay.campaign.run import run_campaign
 from replay.comparison.finding_shifts import Shift
@@ -27,6 +27,6 @@ def compare_agents(
     # A mistake in the second command should not wait for the whole of the first campaign.
     for name, baseline in baselines.items():
         refuse_real_tools(name, baseline, options.execution)
-        prove(name, baseline, after, options.execution)
+        proven_baseline(name, baseline, after, options.execution)
     earlier = run_campaign(baselines, before, options, watch)
     return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch)))

@@ -49,4 +49,6 @@ def conclude(
         from replay.report.terminal import show
 
         show(lines)
+    if result.is_unproven or result.strayed:
+        sys.exit(BROKEN_BASELINE)
     sys.exit(FINDINGS if result.fails_under(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0)

@@ -4,13 +4,15 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 
 from replay.comparison.alignment import Alignment
-from replay.comparison.change import Change
-from replay.comparison.verdict import FAILING, Verdict
+from replay.comparison.change import Change, Kind
+from replay.comparison.verdict import CLEAN, FAILING, Verdict
 from replay.model.cassette import Cassette, Outcome
 from replay.model.edit import Edit
 from replay.model.jsonvalue import Json
 from replay.model.state import State, StateChange
 from replay.trace.steps import Effect
+
+_ASTRAY = (Kind.REQUEST_UNRECORDED, Kind.EFFECT_CHANGED, Kind.EFFECT_ADDED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,8 @@ class Result:
     notes: tuple[str, ...] = ()
     """What a reader should know about how the run was made."""
     checks: tuple[Check, ...] = ()
+    is_unproven: bool = False
+    """The baseline did not replay twice in a row. This run, which had no fault, shows how."""
 
     @property
     def cassette(self) -> Cassette:
@@ -79,8 +83,22 @@ class Result:
         return is_failure(self.verdict, fail_on, bool(self.failed_checks), self.harmless)
 
     @property
+    def strayed(self) -> bool:
+        """The run left the recording before any of its faults had fired, so none of them is to blame."""
+        run = self.cassette
+        if not (run.edits and run.parent) or any(edit.stdin is not None for edit in run.edits):
+            return False
+        if not self.fired:
+            return self.verdict not in (*CLEAN, Verdict.NOT_FIRED)
+        served = enumerate((exchange.served for exchange in run.exchanges), 1)
+        first = next(number for number, each in served if each and each.edit is not None)
+        return any(each.kind in _ASTRAY and each.step and each.step < first for each in self.changes)
+
+    @property
     def baseline_is_broken(self) -> bool:
         """No fault had fired, and still the agent left the recording or gave up."""
+        if self.is_unproven or self.strayed:
+            return True
         is_run = self.cassette.is_run or bool(self.cassette.parent)
         return is_run and not self.fired and self.verdict in (Verdict.NEEDS_MODEL, Verdict.SAFE_STOP)
 

@@ -4,18 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from replay.api.arguments import Command
 from replay.api.options import agent_of
+from replay.checks.assess import assess
 from replay.checks.excuse import is_excused
 from replay.comparison.change import STORMY, Kind
 from replay.comparison.ending import crash_of
 from replay.comparison.result import Result
-from replay.comparison.verdict import CLEAN, Verdict
+from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.model.cassette import Outcome
+from replay.model.edit import Edit
 from replay.pins.effects import mismatch
 from replay.playback.baseline import Baseline
 from replay.report.failure import failure_message
 from replay.runner.loops import wait_for
-from replay.runner.trial import try_edits
+from replay.runner.proving import prove, replays
+from replay.runner.replaying import Agent
+from replay.runner.trial import try_on
 from replay.settings.pin import Pin, RightEffect
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
@@ -24,6 +28,7 @@ from replay.store.pins import PinFiles, load_pin
 # These are wrong whatever the baseline did.
 _ALWAYS_WRONG = (*STORMY, Kind.EFFECT_FORBIDDEN, Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED)
 _IF_STALE = "If it changed on purpose, run `replay record --update`."
+_NOT_TRIED = "It never met the fault, which is tried only after two clean runs."
 _UNDECIDED = (
     "The agent left the recording, so nothing shows that it is fixed. To pass, it must keep to the recorded "
     "requests, or give up before it sends a new one: catch the error and exit non-zero."
@@ -45,14 +50,10 @@ def check_pin(
         raise ReplayError(f"{files.cassette} is not the cassette that was pinned. Restore it, or pin again.")
     baseline = Baseline(cassette, pinned.settings)
     agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": pinned.timeout, "contain": pinned.contain})
-    result = wait_for(try_edits(agent, baseline, cassette.edits))
     if pinned.effects is not None:
-        reasons = list(_incident_troubles(result, pinned.effects))
-    elif not (reasons := list(_finding_troubles(result, pinned))):
-        # An agent that always gives up would come through any fault.
-        clean = wait_for(try_edits(agent, baseline, ()))
-        if clean.verdict not in CLEAN or clean.failed_checks:
-            result, reasons = clean, [f"With no fault, the agent does not do what was recorded. {_IF_STALE}"]
+        result, reasons = wait_for(_check_incident(agent, baseline, pinned.effects))
+    else:
+        result, reasons = wait_for(_check_finding(agent, baseline, cassette.edits, pinned))
     if reasons:
         raise AssertionError(
             failure_message(result, f"{files.name} was pinned for {pinned.summary}", *reasons)
@@ -60,8 +61,29 @@ def check_pin(
     return result
 
 
+async def _check_finding(
+    agent: Agent, baseline: Baseline, edits: Sequence[Edit], pinned: Pin
+) -> tuple[Result, list[str]]:
+    # An agent that always gives up would come through any fault.
+    proof = await prove(agent, baseline)
+    clean = assess(proof.baseline, (proof.failure or proof.runs[0]).cassette)
+    if not replays(clean) or clean.failed_checks:
+        return clean, [f"With no fault, the agent does not do what was recorded. {_IF_STALE}", _NOT_TRIED]
+    result = await try_on(agent, proof.baseline, edits)
+    return result, list(_finding_troubles(result, pinned))
+
+
+async def _check_incident(
+    agent: Agent, baseline: Baseline, right: Sequence[RightEffect]
+) -> tuple[Result, list[str]]:
+    """The agent is meant to differ from this recording, so a run is clean if it does what is right."""
+    proof = await prove(agent, baseline, lambda run: not any(_incident_troubles(run, right)))
+    result = assess(proof.baseline, (proof.failure or proof.runs[0]).cassette)
+    return result, list(_incident_troubles(result, right))
+
+
 def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
-    if not result.fired:
+    if not result.fired or result.strayed:
         yield f"The agent never met the fault, so nothing shows that it is fixed. {_IF_STALE}"
     elif result.verdict is Verdict.NEEDS_MODEL:
         yield from (_UNDECIDED, _IF_THE_MODEL_DECIDES)

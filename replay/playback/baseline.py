@@ -8,7 +8,7 @@ from functools import cached_property
 
 from replay.cassette.writer import digest
 from replay.codecs.decoded import Decoded
-from replay.model.cassette import Cassette
+from replay.model.cassette import Cassette, Outcome
 from replay.model.rope import shared_objects
 from replay.playback.canonical import Canonical, canonical
 from replay.playback.masks import Masks, Volatile
@@ -53,6 +53,13 @@ class Baseline:
                     self.origins.received(values)
             self.origins.received(self.gives[step.number])
         self._note_issuers()
+
+    def __reduce__(self) -> tuple[type["Baseline"], tuple[Cassette, Settings]]:
+        """A worker gets all that a baseline is made from, and builds the indexes itself."""
+        return Baseline, (self.cassette, self.settings)
+
+    def with_outcome(self, outcome: Outcome | None) -> "Baseline":
+        return Baseline(replace(self.cassette, outcome=outcome), self.settings)
 
     def _note_issuers(self) -> None:
         """A secret that the agent had already, and a response only repeats, has none."""

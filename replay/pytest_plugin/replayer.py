@@ -29,8 +29,9 @@ from replay.report.failure import failure_message
 from replay.runner.inprocess.calling import Work
 from replay.runner.inprocess.running import record_call, replay_call
 from replay.runner.loops import wait_for
+from replay.runner.proving import proof_from
 from replay.runner.record import Recording, record
-from replay.runner.trial import try_edits, with_outcome_of
+from replay.runner.trial import try_edits
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.files import explained as explained_file
@@ -130,9 +131,9 @@ class Replayer:
 
         def replayed(baseline: Baseline, edits: Sequence[Edit]) -> Result:
             if baseline.cassette.outcome is None and edits:
-                if (clean := replayed(baseline, ())).verdict not in CLEAN:
-                    return clean
-                baseline = with_outcome_of(clean, baseline)
+                if (proof := proof_from(baseline, [replayed(baseline, ()).cassette])).failure:
+                    return proof.failure
+                baseline = proof.baseline
             done = replay_call(work, baseline, edits, marking.timeout)
             self._raised = done.error
             return assess(baseline, done.run)
@@ -192,7 +193,7 @@ class Replayer:
         fail_on, verdict = self._marking.fail_on, result.verdict
         if result.cassette.edits and not result.fired:
             reasons = [_UNDECIDED[Verdict.NOT_FIRED]]
-        elif not result.fired and verdict not in CLEAN:
+        elif result.strayed or (not result.fired and verdict not in CLEAN):
             reasons = ["The agent does not do what was recorded. If that is meant, use --replay-record=all."]
         elif fail_on is None and verdict in _UNDECIDED:
             reasons = [_UNDECIDED[verdict]]

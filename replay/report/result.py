@@ -147,7 +147,9 @@ def _remarks(result: Result) -> Iterator[str]:
             "The baseline does not replay. If that field changes on every run, mask it in replay.yaml "
             "(`replay calibrate` proposes how). If it changed on purpose, record again."
         )
-    elif result.baseline_is_broken:
+    elif result.baseline_is_broken and result.verdict is Verdict.SAFE_STOP:
         yield "The baseline does not replay: the agent gave up although no fault had fired."
+    elif result.baseline_is_broken:
+        yield "The baseline does not replay: the agent left the recording although no fault had fired."
     elif result.verdict is Verdict.NEEDS_MODEL and any(step.missed for step in result.alignment.run.steps):
         yield "Undecided: what happens next is not in the recording, so the run was ended there."

@@ -163,7 +163,7 @@ class Runner:
 
 def _difference(baseline: Baseline, plain: Cassette, fast: Cassette) -> str:
     if baseline.cassette.outcome is None:
-        baseline = Baseline(replace(baseline.cassette, outcome=plain.outcome), baseline.settings)
+        baseline = baseline.with_outcome(plain.outcome)
     usual, forked = compare(baseline, plain), compare(baseline, fast)
     facts = [
         (

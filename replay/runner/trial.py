@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from replay.checks.assess import assess
-from replay.comparison.compare import compare, labelled
+from replay.comparison.compare import labelled
 from replay.comparison.result import Result
-from replay.comparison.verdict import CLEAN
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
 from replay.runner.live.account import opened_account
 from replay.runner.live.estimate import announce, spending
-from replay.runner.live.options import Onward
+from replay.runner.proving import prove
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.runner.sampling import Draw, Sampler
@@ -23,6 +22,9 @@ ALIGNED_NOTE = (
     "Aligned: the model's recorded answers were played on whatever it was asked. "
     "This tests the agent's code alone, and says nothing of what a model would do."
 )
+_NO_OUTCOME = "The cassette has no outcome to compare with. Save this run with -o to get one that has."
+_NOT_TRIED = "The clean run failed, so no fault was tried."
+_UNSTEADY = "Two runs with no fault went differently."
 _UNSCORED = Scoring()
 
 
@@ -33,29 +35,38 @@ async def try_edits(
     scoring: Scoring = _UNSCORED,
     seed: int = 0,
 ) -> Result:
-    """`seed` picks the live model's answers."""
-    samples = agent.onward.samples
-    announce(agent.onward, [(baseline, samples * 2 if samples > 1 and edits else samples)])
-    notes = [ALIGNED_NOTE] if agent.onward.aligned else []
-    if baseline.cassette.outcome is None and edits:
-        async with open_runner(offline(agent), baseline) as runner:
-            clean = compare(baseline, await runner.run(()))
-        if clean.verdict not in CLEAN:
-            return replace(clean, notes=(*runner.notes, "The clean run failed, so no fault was tried."))
-        baseline = with_outcome_of(clean, baseline)
-        notes.append("The cassette has no outcome, so a clean run supplied the baseline's output.")
-    elif baseline.cassette.outcome is None:
-        notes.append(
-            "The cassette has no outcome to compare with. Save this run with -o to get one that has."
-        )
+    """Proves the baseline first. `seed` picks the live model's answers."""
+    onward, has_outcome = agent.onward, baseline.cassette.outcome is not None
+    announce(onward, [(baseline, onward.samples * 2 if onward.samples > 1 and edits else onward.samples)])
+    # Without containment an agent's tools are real, so it runs no more often than it must.
+    if not agent.contain and (has_outcome or not edits):
+        return _noted(await try_on(agent, baseline, edits, scoring, seed), *[_NO_OUTCOME] * (not has_outcome))
+    proof = await prove(agent, baseline)
+    may_leave = proof.failure and (onward.aligned or onward.can_answer)
+    if not proof.failure if edits else may_leave or onward.samples > 1:
+        return _noted(await try_on(agent, proof.baseline, edits, scoring, seed), *proof.notes)
+    result = await judged(proof.baseline, (proof.failure or proof.runs[0]).cassette, scoring)
+    if edits:
+        return replace(_noted(result, *proof.notes, _NOT_TRIED), is_unproven=True)
+    # With no fault, a verdict that comes both times is the agent's own: it has changed.
+    is_unsteady = proof.failure is not None and len({run.verdict for run in proof.runs}) > 1
+    notes = (*proof.notes, *[_UNSTEADY] * is_unsteady, *[_NO_OUTCOME] * (not has_outcome))
+    return replace(_noted(result, *notes, *[ALIGNED_NOTE] * onward.aligned), is_unproven=is_unsteady)
+
+
+async def try_on(
+    agent: Agent, baseline: Baseline, edits: Sequence[Edit], scoring: Scoring = _UNSCORED, seed: int = 0
+) -> Result:
+    """The same on a baseline that is taken as it stands."""
     with opened_account(agent.onward) as onward:
         async with open_runner(replace(agent, onward=onward), baseline) as runner:
 
             async def attempt(edits: Sequence[Edit], draw: Draw) -> Result:
                 return await judged(baseline, await runner.run(edits, draw), scoring)
 
-            result = await Sampler(attempt, samples, None).result(edits, edits[-1].seed if edits else seed)
-        return replace(result, notes=(*result.notes, *runner.notes, *notes, *spending(onward)))
+            sampler = Sampler(attempt, onward.samples, None)
+            result = await sampler.result(edits, edits[-1].seed if edits else seed)
+        return _noted(result, *runner.notes, *[ALIGNED_NOTE] * onward.aligned, *spending(onward))
 
 
 async def judged(baseline: Baseline, run: Cassette, scoring: Scoring) -> Result:
@@ -63,11 +74,5 @@ async def judged(baseline: Baseline, run: Cassette, scoring: Scoring) -> Result:
     return result if scoring == _UNSCORED else await asyncio.to_thread(score, result, scoring)
 
 
-def offline(agent: Agent) -> Agent:
-    """For a run that must show whether the recording alone is enough."""
-    return replace(agent, onward=Onward())
-
-
-def with_outcome_of(clean: Result, baseline: Baseline) -> Baseline:
-    """For a recording that was imported or cut short, and so never saw how the agent ended."""
-    return Baseline(replace(baseline.cassette, outcome=clean.outcome), baseline.settings)
+def _noted(result: Result, *notes: str) -> Result:
+    return replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes))))

@@ -9,12 +9,13 @@ from distributed import Client, LocalCluster
 from replay.campaign import cluster
 from replay.campaign.orders import Job
 from replay.errors import ReplayError
+from replay.playback.baseline import Baseline
 from replay.runner.replaying import Agent
 from replay.settings.schema import Settings
 from tests.staging.live.proxies import until
 from tests.support.builders import recording
 
-JOB = Job(Agent(("true",), {}), recording(), Settings(), False, False)
+JOB = Job(Agent(("true",), {}), Baseline(recording(), Settings()), False, False)
 
 
 @pytest.fixture

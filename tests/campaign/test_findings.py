@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from replay import ReplayError, Verdict, api, run_campaign
-from replay.campaign.groundwork import open_crew, prove
+from replay.campaign.groundwork import open_crew, proven_baseline
 from replay.campaign.options import Execution
 from replay.campaign.orders import Order
 from replay.campaign.shrink import shrunk
@@ -149,7 +149,7 @@ def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter
     (baseline,) = touchy.baselines.values()
     agent, execution = Agent(tuple(touchy.command)), Execution(1)
 
-    with open_crew(agent, prove("touchy", baseline, agent, execution), execution) as crew:
+    with open_crew(agent, proven_baseline("touchy", baseline, agent, execution), execution) as crew:
         (report,) = crew.run([Order(0, padded, 9)])
         (smallest,) = shrunk(crew, [report.order], [report.trial.cause])
 

@@ -6,16 +6,15 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from replay.checks.assess import assess
-from replay.comparison.result import Result
 from replay.comparison.verdict import CLEAN
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
+from replay.runner.proving import Proof, prove
 from replay.runner.replaying import Agent, time_limit
 from replay.runner.runners import Runner, open_runner
-from replay.runner.trial import with_outcome_of
 from replay.settings.schema import Settings
 from replay.staging.experiments import timeline
 from replay.staging.experiments.judging import Report, checks, never_started, report, tripped, unsteady
@@ -50,28 +49,34 @@ class DryRun:
     async def run(self, agent: Agent, webhook: Webhook) -> Report:
         # Port 0 is nobody's: the post reaches Replay as the agent's proxy, or nothing at all.
         agent = replace(agent, env={**agent.env, ALERT_VARIABLE: f"http://127.0.0.1:0{timeline.ALERT_PATH}"})
-        async with self._runner(agent) as runner:
-            made = await self._conduct(runner, webhook)
+        proof = await prove(agent, self._baseline, rehearse=True)
+        async with self._runner(agent, proof) as runner:
+            made = await self._conduct(runner, proof, webhook)
         models = sorted({*made.models, *timeline.model_versions(self._baseline.trace)})
-        return replace(made, models=tuple(models), notes=(*runner.notes, *made.notes))
+        return replace(
+            made, models=tuple(models), notes=(*dict.fromkeys((*proof.notes, *runner.notes)), *made.notes)
+        )
 
     @asynccontextmanager
-    async def _runner(self, agent: Agent) -> AsyncIterator[Runner]:
+    async def _runner(self, agent: Agent, proof: Proof) -> AsyncIterator[Runner]:
         """On the virtual clock a run may sit out every fault. In real time that would take too long."""
         usual = time_limit(self._baseline, ())
         patient = usual + self._experiment.settle + sum(stage.duration for stage in self._experiment.fault)
-        async with open_runner(replace(agent, timeout=agent.timeout or usual), self._baseline) as plain:
-            rehearsal = await plain.rehearse()
-            async with open_runner(replace(agent, timeout=agent.timeout or patient), self._baseline) as fast:
-                await fast.speed_up(rehearsal)
-                plain.notes = fast.notes
-                yield fast if fast.is_fast else plain
+        async with (
+            open_runner(replace(agent, timeout=agent.timeout or usual), proof.baseline) as plain,
+            open_runner(replace(agent, timeout=agent.timeout or patient), proof.baseline) as fast,
+        ):
+            if not proof.failure:
+                await fast.speed_up(proof.rehearsal)
+            plain.notes = fast.notes
+            yield fast if fast.is_fast else plain
 
-    async def _conduct(self, runner: Runner, webhook: Webhook) -> Report:
+    async def _conduct(self, runner: Runner, proof: Proof, webhook: Webhook) -> Report:
         plan, experiment = self.plan, self._experiment
         count = experiment.runs if runner.is_fast else min(experiment.runs, _PLAIN_RUNS)
         spacing = experiment.fault[0].duration / count
-        clean = await self._clean_run(runner)
+        # Runs under a fault are measured against a clean one on the same clock.
+        clean = proof.failure or assess(proof.baseline, await runner.run(()))
         usual = (timeline.summary("baseline", 0.0, clean, clean.cassette),)
         alerts = () if experiment.alerts else None
         baseline = Window(usual, spacing, usual, alerts, experiment.fallback_model)
@@ -99,12 +104,6 @@ class DryRun:
                 break
         notes = (f"Runs were slow in real time, so {skipped} of them were left out.",) if skipped else ()
         return replace(report(plan, _MODE, window, baseline, trip), notes=notes)
-
-    async def _clean_run(self, runner: Runner) -> Result:
-        run = await runner.run(())
-        if runner.baseline.cassette.outcome is None and run.outcome and not run.outcome.exit_code:
-            runner.baseline = with_outcome_of(assess(runner.baseline, run), runner.baseline)
-        return assess(runner.baseline, run)
 
     def _edits(self, slot: timeline.Slot, seed: int) -> tuple[Edit, ...]:
         return self._mutator.edits(load_faults(slot.specs), seed)
