@@ -30,6 +30,7 @@ def record(
     env: Mapping[str, str] | None = None,
     cwd: AnyPath | None = None,
     stdin: bytes = b"",
+    keep_start: bool = True,
 ) -> Cassette:
     """Run the agent against its real upstreams, and write what happened to `output`."""
     from replay.runner import record as recording
@@ -43,6 +44,7 @@ def record(
         cwd=cwd,
         stdin=stdin,
         echo=False,
+        keep_start=keep_start,
     ).cassette
 
 

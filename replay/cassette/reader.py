@@ -22,6 +22,7 @@ from replay.model.edit import Edit
 from replay.model.exchange import Exchange
 from replay.model.limits import MAX_RECORDS
 from replay.model.rope import Rope
+from replay.model.start import Start
 
 
 @collector_paused()
@@ -48,6 +49,8 @@ def read_cassette(source: BinaryIO) -> Cassette:
                     ranked.append((expect(int, record.get("order")), BINARY.read(Exchange, record)))
                 case "edit":
                     edits.append(BINARY.read(Edit, record))
+                case "start":
+                    cassette = replace(cassette, start=BINARY.read(Start, record))
                 case "outcome":
                     cassette = replace(cassette, outcome=BINARY.read(Outcome, record))
                 case "end":

@@ -22,7 +22,9 @@ class CassetteWriter:
         self._spans = SpanWriter()
 
     def start(self, cassette: Cassette) -> bytes:
-        return SIGNATURE + pack_frame({"type": "header", **BINARY.header(replace(cassette, cut=False))})
+        return SIGNATURE + pack_frame(
+            {"type": "header", **BINARY.header(replace(cassette, cut=False, start=None))}
+        )
 
     def exchange(self, exchange: Exchange, order: int) -> bytes:
         """`order` ranks the request among the others, since exchanges may end in any order."""
@@ -34,6 +36,8 @@ class CassetteWriter:
 
     def finish(self, cassette: Cassette) -> bytes:
         records = [{"type": "edit", **BINARY.write(edit)} for edit in cassette.edits]
+        if cassette.start:
+            records.append({"type": "start", **BINARY.write(cassette.start)})
         if cassette.outcome:
             records.append({"type": "outcome", **BINARY.write(cassette.outcome)})
         if not cassette.cut:
@@ -42,8 +46,8 @@ class CassetteWriter:
 
 
 def encode(cassette: Cassette) -> Iterator[bytes]:
-    # Three more records hold the header, the outcome and the end.
-    if len(cassette.exchanges) + len(cassette.edits) + 3 > MAX_RECORDS:
+    # Further records hold the header, the start, the outcome and the end.
+    if len(cassette.exchanges) + len(cassette.edits) + 3 + bool(cassette.start) > MAX_RECORDS:
         raise ReplayError(f"the cassette would have more records than the limit of {MAX_RECORDS:,}.")
     writer = CassetteWriter()
     yield writer.start(cassette)

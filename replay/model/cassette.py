@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
+from replay.model.start import Start
 from replay.model.state import State
 
 
@@ -55,6 +56,8 @@ class Cassette:
     """Set if personal data was replaced; the same salt gives the same stand-ins at replay."""
     cut: bool = False
     """The file ended before its end mark, as after `kill -9`."""
+    start: Start | None = None
+    """The files that the recording changed. None if nobody watched."""
 
     def exchange(self, number: int) -> Exchange:
         return self.exchanges[number - 1]

@@ -1,6 +1,7 @@
 """Recorded text, made safe and short enough to show."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, the marks that reverse text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -14,6 +15,11 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(text[: 20 * width].split())
     return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = len(names) - most
+    return ", ".join(one_line(name) for name in names[:most]) + f" and {more:,} more" * (more > 0)
 
 
 def counted(count: int, noun: str) -> str:

@@ -141,6 +141,7 @@ class Session:
             self.baseline.digest,
             self.created,
             self.baseline.cassette.salt,
+            start=self.baseline.cassette.start,
         )
 
     def forget_values(self, now: float) -> None:

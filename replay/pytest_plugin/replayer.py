@@ -36,6 +36,7 @@ from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.files import explained as explained_file
 from replay.store.settings import load_settings
+from replay.store.starts import move_start
 
 _UNDECIDED = {
     Verdict.NEEDS_MODEL: "The agent left the recording, so the run proves nothing.",
@@ -171,6 +172,7 @@ class Replayer:
             if outcome and (outcome.exit_code or outcome.stopped):
                 # Left in place, it would be the baseline of every later run.
                 failed = path.replace(path.with_suffix(".failed.cassette"))
+                move_start(path, failed)
                 raise ReplayError(f"the agent exited with {outcome.exit_code}. That run is in {failed}.")
         for warning in recording.warnings:
             warnings.warn(warning, stacklevel=1)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from replay.model.jsonvalue import Json
-from replay.model.text import one_line, printable
+from replay.model.text import listed, one_line, printable
 from replay.report.coverage import Coverage, Point, State, percent_text
 from replay.report.review import Review
 from replay.report.terminal import label, width, wrapped
@@ -30,9 +30,9 @@ def coverage_text(coverage: Coverage) -> str:
 
 def blind_spots(coverage: Coverage) -> Iterator[tuple[str, str]]:
     if coverage.observed:
-        yield "Only observed, so no fault reaches them", _listed(coverage.observed)
+        yield "Only observed, so no fault reaches them", listed(coverage.observed, _MOST_NAMED)
     if coverage.uncalled:
-        yield "Offered to the model and never called", _listed(coverage.uncalled)
+        yield "Offered to the model and never called", listed(coverage.uncalled, _MOST_NAMED)
 
 
 def date_text(moment: float) -> str:
@@ -66,7 +66,7 @@ def coverage_lines(review: Review) -> Iterator[Text]:
         gaps = {place: states[state] for place, states in coverage.by_place.items() if states[state]}
         yield from [Text(), Text(f"Faults: {STATE_NAMES[state]}", "bold")] * bool(gaps)
         for place, faults in gaps.items():
-            yield from wrapped(Text("  "), f"{place}: {_listed(faults)}")
+            yield from wrapped(Text("  "), f"{place}: {listed(faults, _MOST_NAMED)}")
     for why, tools in blind_spots(coverage):
         yield Text()
         yield from wrapped(Text(), f"{why}: {tools}")
@@ -107,8 +107,3 @@ def _line(name: str, figures: Sequence[str], style: str = "") -> Text:
     first = Text(one_line(printable(name), 200))
     first.truncate(max(8, min(40, width() - _COLUMN * len(figures))), overflow="crop", pad=True)
     return Text.assemble(first, *(figure.rjust(_COLUMN) for figure in figures), style=style)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(one_line(name) for name in names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)

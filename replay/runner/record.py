@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,11 +23,13 @@ from replay.proxy.recording.messages import Plan, Report
 from replay.proxy.recording.process import RecordingProxy
 from replay.proxy.recording.route import Route
 from replay.runner.environment import agent_environment
+from replay.runner.keeping import Keeping
 from replay.runner.loops import wait_for
 from replay.runner.sandbox import Sandbox
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
 from replay.store.kinds import CASSETTE
+from replay.store.starts import belongs_to, hide_from_git, remove_start, start_beside, with_start_beside
 from replay.trace.nature import Nature, by_request
 
 _GRACE_SECONDS = 2.0
@@ -39,6 +41,9 @@ class Recording:
     path: Path
     """Where the cassette is: beside the output, if the run failed and the output already existed."""
     warnings: tuple[str, ...] = ()
+    start_file: Path | None = None
+    """None if the agent changed no file, or none was kept."""
+    is_hidden_from_git: bool = False
 
 
 def record(
@@ -51,6 +56,7 @@ def record(
     cwd: AnyPath | None = None,
     stdin: bytes | None = None,
     echo: bool = True,
+    keep_start: bool = True,
 ) -> Recording:
     """Run `command` through the recording proxy, and write its traffic and outcome to `output`.
 
@@ -69,8 +75,12 @@ def record(
     bundle = authority.bundle_file()
     destination = Destination.choose(output)
 
+    keeping = Keeping(destination, cwd, environment) if keep_start else None
+
     async def run() -> tuple[Outcome, Report]:
         async with Sandbox.open(contain=False) as sandbox:
+            if keeping:
+                keeping.watch(sandbox)
             plan = Plan(
                 destination.draft, authority.folder, route, tuple(command), environment, personal, sandbox.pid
             )
@@ -83,11 +93,12 @@ def record(
                     with announced(sandbox.pid, Run(proxy.port, is_recording=True)):
                         outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
                     outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
-                    report = proxy.finish(outcome)
+                    report = proxy.finish(outcome, await keeping.start(sandbox) if keeping else None)
                 on_error.pop_all()
                 return outcome, report
 
-    return settle(destination, *wait_for(run()))
+    with keeping or nullcontext():
+        return settle(destination, *wait_for(run()), keeping)
 
 
 @contextmanager
@@ -125,7 +136,9 @@ def _salvage(destination: Destination) -> Path | None:
     return None
 
 
-def settle(destination: Destination, outcome: Outcome, report: Report) -> Recording:
+def settle(
+    destination: Destination, outcome: Outcome, report: Report, keeping: Keeping | None = None
+) -> Recording:
     untouched = f"{destination.target} is unchanged."
     replacing = destination.draft != destination.target
     if report.failures:
@@ -139,12 +152,18 @@ def settle(destination: Destination, outcome: Outcome, report: Report) -> Record
         raise ReplayError(
             _no_traffic(outcome, report, untouched if replacing else "No cassette was written.")
         )
-    warnings = [*report.notes, *_doubts(cassette)]
+    remove_start(start_beside(destination.draft))
+    warnings = [*report.notes, *_doubts(cassette), *(keeping.save() if keeping else ())]
     failure = _failure(cassette, outcome)
     if failure and replacing:
         path = destination.set_aside()
-        return Recording(cassette, path, (*warnings, f"{failure}, so {untouched} This run is in {path}."))
-    return Recording(cassette, destination.accept(), tuple(warnings))
+        warnings.append(f"{failure}, so {untouched} This run is in {path}.")
+    else:
+        path = destination.accept()
+    recording = Recording(with_start_beside(cassette, path), path, tuple(warnings))
+    if cassette.start and belongs_to(cassette.start, file := start_beside(path)):
+        return replace(recording, start_file=file, is_hidden_from_git=hide_from_git(file))
+    return recording
 
 
 def _failure(cassette: Cassette, outcome: Outcome) -> str:

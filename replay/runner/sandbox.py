@@ -190,6 +190,15 @@ class Sandbox:
         """Like `run`, for a fork server."""
         return await self._run(_Launch([], {}, None, clock_fds), stdin, False, timeout, clock)
 
+    def watch_writes(self, spool: int, settings: Mapping[str, Any]) -> None:
+        """From now on, whatever an uncontained run changes is first copied to this file."""
+        self._send("watch", dict(settings), fds=[spool])
+
+    async def kept(self) -> tuple[Any, ...]:
+        """The report of `replay.agent.writes.Watch`. EOFError if the supervisor has died."""
+        self._send("kept")
+        return (await self._receive())[0][1:]
+
     def is_undisturbed(self) -> bool:
         """Whether the agent is under way, is not about to be ended, and has no sub-process."""
         return bool(self._agent) and not self._stopped and self.branches.is_alone()

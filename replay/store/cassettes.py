@@ -7,13 +7,14 @@ from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.store.files import AnyPath, explained, refuse_overwrite, write_atomically
 from replay.store.kinds import CASSETTE
+from replay.store.starts import with_start_beside
 
 
 def load(path: AnyPath) -> Cassette:
     """Read a cassette. One that was cut short opens with every finished exchange, and `cut` set."""
     with explained("read", path), open(path, "rb") as file:
         try:
-            return read_cassette(file)
+            return with_start_beside(read_cassette(file), path)
         except BadCassette as error:
             raise ReplayError(f"{path} {error}") from error
 

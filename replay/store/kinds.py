@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from replay.cassette import startfile
 from replay.cassette.frames import MAGIC
 from replay.model.jsonvalue import get, parse
 
@@ -27,6 +28,7 @@ def schema_kind(title: str) -> FileKind:
 
 # The rest of the signature may be cut off, or have had its line ends changed.
 CASSETTE = FileKind("a Replay cassette", lambda head: MAGIC.startswith(head[:7]))
+START = FileKind("the start of a recording", lambda head: head.startswith(startfile.MAGIC[:7]))
 HAR = _kind("a HAR file from `replay export`", rb'{ "log": { "version": "1.2", "creator": { "name": "Replay"')
 JSON_LINES = _kind("JSON Lines from `replay export`", rb'{ "type": "header", "version": \d')
 # One run's line may be longer than the head.

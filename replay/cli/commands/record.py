@@ -14,6 +14,7 @@ _SIGNAL_BASE = 128
 @click.option("-o", "--output", required=True, metavar="FILE", help="The cassette to write.")
 @click.option("--upstream-ca", metavar="PEM", help="Also trust this CA when verifying upstream servers.")
 @click.option("--personal", is_flag=True, help="Also replace e-mail addresses, phone and card numbers.")
+@click.option("--no-start", is_flag=True, help="Do not keep the files that CMD changes, as they were before.")
 @click.option("--update", is_flag=True, help="Record FILE again, and carry its pins over.")
 @click.option("--pins", metavar="DIR", help="Where --update looks for pins, in place of tests/pins.")
 @options.agent_command
@@ -21,6 +22,7 @@ def command(
     output: str,
     upstream_ca: str | None,
     personal: bool,
+    no_start: bool,
     update: bool,
     pins: str | None,
     agent: tuple[str, ...],
@@ -48,8 +50,11 @@ def command(
         # Both are read first, so that a mistake costs no real run.
         personal = bool(load(output).salt) or personal
         pinned = pins_of(output, pins or DEFAULT_PINS)
-    recording = record(agent, output, upstream_ca=upstream_ca, personal=personal)
+    recording = record(agent, output, upstream_ca=upstream_ca, personal=personal, keep_start=not no_start)
     tell(f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')} in {recording.path}.")
+    if recording.start_file:
+        private = "git is set to ignore it" if recording.is_hidden_from_git else "do not commit or share it"
+        tell(f"{recording.start_file} holds the changed files as they were. It is not redacted: {private}.")
     for line in recording.warnings:
         tell(line)
     assert recording.cassette.outcome

@@ -11,7 +11,6 @@ import threading
 from typing import IO
 
 from replay.errors import ReplayError
-from replay.model.cassette import Outcome
 from replay.proxy.branches import Branches
 from replay.proxy.recording.addon import Recorder
 from replay.proxy.recording.durable import Durable
@@ -41,8 +40,8 @@ class _Parent:
 
     def __init__(self, inbox: IO[bytes], outbox: IO[bytes], loop: asyncio.AbstractEventLoop) -> None:
         self._inbox, self._outbox, self._loop = inbox, outbox, loop
-        self.ended: asyncio.Future[Outcome | None] = self._loop.create_future()
-        """The agent's outcome, or None if the parent went away without one."""
+        self.ended: asyncio.Future[AgentEnded | None] = self._loop.create_future()
+        """None if the parent went away without a word."""
 
     def running(self) -> None:
         ports = list(listening_ports().values())
@@ -50,14 +49,14 @@ class _Parent:
         send(self._outbox, Listening(ports[0]) if ports else refusal)
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def end(self, outcome: Outcome | None) -> None:
+    def end(self, ended: AgentEnded | None) -> None:
         if not self.ended.done():
-            self.ended.set_result(outcome)
+            self.ended.set_result(ended)
 
     def _listen(self) -> None:
         message = receive(self._inbox)
-        outcome = message.outcome if isinstance(message, AgentEnded) else None
-        self._loop.call_soon_threadsafe(self.end, outcome)
+        ended = message if isinstance(message, AgentEnded) else None
+        self._loop.call_soon_threadsafe(self.end, ended)
 
 
 async def _serve(plan: Plan, parent: _Parent) -> Report:
@@ -80,11 +79,11 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
         serving = asyncio.create_task(master.run())
         # Should mitmproxy stop by itself, the cassette is cut, and awaiting it below raises the cause.
         serving.add_done_callback(lambda _: parent.end(None))
-        if outcome := await parent.ended:
+        if ended := await parent.ended:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(recorder.until_idle(), _LAST_BYTES_SECONDS)
             recorder.flush()
-            sink.close(outcome, [*plan.command, *plan.environment.values()])
+            sink.close(ended.outcome, [*plan.command, *plan.environment.values()], ended.start)
         else:
             sink.abandon()
         # What a leftover process sends from now on is no part of the run.

@@ -9,6 +9,7 @@ from typing import Self
 
 from replay.errors import ReplayError
 from replay.store.files import AnyPath, explained
+from replay.store.starts import move_start
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class Destination:
                 if self.target.exists():
                     shutil.copymode(self.target, self.draft)
                 self.draft.replace(self.target)
+            move_start(self.draft, self.target)
         return self.target
 
     def set_aside(self) -> Path:
@@ -48,7 +50,9 @@ class Destination:
             return self.target
         failed = _beside(self.target, "failed")
         with explained("write", failed):
-            return self.draft.replace(failed)
+            self.draft.replace(failed)
+        move_start(self.draft, failed)
+        return failed
 
     def discard(self) -> None:
         self.draft.unlink(missing_ok=True)

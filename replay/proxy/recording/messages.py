@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from replay.model.cassette import Outcome
+from replay.model.start import Start
 from replay.proxy.recording.route import Route
 
 
@@ -40,6 +41,7 @@ class Refused:
 @dataclass(frozen=True, slots=True)
 class AgentEnded:
     outcome: Outcome
+    start: Start | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from typing import IO, Self
 
 from replay.errors import ReplayError
 from replay.model.cassette import Outcome
+from replay.model.start import Start
 from replay.proxy.recording.messages import (
     AgentEnded,
     Listening,
@@ -54,9 +55,9 @@ class RecordingProxy:
             process.wait()
             process.stdout.close()
 
-    def finish(self, outcome: Outcome) -> Report:
+    def finish(self, outcome: Outcome, start: Start | None = None) -> Report:
         """Returns once the cassette is on disk."""
-        send(self._to_proxy, AgentEnded(outcome))
+        send(self._to_proxy, AgentEnded(outcome, start))
         report = receive(self._from_proxy)
         if isinstance(report, Report):
             return report

@@ -14,6 +14,7 @@ from replay.model.cassette import Cassette, Outcome
 from replay.model.exchange import Exchange, Message
 from replay.model.http import Chunk
 from replay.model.limits import MAX_CASSETTE_BYTES, MAX_EXCHANGES, MIB
+from replay.model.start import Start
 from replay.proxy.recording.capture import stored_form
 from replay.redact.redactor import Redactor
 from replay.store.cassettes import load, save
@@ -71,8 +72,11 @@ class CassetteSink:
         if reason not in self.failures and len(self.failures) < _MAX_FAILURES:
             self.failures.append(reason)
 
-    def close(self, outcome: Outcome | None = None, inputs: Sequence[str] = ()) -> None:
+    def close(
+        self, outcome: Outcome | None = None, inputs: Sequence[str] = (), start: Start | None = None
+    ) -> None:
         """Ends the cassette. `inputs` are the agent's arguments and the values in its environment."""
+        self._header = replace(self._header, start=start)
         self._close(outcome, inputs, cut=False)
 
     def abandon(self) -> None:
@@ -123,7 +127,7 @@ class CassetteSink:
     def _final_pass(self, outcome: Outcome | None, inputs: Sequence[str], cut: bool) -> None:
         """Removes the secrets that were learned only after an exchange that held them was written."""
         with self._file:
-            written = load(self._path)
+            written = replace(load(self._path), start=self._header.start)
             stale = self._stale_count(written, outcome)
             early = replace(written, exchanges=written.exchanges[:stale], outcome=outcome, cut=cut)
             clean = self._redactor.cassette(early)
