@@ -15,6 +15,8 @@ from replay.campaign.crew import LocalCrew
 from replay.campaign.orders import Job, Order, Report
 from replay.errors import ReplayError
 from replay.model.text import one_line
+from replay.runner.beginning import roots_for, start_file
+from replay.store.starts import read_start
 
 _ORDERS_PER_TASK = 8
 _TASKS_PER_THREAD = 2
@@ -55,6 +57,9 @@ class ClusterCrew:
         agent = replace(
             job.agent, env=_set_by_caller(job.agent.env), cwd=os.path.abspath(job.agent.cwd or "")
         )
+        if agent.contain and (start := job.cassette.start):
+            path = start_file(start, roots_for(start, agent.command, agent.cwd, job.agent.env))
+            agent = replace(agent, start_file=read_start(path) if path else None)
         self._station = self._submit(_Station, pickle.dumps(replace(job, agent=agent)))
 
     def run(self, orders: Iterable[Order]) -> Iterator[Report]:

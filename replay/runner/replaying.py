@@ -51,6 +51,8 @@ class Agent:
     """Seconds until a run counts as a hang; by default worked out from the recording."""
     contain: bool = True
     onward: Onward = field(default_factory=Onward)
+    start_file: bytes | None = field(default=None, repr=False)
+    """What NAME.start holds, for a machine that does not have it."""
 
 
 @dataclass(frozen=True)

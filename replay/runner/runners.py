@@ -6,10 +6,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import replace
 
 from replay.comparison.compare import compare
+from replay.comparison.verdict import CLEAN
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
 from replay.proxy.authority import Authority
+from replay.runner.beginning import Begun, begin
 from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast, Rehearsal, listening
 from replay.runner.live.oracle import Oracle, ProviderTrouble
 from replay.runner.live.waiting import OutWaited
@@ -30,6 +32,7 @@ class Runner:
         self,
         agent: Agent,
         baseline: Baseline,
+        begun: Begun,
         sandbox: Sandbox,
         sandboxes: AsyncExitStack,
         servers: AsyncExitStack,
@@ -38,7 +41,7 @@ class Runner:
         """May be replaced between runs, as by one that has an outcome."""
         self.notes: tuple[str, ...] = ()
         """Why runs are not fast, that they are not contained, and why a model gave no answer."""
-        self._agent, self._sandbox = agent, sandbox
+        self._agent, self._begun, self._sandbox = agent, begun, sandbox
         self._sandboxes, self._servers = sandboxes, servers
         self._authority = Authority.load()
         self._lessons: Lessons | None = None
@@ -87,13 +90,20 @@ class Runner:
 
     async def _run_plain(self, edits: Sequence[Edit], beyond: Beyond) -> Cassette:
         if self._sandbox.is_broken:
-            self._sandbox = await self._sandboxes.enter_async_context(_open_sandbox(self._agent))
-        return await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits, beyond)
+            self._sandbox = await self._sandboxes.enter_async_context(_open_sandbox(self._agent, self._begun))
+        run = await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits, beyond)
+        self._note_unlike_files(run)
+        return run
+
+    def _note_unlike_files(self, run: Cassette) -> None:
+        if self._begun.unlike and not run.edits and compare(self.baseline, run).verdict not in CLEAN:
+            self.notes = tuple(dict.fromkeys((*self.notes, self._begun.doubt)))
 
     async def rehearse(self) -> Rehearsal:
         async with listening(self._sandbox) as (address, told):
             watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: address})
             run = await replay_in(self._sandbox, self._authority, watched, self.baseline, ())
+        self._note_unlike_files(run)
         if run.outcome and run.outcome.stopped:
             return Rehearsal(run, NotFast("a clean run did not reach its end"))
         try:
@@ -131,7 +141,7 @@ class Runner:
     async def _start_server(self, lessons: Lessons) -> Sandbox:
         left_out: list[str] = []
         while True:
-            server = await self._servers.enter_async_context(_open_sandbox(self._agent))
+            server = await self._servers.enter_async_context(_open_sandbox(self._agent, self._begun))
             env = lessons.environment(environment_in(server, self._agent, self._authority))
             try:
                 async with asyncio.timeout(time_limit(self.baseline, ())):
@@ -176,13 +186,16 @@ def _difference(baseline: Baseline, plain: Cassette, fast: Cassette) -> str:
     return "" if facts[0] == facts[1] else f"{forked.verdict}: {forked.summary}"
 
 
-def _open_sandbox(agent: Agent) -> AbstractAsyncContextManager[Sandbox]:
-    return Sandbox.open(agent.contain, Surroundings(cwd=agent.cwd, command=agent.command, env=agent.env))
+def _open_sandbox(agent: Agent, begun: Begun) -> AbstractAsyncContextManager[Sandbox]:
+    return Sandbox.open(agent.contain, Surroundings(begun.beginning, agent.cwd, agent.command, agent.env))
 
 
 @asynccontextmanager
 async def open_runner(agent: Agent, baseline: Baseline) -> AsyncIterator[Runner]:
     """Its runs are fresh processes in real time, until `speed_up`."""
+    begun = Begun()
+    if agent.contain:
+        begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)
     async with AsyncExitStack() as sandboxes, AsyncExitStack() as servers:
-        sandbox = await sandboxes.enter_async_context(_open_sandbox(agent))
-        yield Runner(agent, baseline, sandbox, sandboxes, servers)
+        sandbox = await sandboxes.enter_async_context(_open_sandbox(agent, begun))
+        yield Runner(agent, baseline, begun, sandbox, sandboxes, servers)
