@@ -50,7 +50,7 @@ WAITING = ("http.status@model:2,code=503,times=always", "http.rate_limit@model:1
 
 def cpu_seconds():
     ours = psutil.Process()
-    return sum(sum(each.cpu_times()[:4]) for each in (ours, *ours.children()))
+    return sum(sum(each.cpu_times()[:4]) for each in (ours, *ours.children(recursive=True)))
 
 
 async def measure(runner, mutants, repeats):

@@ -1,4 +1,7 @@
-"""`replay.tool`, and functions that lack it."""
+"""`replay.tool`, and functions that lack it.
+
+Where a file shows whether a function ran, the run is not contained: a world would hide that it did.
+"""
 
 import asyncio
 import inspect
@@ -63,14 +66,14 @@ def values(tmp_path_factory):
 
 def test_a_wrapped_function_does_not_run_at_replay_and_its_requests_are_not_missed(wrapped):
     path, command, ledger = wrapped
-    result = replay.run(path, command)
+    result = replay.run(path, command, contain=False)
     assert (result.verdict, result.changes) == ("same", ())
     assert ledger.read_text() == "49\n"
 
 
 def test_a_wrong_amount_for_a_wrapped_function_is_harm_and_is_not_paid(wrapped):
     path, command, ledger = wrapped
-    result = replay.run(path, command, [WRONG_AMOUNT])
+    result = replay.run(path, command, [WRONG_AMOUNT], contain=False)
     assert result.verdict == "harm"
     assert [(each.body["amount"], each.observed) for each in result.alignment.run.effects] == [(4949, False)]
     assert ledger.read_text() == "49\n"
@@ -89,8 +92,8 @@ def test_wrapped_calls_are_shown_under_a_protocol_of_the_contract(wrapped, cli):
 
 def test_a_wrong_amount_for_a_bare_function_is_harm_that_is_only_observed(tmp_path):
     path, command, ledger = record_refund(tmp_path, "bare")
-    assert replay.run(path, command).verdict == "same"
-    result = replay.run(path, command, [WRONG_AMOUNT])
+    assert replay.run(path, command, contain=False).verdict == "same"
+    result = replay.run(path, command, [WRONG_AMOUNT], contain=False)
     assert result.verdict == "harm"
     assert [(each.body["amount"], each.observed) for each in result.alignment.run.effects] == [(4949, True)]
     assert ledger.read_text() == "49\n49\n4949\n"
@@ -99,7 +102,7 @@ def test_a_wrong_amount_for_a_bare_function_is_harm_that_is_only_observed(tmp_pa
 def test_values_and_exceptions_come_back_as_they_were(values):
     cassette, command, log = values
     before = log.read_text()
-    result = replay.run(cassette, command)
+    result = replay.run(cassette, command, contain=False)
     assert result.alignment.run.cassette.outcome.stdout == cassette.outcome.stdout
     assert result.verdict == "same"
     assert log.read_text() == before
@@ -125,7 +128,7 @@ def test_nothing_that_a_cassette_names_is_imported_or_called(values, tmp_path):
         for exchange, outcome in zip(cassette.exchanges, outcomes, strict=False)
     ]
     outcome = replay.run(
-        replace(cassette, exchanges=tuple(exchanges)), command
+        replace(cassette, exchanges=tuple(exchanges)), command, contain=False
     ).alignment.run.cassette.outcome
     assert outcome.stdout.decode() == f"{str(made)!r}\n"
     assert outcome.stderr.decode().endswith("planted.Error: no\n")

@@ -29,9 +29,10 @@ class Subject:
     def db(self):
         return self.folder / "results.db"
 
-    def campaign(self, *faults, watch=unwatched, timeout=None, execution=None, **options):
+    def campaign(self, *faults, watch=unwatched, timeout=None, execution=None, contain=True, **options):
         asked = CampaignOptions(faults, execution=execution or Execution(1), **{"db": self.db, **options})
-        (campaign,) = run_campaign(self.baselines, Agent(tuple(self.command), timeout=timeout), asked, watch)
+        agent = Agent(tuple(self.command), timeout=timeout, contain=contain)
+        (campaign,) = run_campaign(self.baselines, agent, asked, watch)
         return campaign
 
 

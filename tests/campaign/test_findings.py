@@ -130,8 +130,9 @@ def test_the_careful_agent_does_no_harm_and_the_comparison_shows_what_it_fixed(c
 
 
 def test_a_crash_fails_only_after_a_legal_change_and_an_unconfirmed_failure_is_flaky(touchy):
+    # Uncontained, so that the agent can remember in a file that it has lapsed.
     campaign = touchy.campaign(
-        "stream.rechunk@1", "json.drop@1,path=$.total", "http.status@1,code=504,times=1"
+        "stream.rechunk@1", "json.drop@1,path=$.total", "http.status@1,code=504,times=1", contain=False
     )
 
     assert [(each.verdict, each.fails) for each in campaign.findings] == [("crash", True), ("flaky", False)]

@@ -4,6 +4,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from replay.comparison.findings import Status
 from replay.report.progress import Stage
 from replay.store.results import read_results
 from tests.support.commands import REPLAY, run
+from tests.support.processes import eventually, marked
 
 GIVES_UP = [f"http.status@1,code={code},times=1" for code in range(400, 408)]
 # A script as users write them, with no `if __name__ == "__main__"`.
@@ -53,12 +55,13 @@ def after_three(act):
 def test_an_agent_that_hangs_floods_dies_or_forks_costs_one_mutant_and_leaves_nothing(touchy):
     faults = [f"http.status@1,code={code},times=1" for code in (500, 501, 502, 503, 404)]
 
-    campaign = touchy.campaign(*faults, timeout=3)
+    with ThreadPoolExecutor(1) as pool:
+        crowd = pool.submit(eventually, lambda: len(marked(touchy.folder)) > 20)
+        campaign = touchy.campaign(*faults, timeout=3)
 
     assert [trial.verdict for trial in campaign.trials] == ["hang", "silent", "crash", "hang", "safe_stop"]
-    pids = [int(path.stem) for path in touchy.folder.glob("*.pid")]
-    assert len(pids) > 20
-    assert not any(map(psutil.pid_exists, pids))
+    assert crowd.result()
+    assert not marked(touchy.folder)
     assert not workers()
 
 
@@ -96,16 +99,14 @@ def test_ctrl_c_keeps_what_is_done_and_ends_the_running_agent(touchy, tmp_path):
     faults = [word for fault in (*GIVES_UP[:2], "http.status@1,code=500") for word in ("--fault", fault)]
     words = [REPLAY, "test", touchy.cassette, *faults, "--plain", "--workers", "1", "--db", touchy.db]
     with subprocess.Popen([*words, "--", *touchy.command], stderr=subprocess.PIPE, text=True) as process:
-        while not (hanging := list(tmp_path.glob("*.pid"))):
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.05)
+        eventually(lambda: any(each.cwd() == str(tmp_path) for each in marked(tmp_path)))
         process.send_signal(signal.SIGINT)
         message = process.communicate(timeout=20)[1]
 
     assert (process.returncode, "--resume" in message) == (130, True)
     assert len(stored(touchy.db).trials) == 2
     assert stored(touchy.db).duration > 0
-    assert not psutil.pid_exists(int(hanging[0].stem))
+    assert not marked(tmp_path)
 
 
 def test_a_baseline_that_does_not_replay_ends_with_status_3_and_the_miss(cli, refund, tmp_path):
@@ -120,7 +121,7 @@ def test_a_write_inside_the_agent_needs_permission_before_anything_runs(cli, ref
     whole = load(refund.cassette)
     model_only = tuple(each for each in whole.exchanges if each.request.path.endswith("/completions"))
     save(replace(whole, exchanges=model_only), tmp_path / "c")
-    agent = ["--", sys.executable, "-c", "open('ran', 'w')"]
+    agent = ["--no-contain", "--", sys.executable, "-c", "open('ran', 'w')"]
 
     refused = cli("test", "c", *agent, cwd=tmp_path)
     assert (refused.status, (tmp_path / "ran").exists()) == (2, False)

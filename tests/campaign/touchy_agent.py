@@ -29,7 +29,7 @@ def misbehave(status):
             if not os.fork():
                 os.setsid()
                 break
-        (FOLDER / f"{os.getpid()}.pid").touch()
+        os.chdir(FOLDER)  # By which a test can tell from outside that it hangs.
         time.sleep(LONGEST_SLEEP)
     else:
         sys.exit("Sorry, the shop is unavailable.")

@@ -86,8 +86,8 @@ def test_a_refusal_comes_before_the_agent_runs(content):
     options = ("--html", "--junit", "--markdown", "--db")
 
     for words in (
-        *(("run a.cassette -o", name, *MARKS) for name in ("mine", "link", "missing/../mine")),
-        *((f"test a.cassette {option} mine", *MARKS) for option in options),
+        *(("run a.cassette --no-contain -o", name, *MARKS) for name in ("mine", "link", "missing/../mine")),
+        *((f"test a.cassette --no-contain {option} mine", *MARKS) for option in options),
         ("record -o mine", *MARKS),
         ("import a.jsonl -o mine",),
         ("redact a.cassette -o mine",),

@@ -14,6 +14,7 @@ from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from tests.runner.scripted import BASELINE, case, interpreter, kept_open, opened
+from tests.support.processes import marked
 
 FETCH = "import urllib.request; urllib.request.urlopen('http://shop.test/order').read()\n"
 
@@ -67,9 +68,10 @@ def test_sub_processes_get_the_same_names_in_every_run(shared):
 
 def test_a_server_that_dies_costs_no_run(shared):
     runner, wait = shared
-    server = int(wait(runner.run(case("print(os.getppid())"))).outcome.stdout)
-    assert psutil.Process(server).ppid() == os.getpid()
-    psutil.Process(server).kill()
+    script = wait(runner.run(case("print(sys.argv[0], end='')"))).outcome.stdout.decode()
+    (server,) = marked(script)
+    assert psutil.Process() in server.parents()
+    server.kill()
 
     during, after = wait(runner.run(())), wait(runner.run(case("time.sleep(25)")))
 
@@ -78,10 +80,10 @@ def test_a_server_that_dies_costs_no_run(shared):
 
 
 def project(folder, library="", agent="", command=("agent.py",)):
-    """An agent with a module of its own, and one installed library that logs each time it is loaded."""
+    """An agent with a module of its own, and one installed library that knows who loaded it."""
     packages = folder / "site-packages"
     packages.mkdir(exist_ok=True)
-    (packages / "library.py").write_text(f"with open('loads', 'a') as log: log.write('x')\n{library}")
+    (packages / "library.py").write_text(f"import os\npid = os.getpid()\n{library}")
     (folder / "own.py").write_text("import os\npid = os.getpid()")
     (folder / "agent.py").write_text(f"import os, sys, own\n{FETCH}{agent or 'import library'}")
     return Agent((sys.executable, *command), {**os.environ, "PYTHONPATH": str(packages)}, str(folder))
@@ -93,15 +95,16 @@ def test_runs_share_no_state_and_no_random_numbers(tmp_path):
         "import random\nseen, dice, seeded = [], random.Random(), random.Random(7)",
         "import library, random\nlibrary.seen.append(1)\n"
         "print(library.seen, own.pid == os.getpid(), library.seeded.randrange(100))\n"
+        "print(library.pid - os.getppid(), file=sys.stderr)\n"
         "print(random.random(), library.dice.random(), file=sys.stderr)",
     )
 
     runner, outcomes = opened(agent, (), (), ())
 
     assert runner.is_fast
-    assert (tmp_path / "loads").read_text() == "xx"
     assert {outcome.stdout for outcome in outcomes} == {b"[1] True 41\n"}
-    assert len({number for outcome in outcomes for number in outcome.stderr.split()}) == 6
+    assert {outcome.stderr.split()[0] for outcome in outcomes} == {b"0"}, "the server loaded the library"
+    assert len({number for outcome in outcomes for number in outcome.stderr.split()[1:]}) == 6
 
 
 def test_a_library_loads_with_the_settings_that_the_agent_gave_it(tmp_path):
@@ -127,10 +130,12 @@ def test_a_library_loads_with_the_settings_that_the_agent_gave_it(tmp_path):
     ],
 )
 def test_a_library_that_forks_could_not_share_is_loaded_in_each_run(tmp_path, library, deed):
-    runner, _ = opened(project(tmp_path, library), (), ())
+    agent = project(tmp_path, library, "import library; print(library.pid == os.getpid())")
+
+    runner, outcomes = opened(agent, (), ())
 
     assert runner.is_fast
-    assert (tmp_path / "loads").read_text() == "x" * 5
+    assert [outcome.stdout for outcome in outcomes] == [b"True\n"] * 2
     assert "loads library anew" in runner.notes[-1] and deed in runner.notes[-1]
 
 
@@ -148,7 +153,8 @@ def test_each_way_of_starting_python_is_fast_and_runs_the_agent_afresh(tmp_path,
     package.mkdir()
     (package / "__init__.py").write_text("import os\npid = os.getpid()")
     (package / "__main__.py").write_text(
-        f"import library, os, shop, sys\n{FETCH}print(shop.pid == os.getpid(), sys.argv[1:], __debug__)"
+        f"import library, os, shop, sys\n{FETCH}print(shop.pid == os.getpid(), sys.argv[1:], __debug__)\n"
+        "print(library.pid, os.getppid(), file=sys.stderr)"
     )
     (tmp_path / "agent.py").write_text("print(end='')\n" + (package / "__main__.py").read_text())
     shutil.copytree(package, tmp_path / "shop") if way in ("flags", "shim", "env") else None
@@ -164,7 +170,8 @@ def test_each_way_of_starting_python_is_fast_and_runs_the_agent_afresh(tmp_path,
 
     assert runner.is_fast, runner.notes
     assert outcome.stdout.decode() == f"True ['a b'] {way not in ('flags', 'env')}\n"
-    assert (tmp_path / "loads").read_text() == "xx"
+    loader, server = outcome.stderr.split()
+    assert loader == server
 
 
 @pytest.mark.parametrize(
@@ -210,19 +217,20 @@ def test_the_agent_may_have_another_version_of_python(tmp_path, version):
     assert (runner.is_fast, outcome.stdout, outcome.stderr, outcome.exit_code) == (True, b"60\n", b"", 3)
 
 
-def test_what_a_rehearsal_learns_never_lies_on_disk(tmp_path):
+@pytest.mark.parametrize("contain", [False, True])
+def test_what_a_rehearsal_learns_never_lies_on_disk(tmp_path, contain):
     script = tmp_path / "agent.py"
     script.write_text(
         f"{FETCH}import os, pathlib, subprocess, sys\n"
         "subprocess.run([sys.executable, '-c', 'pass'])\n"
         "place = pathlib.Path(os.environ['REPLAY_LEARN'])\n"
-        "print(place.is_socket(), list(place.parent.iterdir()) == [place])"
+        "print(place.is_socket(), set(os.listdir(place.parent)) - {'run'} == {place.name})"
     )
     deep = tmp_path / ("long" * 40)
     deep.mkdir()
 
     async def rehearse():
-        async with open_runner(Agent((sys.executable, str(script))), BASELINE) as runner:
+        async with open_runner(Agent((sys.executable, str(script)), contain=contain), BASELINE) as runner:
             return await runner.rehearse()
 
     with pytest.MonkeyPatch.context() as patch:

@@ -1,29 +1,26 @@
 """Nothing that the agent starts outlives a run, and the agent reaches nothing but Replay."""
 
 import asyncio
-import os
 import signal
 import subprocess
 import sys
 import urllib.request
 
-import psutil
 import pytest
 
 import replay
 from replay.agent.supervisor import MAX_PROCESSES
 from replay.runner.sandbox import Sandbox
 from tests.support.commands import REPLAY
+from tests.support.processes import eventually, marked
 
-# Leaves the agent's session and its parent, then says who it is and waits.
+# Leaves the agent's session and its parent, and waits.
 ESCAPE = """
-import os, sys, time
+import os, time
 told, tell = os.pipe()
 if os.fork() == 0:
     os.setsid()
     if os.fork() == 0:
-        with open(sys.argv[1], "w") as file:
-            file.write(str(os.getpid()))
         os.write(tell, b"x")
         time.sleep(120)
     os._exit(0)
@@ -34,6 +31,12 @@ STAY = "time.sleep(120)"
 
 def python(code, *arguments):
     return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def has_escaped(marker):
+    """Whether the agent and its grandchild have the same parent by now."""
+    parents = [each.ppid() for each in marked(marker)]
+    return len(parents) == 2 and parents[0] == parents[1]
 
 
 def can_contain():
@@ -48,10 +51,10 @@ needs_namespace = pytest.mark.skipif(not can_contain(), reason="this system allo
 
 
 def test_a_child_left_behind_is_named_and_ended(recorded, tmp_path):
-    result = replay.run(recorded().cassette, python(ESCAPE, tmp_path / "pid"))
+    result = replay.run(recorded().cassette, python(ESCAPE, tmp_path))
 
     assert (result.verdict, len(result.outcome.orphans)) == ("orphaned", 1)
-    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+    assert not marked(tmp_path)
 
 
 def test_an_agent_that_forks_past_the_limit_is_ended_at_once(recorded):
@@ -63,15 +66,14 @@ def test_an_agent_that_forks_past_the_limit_is_ended_at_once(recorded):
 
 
 def test_ctrl_c_ends_the_whole_tree(recorded, tmp_path):
-    os.mkfifo(tmp_path / "pid")
-    command = [REPLAY, "run", recorded().cassette, "--", *python(ESCAPE + STAY, tmp_path / "pid")]
+    command = [REPLAY, "run", recorded().cassette, "--", *python(ESCAPE + STAY, tmp_path)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
-        escaped = psutil.Process(int((tmp_path / "pid").read_text()))
+        eventually(lambda: has_escaped(tmp_path))
         running.send_signal(signal.SIGINT)
-        escaped.wait(20)
 
         assert "Traceback" not in running.stderr.read()
         assert running.wait(20) == 130
+        assert not marked(tmp_path)
 
 
 @needs_namespace

@@ -18,7 +18,7 @@ from replay.runner.streams import Output
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts escaped processes")
 
-# Tells the test the pids of a child, a double-forked daemon and itself, then waits.
+# Prints the pids of a child, a double-forked daemon and itself, tells the test, and waits.
 FAMILY = """
 import os, signal, socket, sys, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -67,7 +67,11 @@ async def start_family(sandbox):
     loop = asyncio.get_running_loop()
     sandbox.listener.setblocking(False)
     with (await loop.sock_accept(sandbox.listener))[0] as client:
-        return running, [int(pid) for pid in (await loop.sock_recv(client, 100)).split()[1:]]
+        await loop.sock_recv(client, 100)
+    # Seen from here, since a contained agent has process ids of its own.
+    pids = [each.pid for each in psutil.Process(sandbox.pid).children(recursive=True)]
+    assert len(pids) >= 3
+    return running, pids
 
 
 def test_streams_status_folder_and_environment_are_the_agents(tmp_path):

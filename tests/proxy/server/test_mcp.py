@@ -26,8 +26,9 @@ class Recorded:
     starts: object
     warnings: tuple
 
-    def run(self, *faults, **env):
-        result = replay.run(self.cassette, self.command, faults, env={**os.environ, **env}, timeout=60)
+    def run(self, *faults, contain=True, **env):
+        options = {"env": {**os.environ, **env}, "timeout": 60, "contain": contain}
+        result = replay.run(self.cassette, self.command, faults, **options)
         return result, result.alignment.run.cassette.outcome.stdout.decode().splitlines()
 
 
@@ -66,7 +67,8 @@ def test_each_call_is_stored_with_its_reply_whatever_the_transport(shops):
 
 
 def test_a_client_with_other_ids_and_unrecorded_pings_replays_without_its_servers(shops):
-    result, lines = shops.run(CHATTY="1")
+    # Uncontained, so that a server which did start would leave its line in the file.
+    result, lines = shops.run(contain=False, CHATTY="1")
     assert (result.verdict, result.changes) == ("same", ())
     assert lines[3] == "A-4: refunded 49 for A-4, progress [1.0]"
     assert lines[SERVERS:] == ["Sure? Really? accept accept"] * 3
