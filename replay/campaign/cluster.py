@@ -57,7 +57,7 @@ class ClusterCrew:
         agent = replace(
             job.agent, env=_set_by_caller(job.agent.env), cwd=os.path.abspath(job.agent.cwd or "")
         )
-        if agent.contain and (start := job.cassette.start):
+        if agent.contain and (start := job.baseline.cassette.start):
             path = start_file(start, roots_for(start, agent.command, agent.cwd, job.agent.env))
             agent = replace(agent, start_file=read_start(path) if path else None)
         self._station = self._submit(_Station, pickle.dumps(replace(job, agent=agent)))
