@@ -28,8 +28,11 @@ _KILL_PATIENCE = 10.0
 _POLL = 0.02
 
 
-class _Forked(BaseException):
+class Forked(BaseException):
     """Carries a fork out of the supervisor, with the descriptors that follow its three streams."""
+
+    def __init__(self, fds: list[int], env: dict[str, str]) -> None:
+        self.fds, self.env = fds, env
 
 
 def _heeded_signals() -> tuple[int, ...]:
@@ -61,8 +64,8 @@ def fork_runs(control: socket.socket, attempts: Attempts | None) -> list[int]:
     """Serve runs by forking this very process. Returns only in a fork, with the clock's descriptors."""
     try:
         _Supervisor(control, attempts).serve()
-    except _Forked as fork:
-        return list(fork.args)
+    except Forked as fork:
+        return fork.fds
 
 
 class _Supervisor:
@@ -147,12 +150,12 @@ class _Supervisor:
         self._exit_code = None
         self._agent = os.fork()
         if self._agent == 0 and not command:
-            folder = os.getcwd()
+            folder = cwd or os.getcwd()
             self._leave_behind(streams)
             os.chdir(folder)
             os.close(report)
             os.close(started)
-            raise _Forked(*streams[3:])
+            raise Forked(streams[3:], env)
         if self._agent == 0:
             step = "cwd"
             try:

@@ -212,7 +212,7 @@ def _recording(run: Run, answer: bytes) -> Iterator[Callable[[Any], Any]]:
     try:
         yield keep
     except (Exception, SystemExit) as error:
-        outcome = {"exception": _describe(error)}
+        outcome = {"exception": described_exception(error)}
         raise
     finally:
         _inside.reset(token)
@@ -230,7 +230,7 @@ def _outcome(answer: bytes) -> Any:
     except ValueError:
         outcome = None
     if isinstance(outcome, dict) and isinstance(outcome.get("exception"), dict):
-        raise _rebuilt_exception(outcome["exception"])
+        raise rebuilt_exception(outcome["exception"])
     if status >= 300 or not isinstance(outcome, dict) or "result" not in outcome:
         raise RuntimeError(f"The tool failed (status {status}): {body[:200].decode('utf-8', 'replace')}")
     for path, type_name in outcome.get("types", ()):
@@ -363,14 +363,14 @@ def _rebuilt(value: Any, name: str) -> Any:
 # Exceptions.
 
 
-def _describe(error: BaseException) -> dict[str, Any]:
+def described_exception(error: BaseException) -> dict[str, Any]:
     own, *bases = (_name(kind) for kind in type(error).__mro__ if issubclass(kind, BaseException))
     attributes = {key: value for key, value in vars(error).items() if not key.startswith("_")}
     flat = _Flattener().flatten({"args": error.args, "attributes": attributes})
     return {"type": own, "bases": bases, "message": str(error), **flat}
 
 
-def _rebuilt_exception(described: dict[str, Any]) -> BaseException:
+def rebuilt_exception(described: dict[str, Any]) -> BaseException:
     """Of its own type if that is loaded, and else of a namesake under its nearest loaded base."""
     own, message = str(described.get("type")), str(described.get("message"))
     module, _, name = own.rpartition(":")

@@ -29,8 +29,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_BEGAN] = time.time()
     config.addinivalue_line(
         "markers",
-        "replay(cassette=None, *, faults, checks, fail_on, record_mode, seed, timeout, config, upstream_ca): "
-        "replay a cassette around the agent, once for each fault.",
+        "replay(cassette=None, *, faults, checks, fail_on, record_mode, seed, timeout, config, upstream_ca, "
+        "contain): replay a cassette around the agent, once for each fault.",
     )
 
 
@@ -63,8 +63,20 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     # With no fixture to say what the agent is, the test's body is the agent.
     body = item.runtest
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(item, "runtest", lambda: _replayer_for(item).surround(body))
+        patch.setattr(item, "runtest", lambda: _replayer_for(item).surround(item, body))
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if call.excinfo and item.get_closest_marker("replay"):
+        from replay.pytest_plugin.body import restore_traceback
+
+        restore_traceback(item, call.excinfo.value, report)
+    return report
 
 
 def _replayer_for(item: pytest.Item) -> "Replayer":

@@ -15,7 +15,10 @@ from replay.errors import ReplayError, did_you_mean
 from replay.model.text import printable
 from replay.pytest_plugin import RECORD_MODES
 
-KEYS = ("cassette", "faults", "checks", "fail_on", "record_mode", "seed", "timeout", "config", "upstream_ca")
+KEYS = (
+    *("cassette", "faults", "checks", "fail_on", "record_mode"),
+    *("seed", "timeout", "config", "upstream_ca", "contain"),
+)
 _LONGEST_NAME = 120
 
 
@@ -31,6 +34,7 @@ class Marking:
     timeout: float | None
     config: Path | None
     upstream_ca: Path | None
+    contain: bool
 
 
 @contextmanager
@@ -72,6 +76,8 @@ def marking_of(item: pytest.Item, case: Any, fault_parameter: str) -> Marking:
         raise ReplayError(f"the seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
     if not all(isinstance(fault, str) for fault in faults):
         raise ReplayError(f"{case!r} is no fault. Write a spec, such as 'http.reset@tool:issue_refund'.")
+    if not isinstance(contain := given.get("contain", True), bool):
+        raise ReplayError(f"contain must be True or False, not {contain!r}.")
 
     def beside(path: Any) -> Path | None:
         if path is not None and not isinstance(path, (str, Path)):
@@ -88,6 +94,7 @@ def marking_of(item: pytest.Item, case: Any, fault_parameter: str) -> Marking:
         timeout,
         beside(given.get("config")),
         beside(given.get("upstream_ca")),
+        contain,
     )
 
 

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +25,16 @@ from replay.comparison.verdict import CLEAN, Verdict
 from replay.errors import ReplayError
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
+from replay.pytest_plugin.body import raise_outcome, run_in_fork
 from replay.pytest_plugin.marking import Marking, explained
 from replay.report.failure import failure_message
-from replay.runner.inprocess.calling import Work
-from replay.runner.inprocess.running import record_call, replay_call
-from replay.runner.loops import wait_for
-from replay.runner.proving import proof_from
+from replay.runner.forker import without_namespaces
+from replay.runner.inprocess.calling import Work, pass_on
+from replay.runner.inprocess.forking import Forks
+from replay.runner.inprocess.recording import record_call
+from replay.runner.loops import wait_for, wait_in_thread
 from replay.runner.record import Recording, record
+from replay.runner.replaying import Agent
 from replay.runner.trial import try_edits
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
@@ -42,6 +46,7 @@ _UNDECIDED = {
     Verdict.NEEDS_MODEL: "The agent left the recording, so the run proves nothing.",
     Verdict.NOT_FIRED: "The agent never met the fault, so the run proves nothing.",
 }
+_UNPROVEN = "This was a run with no fault. The test must pass without its fault before that is tried."
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ class Replayer:
     def __init__(self, marking: Marking, session_began: float) -> None:
         self.has_run = False
         self._marking, self._began = marking, session_began
-        self._raised: Exception | None = None
+        self._raised: BaseException | None = None
+        self._forks: Forks | None = None
 
     def run(
         self,
@@ -71,7 +77,8 @@ class Replayer:
     ) -> Result:
         """The agent is a command. `stdin` is for recording; a replay gives it the recorded input."""
         __tracebackhide__ = True
-        marking = self._marking
+        marking, self._forks, self._raised = self._marking, None, None
+        contain = contain and marking.contain
         agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": marking.timeout, "contain": contain})
 
         def recorded() -> Recording:
@@ -91,16 +98,18 @@ class Replayer:
             answer = function(*args, **kwargs)
             return wait_for(answer) if inspect.iscoroutine(answer) else answer
 
-        return self._passed(self._result(self._in_process(work, *args, *kwargs.values())))
+        with self._in_process(work, work, *args, *kwargs.values()) as subject:
+            return self._passed(self._result(subject))
 
     async def call_async(
         self, function: Callable[..., Coroutine[Any, Any, object]], /, *args: object, **kwargs: object
     ) -> Result:
-        """The agent is an async function, and runs on the test's own event loop."""
+        """The agent is an async function, and runs on the test's own event loop, or a fork's copy of it."""
         __tracebackhide__ = True
         loop = asyncio.get_running_loop()
         if not isinstance(loop, asyncio.BaseEventLoop):
-            pytest.fail("Error: this event loop's connections would bypass Replay. Use asyncio's own.", False)
+            why = "this event loop's connections would bypass Replay. Use asyncio's own, or `replayer.run`."
+            pytest.fail(f"Error: {why}", pytrace=False)
 
         async def ended() -> object:
             try:
@@ -108,39 +117,59 @@ class Replayer:
             except SystemExit as leaving:  # Raised in a task, it would end the test's loop.
                 return leaving
 
-        def work() -> object:
+        def here() -> object:
             answer = asyncio.run_coroutine_threadsafe(ended(), loop).result()
             if isinstance(answer, SystemExit):
                 raise answer
             return answer
 
-        subject = self._in_process(work, *args, *kwargs.values())
-        return self._passed(await asyncio.to_thread(self._result, subject))
+        def in_fork() -> object:
+            return loop.run_until_complete(function(*args, **kwargs))
 
-    def surround(self, body: Work) -> None:
+        with self._in_process(here, in_fork, *args, *kwargs.values()) as subject:
+            return self._passed(await asyncio.to_thread(self._result, subject))
+
+    def surround(self, item: pytest.Item, body: Work) -> None:
         """The agent is the test's body, which fails as ever if it raises."""
         __tracebackhide__ = True
-        result = self._result(self._in_process(body))
-        if self._raised and result.verdict is Verdict.CRASH:
-            raise self._raised
-        self._passed(result)
+        with self._in_process(body, partial(run_in_fork, item, body)) as subject:
+            result = self._result(subject)
+        if not (isinstance(self._raised, Exception) and result.verdict is Verdict.CRASH):
+            self._passed(result)
         if self._raised:
+            for note in (*[_UNPROVEN] * result.is_unproven, *self._doubts(result)):
+                self._raised.add_note(note)
             raise self._raised
 
-    def _in_process(self, work: Work, *given: object) -> _Subject:
-        marking = self._marking
+    @contextmanager
+    def _in_process(self, here: Work, in_fork: Work, *given: object) -> Iterator[_Subject]:
+        """The fork is made first, so that no replay sees what a recording does to the test's objects."""
+        __tracebackhide__ = True
+        marking, texts = self._marking, [str(each) for each in given]
+        env, cwd = dict(os.environ), os.getcwd()
 
         def replayed(baseline: Baseline, edits: Sequence[Edit]) -> Result:
-            if baseline.cassette.outcome is None and edits:
-                if (proof := proof_from(baseline, [replayed(baseline, ()).cassette])).failure:
-                    return proof.failure
-                baseline = proof.baseline
-            done = replay_call(work, baseline, edits, marking.timeout)
-            self._raised = done.error
-            return assess(baseline, done.run)
+            if any(edit.stdin is not None for edit in edits):
+                raise ReplayError("this fault changes the agent's input, which only `replayer.run` can do.")
+            if marking.contain and sys.platform != "linux":
+                raise without_namespaces(f"this is {sys.platform}")
+            agent = Agent((), env, cwd, marking.timeout, marking.contain, forker=forks)
+            # In a thread, since `asyncio.run` would unset the event loop that the test may have.
+            result = wait_in_thread(try_edits(agent, baseline, edits))
+            error, outcome = forks.take_error(), result.outcome
+            self._raised = error if outcome and outcome.exit_code == 1 else None
+            if outcome:
+                pass_on(outcome.stdout, outcome.stderr)
+            return result
 
-        texts = [str(each) for each in given]
-        return _Subject(lambda: record_call(work, marking.cassette, texts, marking.upstream_ca), replayed)
+        with explained(), Forks.open(in_fork) as forks:
+            self._forks = forks
+            yield _Subject(lambda: record_call(here, marking.cassette, texts, marking.upstream_ca), replayed)
+
+    def _doubts(self, result: Result) -> list[str]:
+        """What a fork lacks, where that may be why a run went wrong."""
+        is_faults_doing = result.fired and not result.strayed and result.verdict is not Verdict.HANG
+        return [] if self._forks is None or is_faults_doing else self._forks.differences()
 
     def _result(self, subject: _Subject) -> Result:
         self.has_run, marking = True, self._marking
@@ -193,6 +222,7 @@ class Replayer:
     def _passed(self, result: Result) -> Result:
         __tracebackhide__ = True
         fail_on, verdict = self._marking.fail_on, result.verdict
+        raise_outcome(self._raised)
         if result.cassette.edits and not result.fired:
             reasons = [_UNDECIDED[Verdict.NOT_FIRED]]
         elif result.strayed or (not result.fired and verdict not in CLEAN):
@@ -203,7 +233,7 @@ class Replayer:
             reasons = []
         else:
             return result
-        pytest.fail(failure_message(result, *reasons).lstrip(), pytrace=False)
+        pytest.fail(failure_message(result, *reasons, *self._doubts(result)).lstrip(), pytrace=False)
 
 
 @contextmanager

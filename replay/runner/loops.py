@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 
 def wait_for[T](work: Coroutine[None, None, T]) -> T:
@@ -12,6 +12,21 @@ def wait_for[T](work: Coroutine[None, None, T]) -> T:
     except RuntimeError:
         pass
     else:
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, work).result()
+        return wait_in_thread(work)
     return asyncio.run(work)
+
+
+def wait_in_thread[T](work: Coroutine[None, None, T]) -> T:
+    """Leaves this thread's event loop as it is. If the wait is interrupted, the work is cancelled."""
+    given_up: Future[None] = Future()
+
+    async def until_given_up() -> T:
+        task = asyncio.create_task(work)
+        asyncio.wrap_future(given_up).add_done_callback(lambda _: task.cancel())
+        return await task
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(asyncio.run, until_given_up()).result()
+        finally:
+            given_up.set_result(None)

@@ -24,6 +24,7 @@ from replay.proxy.server.listener import serving
 from replay.redact.redactor import Redactor
 from replay.runner.clock import Clock, Listener
 from replay.runner.environment import agent_environment
+from replay.runner.forker import Forker
 from replay.runner.live.options import Onward
 from replay.runner.live.oracle import Oracle
 from replay.runner.live.waiting import SILENCE, Waits
@@ -53,6 +54,8 @@ class Agent:
     onward: Onward = field(default_factory=Onward)
     start_file: bytes | None = field(default=None, repr=False)
     """What NAME.start holds, for a machine that does not have it."""
+    forker: Forker | None = None
+    """For an agent that is a function. Its command is empty."""
 
 
 @dataclass(frozen=True)

@@ -187,7 +187,8 @@ def _difference(baseline: Baseline, plain: Cassette, fast: Cassette) -> str:
 
 
 def _open_sandbox(agent: Agent, begun: Begun) -> AbstractAsyncContextManager[Sandbox]:
-    return Sandbox.open(agent.contain, Surroundings(begun.beginning, agent.cwd, agent.command, agent.env))
+    surroundings = Surroundings(begun.beginning, agent.cwd, agent.command, agent.env, agent.forker)
+    return Sandbox.open(agent.contain, surroundings)
 
 
 @asynccontextmanager

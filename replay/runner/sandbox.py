@@ -23,6 +23,7 @@ from replay.model.cassette import Outcome, Stopped
 from replay.model.state import Beginning
 from replay.proxy.branches import Branches
 from replay.runner.clock import Clock
+from replay.runner.forker import Child, Forker, without_namespaces
 from replay.runner.launching import check_command, why_not_started
 from replay.runner.overlays import WorldMaker, plan_for
 from replay.runner.streams import Input, collect, readable
@@ -51,6 +52,7 @@ class Surroundings:
     cwd: str | None = None
     command: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    forker: Forker | None = None
 
 
 class Sandbox:
@@ -71,7 +73,8 @@ class Sandbox:
         self._maker = WorldMaker() if self.contained else None
         with theirs:
             fds = [theirs.fileno(), *([self._maker.their_end] if self._maker else [])]
-            self._process = subprocess.Popen(
+            forked = surroundings.forker and surroundings.forker.start(fds)
+            self._process: Child = forked or subprocess.Popen(
                 [sys.executable, "-I", "-S", _START, *map(str, fds)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -85,6 +88,7 @@ class Sandbox:
         self._agent = 0
         self._running = False
         self._stopped: Stopped | None = None
+        self._forks = bool(forked)
 
     @classmethod
     @asynccontextmanager
@@ -122,6 +126,8 @@ class Sandbox:
             return ""
         plan = plan_for(self.beginning, self.project, surroundings.command, surroundings.env)
         if refusal := await self._maker.start(plan):
+            if surroundings.forker:
+                raise without_namespaces(refusal)
             return f"this system does not allow the namespaces ({refusal})"
         self.pid = self._maker.supervisor
         return ""
@@ -180,7 +186,8 @@ class Sandbox:
         """
         command = [os.fspath(word) for word in command]
         folder = None if cwd is None else os.fspath(cwd)
-        check_command(command, env, folder)
+        if not self._forks:
+            check_command(command, env, folder)
         if self.contained:
             folder = self.beginning.recorded_in or os.path.abspath(folder or ".")
         launch = _Launch(command, {str(name): str(value) for name, value in env.items()}, folder)

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from replay.model.cassette import Outcome
 
@@ -21,22 +21,28 @@ class Ended:
 
 
 def called(work: Work) -> Ended:
-    """What it returns is printed after its output, and what it raises is its crash."""
-    began, status, error = time.monotonic(), 0, None
-    out, err = _kept(), _kept()
+    began = time.monotonic()
+    out, err = _Lasting(), _Lasting()
     try:
-        with redirect_stdout(out), redirect_stderr(err):
-            try:
-                if (answer := work()) is not None:
-                    print(answer)
-            except SystemExit as leaving:
-                status = _status_of(leaving.code)
-            except Exception as raised:  # noqa: BLE001 - It is the agent's, and is judged.
-                status, error = 1, raised
-                err.write(_as_fatal(raised))
+        with redirect_stdout(text_stream(out)), redirect_stderr(text_stream(err)):
+            status, error = ending_of(work)
     finally:
-        stdout, stderr = _passed_on(out, sys.stdout), _passed_on(err, sys.stderr)
-    return Ended(Outcome(status, stdout, stderr, duration=time.monotonic() - began), error)
+        pass_on(out.getvalue(), err.getvalue())
+    return Ended(Outcome(status, out.getvalue(), err.getvalue(), duration=time.monotonic() - began), error)
+
+
+def ending_of(work: Work) -> tuple[int, Exception | None]:
+    """What it returns is printed after its output, and what it raises is its crash."""
+    err = sys.stderr
+    try:
+        if (answer := work()) is not None:
+            print(answer)
+    except SystemExit as leaving:
+        return _status_of(leaving.code), None
+    except Exception as raised:  # noqa: BLE001 - It is the agent's, and is judged.
+        err.write(as_fatal(raised))
+        return 1, raised
+    return 0, None
 
 
 class _Lasting(io.BytesIO):
@@ -46,14 +52,13 @@ class _Lasting(io.BytesIO):
         pass
 
 
-def _kept() -> "io.TextIOWrapper[_Lasting]":
-    return io.TextIOWrapper(_Lasting(), "utf-8", "backslashreplace", write_through=True)
+def text_stream(file: BinaryIO) -> TextIO:
+    return io.TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
 
 
-def _passed_on(kept: "io.TextIOWrapper[_Lasting]", stream: TextIO) -> bytes:
-    data = kept.buffer.getvalue()
-    stream.write(data.decode("utf-8", "replace"))
-    return data
+def pass_on(stdout: bytes, stderr: bytes) -> None:
+    sys.stdout.write(stdout.decode("utf-8", "replace"))
+    sys.stderr.write(stderr.decode("utf-8", "replace"))
 
 
 def _status_of(code: object) -> int:
@@ -63,7 +68,7 @@ def _status_of(code: object) -> int:
     return 1
 
 
-def _as_fatal(error: Exception) -> str:
+def as_fatal(error: BaseException) -> str:
     """A traceback tells of a crash, and not of an error that was logged, by starting at a module's top."""
     head = 'Traceback (most recent call last):\n  File "<agent>", line 1, in <module>\n'
     frames = traceback.format_tb(error.__traceback__)[1:]

@@ -1,0 +1,248 @@
+"""Replays a function in forks of this process, each under a supervisor like any other agent.
+
+This process forks once, at the call. That copy lets go of all that it inherited, and forks a supervisor for
+each sandbox. So every run begins with the objects that the test had at the call, on the test's own thread.
+"""
+
+import gc
+import io
+import json
+import os
+import signal
+import socket
+import stat
+import sys
+import tempfile
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NoReturn, Self
+
+from replay.agent import channel, supervisor, worlds
+from replay.agent.processes import descendants
+from replay.agent.tool import Run, described_exception, rebuilt_exception
+from replay.errors import ReplayError
+from replay.model.text import listed
+from replay.runner.inprocess.calling import Work, as_fatal, ending_of, text_stream
+from replay.runner.inprocess.connections import drop_idle_connections
+from replay.runner.inprocess.covering import add_measured, measured
+from replay.runner.inprocess.descriptors import Descriptors, nowhere, point_at
+from replay.runner.inprocess.mappings import unshare_memory
+from replay.runner.inprocess.objects import instances
+from replay.runner.inprocess.routing import routed
+from replay.runner.inprocess.threads import Threads
+
+_PATIENCE = 60.0
+_INSTEAD = "Run the agent as a command, with `replayer.run`."
+
+
+class Forks:
+    """A `Forker` whose agent is the function. Use `Forks.open`."""
+
+    def __init__(self, line: socket.socket, reports: IO[bytes], threads: Sequence[str]) -> None:
+        self._line, self._reports = line, reports
+        self._lost_threads = threads
+        self._lost_peers: Sequence[str] = self._answer()
+
+    @classmethod
+    @contextmanager
+    def open(cls, work: Work) -> Iterator[Self]:
+        if not hasattr(os, "fork"):
+            raise ReplayError("Replay cannot replay a function on Windows. Run the tests under WSL.")
+        drop_idle_connections()
+        threads = Threads()
+        ours, theirs = socket.socketpair()
+        ours.settimeout(_PATIENCE)
+        theirs.settimeout(None)
+        with ours, tempfile.TemporaryFile("a+b", buffering=0) as reports:
+            with theirs, threads.held_in_forks():
+                if (pid := _fork()) == 0:
+                    _serve(theirs, reports, threads, work)
+            try:
+                yield cls(ours, reports, threads.lost)
+            finally:
+                with suppress(ProcessLookupError, ChildProcessError):
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
+
+    def start(self, fds: Sequence[int]) -> "_Child":
+        return _Child(self, self._ask("start", fds=fds))
+
+    def take_error(self) -> BaseException | None:
+        """What the function last raised, in the runs since this was last asked."""
+        self._reports.seek(0)
+        *lines, _ = self._reports.read().split(b"\n")
+        self._reports.truncate(0)
+        error = None
+        for line in lines:
+            with suppress(ValueError):  # A run was killed as it wrote.
+                report = json.loads(line)
+                if report["failure"]:
+                    raise _unforkable(report["failure"])
+                add_measured(report["coverage"])
+                error = rebuilt_exception(report["error"]) if report["error"] else error
+        return error
+
+    def differences(self) -> list[str]:
+        """What may have kept the function from going as it was recorded."""
+        lost = [f"the connection to {peer}" for peer in self._lost_peers]
+        lost += [f"the thread {name}" for name in self._lost_threads]
+        return [
+            f"A function is replayed in a fork, which lacks {listed([*lost, 'pipes to other processes'])}. "
+            "Files that its recording changed are not put back. If it depends on any of these, set that up "
+            "inside the function, or record and replay it with `replayer.run`."
+        ]
+
+    def _ask(self, *message: object, fds: Sequence[int] = ()) -> Any:
+        with suppress(ConnectionError):  # The answer reports it.
+            channel.send(self._line, message, fds)
+        return self._answer()
+
+    def _answer(self) -> Any:
+        try:
+            (kind, value), _ = channel.receive(self._line)
+        except (EOFError, TimeoutError):
+            kind, value = "failed", "the fork died, or waits for a thread that it lacks"
+        if kind == "failed":
+            raise _unforkable(value)
+        return value
+
+
+@dataclass(frozen=True)
+class _Child:
+    forks: Forks
+    pid: int
+
+    def kill(self) -> None:
+        with suppress(ReplayError):
+            self.forks._ask("end", self.pid)
+
+    def wait(self) -> int:
+        return -signal.SIGKILL
+
+
+def _unforkable(reason: str) -> ReplayError:
+    return ReplayError(f"this process cannot be forked to replay a function ({reason}). {_INSTEAD}")
+
+
+def _fork() -> int:
+    with warnings.catch_warnings():
+        # Python warns of a fork among threads. `Threads` sees to them, and a run that hangs is killed.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
+
+
+def _serve(line: socket.socket, reports: IO[bytes], threads: Threads, work: Work) -> NoReturn:
+    """Nothing below here may return or raise into the test."""
+    try:
+        had_collector = gc.isenabled()
+        gc.disable()  # A finalizer would act on real files.
+        os.setsid()
+        descriptors = Descriptors(keep=(line.fileno(), reports.fileno()))
+        channel.send(line, ("ready", sorted(set(descriptors.peers))))
+        default_timeout = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(None)
+        env = _serve_runs(_fork_supervisors(line))
+        socket.setdefaulttimeout(default_timeout)
+        _run(work, env, descriptors, threads, reports, had_collector)
+    except OSError as error:
+        channel.send(line, ("failed", str(error)))
+    finally:
+        os._exit(1)
+
+
+def _fork_supervisors(line: socket.socket) -> list[socket.socket]:
+    """Returns only in a fork, with what `replay.agent.start` is given."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    while True:
+        message, fds = channel.receive(line)
+        if message[0] == "end":
+            os.kill(message[1], signal.SIGKILL)
+            channel.send(line, ("ended", os.waitpid(message[1], 0)[1]))
+        elif pid := _fork():
+            for fd in fds:
+                os.close(fd)
+            channel.send(line, ("started", pid))
+        else:
+            line.close()
+            return [socket.socket(fileno=fd) for fd in fds]
+
+
+def _serve_runs(sockets: Sequence[socket.socket]) -> dict[str, str]:
+    """Returns only in a run, with the environment that a command would get."""
+    control, *line = sockets
+    try:
+        supervisor.supervise(control, worlds.start(line[0], control) if line else None)
+    except supervisor.Forked as fork:
+        return fork.env
+    os._exit(0)
+
+
+def _run(
+    work: Work,
+    env: dict[str, str],
+    descriptors: Descriptors,
+    threads: Threads,
+    reports: IO[bytes],
+    has_collector: bool,
+) -> NoReturn:
+    report: dict[str, Any] = {"failure": "", "error": None}
+    status, pid = 1, os.getpid()
+    try:
+        _take_output()
+        descriptors.reopen()
+        unshare_memory()
+        with routed(Run(int(env["REPLAY_PROXY_PORT"]), is_recording=False), Path(env["REPLAY_CA_FILE"])):
+            threads.resume()
+            if has_collector:
+                gc.enable()
+            status, error = _ending_of(work)
+            if os.getpid() != pid:  # The function's own fork has returned.
+                os._exit(status)
+            report["error"] = error and described_exception(error)
+            _leave_tidily()
+    except Exception as failure:  # noqa: BLE001 - It is ours, and must not pass for the agent's.
+        report["failure"] = "".join(traceback.format_exception_only(failure)).strip()
+    reports.write(json.dumps({**report, "coverage": measured()}).encode() + b"\n")
+    os._exit(status & 0xFF)
+
+
+def _ending_of(work: Work) -> tuple[int, BaseException | None]:
+    try:
+        return ending_of(work)
+    except KeyboardInterrupt as interrupt:
+        # It came from a fault, and not from the user.
+        sys.stderr.write(as_fatal(interrupt))
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+        return 1, None
+    except BaseException as outcome:  # noqa: BLE001 - Such as a skip, which the test gets.
+        sys.stderr.write(as_fatal(outcome))
+        return 1, outcome
+
+
+def _take_output() -> None:
+    """A recording sees only what this process writes to `sys.stdout` and `sys.stderr`, so a run does too."""
+    out, err = os.dup(1), os.dup(2)
+    sys.stdout, sys.stderr = (text_stream(io.FileIO(fd, "w", closefd=False)) for fd in (out, err))
+
+    def silence(*fds: int) -> None:
+        for fd in fds:
+            point_at(fd, nowhere())
+
+    silence(1, 2)
+    os.register_at_fork(after_in_child=lambda: silence(out, err))
+
+
+def _leave_tidily() -> None:
+    """The real process would live on: it would flush its files, and its children would be no orphans."""
+    for file in instances("io:TextIOWrapper", "io:BufferedWriter", "io:BufferedRandom"):
+        with suppress(Exception):
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                file.flush()
+    for process in descendants(os.getpid(), -1):
+        with suppress(OSError):
+            os.kill(process.pid, signal.SIGKILL)

@@ -1,0 +1,44 @@
+"""Records a function. It stays in this process, on the caller's thread, since what it does is real."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from replay.agent.tool import Run
+from replay.model.text import listed
+from replay.proxy.authority import Authority
+from replay.proxy.recording.destination import Destination
+from replay.proxy.recording.messages import Plan
+from replay.proxy.recording.process import RecordingProxy
+from replay.proxy.recording.route import Route
+from replay.runner.inprocess.calling import Work, called
+from replay.runner.inprocess.connections import drop_idle_connections, noting_use
+from replay.runner.inprocess.routing import routed
+from replay.runner.record import Recording, settle
+from replay.store.files import AnyPath
+
+
+def record_call(work: Work, output: AnyPath, given: Sequence[str], upstream_ca: AnyPath | None) -> Recording:
+    """`given` stands for a command's arguments. What the function raises is raised, and nothing is saved."""
+    environment, authority = dict(os.environ), Authority.load()
+    route, destination = Route.of(environment, upstream_ca), Destination.choose(output)
+    plan = Plan(destination.draft, authority.folder, route, tuple(given), environment, False, os.getpid())
+    drop_idle_connections()
+    with noting_use() as bypassed, RecordingProxy.open(plan) as proxy:
+        try:
+            with routed(Run(proxy.port, is_recording=True), authority.bundle_file()):
+                ended = called(work)
+            report = proxy.finish(ended.outcome)
+            if ended.error:
+                raise ended.error
+        except BaseException:
+            destination.discard()
+            raise
+        finally:
+            drop_idle_connections()  # They lead to a proxy that is about to end.
+    recording = settle(destination, ended.outcome, report)
+    warning = (
+        f"What was sent to {listed(bypassed)} is not in the cassette, since that connection was open before "
+        "the call. If the agent sent it, connect inside the function, or use `replayer.run`."
+    )
+    return replace(recording, warnings=(*recording.warnings, warning)) if bypassed else recording
