@@ -48,8 +48,8 @@ _NUMBER_AT, _CONVENTION_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _HOLD, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _SET_FILTER, _NO_SLOWDOWN, _NEW_LISTENER, _IGNORE_SIGNALS = 1, 4, 8, 32
 _PR_SET_NO_NEW_PRIVS = 38
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
-_CONTINUE = _WAKE_ON_THIS_CORE = 1
+_RECEIVE, _SEND, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
+_CONTINUE = _AT_THIS_NUMBER = _WAKE_ON_THIS_CORE = 1
 _NOTICE = struct.Struct("QIIiIQ6Q")
 _OLDEST_KERNEL = (5, 5)
 _PATH_MAX = 4096
@@ -114,6 +114,10 @@ class Listener:
     def answer(self, call: Call, error: int = 0) -> None:
         """The call is not made, and returns 0 or fails with this errno."""
         self._send(call, error, 0)
+
+    def replace_descriptor(self, call: Call, theirs: int, ours: int, flags: int) -> None:
+        """Like `dup3` in the caller's process."""
+        self._ioctl(self._fd, _ADD_FD, struct.pack("Q4I", call.ticket, _AT_THIS_NUMBER, ours, theirs, flags))
 
     def _send(self, call: Call, error: int, flags: int) -> None:
         while True:

@@ -12,7 +12,7 @@ import select
 import signal
 import socket
 
-from . import channel, mounts, namespace
+from . import channel, mounts, namespace, renames, seccomp
 from .attempts import Attempts, open_taps
 
 _LOOK_FOR_REPLAY = 1.0
@@ -58,12 +58,22 @@ def _start(line: socket.socket, control: socket.socket) -> Attempts:
         tree = mounts.Tree(types, plan)
         with link:
             channel.send(link, ("world",), [tree.fresh_world()])
+            listeners = [seccomp.Listener(fd) for fd in channel.receive(link)[1]]
+        helpers = [renames.Renames(each, types, plan["project"], plan["recorded_in"]) for each in listeners]
         stage = os.open(mounts.STAGE, os.O_PATH)
         channel.send(line, ("ready", supervisor, has_own_processes, tree.attributes, tree.overlays), [stage])
+        waiting = select.poll()
+        for each in (line.fileno(), *(listener.fileno() for listener in listeners)):
+            waiting.register(each, select.POLLIN)
         while os.getppid() == replay:
-            if select.select([line], [], [], _LOOK_FOR_REPLAY)[0]:
-                channel.receive(line)
-                channel.send(line, ("world",), [tree.fresh_world()])
+            for fd, events in waiting.poll(1000 * _LOOK_FOR_REPLAY):
+                if fd == line.fileno():
+                    channel.receive(line)
+                    channel.send(line, ("world",), [tree.fresh_world()])
+                elif events & select.POLLIN:
+                    helpers[0].serve_one()
+                else:  # The supervisor has ended.
+                    waiting.unregister(fd)
         raise EOFError
     finally:
         # The first process of a namespace takes all the others with it. Any other must end them itself.
@@ -100,7 +110,14 @@ def _fork_into_own_processes() -> tuple[int, socket.socket]:
 
 
 def _as_supervisor(link: socket.socket) -> Attempts:
-    with link:
+    with link, contextlib.ExitStack() as stack:
+        listeners = []
+        # Where no listener can be had, those renames fail as they do in any overlay.
+        with contextlib.suppress(OSError):
+            listeners.append(
+                stack.enter_context(contextlib.closing(seccomp.hold(renames.CALLS, {}))).fileno()
+            )
+        channel.send(link, ("renames",), listeners)
         _, (world,) = channel.receive(link)
     attempts = Attempts(open_taps())
     namespace.call("setns", world, namespace.MOUNTS)
