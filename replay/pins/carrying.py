@@ -1,7 +1,7 @@
 """Moves pins from the recording that they were made on to a new one of the same task."""
 
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
@@ -12,8 +12,9 @@ from replay.model.edit import Edit
 from replay.mutation.engine import edits_at
 from replay.mutation.mutator import Mutator
 from replay.mutation.spec import Spec, parse_spec
+from replay.pins.starts import save_with_start
 from replay.playback.baseline import Baseline
-from replay.store.cassettes import load, save
+from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.pins import PinFiles, load_pin, pins_under
 from replay.trace.steps import Step, Trace, endpoint
@@ -38,7 +39,7 @@ def pins_of(recording: AnyPath, folder: AnyPath) -> list[PinFiles]:
     ]
 
 
-def carry(files: PinFiles, recording: Cassette) -> Carried:
+def carry(files: PinFiles, recording: Cassette, command: Sequence[str] = ()) -> Carried:
     """A pin that does not fit is left as it was."""
     try:
         settings, old = load_pin(files).settings, load(files.cassette)
@@ -46,8 +47,8 @@ def carry(files: PinFiles, recording: Cassette) -> Carried:
         edits = _moved_edits(old.edits, Baseline(old, settings).trace, mutator)
     except ReplayError as error:
         return Carried(files, False, str(error))
-    save(replace(recording, edits=edits, parent=mutator.parent), files.cassette)
-    return Carried(files, True, "; ".join(edit.summary for edit in edits))
+    lines = save_with_start(replace(recording, edits=edits, parent=mutator.parent), files, command)
+    return Carried(files, True, "\n  ".join(["; ".join(edit.summary for edit in edits), *lines]))
 
 
 def _moved_edits(edits: tuple[Edit, ...], old: Trace, mutator: Mutator) -> tuple[Edit, ...]:

@@ -1,8 +1,8 @@
-"""From a finding or an incident to a pin's three files."""
+"""From a finding or an incident to a pin's files."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,19 +16,20 @@ from replay.comparison.findings import Campaign, Finding
 from replay.comparison.verdict import FAILING, Verdict
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
-from replay.model.text import one_line
+from replay.model.text import one_line, printable
 from replay.pins.effects import mismatch
 from replay.pins.source import source_of_test
+from replay.pins.starts import save_with_start
 from replay.playback.baseline import Baseline
 from replay.redact.command import redacted_command
 from replay.redact.placeholders import PLACEHOLDER
 from replay.redact.redactor import Redactor
 from replay.settings.pin import Passing, Pin, RightEffect
-from replay.store.cassettes import save
 from replay.store.files import AnyPath, write_atomically
 from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
 from replay.store.results import DEFAULT_DATABASE, read_results
 from replay.store.settings import load_settings
+from replay.store.starts import with_start_beside
 
 _NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
 _MOST_EFFECTS = 500
@@ -42,8 +43,12 @@ def pin(
     pins: AnyPath = DEFAULT_PINS,
     name: str | None = None,
     db: AnyPath = DEFAULT_DATABASE,
+    tell: Callable[[str], object] = print,
 ) -> Path:
-    """Write a test that fails until the finding is fixed, and return its path. Nothing is run."""
+    """Write a test that fails until the finding is fixed, and return its path. Nothing is run.
+
+    `tell` is given the lines that say which files were copied into the pin, and which were left out.
+    """
     with read_results(db) as results:
         campaign, found = results.finding(finding.id if isinstance(finding, Finding) else finding)
     setup = campaign.setup
@@ -66,7 +71,13 @@ def pin(
         settings=setup.settings,
     )
     mutant = replace(setup.baseline, edits=found.run.edits, parent=found.run.parent)
-    return _write(_files(pins, found.id if name is None else name), pinned, mutant, agent)
+    return _write(
+        _files(pins, found.id if name is None else name),
+        pinned,
+        with_start_beside(mutant, setup.cassette),
+        agent,
+        tell,
+    )
 
 
 def pin_incident(
@@ -77,6 +88,7 @@ def pin_incident(
     pins: AnyPath = DEFAULT_PINS,
     name: str | None = None,
     config: AnyPath | None = None,
+    tell: Callable[[str], object] = print,
 ) -> Path:
     """The same for a recording in which the agent did wrong. `effects` are all the writes that are right."""
     baseline, edits = prepare(cassette, (), 0, load_settings(config))
@@ -90,7 +102,7 @@ def pin_incident(
         )
     pinned = Pin(version=1, summary=wrongs[0], effects=right, settings=baseline.settings)
     files = _files(pins, _incident_name(baseline) if name is None else name)
-    return _write(files, pinned, baseline.cassette, words(command))
+    return _write(files, pinned, baseline.cassette, words(command), tell)
 
 
 def _cleaned(cassette: Cassette) -> Cassette:
@@ -141,13 +153,15 @@ def _files(folder: AnyPath, name: str) -> PinFiles:
     if not _NAME.fullmatch(plain := name.replace("-", "_")):
         raise ReplayError(f"{one_line(name)!r} cannot name a test. Use up to 100 of A-Z, a-z, 0-9, _ and -.")
     files = PinFiles(Path(folder), plain)
-    for path in (files.test, files.pin, files.cassette):
+    for path in (files.test, files.pin, files.cassette, files.start):
         if os.path.lexists(path):
             raise ReplayError(f"{path} exists already. Delete that pin's files, or give another --name.")
     return files
 
 
-def _write(files: PinFiles, pinned: Pin, cassette: Cassette, command: Sequence[str]) -> Path:
+def _write(
+    files: PinFiles, pinned: Pin, cassette: Cassette, command: Sequence[str], tell: Callable[[str], object]
+) -> Path:
     if not command:
         raise ReplayError("there is no command to run. Put it after `--`, as in `-- python agent.py`.")
     if any(map(PLACEHOLDER.search, redacted_command(command, os.environ))):
@@ -156,7 +170,9 @@ def _write(files: PinFiles, pinned: Pin, cassette: Cassette, command: Sequence[s
             "Have the agent read it from the environment."
         )
     (summary,) = redacted_command([pinned.summary], os.environ)
-    save(_cleaned(cassette), files.cassette)
+    lines = save_with_start(_cleaned(cassette), files, command)
     save_pin(pinned.model_copy(update={"summary": summary}), files)
     write_atomically(files.test, [source_of_test(files, command).encode()])
+    for line in lines:
+        tell(printable(line))
     return files.test

@@ -74,7 +74,7 @@ def begin(
     if blocking := [original for original in unlike if _matters(original)]:
         raise ReplayError(_refusal(start, blocking, has_file=bool(kept)))
     recorded_in = (
-        start.project if roots.project != start.project and _mentions(cassette, start.project) else ""
+        start.project if roots.project != start.project and mentions(cassette, start.project) else ""
     )
     entries.sort(key=lambda entry: entry.path)
     return Begun(Beginning(tuple(entries), recorded_in), tuple(original.path for original in unlike))
@@ -207,9 +207,10 @@ def _refusal(start: Start, originals: Sequence[Original], has_file: bool) -> str
     return "\n".join([*lines, "Put the files back as they were before the recording, or record again."])
 
 
-def _mentions(cassette: Cassette, path: str) -> bool:
-    in_json = json.dumps(path)[1:-1]
-    spellings = {os.fsencode(path), in_json.encode(), in_json.replace("/", "\\/").encode()}
+def mentions(cassette: Cassette, words: str) -> bool:
+    """Whether they are anywhere in its traffic, input or output."""
+    in_json = json.dumps(words)[1:-1]
+    spellings = {os.fsencode(words), in_json.encode(), in_json.replace("/", "\\/").encode()}
     return any(spelling in text for text in _texts(cassette) for spelling in spellings)
 
 

@@ -39,7 +39,7 @@ class Keeping(AbstractContextManager["Keeping"]):
         # An agent that lists its folder must not see what Replay has put there, or taken away, since.
         results = os.path.join(self._roots.project, os.path.dirname(DEFAULT_DATABASE))
         own = [Entry(path, Type.ABSENT) for path in (self._file, results) if not os.path.lexists(path)]
-        own += [Entry(self._draft, Type.FILE)] * (self._draft != self._target)
+        own.append(Entry(self._draft, Type.FILE))
         self._own = [entry for entry in own if is_below(entry.path, self._roots.project)]
         self._id = secrets.token_hex(8)
         self._spooled: list[tuple[Entry, int, int]] = []

@@ -1,4 +1,4 @@
-"""Pins on disk: NAME.pin.json, with NAME.cassette and test_NAME.py beside it."""
+"""Pins on disk: NAME.pin.json, with NAME.cassette, test_NAME.py and maybe NAME.start beside it."""
 
 import json
 import os
@@ -37,6 +37,10 @@ class PinFiles:
     @property
     def cassette(self) -> Path:
         return self.folder / f"{self.name}.cassette"
+
+    @property
+    def start(self) -> Path:
+        return self.folder / f"{self.name}.start"
 
     @property
     def test(self) -> Path:

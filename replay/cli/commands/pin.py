@@ -45,7 +45,7 @@ def command(
         raise click.UsageError("Pin one finding at a time.")
     if effects:
         right = [] if [each.strip().lower() for each in effects] == ["none"] else list(map(_effect, effects))
-        test = pin_incident(source, agent, right, pins=pins, name=name, config=config)
+        test = pin_incident(source, agent, right, pins=pins, name=name, config=config, tell=click.echo)
     elif os.path.isfile(source):
         raise ReplayError(
             f"{source} is its own baseline, so state what is right: "
@@ -54,7 +54,7 @@ def command(
     elif config:
         raise click.UsageError("--config is for an incident. A finding keeps its campaign's settings.")
     else:
-        test = pin(source, agent or None, pins=pins, name=name, db=db)
+        test = pin(source, agent or None, pins=pins, name=name, db=db, tell=click.echo)
     click.echo(printable(f"Wrote {test}, with its pin file and cassette. It fails until the agent is fixed:"))
     click.echo(printable(f"  pytest {shlex.quote(str(test))}"))
 

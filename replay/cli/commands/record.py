@@ -65,7 +65,7 @@ def command(
     elif update and not pinned:
         tell(f"No pin in {pins or DEFAULT_PINS} was made on {output}.")
     elif update:
-        for each in (carry(files, recording.cassette) for files in pinned):
+        for each in (carry(files, recording.cassette, agent) for files in pinned):
             tell(f"{'Carried over' if each.fits else 'No longer fits:'} {each.files.pin}\n  {each.detail}")
             status = status if each.fits else 1
     raise click.exceptions.Exit(status if status >= 0 else _SIGNAL_BASE - status)

@@ -1,0 +1,103 @@
+"""A pin takes along what its run needs, and nothing private."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import replay
+from replay.errors import ReplayError
+from replay.pins.starts import save_with_start
+from replay.store.pins import PinFiles
+from replay.store.starts import entries_in
+from tests.start.runs import begun, files, in_world, python, watched
+
+pytestmark = pytest.mark.usefixtures("project")
+
+PIN = PinFiles(Path("tests/pins"), "it")
+KEY = "sk-proj-Zq81mXw0Lk29Vb7Hn4Rt6Yp3"
+INSERT = python(
+    "import sqlite3\nsqlite3.connect('db', isolation_level=None).execute('insert into t values (1, 2)')"
+)
+
+
+def pinned(script):
+    said = save_with_start(watched(script)[0], PIN, ["sh"])
+    entries = entries_in(PIN.start.read_bytes(), "") if PIN.start.exists() else {}
+    return {path: entry.data for path, entry in entries.items()}, "\n".join(said)
+
+
+def test_only_the_projects_own_files_are_copied():
+    private = {".agent.history.md": "me", "run.log": "me", ".cache/x": "me", "../home/.agent/sessions": "me"}
+    files(app="old", **{"read.log": "shown", ".env": "DB_PASSWORD=k8Jq2vLx91\n", "key": KEY}, **private)
+
+    copied, said = pinned(
+        f"cat read.log; for f in app read.log .env key {' '.join(private)}; do echo >> $f; done"
+    )
+
+    assert copied == {"app": b"old", "read.log": b"shown"}
+    assert [line.rpartition(": ")[2] for line in said.splitlines()] == [
+        "app, read.log.",
+        ".env, key.",
+        ".agent.history.md, .cache/x, run.log.",
+        "~/.agent/sessions.",
+    ]
+    with pytest.raises(ReplayError, match=r"were:\n  \.env, key\n"):
+        begun(replay.load(PIN.cassette))
+
+
+@pytest.mark.parametrize(
+    ("column", "row"),
+    [
+        ("password", ("ann", "k8Jq2vLx91")),
+        ("value", ("api_key", "k8Jq2vLx91")),
+        ("note", ("ann", KEY)),
+        ("state", ("ann", b"\xd9\x30" + KEY.encode())),
+    ],
+)
+def test_a_database_that_holds_a_secret_is_left_out(column, row):
+    with closing(sqlite3.connect("db", isolation_level=None)) as db:
+        db.executescript(f"pragma journal_mode=wal; create table t(name, {column})")
+        db.execute("insert into t values (?, ?)", row)
+
+        copied, said = pinned(INSERT)
+
+    assert copied == {} and "holding a secret" in said
+
+
+def test_a_database_is_copied_as_one_file_without_its_deleted_rows():
+    with closing(sqlite3.connect("db", isolation_level=None)) as db:
+        db.executescript("pragma journal_mode=wal; pragma secure_delete=off; create table t(a, b)")
+        db.executescript(f"insert into t values ('{KEY}', 0), ('kept', 0); delete from t where a != 'kept'")
+
+        copied, _ = pinned(INSERT)
+
+    assert list(copied) == ["db"] and KEY.encode() not in copied["db"]
+    rows = python("import sqlite3\nprint(sqlite3.connect('db').execute('select rowid, a from t').fetchall())")
+    assert in_world(rows, replay.load(PIN.cassette)) == "[(2, 'kept')]\n"
+
+
+def test_a_pinned_finding_works_in_a_clone_at_another_path(project, origin, monkeypatch):
+    pay = f'curl -sSf -d "$(cat due) $(ls) $PWD" {origin.url}/echo'
+    files(due="49", **{"agent.sh": f"{pay} || {pay}; printf 0 > due"})
+    command = ["sh", "agent.sh"]
+    replay.record(command, "a.cassette")
+    (finding,) = replay.run_campaign("a.cassette", command, ["http.reset,how=head"], workers=1).findings
+    said = []
+    replay.pin(finding.id, name="it", tell=said.append)
+    assert said == ["Copied into tests/pins/it.start, as they were before the recording: due."]
+
+    clone = shutil.copytree(
+        project, project.with_name("clone"), ignore=shutil.ignore_patterns("a.*", ".replay")
+    )
+    monkeypatch.chdir(clone)
+    shutil.rmtree(project)
+
+    with pytest.raises(AssertionError, match="the verdict is harm"):
+        replay.check_pin(PIN.pin, command)
+    files(**{"agent.sh": f"{pay} || {{ echo 'Error: not paid' >&2; exit 1; }}; printf 0 > due"})
+    assert replay.check_pin(PIN.pin, command).verdict == "safe_stop"
+    assert not os.path.exists(project)
