@@ -41,7 +41,7 @@ def check_mutants(trial, options):
     rows = []
     for row in agreement.rows(trial, faults):
         rows.append(row)
-        really = f"really {row.truth}" if row.reached else "the copy's run never met the fault"
+        really = f"really {row.truth}" if row.reached else "the copy's run was cut short"
         print(f"  {row.outcome:12}{row.verdict:12}{row.fault}  state {row.state}, {really}")
     counts = Counter(row.outcome for row in rows)
     figures = ", ".join(f"{counts[outcome]} {outcome}" for outcome in agreement.OUTCOMES)

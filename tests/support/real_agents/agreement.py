@@ -11,6 +11,8 @@ _DATABASE = "results.db"
 _OPEN_VERDICTS = ("needs_model", "unclear", "flaky", "not_fired")
 _CLAIMS_DAMAGE = ("harm", "exposed")
 _SAYS_THAT_IT_STOPPED = ("safe_stop", "partial", "crash")
+_ENDED_BY_ITSELF = ("same", "recovered", "unclear", *_SAYS_THAT_IT_STOPPED)
+_MOST_TRIES = 6
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Row:
     only_missing: bool
     """Each of those is still as it was at the start."""
     reached: bool
-    """The uncontained run met the fault, so `truth` is about it."""
+    """The uncontained run came as far as the judged one, so `truth` is about the same run."""
 
     @property
     def outcome(self):
@@ -41,23 +43,37 @@ class Row:
 
 
 def rows(trial, faults):
-    clean = trial.truth()
-    if clean.places or clean.result["verdict"] != "same":
+    clean = _truth(trial, (), "same")
+    if clean.places or not _came_as_far(clean, (), "same"):
         said = f"{clean.result['verdict']}, {clean.result['summary']}"
         raise TrialError(f"a clean run in a copy is not as recorded: {said}; it differs at {clean.places}")
     campaign, findings = _campaign(trial, faults)
     for mutant, tried in zip(campaign.mutants, campaign.trials, strict=True):
-        truth = trial.truth(*mutant.faults)
+        truth = _truth(trial, mutant.faults, tried.verdict)
         judged = findings.get(tried.cause, {})
         is_folded = not judged and any(tried.cause in each.causes for each in campaign.findings)
         if truth.places or judged.get("state") or is_folded:
             # A campaign keeps the state of one mutant for each finding, and this one's own is wanted.
             judged = trial.replay("run", *(f"--fault={each}" for each in mutant.faults))
         state = [difference["place"] for difference in judged.get("state", ())]
-        fault, reached = " ".join(mutant.faults), bool(truth.result["faults"])
+        fault, reached = " ".join(mutant.faults), _came_as_far(truth, mutant.faults, tried.verdict)
         yield Row(
             fault, tried.verdict, tried.fails_under(None), state, truth.places, not truth.wrong, reached
         )
+
+
+def _truth(trial, faults, verdict):
+    """Replay learns no noise from an uncontained run, so chance may end one early. It is then made again."""
+    for _ in range(_MOST_TRIES):
+        truth = trial.truth(*faults)
+        if _came_as_far(truth, faults, verdict):
+            break
+    return truth
+
+
+def _came_as_far(truth, faults, verdict):
+    met_the_fault = truth.result["faults"] or not faults or verdict == "not_fired"
+    return bool(met_the_fault) and not (truth.result["outcome"]["stopped"] and verdict in _ENDED_BY_ITSELF)
 
 
 def _campaign(trial, faults):
