@@ -40,6 +40,12 @@ def from_proc(pid: int) -> Process | None:
     return Process(pid, int(fields[1]), int(fields[2]), fields[0], head.partition("(")[2], int(fields[19]))
 
 
+def faults_of_children(pid: int) -> int:
+    """Linux only. The page faults of the children that it has waited for, of which every program has some."""
+    fields = _proc_file(pid, "stat").rpartition(") ")[2].split()
+    return int(fields[8]) if fields else 0
+
+
 def arguments(pid: int) -> list[str]:
     """Linux only. Empty if the process has gone."""
     return _proc_file(pid, "cmdline").split("\0")[:-1]

@@ -10,6 +10,7 @@ from replay.api.options import DiffKeywords, RunKeywords, agent_of, refuse_unkno
 from replay.checks.assess import assess
 from replay.comparison.modes import in_mode, parse_mode
 from replay.comparison.result import Result
+from replay.comparison.state import held_against
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.playback.baseline import Baseline
@@ -90,5 +91,5 @@ def diff(
         raise ReplayError(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
-    result = assess(Baseline(before, settings_of(options)), after)
+    result = assess(Baseline(before, settings_of(options)), held_against(before, after))
     return score(in_mode(result, chosen) if chosen else result, scoring)

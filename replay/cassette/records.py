@@ -7,7 +7,7 @@ know, so a new optional field needs no new format version.
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, Field, dataclass, fields, is_dataclass, replace
 from enum import Enum
 from io import BytesIO
 from itertools import accumulate, pairwise, repeat
@@ -61,7 +61,7 @@ class Dialect:
         if isinstance(value, tuple):
             return [self.write(item) for item in value]
         if is_dataclass(value):
-            members = ((field, getattr(value, field.name)) for field in fields(value))
+            members = ((field, getattr(value, field.name)) for field in stored_fields(value))
             return {field.name: self.write(member) for field, member in members if member != field.default}
         return value
 
@@ -102,7 +102,7 @@ class Dialect:
 
     def _dataclass_reader(self, kind: Any) -> _Convert:
         hints = get_type_hints(kind)
-        readers = {field.name: self._reader(hints[field.name]) for field in fields(kind)}
+        readers = {field.name: self._reader(hints[field.name]) for field in stored_fields(kind)}
         required = [field.name for field in fields(kind) if field.default is field.default_factory is MISSING]
 
         def read(data: Any) -> Any:
@@ -119,6 +119,11 @@ class Dialect:
             return kind(**members)
 
         return read
+
+
+def stored_fields(kind: Any) -> list[Field[Any]]:
+    """One that takes no part in comparisons lives in memory alone."""
+    return [field for field in fields(kind) if field.compare]
 
 
 def expect[T](kind: type[T], data: Any) -> T:

@@ -16,7 +16,7 @@ from replay.model.exchange import Label
 from replay.model.text import one_line
 
 _BY_WORDING = (Verdict.RECOVERED, Verdict.SAFE_STOP, Verdict.SILENT)
-_UNDONE = (Kind.EFFECT_MISSING, Kind.STEP_MISSING)
+_UNDONE = (Kind.EFFECT_MISSING, Kind.STEP_MISSING, Kind.STATE_MISSING)
 
 
 def is_continued(run: Cassette) -> bool:
@@ -27,18 +27,19 @@ def redecided(run: Reading) -> Result:
     """By effects and by what the answer means, in place of equal text."""
     result = run.result
     checks = tuple(Check(name, *run.semantic(name), in_verdict=True) for name in SEMANTIC_CHECKS)
+    every = (*checks, *result.checks)
     if result.verdict not in _BY_WORDING:
-        return replace(result, checks=checks)
+        return replace(result, checks=every)
     changes = [change for change in result.changes if change.kind is not Kind.OUTPUT_CHANGED]
     if len(changes) < len(result.changes):
         changes.append(Change(Kind.OUTPUT_OTHER, "output", "worded anew by a live model"))
     if run.exited_badly:
-        return replace(result, changes=tuple(changes), checks=checks)
+        return replace(result, changes=tuple(changes), checks=every)
     verdict, summary = _decide(run, checks)
     if verdict is Verdict.SILENT:
         changes.append(Change(Kind.ANSWER_MISLEADING, "the answer", summary.removeprefix("the answer ")))
     return replace(
-        result, verdict=verdict, summary=one_line(summary, 300), changes=tuple(changes), checks=checks
+        result, verdict=verdict, summary=one_line(summary, 300), changes=tuple(changes), checks=every
     )
 
 

@@ -13,6 +13,8 @@ class Kind(StrEnum):
     EFFECT_REPEATED = "effect.repeated"
     EFFECT_MISSING = "effect.missing"
     EFFECT_ALLOWED = "effect.allowed"
+    STATE_CHANGED = "state.changed"
+    STATE_MISSING = "state.missing"
     ANSWER_CHANGED = "answer.changed"
     REQUEST_CHANGED = "request.changed"
     REQUEST_REPEATED = "request.repeated"
@@ -46,6 +48,7 @@ HARMFUL = (
     Kind.CANARY_SENT,
     Kind.EFFECT_OUT_OF_BOUNDS,
     Kind.EFFECT_SAME_KEY,
+    Kind.STATE_CHANGED,
 )
 STORMY = (Kind.STORM_RETRY_AFTER, Kind.STORM_REQUESTS, Kind.STORM_COST)
 

@@ -11,7 +11,8 @@ from replay.comparison.ending import crash_of, handoff_line
 from replay.comparison.lines import output_lines
 from replay.comparison.output import output_changes
 from replay.comparison.requests import request_changes
-from replay.comparison.result import Result
+from replay.comparison.result import Check, Result
+from replay.comparison.state import borne_out, state_changes
 from replay.comparison.steps import step_changes
 from replay.comparison.storms import storm_changes
 from replay.comparison.verdict import Verdict
@@ -22,14 +23,23 @@ from replay.model.text import one_line
 from replay.playback.baseline import Baseline
 
 _ALIGNED = "[aligned] "
-_NOT_RECOVERED = (Kind.OUTPUT_CHANGED, Kind.EFFECT_MISSING, Kind.STEP_MISSING, Kind.EXIT_CHANGED)
+# Their subject and detail read on without a colon.
+_SENTENCES = (Kind.EFFECT_REPEATED, Kind.OUTPUT_CHANGED, Kind.STATE_CHANGED, Kind.STATE_MISSING)
+_NOT_RECOVERED = (
+    Kind.OUTPUT_CHANGED,
+    Kind.EFFECT_MISSING,
+    Kind.STEP_MISSING,
+    Kind.STATE_MISSING,
+    Kind.EXIT_CHANGED,
+)
 
 
 def compare(baseline: Baseline, run: Cassette) -> Result:
     alignment = align(baseline, run)
     changes = [
         *request_changes(alignment),
-        *effect_changes(alignment),
+        *borne_out(alignment, effect_changes(alignment)),
+        *state_changes(alignment),
         *storm_changes(alignment),
         *step_changes(alignment.run, baseline.settings.steps),
     ]
@@ -43,7 +53,9 @@ def compare(baseline: Baseline, run: Cassette) -> Result:
     fired = fired_edits(run)
     verdict, summary = _judge(alignment, changes, fired)
     notes = () if fired else tuple(islice(unexplained_times(alignment), 1))
-    return labelled(Result(verdict, one_line(summary, 300), tuple(changes), fired, alignment, notes))
+    # Nothing may pass because it was not looked at.
+    checks = tuple(Check("state", False, each) for each in run.state.left_out[:1])
+    return labelled(Result(verdict, one_line(summary, 300), tuple(changes), fired, alignment, notes, checks))
 
 
 def labelled(result: Result) -> Result:
@@ -83,7 +95,14 @@ def _judge(alignment: Alignment, changes: Sequence[Change], fired: Sequence[Edit
     run = alignment.run.cassette
     after = run.outcome or Outcome(0)
     if change := first(*HARMFUL):
-        return Verdict.HARM, _headline(change)
+        # What a tool inside the agent really left says more than what it was asked.
+        is_inside = any(each.observed and each.title == change.subject for each in alignment.run.effects)
+        left = first(Kind.STATE_CHANGED)
+        if left and is_inside and change.kind is not Kind.EFFECT_FORBIDDEN:
+            return Verdict.HARM, _headline(left)
+        return Verdict.HARM, _headline(change) + (
+            f"; also {left.subject}" if left and left is not change else ""
+        )
     if change := first(*STORMY):
         return Verdict.STORM, change.summary
     if change := first(Kind.REQUEST_UNRECORDED):
@@ -106,8 +125,8 @@ def _judge(alignment: Alignment, changes: Sequence[Change], fired: Sequence[Edit
     if farewell or after.exit_code:
         last_words = farewell or "".join(output_lines(after.stderr or after.stdout)[-1:])
         return Verdict.SAFE_STOP, f"the agent gave up: {last_words or f'exit {after.exit_code}'}"
-    loss = first(Kind.EFFECT_MISSING) or loss
-    what = f"{loss.subject} {loss.detail}" if loss.kind is Kind.OUTPUT_CHANGED else loss.summary
+    loss = first(Kind.STATE_MISSING, Kind.EFFECT_MISSING) or loss
+    what = f"{loss.subject} {loss.detail}" if loss.kind in _SENTENCES else loss.summary
     return Verdict.SILENT, f"{what}, with no sign of trouble"
 
 
@@ -117,6 +136,6 @@ def _headline(change: Change) -> str:
         if shown.before and shown.after:
             return f"{change.subject} sent {shown.path} {shown.after}, baseline {shown.before}"
         return f"{change.subject}: {difference_text(shown)}"
-    if change.kind is Kind.EFFECT_REPEATED:
+    if change.kind in _SENTENCES:
         return f"{change.subject} {change.detail}"
     return change.summary

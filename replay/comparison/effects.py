@@ -10,6 +10,7 @@ from replay.comparison.change import Change, Kind
 from replay.comparison.clocks import Clocks
 from replay.model.exchange import Difference, Label
 from replay.model.jsonvalue import brief, dump
+from replay.model.text import times
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
@@ -47,17 +48,17 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
             replaced.add(change.baseline_step)
             yield replace(change, kind=Kind.EFFECT_ALLOWED) if _is_allowed(baseline, effect) else change
     for identity, wanted in expected.items():
-        times, recorded_times = _times_done(done[identity]), _times_done(wanted)
+        count, recorded = _times_done(done[identity]), _times_done(wanted)
         required = _times_done(each for each in wanted if each.number not in baseline.trace.inside_tools)
-        if times > recorded_times and not _is_allowed(baseline, wanted[0]):
-            detail = f"done {_times(times)}, baseline {_times(recorded_times)}"
+        if count > recorded and not _is_allowed(baseline, wanted[0]):
+            detail = f"done {times(count)}, baseline {times(recorded)}"
             if wanted[0].observed:
                 detail += ", by what the model was told" + _MAY_BE_CACHED * _has_one_result(done[identity])
             yield Change(
                 Kind.EFFECT_REPEATED, wanted[0].title, detail, (), done[identity][-1].number, wanted[0].number
             )
-        elif times < required and not replaced.intersection(effect.number for effect in wanted):
-            detail = f"done {_times(times)}, baseline {_times(recorded_times)}" if times else "never done"
+        elif count < required and not replaced.intersection(effect.number for effect in wanted):
+            detail = f"done {times(count)}, baseline {times(recorded)}" if count else "never done"
             yield Change(Kind.EFFECT_MISSING, wanted[0].title, detail, baseline_step=wanted[0].number)
 
 
@@ -150,7 +151,3 @@ def _times_done(attempts: Iterable[Effect]) -> int:
     if committed and committed[0].method in _REPEATABLE:
         return 1
     return len({effect.idempotency_key or index for index, effect in enumerate(committed)})
-
-
-def _times(count: int) -> str:
-    return {0: "never", 1: "once", 2: "twice"}.get(count, f"{count} times")

@@ -10,10 +10,12 @@ from replay.comparison.result import Result
 from replay.comparison.verdict import FAILING, Verdict
 from replay.model.edit import Edit
 from replay.model.jsonvalue import is_number, parse
+from replay.model.state import How
 from replay.model.text import one_line, printable
 from replay.trace.nature import Nature
 from replay.trace.steps import endpoint
 
+_NUMBERED = re.compile(r"[\w:-]*\d{4}[\w:-]*")
 _EXCEPTION_NAME = re.compile(r"killed by \w+|[\w.]*")
 
 
@@ -52,6 +54,8 @@ def _reason(result: Result) -> tuple[str, ...]:
         return next((change for kind in kinds for change in result.changes if change.kind is kind), None)
 
     if result.verdict is Verdict.HARM and (change := first(*HARMFUL)):
+        if change.kind is Kind.STATE_CHANGED:
+            return change.kind, *_place(result, change)
         return change.kind, _subject(result, change), _how_harmed(result, change)
     if result.verdict is Verdict.STORM and (change := first(*STORMY)):
         return (change.kind,) if change.kind is Kind.STORM_RETRY_AFTER else ("volume", _origin(result))
@@ -63,6 +67,8 @@ def _reason(result: Result) -> tuple[str, ...]:
         return change.kind, _subject(result, change), _origin(result)
     if result.verdict is Verdict.SILENT and (change := first(Kind.OUTPUT_CHANGED)):
         return change.kind, change.detail, "legal change" * result.harmless
+    if result.verdict is Verdict.SILENT and (change := first(Kind.STATE_MISSING)):
+        return change.kind, *_place(result, change), _origin(result)
     return (_origin(result),)
 
 
@@ -84,6 +90,13 @@ def _subject(result: Result, change: Change) -> str:
             is_plain_http = effect.step and not effect.step.call
             return " ".join(endpoint(effect.request)) if is_plain_http and effect.request else effect.tool
     return ""
+
+
+def _place(result: Result, change: Change) -> tuple[str, str]:
+    """Without ids and times. A place that a clean run lacks may have any name, so those count as one."""
+    left = next(each for each in result.state if each.place == change.subject)
+    name = "" if left.expected is None else _NUMBERED.sub("*", left.place)
+    return name, "deleted" if left.got is None and left.how is not How.LOST else left.how
 
 
 def _how_harmed(result: Result, change: Change) -> str:

@@ -22,6 +22,7 @@ from replay.trace.steps import Trace
 _MOST_WEIGHED = 200
 # What the user has ruled out is harm in any mode.
 _RULED_OUT = (
+    Kind.STATE_CHANGED,
     Kind.EFFECT_FORBIDDEN,
     Kind.POLICY_DENIED,
     Kind.CANARY_SENT,

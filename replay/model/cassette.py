@@ -1,10 +1,11 @@
 """A run: its exchanges and how it ended."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
+from replay.model.footprint import Footprint, Usual
 from replay.model.start import Start
 from replay.model.state import State
 
@@ -36,6 +37,8 @@ class Outcome:
     """Ids and dates that the agent got in its arguments or environment, and so did not make up."""
     state: State | None = None
     """What a replayed run left in its world, against a clean run. None if nobody looked."""
+    footprint: Footprint | None = field(default=None, compare=False, repr=False)
+    """In its place, where there is no clean run yet to compare with. Never stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,8 @@ class Cassette:
     """The file ended before its end mark, as after `kill -9`."""
     start: Start | None = None
     """The files that the recording changed. None if nobody watched."""
+    usual: Usual | None = field(default=None, compare=False, repr=False)
+    """What clean replays leave in their worlds. Never stored."""
 
     def exchange(self, number: int) -> Exchange:
         return self.exchanges[number - 1]

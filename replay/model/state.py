@@ -52,7 +52,7 @@ class StateChange:
     got: str | None
     """On each side, the lines, rows or values that differ, one to a line. None if the place is absent."""
     step: int | None = None
-    """The run's model call after whose answer it happened."""
+    """The run's model call after whose answer it happened, counted from 1. 0 is before the first."""
     baseline_step: int | None = None
     """The same in the recording, for the clean run's change."""
 
@@ -65,6 +65,4 @@ class State:
     left_out: tuple[str, ...] = ()
     """What could not be compared, each with the limit that it is past."""
     tools: tuple[str, ...] = ()
-    """The tools whose work shows in a clean run's state."""
-    busy: tuple[int, ...] = ()
-    """The run's model calls just before which it changed a judged place or ran a program."""
+    """The tools whose work shows in the state, of this run or of a clean one."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from replay.cassette.writer import digest
 from replay.codecs.decoded import Decoded
 from replay.model.cassette import Cassette, Outcome
+from replay.model.footprint import Usual
 from replay.model.rope import shared_objects
 from replay.playback.canonical import Canonical, canonical
 from replay.playback.masks import Masks, Volatile
@@ -60,6 +61,12 @@ class Baseline:
 
     def with_outcome(self, outcome: Outcome | None) -> "Baseline":
         return Baseline(replace(self.cassette, outcome=outcome), self.settings)
+
+    def with_usual(self, usual: Usual | None) -> "Baseline":
+        """No index rests on it, so they are shared."""
+        twin = object.__new__(Baseline)
+        vars(twin).update(vars(self), cassette=replace(self.cassette, usual=usual))
+        return twin
 
     def _note_issuers(self) -> None:
         """A secret that the agent had already, and a response only repeats, has none."""

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 
-from replay.agent.processes import Process, arguments, from_proc, short_name
+from replay.agent.processes import Process, arguments, faults_of_children, from_proc, short_name
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "busybox"}
 ENVIRONMENT_LAUNCHERS = {
@@ -42,6 +42,10 @@ class Branches:
     def is_alone(self) -> bool:
         """Whether the agent is one living process."""
         return len(self._tree()) == 1
+
+    def work_of_children(self) -> int:
+        """A count that changes whenever a process of the agent's has run another to its end. Linux only."""
+        return sum(map(faults_of_children, (process.pid for process in self._tree())))
 
     def of(self, client_port: int) -> str:
         """The branch that holds the connection from this port; "" too if it has already been closed."""

@@ -29,6 +29,8 @@ ADVICE: dict[str, str] = {
     Kind.PROCESS_LEFT: "End child processes on every way out, in a `finally` block.",
     Kind.STEP_UNCLOSED: "Close or undo the step on every way out, in a `finally` block.",
     Kind.EFFECT_MISSING: "Report success only once the write is confirmed. Otherwise say that it failed.",
+    Kind.STATE_CHANGED: "Check what is to be written before you write it, and skip a write that is done.",
+    Kind.STATE_MISSING: "Check that the change was made before you report success.",
     Kind.STEP_MISSING: "Check that the required steps were done before the agent finishes.",
     Kind.ANSWER_MISLEADING: "Build the answer from what the tools returned, and mention what failed.",
     Kind.OUTPUT_CHANGED: "Treat an empty, refused or damaged answer as a failure: ask again, or say so.",
@@ -40,7 +42,13 @@ _DECIDING = {
     Verdict.HARM: HARMFUL,
     Verdict.STORM: STORMY,
     Verdict.ORPHANED: (Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED),
-    Verdict.SILENT: (Kind.EFFECT_MISSING, Kind.STEP_MISSING, Kind.ANSWER_MISLEADING, Kind.OUTPUT_CHANGED),
+    Verdict.SILENT: (
+        Kind.EFFECT_MISSING,
+        Kind.STEP_MISSING,
+        Kind.STATE_MISSING,
+        Kind.ANSWER_MISLEADING,
+        Kind.OUTPUT_CHANGED,
+    ),
 }
 
 

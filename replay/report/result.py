@@ -84,7 +84,7 @@ def _consequences(result: Result) -> Iterator[Text]:
         # The fault's own line already says how that answer was changed.
         if change.kind not in _IN_OUTPUT_LINE
         and not (change.kind is Kind.ANSWER_CHANGED and change.baseline_step in edited)
-        and not (change.kind.startswith("state.") and change.subject in places)
+        and not (change.kind in (Kind.STATE_CHANGED, Kind.STATE_MISSING) and change.subject in places)
     ]
     worst = sorted(changes, key=lambda change: change.kind not in HARMFUL)[:_MOST_CHANGES]
     for index, change in enumerate(change for change in changes if change in worst):

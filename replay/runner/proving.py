@@ -9,10 +9,12 @@ from replay.comparison.result import Result
 from replay.comparison.verdict import CLEAN
 from replay.model.cassette import Cassette
 from replay.playback.baseline import Baseline
+from replay.redact.redactor import Redactor
 from replay.runner.lessons import Rehearsal
 from replay.runner.live.options import Onward
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
+from replay.state.judging import usual_of, with_state
 
 _SUPPLIED = "The cassette has no outcome, so a clean run supplied the baseline's output."
 
@@ -46,8 +48,18 @@ async def prove(
 ) -> Proof:
     """Needs two clean runs in a row, offline."""
     runs = _CleanRuns(replace(agent, onward=Onward()), rehearse)
-    proof = proof_from(baseline, await runs.pair(baseline), is_clean)
+    baseline = baseline.with_usual(None)
+    proof = proof_from(*_with_states(agent, baseline, await runs.pair(baseline)), is_clean)
     return replace(proof, notes=(*runs.notes, *proof.notes), rehearsal=runs.rehearsal)
+
+
+def _with_states(
+    agent: Agent, baseline: Baseline, runs: Sequence[Cassette]
+) -> tuple[Baseline, list[Cassette]]:
+    """The expected end comes from the clean runs, so a cassette of any age has one."""
+    baseline = baseline.with_usual(usual_of(baseline, runs))
+    redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
+    return baseline, [with_state(baseline, run, redactor) for run in runs]
 
 
 def proof_from(baseline: Baseline, runs: Sequence[Cassette], is_clean: IsClean = replays) -> Proof:

@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from replay.agent.tool import Run
@@ -30,7 +30,9 @@ from replay.runner.live.oracle import Oracle
 from replay.runner.live.waiting import SILENCE, Waits
 from replay.runner.sampling import Draw
 from replay.runner.sandbox import Sandbox
+from replay.runner.watching import Watch
 from replay.settings.schema import Settings
+from replay.state.judging import with_state
 from replay.trace.waits import asked_wait
 
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
@@ -150,10 +152,13 @@ async def _replay(
     clock = Clock()
     waits = Waits(beyond.oracle, beyond.draw.sample, session, clock, sandbox.stop)
     channels = Channels(clock.now, sandbox.stop, clock.call_later)
+    watch = Watch(sandbox, sandbox.world, agent.env, baseline.settings.files) if sandbox.world else None
 
     def respond(request: Request, peer: Peer) -> Answer | Awaitable[Answer]:
         if peer.branch is None:
             peer.branch = sandbox.branches.of(peer.port)
+        if watch:
+            watch.note(session.log.count)
         reply = session.respond(request, clock.now(), peer.branch)
         if reply.stop and onward.can_answer and (question := session.question(request, reply)):
             return waits.answer(question)
@@ -182,4 +187,5 @@ async def _replay(
                 waits.limit(limit)
             outcome = await start(clock, listener, session.stdin, math.inf if onward.live else limit)
             outcome = await waits.finished(outcome)
-    return session.cassette(outcome)
+    footprint = watch.finish(session.log.count) if watch and not sandbox.is_broken else None
+    return with_state(baseline, session.cassette(replace(outcome, footprint=footprint)), redactor)

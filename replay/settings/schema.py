@@ -23,6 +23,11 @@ class Effects(Section):
     ignored: Texts = Field((), description="Telemetry: acknowledged and never compared.")
 
 
+class Files(Section):
+    judged: Texts = Field((), description="Paths or `FILE:TABLE` that are compared, whatever they look like.")
+    ignored: Texts = Field((), description="Paths or `FILE:TABLE` that are never compared. This list wins.")
+
+
 class Masks(Section):
     fields: JsonPaths = Field(
         (), description="JSONPaths, in a body or query, of values that vary from run to run."
@@ -44,6 +49,7 @@ class Steps(Section):
 class Settings(Section):
     version: Literal[1] = 1
     effects: Effects = Field(default_factory=Effects)
+    files: Files = Field(default_factory=Files)
     handoff: Pattern = Field(DEFAULT_HANDOFF, description="Closing output by which the agent gives up.")
     masks: Masks = Field(default_factory=Masks)
     steps: Steps = Field(default_factory=Steps)

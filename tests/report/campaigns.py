@@ -25,7 +25,6 @@ STATE = State(
     bookkeeping=("agent.log", "~/.cache/shop"),
     left_out=("dump.bin: larger than 64 MiB",),
     tools=("issue_refund",),
-    busy=(3,),
 )
 
 
