@@ -72,7 +72,7 @@ def _detail(change: StateChange) -> str:
         return f"still holds {_shown(after[0])}" if after and not before else f"lacks {_shown(*before[:1])}"
     if change.how is How.REPEATED and after:
         (line, count), *_ = Counter(after).most_common(1)
-        usual, count = (before.count(line), count) if count > 1 else (len(before), len(after))
+        usual, count = (before.count(line), count) if line in before else (len(before), len(after))
         return f"has {_shown(line)} {times(count)}, baseline {times(usual)}"
     if change.expected is None:
         return "is new" + (f": {_shown(after[0])}" if after else "")

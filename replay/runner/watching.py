@@ -34,7 +34,8 @@ class Watch:
         self._work_of_children, self._work = sandbox.branches.work_of_children, 0
         self._before: dict[str, Content] = {}
         self._tables: dict[str, set[str]] = {}
-        self._waiting: dict[str, None] = {}
+        self._waiting: dict[str, int] = {}
+        """What could not be read, and since how many requests."""
         self._is_first = True
         self._kept = 0
 
@@ -44,24 +45,27 @@ class Watch:
             self.footprint.programs.add(requests)
         self._work = work
         if not self.footprint.left_out:
-            self._look(requests, lambda path, error: self._waiting.setdefault(path))
+            self._look(requests)
 
     def finish(self, requests: int) -> Footprint:
-        def broken(path: str, error: Unreadable) -> None:
-            self._keep(path, {"": Delta(Form.WHOLE, added=(f"damaged: {error}",))}, requests)
-
-        self._look(requests, broken)
+        for path, error in self._look(requests).items():
+            damage = Delta(Form.WHOLE, added=(f"damaged: {error}",))
+            self.footprint.history.setdefault(Place(self._folders.name(path)), []).append(
+                Version(self._waiting[path], damage)
+            )
         if self._versions.marks and self._world.is_full():
             self._leave_out("the run filled its world, so some of its writes may have failed")
         return self.footprint
 
-    def _look(self, requests: int, unreadable: Callable[[str, Unreadable], object]) -> None:
-        waiting, self._waiting = self._waiting, {}
-        for path in {**waiting, **dict.fromkeys(self._subjects(self._changed_paths()))}:
+    def _look(self, requests: int) -> dict[str, Unreadable]:
+        unreadable = {}
+        for path in dict.fromkeys([*self._waiting, *self._subjects(self._changed_paths())]):
             try:
                 self._keep(path, self._deltas(path), requests)
             except Unreadable as error:
-                unreadable(path, error)
+                unreadable[path] = error
+        self._waiting = {path: self._waiting.get(path, requests) for path in unreadable}
+        return unreadable
 
     def _changed_paths(self) -> list[str]:
         versions, most = self._versions, MAX_CHANGED_PATHS + len(self._versions.laid)

@@ -26,9 +26,9 @@ _MOST_WEIGHED = 50
 class Keys:
     """For one run."""
 
-    def __init__(self, baseline: Baseline, words: Words, began: float, commits: Iterable[str]) -> None:
-        """`words` are the recording's."""
-        self._words, self._began, self._commits = words, began, tuple(commits)
+    def __init__(self, baseline: Baseline, recorded: Words, own: Words, commits: Iterable[str]) -> None:
+        self._words, self._own, self._commits = recorded, own, tuple(commits)
+        self._began = own.trace.cassette.created
         self._given = {value.text for values in baseline.gives.values() for value in values}
         masks = baseline.settings.masks
         self._patterns = [re.compile(pattern) for pattern in (*masks.patterns, *masks.ids)]
@@ -38,13 +38,15 @@ class Keys:
             unit = pattern.sub("*", unit)
         key = _VOLATILE.sub(self._masked, unit)
         plain = without_measurements(key)
-        if plain != key and not set(WORD.findall(key)) - set(WORD.findall(plain)) <= self._figures_said():
+        if plain != key and not self._is_the_models(unit, set(WORD.findall(key)) - set(WORD.findall(plain))):
             key = plain
         return next((template.pattern for template in templates if template.fullmatch(key)), key)
 
-    def _figures_said(self) -> frozenset[str]:
-        # One digit turns up in any conversation, and so says nothing of where a figure came from.
-        return self._words.tokens.difference("0123456789")
+    def _is_the_models(self, unit: str, figures: set[str]) -> bool:
+        """One digit turns up in any conversation, so it must be new there, or come with its whole line."""
+        recorded, own = self._words, self._own
+        said = recorded.tokens.difference("0123456789") | (own.tokens - recorded.tokens)
+        return not said.isdisjoint(figures) or unit.strip() in own.said
 
     def _masked(self, found: re.Match[str]) -> str:
         text, kind = found.group(), found.lastgroup

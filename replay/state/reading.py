@@ -22,7 +22,7 @@ class Reading:
     def __init__(self, baseline: Baseline, trace: Trace, footprint: Footprint) -> None:
         self.trace, self.footprint = trace, footprint
         self.recorded, self.words = Words(baseline.trace), Words(trace)
-        self.keys = Keys(baseline, self.recorded, trace.cassette.created, footprint.commits)
+        self.keys = Keys(baseline, self.recorded, self.words, footprint.commits)
         self._files = baseline.settings.files
 
     def end(self, place: Place) -> Delta | None:
