@@ -35,7 +35,8 @@ def project(root):
     (root / "home/diary.txt").write_text("not for reports\n")
     with closing(sqlite3.connect(folder / "shop.db", isolation_level=None)) as db:
         db.executescript(
-            "pragma journal_mode = wal; create table fees (id integer primary key, customer, amount, ref, at);"
+            "pragma journal_mode = wal;"
+            "create table fees (id integer primary key, customer, amount, ref, at);"
             "insert into fees (customer, amount) values (1, 10); create table accounts (name, balance);"
             "insert into accounts values ('ada', 100)"
         )
@@ -68,7 +69,7 @@ class Task:
         self.cassette = recording(*exchanges, stdout=f"{ANSWER}\n")
 
     def edit(self, number, turn):
-        """The model's answer to call `number` is this turn. A number is a status that it gets so many times."""
+        """The model answers call `number` with this turn or, for a count, fails so many times."""
         if isinstance(turn, int):
             return Edit(number, (), "fails", Response.of_json(503, {}), Schedule(turn), committed=False)
         response = _exchange(self.messages[number - 1], _numbered(turn, number - 1)).response

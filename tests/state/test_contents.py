@@ -62,7 +62,8 @@ def test_a_database_with_its_log_reads_as_sqlite_reads_it(tmp_path, seed):
     rng, path = random.Random(seed), tmp_path / "a.db"
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.executescript(
-            "pragma journal_mode = wal; pragma synchronous = off; pragma cache_size = 1; create table t (n, text)"
+            "pragma journal_mode = wal; pragma synchronous = off; pragma cache_size = 1;"
+            "create table t (n, text)"
         )
         committed = ()
         for _ in range(40):
