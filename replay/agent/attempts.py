@@ -12,14 +12,14 @@ import struct
 MAX_BLOCKED = 100
 _SO_ATTACH_FILTER = 26
 _RESET_ACK, _SYN_ACK = 0x14, 0x12
-_DNS_PORT = 53
+DNS_PORT = 53
 _BATCH = 1024
 
 # Classic BPF, so that the agent's ordinary traffic never wakes the supervisor.
 _SKIP_IPV4_HEADER = (0xB1, 0, 0, 0)
 _KEEP_ELSE_DROP = [(0x06, 0, 0, 1024), (0x06, 0, 0, 0)]
 _SYN_OR_RESET = [(0x50, 0, 0, 13), (0x45, 0, 1, 0x06), *_KEEP_ELSE_DROP]
-_TO_DNS = [(0x48, 0, 0, 2), (0x15, 0, 1, _DNS_PORT), *_KEEP_ELSE_DROP]
+_TO_DNS = [(0x48, 0, 0, 2), (0x15, 0, 1, DNS_PORT), *_KEEP_ELSE_DROP]
 
 
 def open_taps() -> list[socket.socket]:
@@ -53,8 +53,19 @@ class Attempts:
                 packet = packet[(packet[0] & 15) * 4 :]
             if tap.proto == socket.IPPROTO_TCP:
                 self._segment(sender[0], packet)
-            elif len(self._names) < MAX_BLOCKED:
-                self._names.add(question(packet[8:]))
+            else:
+                self.note_question(packet[8:])
+
+    def note_question(self, message: bytes) -> None:
+        if len(self._names) < MAX_BLOCKED:
+            self._names.add(question(message))
+
+    def note_server(self, port: int) -> None:
+        self._served_ports.add(port)
+
+    def note_refusal(self, host: str, port: int) -> None:
+        if port != DNS_PORT and len(self._refused) < MAX_BLOCKED:
+            self._refused.add((host, port))
 
     def take(self) -> list[str]:
         """The addresses since the last call, sorted."""
@@ -74,10 +85,10 @@ class Attempts:
     def _segment(self, host: str, segment: bytes) -> None:
         port, sequence, flags = struct.unpack_from("!H2xI5xB", segment)
         if flags & _SYN_ACK == _SYN_ACK:
-            self._served_ports.add(port)
+            self.note_server(port)
         # Only the answer to a connection that nobody accepts has sequence number 0.
-        elif flags == _RESET_ACK and sequence == 0 and port != _DNS_PORT and len(self._refused) < MAX_BLOCKED:
-            self._refused.add((host, port))
+        elif flags == _RESET_ACK and sequence == 0:
+            self.note_refusal(host, port)
 
 
 def question(message: bytes) -> str:

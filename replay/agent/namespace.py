@@ -87,7 +87,11 @@ def enter_world(world: int) -> None:
     os.close(world)
     with contextlib.suppress(OSError):  # A kernel without System V IPC has none to share.
         call("unshare", _IPC)
-    _set_capabilities(_held_capabilities() & _bits(_ROOT_KEEPS if os.geteuid() == 0 else ()), inheritable=0)
+    keep_capabilities(_ROOT_KEEPS if os.geteuid() == 0 else ())
+
+
+def keep_capabilities(kept: tuple[int, ...]) -> None:
+    _set_capabilities(_held_capabilities() & _bits(kept), inheritable=0)
 
 
 def _bits(capabilities: tuple[int, ...]) -> int:

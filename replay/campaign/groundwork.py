@@ -36,14 +36,14 @@ def refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
         )
 
 
-def refuse_real_tools(cassette: str, baseline: Baseline, execution: Execution) -> None:
+def refuse_real_tools(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> None:
     names = dict.fromkeys(effect.tool for effect in baseline.trace.effects if effect.observed)
-    if names and not execution.allow_real_tools:
+    if names and not agent.contain and not execution.allow_real_tools:
         raise ReplayError(
             f"in {cassette}, {', '.join(names)} runs inside the agent, where Replay cannot stand in for it: "
-            "it would really run, once or more for every mutant. Wrap it with @replay.tool and record "
-            "again, list it under effects.reads in replay.yaml if it changes nothing, "
-            "or pass --allow-real-tools."
+            "with --no-contain it would really run, once or more for every mutant. Wrap it with "
+            "@replay.tool and record again, list it under effects.reads in replay.yaml if it changes "
+            "nothing, or pass --allow-real-tools."
         )
 
 

@@ -78,7 +78,7 @@ def _runs(plan: Sequence[Mutant], agent: Agent, options: CampaignOptions) -> int
 
 
 def _plan(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> list[Mutant]:
-    refuse_real_tools(name, baseline, options.execution)
+    refuse_real_tools(name, baseline, agent, options.execution)
     most = MAX_MUTANTS if options.fuzz else options.budget or MAX_MUTANTS
     named = selected(options.faults, options.rules)
     plan = list(islice(planned(Mutator(baseline.trace), named, options.seed, agent.onward.can_answer), most))

@@ -76,7 +76,7 @@ def run_sweep(
     if each_cassette * len(baselines) > MAX_MUTANTS:
         raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
     for name, baseline in baselines.items():
-        refuse_real_tools(name, baseline, options.execution)
+        refuse_real_tools(name, baseline, agent, options.execution)
         _check_apply(name, Mutator(baseline.trace), texts)
     announce(agent.onward, [(baseline, each_cassette) for baseline in baselines.values()])
     proofs = {

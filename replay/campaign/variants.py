@@ -83,7 +83,7 @@ def run_variants(
 
 
 def _plan(name: str, baseline: Baseline, agent: Agent, options: VariantOptions) -> _Plan:
-    refuse_real_tools(name, baseline, options.execution)
+    refuse_real_tools(name, baseline, agent, options.execution)
     if not agent.onward.can_answer:
         raise ReplayError(
             f"only a model can answer a varied input, and {name} has no continuations. Add --live."

@@ -26,7 +26,7 @@ def compare_agents(
         )
     # A mistake in the second command should not wait for the whole of the first campaign.
     for name, baseline in baselines.items():
-        refuse_real_tools(name, baseline, options.execution)
+        refuse_real_tools(name, baseline, after, options.execution)
         proven_baseline(name, baseline, after, options.execution)
     earlier = run_campaign(baselines, before, options, watch)
     return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch)))

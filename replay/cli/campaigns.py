@@ -58,7 +58,9 @@ execution = together(
     click.option("--plain", is_flag=True, help="Start a fresh process for every run, in real time."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option(
-        "--allow-real-tools", is_flag=True, help="Go on although a tool that writes runs inside the agent."
+        "--allow-real-tools",
+        is_flag=True,
+        help="With --no-contain, go on although a tool that writes runs inside the agent.",
     ),
 )
 

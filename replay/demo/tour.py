@@ -16,6 +16,7 @@ from replay.demo import script, shop
 from replay.demo.chat import chat_completion
 from replay.demo.server import Server
 from replay.errors import ReplayError
+from replay.runner.sandbox import why_uncontainable
 from replay.store.files import explained, write_atomically
 
 CASSETTE, AGENT, CAREFUL_AGENT = KEPT = ("refund.cassette", "agent.py", "careful_agent.py")
@@ -114,21 +115,25 @@ def _story(folder: Path) -> Iterator[Beat]:
     yield from _step(folder, ["show", CASSETTE], evidence="issue_refund")
 
     yield Narration("The model and the shop are now switched off. Replayed, the agent does the same.")
-    yield from _replay(folder, AGENT, [], "same")
+    flags = []
+    if why := why_uncontainable():
+        flags = ["--no-contain"]
+        yield Narration(f"No agent can be contained here: {why}.\nThis one is ours, and touches nothing.")
+    yield from _replay(folder, AGENT, flags, "same")
     for trial in TRIALS:
         yield Narration(trial.story)
-        yield from _replay(folder, AGENT, ["--fault", trial.fault], trial.verdict, trial.evidence)
+        yield from _replay(folder, AGENT, [*flags, "--fault", trial.fault], trial.verdict, trial.evidence)
 
     yield Narration(
         "The fixed agent checks that a reply is whole and that a refund matches the order, skips a\n"
         "repeated call, and sends an idempotency key. Same cassette, same faults:"
     )
     for trial in TRIALS:
-        yield from _replay(folder, CAREFUL_AGENT, ["--fault", trial.fault], "recovered")
+        yield from _replay(folder, CAREFUL_AGENT, [*flags, "--fault", trial.fault], "recovered")
 
 
-def _replay(folder: Path, agent: str, faults: list[str], verdict: str, evidence: str = "") -> Iterator[Beat]:
-    arguments = ["run", CASSETTE, *faults, "--", _python(), agent]
+def _replay(folder: Path, agent: str, flags: list[str], verdict: str, evidence: str = "") -> Iterator[Beat]:
+    arguments = ["run", CASSETTE, *flags, "--", _python(), agent]
     return _step(folder, arguments, evidence, verdict)
 
 

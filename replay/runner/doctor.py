@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from replay.model.cassette import Outcome, Stopped
 from replay.proxy.authority import Authority
 from replay.runner.environment import agent_environment
 from replay.runner.probe import Seen, probing
-from replay.runner.sandbox import Sandbox
+from replay.runner.sandbox import CannotContain, Sandbox
 
 _CONTAINER_TOOLS = {"docker", "docker-compose", "podman", "podman-compose", "nerdctl", "kubectl"}
 _DATABASE_PORTS = set(map(str, (1433, 1521, 3306, 4222, 5432, 5671, 5672, 6379, 7687, 9042, 9092, 27017)))
@@ -57,12 +57,16 @@ async def diagnose(
         return Diagnosis((), (_container(tools),), ("The command was not run.",))
     authority = Authority.load()
     notes: _Notes = defaultdict(set)
-    async with Sandbox.open(contain=True) as sandbox:
-        if not sandbox.contained and not allow_uncontained:
-            raise ReplayError(
-                f"The agent cannot be contained: {sandbox.why_not}. Whatever it sends around the proxy "
-                "would reach the real service. Add --allow-uncontained to run it all the same."
-            )
+    async with AsyncExitStack() as stack:
+        try:
+            sandbox = await stack.enter_async_context(Sandbox.open(contain=True))
+        except CannotContain as refusal:
+            if not allow_uncontained:
+                raise ReplayError(
+                    f"The agent cannot be contained: {refusal.why}. Whatever it sends around the proxy "
+                    "would reach the real service. Add --allow-uncontained to run it all the same."
+                ) from None
+            sandbox = await stack.enter_async_context(Sandbox.open(contain=False))
         with (
             sandbox.shared_path("notes") as (ours, theirs),
             open(ours, "w+", encoding="utf-8", errors="replace") as file,

@@ -1,7 +1,6 @@
 """Worlds made of namespaces and overlays: what to ask of their maker, and reading what a run wrote."""
 
 import os
-import socket
 import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,15 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from replay import agent
-from replay.agent import channel
 from replay.agent.mounts import is_within
-from replay.errors import ReplayError
 from replay.model.limits import MIB
 from replay.model.state import Beginning, Entry, Type
-from replay.runner.streams import readable
-from replay.runner.world import MOST_FILES_WRITTEN, Mark, room
+from replay.runner.makers import Maker
+from replay.runner.world import MOST_FILES_WRITTEN, Mark, mark_of_file, room
 
-_PATIENCE = 60.0
 _TEMPORARY = ("/tmp", "/var/tmp")
 _FOLDER_VARIABLES = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
 
@@ -53,62 +49,29 @@ def _still_needed(old: str, project: str, command: Sequence[str], env: Mapping[s
     return [name for name in names if Path(old, name).is_dir() and not Path(project, name).exists()]
 
 
-class WorldMaker:
+class WorldMaker(Maker):
     """Our end of `replay.agent.worlds`."""
 
-    world: "Overlays"
-    supervisor: int
+    way = "namespaces"
+    has_own_processes = False
+    _stage: Sequence[int] = ()
 
-    def __init__(self) -> None:
-        self._line, self._theirs = socket.socketpair()
-        self._line.settimeout(_PATIENCE)
-        self.their_end = self._theirs.fileno()
-        self.has_own_processes = False
-        self._stage: list[int] = []
-
-    async def start(self, plan: Mapping[str, Any]) -> str:
-        """Why the system refuses, or nothing. EOFError if the process has died."""
-        self._theirs.close()
-        message, self._stage = await self._ask("plan", plan)
-        if message[0] != "ready":
-            return str(message[1])
+    def _ready(self, message: tuple[Any, ...], fds: list[int]) -> None:
         _, self.supervisor, self.has_own_processes, attributes, overlays = message
-        self.world = Overlays(self._stage[0], attributes, overlays)
-        return ""
-
-    async def fresh_world(self) -> int:
-        """The descriptor of its namespace. EOFError if the process has died."""
-        message, fds = await self._ask("world")
-        if not fds:
-            raise ReplayError(f"could not make a disposable world for the run: {message[1]}.")
-        return fds[0]
+        self._stage = fds
+        self.mailbox = f"/proc/self/fd/{fds[0]}/mailbox"
+        self.world = Overlays(fds[0], attributes, overlays)
 
     def close(self) -> None:
-        """Returns once the maker has ended the supervisor, and is itself on its way out."""
-        self._theirs.close()
-        with self._line, suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
-            while self._line.recv(4096):
-                pass
+        super().close()
         for fd in self._stage:
             os.close(fd)
-
-    async def _ask(self, *message: object) -> tuple[tuple[Any, ...], list[int]]:
-        with suppress(ConnectionError):  # The receive reports it.
-            channel.send(self._line, message)
-        try:
-            await readable(self._line.fileno())
-        finally:
-            # Even if the run is cancelled, or the next question would get this answer.
-            answer = channel.receive(self._line)
-        return answer
 
 
 class Overlays:
     """A `World` in which the upper folder of each overlay is the difference."""
 
     def __init__(self, stage: int, attributes: str, overlays: Sequence[tuple[str, int]]) -> None:
-        self.mailbox = f"/proc/self/fd/{stage}/mailbox"
         self._opaque = f"{attributes}.overlay.opaque"
         self._uppers = {point: f"/proc/self/fd/{stage}/{number}/upper" for point, number in overlays}
 
@@ -143,10 +106,7 @@ class Overlays:
             return Mark(Type.ABSENT)
         if stat.S_ISDIR(mode):
             return Mark(Type.FOLDER, mode=stat.S_IMODE(mode), hides=self._hides(entry.path))
-        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-            return None
-        kind = Type.FILE if stat.S_ISREG(mode) else Type.LINK
-        return Mark(kind, status.st_size, stat.S_IMODE(mode), status.st_mtime_ns, status.st_ino)
+        return mark_of_file(status)
 
     def _hides(self, folder: str) -> bool:
         try:

@@ -40,7 +40,7 @@ class Runner:
         self.baseline = baseline
         """May be replaced between runs, as by one that has an outcome."""
         self.notes: tuple[str, ...] = ()
-        """Why runs are not fast, that they are not contained, and why a model gave no answer."""
+        """Why runs are not fast, and why a model gave no answer."""
         self._agent, self._begun, self._sandbox = agent, begun, sandbox
         self._sandboxes, self._servers = sandboxes, servers
         self._authority = Authority.load()
@@ -48,10 +48,6 @@ class Runner:
         self._server: Sandbox | None = None
         self._deaths = 0
         self._oracle = Oracle(agent.onward, agent.env, baseline.settings)
-        if agent.contain and not sandbox.contained:
-            self.notes += (
-                f"Not contained, since {sandbox.why_not}: an agent that ignores the proxy gets out.",
-            )
 
     @property
     def is_fast(self) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -23,8 +24,10 @@ from replay.model.cassette import Outcome, Stopped
 from replay.model.state import Beginning
 from replay.proxy.branches import Branches
 from replay.runner.clock import Clock
+from replay.runner.fence import Fence
 from replay.runner.forker import Child, Forker, without_namespaces
 from replay.runner.launching import check_command, why_not_started
+from replay.runner.makers import Maker
 from replay.runner.overlays import WorldMaker, plan_for
 from replay.runner.streams import Input, collect, readable
 from replay.runner.world import World, resolved
@@ -55,6 +58,26 @@ class Surroundings:
     forker: Forker | None = None
 
 
+class CannotContain(ReplayError):
+    def __init__(self, why: str) -> None:
+        super().__init__(why)
+        self.why = why
+
+    def __str__(self) -> str:
+        return (
+            f"the agent cannot be contained, since {self.why}. A replay would change real files and could "
+            "reach real servers, so it was not started. Run Replay on Linux, with user namespaces switched "
+            "on. Or, on a copy that you can lose and with dummy keys, pass --no-contain (in Python and in a "
+            "pin, set contain to false)."
+        )
+
+
+def _ways_to_contain() -> list[type[Maker]]:
+    if platform.system() != "Linux":
+        raise CannotContain("that takes Linux")
+    return [WorldMaker, Fence]
+
+
 class Sandbox:
     """A place to run an agent, one run at a time. Use `Sandbox.open`."""
 
@@ -63,19 +86,18 @@ class Sandbox:
     branches: Branches
     """Name connections with this, so that `signal` knows sub-processes by the same names."""
 
-    def __init__(self, surroundings: Surroundings, why_not: str) -> None:
-        self.contained = not why_not
-        self.why_not = why_not
+    def __init__(self, surroundings: Surroundings, maker: Maker | None) -> None:
+        self.contained = maker is not None
         self.project = os.path.realpath(surroundings.cwd or ".")
         self.beginning = resolved(surroundings.beginning) if self.contained else Beginning()
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_PATIENCE)
-        self._maker = WorldMaker() if self.contained else None
+        self._maker = maker
         with theirs:
             fds = [theirs.fileno(), *([self._maker.their_end] if self._maker else [])]
             forked = surroundings.forker and surroundings.forker.start(fds)
             self._process: Child = forked or subprocess.Popen(
-                [sys.executable, "-I", "-S", _START, *map(str, fds)],
+                [sys.executable, "-I", "-S", _START, maker.way if maker else "open", *map(str, fds)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=fds,
@@ -93,32 +115,32 @@ class Sandbox:
     @classmethod
     @asynccontextmanager
     async def open(cls, contain: bool, surroundings: Surroundings | None = None) -> AsyncIterator["Sandbox"]:
-        """If it is contained, each run gets a disposable world."""
+        """If it is contained, each run gets a disposable world. CannotContain if the system has none."""
         if os.name != "posix":
             raise ReplayError(
                 "Replay cannot start an agent on Windows. Run it under WSL, "
                 "or start `replay serve` and point the agent at that."
             )
         surroundings = surroundings or Surroundings()
-        why_not = "containment was not asked for"
-        if contain:
-            why_not = "" if sys.platform == "linux" else "only Linux has namespaces"
-        with ExitStack() as stack:
-            while True:
-                sandbox = cls(surroundings, why_not)
+        refusals = []
+        for kind in _ways_to_contain() if contain else [None]:
+            with ExitStack() as stack:
+                sandbox = cls(surroundings, kind() if kind else None)
                 stack.callback(sandbox._close)
                 try:
-                    if not (why_not := await sandbox._contain(surroundings)):
-                        _, fds = await sandbox._receive()
-                        break
+                    if refusal := await sandbox._contain(surroundings):
+                        refusals.append(refusal)
+                        continue
+                    _, fds = await sandbox._receive()
                 except EOFError:
                     raise ReplayError(
                         f"Could not run {_START} with {sys.executable}. Reinstall Replay."
                     ) from None
-                stack.close()
-            sandbox.branches = Branches(sandbox.pid)
-            sandbox.listener = stack.enter_context(socket.socket(fileno=fds[0]))
-            yield sandbox
+                sandbox.branches = Branches(sandbox.pid)
+                sandbox.listener = stack.enter_context(socket.socket(fileno=fds[0]))
+                yield sandbox
+                return
+        raise CannotContain("this system refuses namespaces ({}) and the fence ({})".format(*refusals))
 
     async def _contain(self, surroundings: Surroundings) -> str:
         """Why that failed, or nothing."""
@@ -128,7 +150,7 @@ class Sandbox:
         if refusal := await self._maker.start(plan):
             if surroundings.forker:
                 raise without_namespaces(refusal)
-            return f"this system does not allow the namespaces ({refusal})"
+            return refusal
         self.pid = self._maker.supervisor
         return ""
 
@@ -139,7 +161,7 @@ class Sandbox:
 
     def announced(self, run: Run) -> AbstractContextManager[None]:
         """For a process of the agent's that has lost its environment."""
-        return announced(self.pid, run, self._maker.world.mailbox if self._maker else "")
+        return announced(self.pid, run, self._maker.mailbox if self._maker else "")
 
     @contextmanager
     def shared_path(self, name: str) -> Iterator[tuple[str, str]]:
@@ -148,7 +170,7 @@ class Sandbox:
             with tempfile.TemporaryDirectory(prefix="replay-", dir=_SHORT_FOLDER) as folder:
                 yield os.path.join(folder, name), os.path.join(folder, name)
             return
-        ours = Path(self._maker.world.mailbox, name)
+        ours = Path(self._maker.mailbox, name)
         try:
             yield str(ours), os.path.join(MAILBOX, name)
         finally:
@@ -252,6 +274,7 @@ class Sandbox:
                 ended.set_result(None)
                 given = await feed.close()
             stdout, stderr = await asyncio.gather(*readers)
+            blocked += await self._maker.blocked() if self._maker else []
         finally:
             stopped, self._stopped = self._stopped, None
             for reader in readers:
@@ -276,7 +299,7 @@ class Sandbox:
     async def _start(self, launch: _Launch, fds: list[int]) -> None:
         world: list[int] = []
         try:
-            world += [await self._maker.fresh_world()] if self._maker else []
+            world += await self._maker.fresh_world(self.listener.getsockname()[1]) if self._maker else []
             self._running = True
             given = [*fds, *launch.clock_fds, *world]
             self._send("run", launch.command, launch.env, launch.cwd, bool(world), fds=given)
@@ -329,7 +352,7 @@ class Sandbox:
     def _end_without_supervisor(self) -> None:
         self.is_broken = True
         # In a namespace of its own, the agent's id is not ours to use, and it has ended with its supervisor.
-        if self._agent and not (self._maker and self._maker.has_own_processes):
+        if self._agent and not (isinstance(self._maker, WorldMaker) and self._maker.has_own_processes):
             with suppress(OSError):
                 os.killpg(self._agent, signal.SIGKILL)
         self._running, self._agent = False, 0
@@ -346,3 +369,17 @@ class Sandbox:
         self._process.kill()
         self._process.wait()
         self._control.close()
+
+
+def why_uncontainable() -> str:
+    """Nothing, on a system that can contain an agent."""
+
+    async def try_it() -> None:
+        async with Sandbox.open(contain=True):
+            pass
+
+    try:
+        asyncio.run(try_it())
+    except CannotContain as refusal:
+        return refusal.why
+    return ""

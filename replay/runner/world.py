@@ -1,6 +1,7 @@
 """A run's disposable world, as Replay sees it from outside."""
 
 import os
+import stat
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, Protocol
@@ -23,6 +24,15 @@ class Mark(NamedTuple):
     inode: int = 0
     hides: bool = False
     """A folder that was made in the place of the real one, none of whose files show."""
+
+
+def mark_of_file(status: os.stat_result) -> Mark | None:
+    """None for a socket or the like, which is not compared."""
+    mode = status.st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+        return None
+    kind = Type.FILE if stat.S_ISREG(mode) else Type.LINK
+    return Mark(kind, status.st_size, stat.S_IMODE(mode), status.st_mtime_ns, status.st_ino)
 
 
 class World(Protocol):

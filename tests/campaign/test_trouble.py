@@ -117,7 +117,7 @@ def test_a_baseline_that_does_not_replay_ends_with_status_3_and_the_miss(cli, re
     assert "does not replay" in done.stderr
 
 
-def test_a_write_inside_the_agent_needs_permission_before_anything_runs(cli, refund, tmp_path):
+def test_an_uncontained_write_inside_the_agent_needs_permission_before_anything_runs(cli, refund, tmp_path):
     whole = load(refund.cassette)
     model_only = tuple(each for each in whole.exchanges if each.request.path.endswith("/completions"))
     save(replace(whole, exchanges=model_only), tmp_path / "c")
@@ -127,6 +127,9 @@ def test_a_write_inside_the_agent_needs_permission_before_anything_runs(cli, ref
     assert (refused.status, (tmp_path / "ran").exists()) == (2, False)
     assert "issue_refund runs inside the agent" in refused.stderr
     assert "get_order" not in refused.stderr
+
+    contained = cli("test", "c", "--budget", 1, *agent[1:], cwd=tmp_path)
+    assert (contained.status, (tmp_path / "ran").exists()) == (3, False)
 
     cli("test", "c", "--allow-real-tools", "--budget", 1, *agent, cwd=tmp_path)
     assert (tmp_path / "ran").exists()

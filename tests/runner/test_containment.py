@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from replay.agent.attempts import question
-from replay.runner.sandbox import Sandbox
+from replay.runner.sandbox import CannotContain, Sandbox
 
 CONNECT = """
 import socket
@@ -24,12 +24,13 @@ def attempt(host, port):
 def run(code, contain=True):
     async def main():
         async with Sandbox.open(contain) as sandbox:
-            if contain and not sandbox.contained:
-                pytest.skip(sandbox.why_not)
             code_with_port = f"{CONNECT}proxy = {sandbox.listener.getsockname()[1]}\n{code}"
             return await sandbox.run([sys.executable, "-S", "-c", code_with_port], env=os.environ)
 
-    outcome = asyncio.run(main())
+    try:
+        outcome = asyncio.run(main())
+    except CannotContain as refusal:
+        pytest.skip(refusal.why)
     assert outcome.stderr == b""
     return outcome
 

@@ -13,7 +13,7 @@ import pytest
 
 from replay.runner.doctor import diagnose
 from replay.runner.probe import offered_protocols
-from replay.runner.sandbox import Sandbox
+from replay.runner.sandbox import why_uncontainable
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
@@ -31,11 +31,7 @@ SPAWN = "import os, subprocess; subprocess.run(['curl', 'http://ADDRESS'], env=%
 
 @pytest.fixture(scope="module", autouse=True)
 def containment():
-    async def why_not():
-        async with Sandbox.open(contain=True) as sandbox:
-            return sandbox.why_not
-
-    if reason := asyncio.run(why_not()):
+    if reason := why_uncontainable():
         pytest.skip(reason)
 
 

@@ -1,6 +1,5 @@
 """Nothing that the agent starts outlives a run, and the agent reaches nothing but Replay."""
 
-import asyncio
 import signal
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import pytest
 
 import replay
 from replay.agent.supervisor import MAX_PROCESSES
-from replay.runner.sandbox import Sandbox
+from replay.runner.sandbox import why_uncontainable
 from tests.support.commands import REPLAY
 from tests.support.processes import eventually, marked
 
@@ -39,15 +38,7 @@ def has_escaped(marker):
     return len(parents) == 2 and parents[0] == parents[1]
 
 
-def can_contain():
-    async def ask():
-        async with Sandbox.open(contain=True) as sandbox:
-            return sandbox.contained
-
-    return asyncio.run(ask())
-
-
-needs_namespace = pytest.mark.skipif(not can_contain(), reason="this system allows no network namespace")
+needs_namespace = pytest.mark.skipif(bool(why_uncontainable()), reason="this system can contain no agent")
 
 
 def test_a_child_left_behind_is_named_and_ended(recorded, tmp_path):
