@@ -12,7 +12,7 @@ from replay.model.cassette import Cassette
 from replay.proxy.recording.destination import Destination
 from replay.runner.beginning import begin
 from replay.runner.keeping import Keeping
-from replay.runner.sandbox import Sandbox, Surroundings
+from replay.runner.sandbox import CannotContain, Sandbox, Surroundings
 
 LISTING = (
     r"find . -mindepth 1 -name 'a.cassette' -o -type d -printf '%p %m\n' -o -type l -printf '%p %l\n'"
@@ -59,11 +59,12 @@ def in_world(script, cassette=None):
 
     async def main():
         async with Sandbox.open(True, Surroundings(begun(cassette or Cassette(())).beginning)) as sandbox:
-            if not sandbox.contained:
-                pytest.skip(sandbox.why_not)
             return await sandbox.run(["sh", "-ec", script], env=os.environ)
 
-    outcome = asyncio.run(main())
+    try:
+        outcome = asyncio.run(main())
+    except CannotContain as refusal:
+        pytest.skip(refusal.why)
     assert outcome.exit_code == 0, outcome.stderr
     return os.fsdecode(outcome.stdout)
 
