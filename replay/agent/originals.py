@@ -193,16 +193,21 @@ class Originals:
         return any(parent in self._whole for parent in _parents(path))
 
     def _is_ignored(self, path: str) -> bool:
-        # Bytecode stays, for speed: Python checks it against its source. Git's objects are named by their
-        # content, so a further one does no harm, while later commits may need it.
+        # Git's objects are named by their content, so one more does no harm, and later commits may need it.
         within = f"{path}/"
         return (
             path == "/"
             or (within.startswith(_NO_FILES) and not path.startswith("/dev/shm/"))
             or within.startswith(self._own)
-            or "/__pycache__/" in within
+            or self._is_bytecode(path)
             or ("/.git/objects/" in path and not os.path.lexists(path))
         )
+
+    def _is_bytecode(self, path: str) -> bool:
+        """It stays, for speed. Only its folder among the project's own files shows, as in a listing."""
+        if path.endswith("/__pycache__"):
+            return not path.startswith(self._project) or "/site-packages/" in path
+        return "/__pycache__/" in path
 
 
 def _parents(path: str) -> Iterator[str]:

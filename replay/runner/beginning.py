@@ -62,7 +62,7 @@ def begin(
     for original, path in places.items():
         if original.type is Type.ABSENT and any(each == path or is_below(each, path) for each in needed):
             continue
-        if entry := kept.get(original.path) or _without_content(original, path):
+        if entry := kept.get(original.path) or _without_content(original, path, cassette.created):
             entries.append(replace(entry, path=path, mode=entry.mode & _NO_SET_ID))
         elif original.type is not Type.FOLDER:
             unknown[original] = path
@@ -161,9 +161,15 @@ def _needed(roots: Roots, command: Sequence[str], cwd: str | None, env: Mapping[
     return [form(path) for path in paths for form in (os.path.abspath, os.path.realpath)]
 
 
-def _without_content(original: Original, path: str) -> Entry | None:
+def _without_content(original: Original, path: str, created: float) -> Entry | None:
     """The entry, where the original alone says all."""
-    entry = Entry(original.path, original.type, mode=_USUAL_MODES.get(original.type, 0))
+    entry = Entry(
+        original.path,
+        original.type,
+        b"",
+        _USUAL_MODES.get(original.type, 0),
+        int(min(abs(created), 9e9) * 1e9),
+    )
     if original.type is Type.LINK or original_of(entry) != original:
         return None
     is_there = not os.path.islink(path) and os.path.exists(path)

@@ -82,7 +82,7 @@ class Keeping(AbstractContextManager["Keeping"]):
             if name not in secret and is_sound(name):
                 has_content = kind in (Type.FILE, Type.LINK)
                 originals[path] = Original(name, Type(kind), digest, left_out=has_content and offset < 0)
-                if not originals[path].left_out:
+                if not originals[path].left_out and not path.endswith("/__pycache__"):
                     self._spooled.append(
                         (Entry(name, Type(kind), b"", mode, modified), offset, size * has_content)
                     )

@@ -91,10 +91,19 @@ def test_a_file_gets_its_time_back_and_one_that_was_left_alone_is_read_as_it_is_
 
 def test_what_ends_as_it_began_is_not_kept():
     files(f="same", d__g="same")
-    script = "printf same > f; : >> d/g; mv d e; mv e d; rm $(mktemp); mkdir __pycache__; echo > /dev/stdout"
+    os.mkdir("__pycache__")
+    script = "printf same > f; : >> d/g; mv d e; mv e d; rm $(mktemp); tee __pycache__/a /dev/stdout < f"
 
     assert changed(watched(script)[0]) == {}
     assert not Path("a.start").exists()
+
+
+def test_new_bytecode_stays_for_libraries_and_does_not_show_in_the_project():
+    os.makedirs(".venv/site-packages")
+
+    cassette, _, _ = watched("for d in . ~ .venv/site-packages; do mkdir $d/__pycache__; done")
+
+    assert changed(cassette) == {"__pycache__": "absent"}
 
 
 def test_later_commits_do_not_break_the_repository_that_a_replay_sees():

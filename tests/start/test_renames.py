@@ -30,7 +30,7 @@ RENAMES = {
     ),
     "still open": (
         "with open(other + '/t', 'w') as file:\n"
-        "    file.write('early'); file.flush(); os.replace(other + '/t', 'f'); file.write(' and late')"
+        "    file.write('early'); file.flush(); attempt(other + '/t', 'f'); file.write(' and late')"
     ),
     "through links": (
         "os.symlink(other, 'out'); os.symlink(os.path.abspath('d'), other + '/in')\n"
