@@ -6,6 +6,7 @@ from replay.api.arguments import Faults, Paths, opened, paths, texts
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
+from replay.model.noise import NO_NOISE
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.settings.schema import Settings
@@ -24,7 +25,7 @@ def prepare(
         # A run stands as a recording of whatever the agent met in it.
         exchanges = tuple(replace(exchange, served=None) for exchange in cassette.exchanges)
         cassette = replace(cassette, exchanges=exchanges, edits=())
-    baseline = Baseline(cassette, settings or load_settings())
+    baseline = Baseline(replace(cassette, noise=NO_NOISE), settings or load_settings())
     specs = load_faults(texts(faults), paths(rules))
     edits = Mutator(baseline.trace).edits(specs, seed, cassette.edits) if specs else cassette.edits
     if specs and edits == cassette.edits:

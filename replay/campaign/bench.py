@@ -1,7 +1,7 @@
 """Makes the runs of one worker process."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,8 @@ from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.mutator import Mutator
+from replay.playback.baseline import Baseline
+from replay.runner.proving import steadily
 from replay.runner.runners import Runner, open_runner
 from replay.runner.sampling import Draw, Sampler
 from replay.runner.trial import judged
@@ -53,7 +55,7 @@ class Bench:
             confirm = partial(self._attempt_plain, order.timeout) if order.confirms else None
             result = await self._sampler.result(edits, order.seed, confirm)
         if result.strayed:
-            return Report(order, None, (f"the agent left the recording before the fault: {result.summary}",))
+            return Report(order, None, self._notes, stray=result.cassette)
         evidence = None
         if order.confirms:
             evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)
@@ -61,11 +63,23 @@ class Bench:
         return Report(order, trial, self._notes, evidence, bool(result.fired), is_continued(result.cassette))
 
     async def _attempt(self, edits: Sequence[Edit], draw: Draw) -> Result:
-        run = await self._run_fast(edits, draw) or await self._run_plain(edits, draw, None)
-        return await judged(self._baseline, run, self._job.scoring)
+        async def run() -> Cassette:
+            return await self._run_fast(edits, draw) or await self._run_plain(edits, draw, None)
+
+        return await self._steadily(run)
 
     async def _attempt_plain(self, timeout: float | None, edits: Sequence[Edit], draw: Draw) -> Result:
-        return await judged(self._baseline, await self._run_plain(edits, draw, timeout), self._job.scoring)
+        return await self._steadily(partial(self._run_plain, edits, draw, timeout))
+
+    async def _steadily(self, run: Callable[[], Awaitable[Cassette]]) -> Result:
+        first = self._baseline
+
+        async def once(baseline: Baseline) -> Result:
+            if baseline is not first:
+                self._baseline = baseline
+            return await judged(self._baseline, await run(), self._job.scoring)
+
+        return await steadily(once, first)
 
     async def _run_fast(self, edits: Sequence[Edit], draw: Draw) -> Cassette | None:
         async with self._turn:
@@ -78,6 +92,7 @@ class Bench:
                 self._can_be_fast = False
                 await self.close()
                 return None
+            self._fast.baseline = self._baseline
             run = await self._fast.run(edits, draw)
             self._take_notes(self._fast)
             return run

@@ -1,13 +1,13 @@
 """What comes before any mutant: a baseline that replays, and workers to run them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from replay.campaign.cluster import cluster_crew
 from replay.campaign.crew import LocalCrew
 from replay.campaign.options import Execution
-from replay.campaign.orders import Crew, Job
+from replay.campaign.orders import Crew, Job, Order, Report
 from replay.checks.assess import assess
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
@@ -24,8 +24,15 @@ class BrokenBaseline(ReplayError):
     """With no fault at all, the agent does not do what was recorded. The CLI exits with 3."""
 
     def __init__(self, cassette: str, result: Result) -> None:
-        super().__init__(f"{cassette} does not replay, so no fault was tried ({result.summary}).")
+        self.consequence = "so the campaign was ended" if result.cassette.edits else "so no fault was tried"
+        super().__init__(f"{cassette} does not replay, {self.consequence} ({result.summary}).")
         self.cassette, self.result = cassette, result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proven(Proof):
+    cassette: str
+    """The path of the baseline."""
 
 
 def refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
@@ -52,20 +59,20 @@ def for_cassette(agent: Agent, cassette: str) -> Agent:
     return replace(agent, onward=replace(agent.onward, folder=agent.onward.folder or folder_beside(cassette)))
 
 
-def proven_baseline(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> Proof:
+def proven_baseline(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> Proven:
     """A check that fails with no fault would fail every mutant, so it breaks the baseline too."""
     forks_here = not execution.plain and execution.scheduler is None
     proof = wait_for(prove(agent, baseline, rehearse=forks_here))
     clean = assess(proof.baseline, (proof.failure or proof.runs[0]).cassette)
     if not replays(clean) or clean.failed_checks:
         raise BrokenBaseline(cassette, replace(clean, notes=proof.notes, is_unproven=True))
-    return proof
+    return Proven(**vars(proof), cassette=cassette)
 
 
 @contextmanager
 def open_crew(
     agent: Agent,
-    proven: Proof,
+    proven: Proven,
     execution: Execution,
     scoring: Scoring | None = None,
     fail_on: frozenset[Verdict] | None = None,
@@ -74,7 +81,21 @@ def open_crew(
     job = replace(job, scoring=scoring or Scoring(), fail_on=fail_on, rehearsal=proven.rehearsal)
     if execution.scheduler is not None:
         with cluster_crew(job, execution.scheduler) as cluster:
-            yield cluster
+            yield _Watched(cluster, proven)
     else:
         with closing(LocalCrew(job, execution.processes)) as local:
-            yield local
+            yield _Watched(local, proven)
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """Ends the campaign if the baseline stops replaying, since no verdict could be trusted."""
+
+    crew: Crew
+    proven: Proven
+
+    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
+        for report in self.crew.run(orders):
+            if report.stray:
+                raise BrokenBaseline(self.proven.cassette, assess(self.proven.baseline, report.stray))
+            yield report

@@ -59,6 +59,8 @@ class Report:
     evidence: Evidence | None = None
     fired: bool = False
     was_continued: bool = False
+    stray: Cassette | None = None
+    """In place of a trial: the last of several runs that all left the recording before the fault fired."""
 
 
 class Crew(Protocol):

@@ -10,6 +10,7 @@ from itertools import islice
 from replay.campaign import fuzz
 from replay.campaign.confirm import settle
 from replay.campaign.groundwork import (
+    Proven,
     for_cassette,
     open_crew,
     proven_baseline,
@@ -32,7 +33,6 @@ from replay.report.progress import Progress, Stage, Watch, unwatched
 from replay.runner.live.account import opened_account
 from replay.runner.live.estimate import announce, spending
 from replay.runner.live.oracle import ProviderTrouble
-from replay.runner.proving import Proof
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
 from replay.store.accepted import Accepted
@@ -88,7 +88,7 @@ def _plan(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions)
 
 
 def _unstarted(
-    name: str, proven: Proof, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant]
+    name: str, proven: Proven, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant]
 ) -> Campaign:
     setup = setup_of(name, proven.baseline, agent, options, plan)
     shard, shards = options.shard
@@ -114,7 +114,7 @@ class _Underway:
             self._notes[f"Resumed with {counted(len(campaign.trials), 'result')} from before."] = None
 
     def finish(
-        self, agent: Agent, proven: Proof, plan: Sequence[Mutant], options: CampaignOptions
+        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> Campaign:
         began = time.monotonic() - proven.seconds - self._campaign.duration
         try:
@@ -142,7 +142,7 @@ class _Underway:
         return campaign
 
     def _search(
-        self, agent: Agent, proven: Proof, plan: Sequence[Mutant], options: CampaignOptions
+        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> tuple[Finding, ...]:
         with open_crew(agent, proven, options.execution, options.scoring, options.fail_on) as crew:
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
@@ -172,7 +172,7 @@ class _Underway:
                 self._causes.add(cause)
             self._tell(Stage.MUTANTS, len(self._trials), total)
 
-    def _findings(self, crew: Crew, proven: Proof) -> tuple[Finding, ...]:
+    def _findings(self, crew: Crew, proven: Proven) -> tuple[Finding, ...]:
         setup = self._campaign.setup
         groups = grouped(self._mutants, self._trials.values(), setup.fail_on)
         self._tell(Stage.CONFIRMING, 0, len(groups))

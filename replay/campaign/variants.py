@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from replay.campaign.groundwork import for_cassette, open_crew, proven_baseline, refuse_real_tools
+from replay.campaign.groundwork import Proven, for_cassette, open_crew, proven_baseline, refuse_real_tools
 from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.orders import Order, Report
 from replay.campaign.paraphrases import paraphrases
@@ -24,7 +24,6 @@ from replay.playback.baseline import Baseline
 from replay.report.progress import Progress, Stage, Watch, unwatched
 from replay.runner.live.estimate import announce, spending
 from replay.runner.loops import wait_for
-from replay.runner.proving import Proof
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
 
@@ -122,7 +121,7 @@ def _orders(plan: _Plan, texts: Sequence[str], options: VariantOptions) -> Itera
 
 
 def _swept(
-    name: str, proven: Proof, agent: Agent, plan: _Plan, options: VariantOptions, watch: Watch
+    name: str, proven: Proven, agent: Agent, plan: _Plan, options: VariantOptions, watch: Watch
 ) -> Variation:
     texts: Sequence[str] = options.paraphrases
     if "paraphrases" in options.kinds and not texts:

@@ -91,7 +91,7 @@ def baseline_explained(as_json: bool) -> Iterator[None]:
             print_json({**campaigns_json(()), "baseline": baseline})
         else:
             show(result_lines(broken.result))
-        tell(f"The baseline {broken.cassette} does not replay, so no fault was tried.")
+        tell(f"The baseline {broken.cassette} does not replay, {broken.consequence}.")
         sys.exit(BROKEN_BASELINE)
 
 

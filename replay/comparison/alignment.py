@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from replay.comparison.damage import Damage
 from replay.model.cassette import Cassette
 from replay.model.exchange import Label
+from replay.model.noise import NO_NOISE
 from replay.playback.baseline import Baseline
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
@@ -36,6 +37,9 @@ class Alignment:
 
 
 def align(baseline: Baseline, run: Cassette) -> Alignment:
+    """A run is judged under the noise that it was made under."""
+    if run.noise not in (NO_NOISE, baseline.noise) and run.parent == baseline.digest:
+        baseline = baseline.with_noise(run.noise)
     trace = build_trace(run, baseline.settings, baseline.trace)
     matcher = Matcher(baseline, run.created, baseline.inputs(run))
     matcher.model_was_changed = True

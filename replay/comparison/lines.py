@@ -23,7 +23,18 @@ _MEASUREMENTS = re.compile(
 
 def output_lines(data: bytes) -> list[str]:
     text = _ESCAPES.sub("", data.decode("utf-8", "replace"))
-    return [line for line in map(str.strip, text.splitlines()) if line]
+    # A spinner or a progress bar overwrites its line, and only the last state stays to be read.
+    shown = "\n".join(line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
+    return [line for line in map(str.strip, shown.splitlines()) if line]
+
+
+def steady_output(data: bytes) -> str:
+    return "\n".join(map(without_measurements, output_lines(data)))
+
+
+def wording(line: str) -> str:
+    """Without figures and signs."""
+    return " ".join(re.findall(r"\b[^\W\d]+\b", line))
 
 
 def is_log_line(line: str) -> bool:

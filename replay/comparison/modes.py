@@ -148,7 +148,7 @@ def _decisions(baseline: Baseline, trace: Trace) -> Iterator[_Decision]:
         keys.add(once)
         key: Hashable
         if effect.step:
-            form = baseline.form_of(effect.step.decoded)
+            form = baseline.form_of(effect.step)
             key, values = (form.origin, form.whole.key), form.whole.values
         else:
             text, values = masks.of_value(arguments_meaning(effect.body, masks))

@@ -8,7 +8,7 @@ from itertools import islice
 
 from replay.comparison.alignment import Alignment
 from replay.comparison.change import Change, Kind
-from replay.comparison.lines import is_log_line, output_lines, without_measurements
+from replay.comparison.lines import is_log_line, output_lines, steady_output, without_measurements, wording
 from replay.model.cassette import Outcome
 from replay.model.exchange import Difference
 from replay.model.jsonvalue import brief
@@ -32,7 +32,7 @@ class _Line:
 def output_changes(alignment: Alignment, before: Outcome, after: Outcome) -> Iterator[Change]:
     if before.stdout == after.stdout:
         return
-    baseline = alignment.baseline.trace
+    baseline, masks = alignment.baseline.trace, alignment.baseline.masks
     spoken = _spoken_lines(baseline)
     sought = sorted({line for turn in spoken for line in turn if len(line) > 8}, key=len)[-_MOST_SOUGHT:][
         ::-1
@@ -43,12 +43,15 @@ def output_changes(alignment: Alignment, before: Outcome, after: Outcome) -> Ite
         words = next((each for each in sought if each in text), "")
         lead, _, rest = text.partition(words) if words else ("", "", text)
         tail = words + without_measurements(rest)
-        masks = alignment.baseline.masks
         return _Line(
             text, masks.of_text(without_measurements(lead) + tail), masks.of_text(tail).text, bool(words)
         )
 
     old, new = ([read(text) for text in output_lines(each.stdout)] for each in (before, after))
+    if progress := masks.noise.progress:
+        old, new = (
+            [x for x in each if x.is_spoken or wording(x.text) not in progress] for each in (old, new)
+        )
     answer = _answer_among(old, spoken)
     lost, _ = _unpaired(alignment, answer, new)
     gone, gained = _unpaired(alignment, old, new)
@@ -56,7 +59,8 @@ def output_changes(alignment: Alignment, before: Outcome, after: Outcome) -> Ite
         # An agent that prints as it streams leaves the start of the failed attempt on the same line.
         lost = [line for line in lost if not any(other.shape.text.endswith(line.tail) for other in gained)]
     elif not lost and spoken and not any(step.branch for step in baseline.steps):
-        lost = _out_of_order(answer, new)
+        is_shuffled = masks.marker.has_any_order(masks.plain(steady_output(before.stdout)))
+        lost = _out_of_order([line for line in answer if line.is_spoken or not is_shuffled], new)
     if lost:
         yield _loss(lost[0], gained, is_all=len(lost) == len(answer))
     elif others := max(len(gone), len(gained)):

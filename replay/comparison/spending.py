@@ -56,7 +56,7 @@ def _retries(alignment: Alignment, trace: Trace) -> int:
     count = 0
     for step in trace.compared_steps:
         if (fails := step.was_edited or not step.decoded.succeeded) or failed:
-            key = (step.branch, alignment.baseline.form_of(step.decoded).whole.key)
+            key = (step.branch, alignment.baseline.form_of(step).whole.key)
             count += failed.get(key, False)
             failed[key] = fails
     return count

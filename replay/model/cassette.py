@@ -6,6 +6,7 @@ from enum import StrEnum
 from replay.model.edit import Edit
 from replay.model.exchange import Exchange
 from replay.model.footprint import Footprint, Usual
+from replay.model.noise import NO_NOISE, Noise
 from replay.model.start import Start
 from replay.model.state import State
 
@@ -63,6 +64,8 @@ class Cassette:
     """The files that the recording changed. None if nobody watched."""
     usual: Usual | None = field(default=None, compare=False, repr=False)
     """What clean replays leave in their worlds. Never stored."""
+    noise: Noise = NO_NOISE
+    """For a run, and for a campaign's baseline: what was learned to vary in the recording."""
 
     def exchange(self, number: int) -> Exchange:
         return self.exchanges[number - 1]

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from replay.cassette.writer import digest
-from replay.codecs.decoded import Decoded
 from replay.model.cassette import Cassette, Outcome
 from replay.model.footprint import Usual
+from replay.model.noise import Noise
 from replay.model.rope import shared_objects
 from replay.playback.canonical import Canonical, canonical
 from replay.playback.masks import Masks, Volatile
@@ -17,7 +17,7 @@ from replay.playback.origins import Origins, parties, response_values
 from replay.redact.placeholders import PLACEHOLDER
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace, read_only_hints
-from replay.trace.nature import TOKEN_GRANT
+from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Step
 
 _MOST_REMEMBERED = 4096
@@ -27,11 +27,11 @@ class Baseline:
     def __init__(self, cassette: Cassette, settings: Settings) -> None:
         self.cassette = replace(cassette, edits=())
         self.settings = settings
-        self.masks = Masks(settings.masks)
+        self.masks = Masks(settings.masks, cassette.noise)
         self.trace = build_trace(self.cassette, settings)
         self.hints = read_only_hints([step.decoded for step in self.trace.steps])
-        self._remembered: dict[tuple[str, str, bytes], Canonical] = {}
-        self.forms = {step.number: self.form_of(step.decoded) for step in self.trace.compared_steps}
+        self._remembered: dict[tuple[str, str, bool, bytes], Canonical] = {}
+        self.forms = {step.number: self.form_of(step) for step in self.trace.compared_steps}
         self.gives = {step.number: response_values(step.decoded, self.masks) for step in self.trace.steps}
         self.by_whole: dict[tuple[str, ...], list[Step]] = defaultdict(list)
         self.by_question: dict[tuple[str, ...], list[Step]] = defaultdict(list)
@@ -58,6 +58,13 @@ class Baseline:
     def __reduce__(self) -> tuple[type["Baseline"], tuple[Cassette, Settings]]:
         """A worker gets all that a baseline is made from, and builds the indexes itself."""
         return Baseline, (self.cassette, self.settings)
+
+    @property
+    def noise(self) -> Noise:
+        return self.cassette.noise
+
+    def with_noise(self, noise: Noise) -> "Baseline":
+        return self if noise == self.noise else Baseline(replace(self.cassette, noise=noise), self.settings)
 
     def with_outcome(self, outcome: Outcome | None) -> "Baseline":
         return Baseline(replace(self.cassette, outcome=outcome), self.settings)
@@ -90,14 +97,14 @@ class Baseline:
     def digest(self) -> str:
         return digest(self.cassette)
 
-    def form_of(self, decoded: Decoded) -> Canonical:
+    def form_of(self, step: Step) -> Canonical:
         """Runs send much the same bytes again and again, so their forms are remembered."""
-        request = decoded.request
-        key = (request.method, request.url, hashlib.blake2b(request.body, digest_size=16).digest())
+        request, is_read = step.request, step.nature is Nature.READ
+        key = (request.method, request.url, is_read, hashlib.blake2b(request.body, digest_size=16).digest())
         if (form := self._remembered.get(key)) is None:
             if len(self._remembered) >= _MOST_REMEMBERED + 2 * len(self.trace.steps):
                 self._remembered.clear()
-            form = self._remembered[key] = canonical(decoded.codec, request, self.masks)
+            form = self._remembered[key] = canonical(step.decoded.codec, request, self.masks, is_read)
         return form
 
     def forget_requests(self) -> None:

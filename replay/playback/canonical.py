@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
@@ -11,7 +13,7 @@ from replay.codecs.http import form_fields
 from replay.codecs.results import result_value
 from replay.model.conversation import Item, Prompt
 from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump
+from replay.model.jsonvalue import Json, dump, map_leaves
 from replay.model.rope import shared_objects
 from replay.playback.masks import LOOPBACK_HOST, Masks, Shape, Volatile
 from replay.trace.steps import IDEMPOTENCY_NAME
@@ -71,7 +73,7 @@ class _Reading:
         values, questions, asked_values = self.marks[start]
         shapes, asked, marks = [], list(self.asked[:questions]), []
         for item in _ordered(items, start):
-            shapes.append(shape := masks.of_value(_message(item, masks)))
+            shapes.append(shape := _shape(item, masks))
             values += len(shape.values)
             # A repeated call is answered by a repeated result, which tells the model nothing new.
             if item.role != "assistant" and not (item.kind == "result" and _repeats(shape, asked)):
@@ -90,9 +92,9 @@ class _Reading:
 _LAST_READ: WeakKeyDictionary[Masks, _Reading] = WeakKeyDictionary()
 
 
-def canonical(codec: Codec, request: Request, masks: Masks) -> Canonical:
+def canonical(codec: Codec, request: Request, masks: Masks, is_read: bool = False) -> Canonical:
     if not isinstance(codec, ModelCodec):
-        shape = masks.of_value(meaning(codec, request, masks))
+        shape = (masks.of_observation if is_read else masks.of_value)(meaning(codec, request, masks))
         host = request.address.netloc.rpartition("@")[2].lower()
         origin = "loopback" if _LOOPBACK.fullmatch(host) else re.sub(r":(80|443)$", "", host)
         return Canonical(Form.of([shape]), origin=origin, protocol=codec.protocol)
@@ -107,7 +109,7 @@ def canonical(codec: Codec, request: Request, masks: Masks) -> Canonical:
 
 def conversation(codec: ModelCodec, request: Request, masks: Masks) -> list[tuple[Item, Shape]]:
     items = _ordered(_prompt(codec, request, masks).items)
-    return [(item, masks.of_value(_message(item, masks))) for item in items]
+    return [(item, _shape(item, masks)) for item in items]
 
 
 def meaning(codec: Codec, request: Request, masks: Masks) -> Json:
@@ -144,7 +146,16 @@ def _without_keys(value: Json) -> Json:
 def _prompt(codec: ModelCodec, request: Request, masks: Masks) -> Prompt:
     if masks.has_fields:
         request = replace(request, body=dump(masks.without_fields(request.json())).encode())
-    return codec.prompt(request)
+    prompt = codec.prompt(request)
+    return (
+        replace(prompt, items=_in_usual_order(prompt.items, masks)) if masks.marker.moves_messages else prompt
+    )
+
+
+def _in_usual_order(items: Sequence[Item], masks: Masks) -> tuple[Item, ...]:
+    places = [(masks.marker.place_of(map_leaves(_message(item, masks), masks.plain)), item) for item in items]
+    runs = (sorted(run, key=itemgetter(0)) for _, run in groupby(places, key=lambda each: bool(each[0])))
+    return tuple(item for run in runs for _, item in run)
 
 
 def _declared_tools(prompt: Prompt) -> Json:
@@ -155,9 +166,15 @@ def _declared_tools(prompt: Prompt) -> Json:
 
 def _repeats(shape: Shape, earlier: Sequence[Shape]) -> bool:
     for other in reversed(earlier[-16:]):
-        if other == shape or not other.text.startswith('{"result"'):
-            return other == shape
+        if other.text == shape.text and _unlearned(other) == _unlearned(shape):
+            return True
+        if not other.text.startswith('{"result"'):
+            return False
     return False
+
+
+def _unlearned(shape: Shape) -> list[Volatile]:
+    return [value for value in shape.values if not value.is_learned]
 
 
 def _ordered(items: Sequence[Item], start: int = 0) -> list[Item]:
@@ -177,6 +194,15 @@ def _ordered(items: Sequence[Item], start: int = 0) -> list[Item]:
                 position -= 1
         ordered.insert(position, item)
     return ordered
+
+
+def is_models_own(message: Json) -> bool:
+    return isinstance(message, dict) and ("assistant" in message or "call" in message)
+
+
+def _shape(item: Item, masks: Masks) -> Shape:
+    message = _message(item, masks)
+    return masks.of_value(message) if is_models_own(message) else masks.of_observation(message)
 
 
 def _message(item: Item, masks: Masks) -> Json:

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 from replay.model.jsonpath import find_paths
 from replay.model.jsonvalue import Json, map_leaves, with_value
+from replay.model.noise import NO_NOISE, Noise
+from replay.playback.noise import Marked, Marker, Role
 from replay.redact.placeholders import PLACEHOLDER
 from replay.settings import schema
 from replay.trace.volatile import TIME, UUID
@@ -33,8 +35,12 @@ _MARK = "\0"
 
 
 class Volatile(NamedTuple):
-    kind: Literal["id", "time", "any"]
+    kind: Literal["id", "time", "any"] | Role
     text: str
+
+    @property
+    def is_learned(self) -> bool:
+        return self.kind not in ("id", "time", "any")
 
 
 class Shape(NamedTuple):
@@ -43,7 +49,9 @@ class Shape(NamedTuple):
 
 
 class Masks:
-    def __init__(self, settings: schema.Masks) -> None:
+    def __init__(self, settings: schema.Masks, noise: Noise = NO_NOISE) -> None:
+        self.noise = noise
+        self.marker = Marker(noise, lambda text: self._remembered_shape(text).text, self.known)
         self._fields = settings.fields
         self._patterns = [re.compile(pattern) for pattern in settings.patterns]
         self._ids = [re.compile(pattern) for pattern in settings.ids]
@@ -57,6 +65,7 @@ class Masks:
 
     def forget(self) -> None:
         self._cached_shape.cache_clear()
+        self.marker.forget()
 
     def without_fields(self, value: Json) -> Json:
         for field in self._fields:
@@ -65,18 +74,37 @@ class Masks:
         return value
 
     def of_value(self, value: Json) -> Shape:
-        """Key order does not count, and 49 equals 49.0."""
-        text = json.dumps(map_leaves(value, self._plain_leaf), sort_keys=True, ensure_ascii=False)
-        return self._cached_shape(text) if len(text) <= _LONGEST_CACHED else self._recent_shape(text)
+        """For the model's words and an effect's arguments. Key order does not count, and 49 equals 49.0."""
+        plain = map_leaves(value, self.plain)
+        return self._of_json(self.marker.marked(plain, True) if self.marker.reaches_calls else Marked(plain))
+
+    def of_observation(self, value: Json) -> Shape:
+        """The same for what the agent reads or tells the model, where learned noise applies too."""
+        plain = map_leaves(value, self.plain)
+        return self._of_json(self.marker.marked(plain) if self.marker.reaches_any else Marked(plain))
 
     def of_text(self, text: str) -> Shape:
-        return self._shape(self._plain_leaf(text))
+        """Learned noise applies."""
+        marked = self.marker.marked(self.plain(text)) if self.marker.reaches_any else Marked(self.plain(text))
+        return _with_learned(self._shape(marked.value), marked)
 
-    def _plain_leaf(self, leaf: Json) -> Json:
+    def plain(self, leaf: Json) -> Json:
         if isinstance(leaf, str):
             for pattern in self._patterns:
                 leaf = pattern.sub("*", leaf)
         return int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf
+
+    def known(self, text: str) -> list[tuple[int, int]]:
+        """Where the ids and times stand."""
+        named = (found for pattern in self._ids for found in pattern.finditer(text))
+        return [found.span() for found in (*named, *_built_in(text))]
+
+    def _of_json(self, marked: Marked) -> Shape:
+        text = json.dumps(marked.value, sort_keys=True, ensure_ascii=False)
+        return _with_learned(self._remembered_shape(text), marked)
+
+    def _remembered_shape(self, text: str) -> Shape:
+        return self._cached_shape(text) if len(text) <= _LONGEST_CACHED else self._recent_shape(text)
 
     def _shape(self, text: str) -> Shape:
         values: list[Volatile] = []
@@ -89,10 +117,20 @@ class Masks:
         for pattern in self._ids:
             text = pattern.sub(lambda found: take(found, "id"), text)
         pieces, done = [], 0
-        for found in _BUILT_IN.finditer(text) if len(text) <= _LONGEST_CACHED else _near_clues(text):
+        for found in _built_in(text):
             pieces += [text[done : found.start()], take(found)]
             done = found.end()
         return Shape("".join([*pieces, text[done:]]), tuple(values))
+
+
+def _with_learned(shape: Shape, marked: Marked) -> Shape:
+    if not marked.taken:
+        return shape
+    return Shape(shape.text, (*shape.values, *(Volatile(*each) for each in marked.taken)))
+
+
+def _built_in(text: str) -> Iterator[re.Match[str]]:
+    return _BUILT_IN.finditer(text) if len(text) <= _LONGEST_CACHED else _near_clues(text)
 
 
 def _near_clues(text: str) -> Iterator[re.Match[str]]:

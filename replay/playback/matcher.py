@@ -10,7 +10,7 @@ from replay.model.overlap import shared_start
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import Canonical, Form, meaning
 from replay.playback.differences import differences
-from replay.playback.masks import Volatile
+from replay.playback.masks import Shape, Volatile
 from replay.playback.origins import Bindings, Origins
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
@@ -39,7 +39,7 @@ class Matcher:
         self._used: set[int] = set()
 
     def match(self, asked: Step) -> Match:
-        form = self.baseline.form_of(asked.decoded)
+        form = self.baseline.form_of(asked)
         match = self._match_model(asked, form) if form.question else self._match_tool(asked, form)
         self.bindings.run.sent(form.whole.values, asked.number)
         return match
@@ -57,8 +57,24 @@ class Matcher:
         )
         return self._explained(Match(Label.ALIGNED, miss.form, step), asked) if step else miss
 
+    def read_on(self, miss: Match, asked: Step) -> Match:
+        """For a new read, the first recorded one of its kind that is still to come."""
+        reads = (each for each in self.baseline.trace.compared_steps if each.nature is Nature.READ)
+        waiting = (
+            each for each in reads if each.number not in self._used and self._same_host(each, miss.form)
+        )
+        step = next((each for each in waiting if _same_operation(each, asked)), None)
+        return Match(Label.ALIGNED, miss.form, step) if step else miss
+
     def same(self, before: Json, after: Json) -> bool:
-        old, new = self.baseline.masks.of_value(before), self.baseline.masks.of_value(after)
+        return self._fit(self.baseline.masks.of_value(before), self.baseline.masks.of_value(after))
+
+    def _same_observation(self, before: Json, after: Json) -> bool:
+        return self._fit(
+            self.baseline.masks.of_observation(before), self.baseline.masks.of_observation(after)
+        )
+
+    def _fit(self, old: Shape, new: Shape) -> bool:
         return old.text == new.text and self.bindings.fit(old.values, new.values)
 
     def _match_model(self, asked: Step, form: Canonical) -> Match:
@@ -145,7 +161,8 @@ class Matcher:
         if match.label is Label.MISS:
             # Only the first few differences are shown, and it is the conversation that makes a miss.
             before = {key: before[key] for key in ("follows", "messages") if key in before} | before
-        return replace(match, differences=differences(before, after, self.same))
+        same = self.same if asked.nature is Nature.EFFECT else self._same_observation
+        return replace(match, differences=differences(before, after, same))
 
 
 def _manner(form: Canonical) -> tuple[str, bool, str, str]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from replay.codecs.decoded import Decoded
 from replay.model.jsonvalue import leaves
 from replay.playback.masks import Masks, Volatile
+from replay.playback.noise import SHORTEST_UNIQUE
 from replay.trace.steps import Effect
 
 _DAY = 86_400
@@ -22,8 +23,10 @@ class Origins:
     """A value is made up if the agent sent it before anything gave it to the agent."""
 
     def __init__(self, created: float, inputs: Iterable[Volatile]) -> None:
-        self.given = {value.text for value in inputs}
+        self.given = {value.text for value in inputs if not value.is_learned}
         self.made_in: dict[str, int] = {}
+        self.shown_in: dict[str, int] = {}
+        """For each learned value that a response copies, the request that had it first."""
         self.issuers: dict[str, Hashable] = {}
         """For each redacted token that a response gave, its place. Tokens from one place renew each other."""
         self._created = created
@@ -32,18 +35,22 @@ class Origins:
 
     def sent(self, values: Iterable[Volatile], number: int) -> None:
         for value in values:
-            if value.text not in self.given:
+            if value.kind == "copied":
+                self.shown_in.setdefault(value.text, number)
+            elif value.text not in self.given and not value.is_learned:
                 self.made_in.setdefault(value.text, number)
 
     def received(self, values: Iterable[Volatile]) -> None:
-        self.given.update(value.text for value in values if value.text not in self.made_in)
+        self.given.update(
+            each.text for each in values if each.text not in self.made_in and not each.is_learned
+        )
 
     def data_among(self, values: Iterable[Volatile]) -> tuple[Hashable, ...]:
         """The ids and times that the agent was given, and the issuers of its tokens."""
         return tuple(
             self.issuers.get(value.text) if value.kind == "any" else value.text
             for value in values
-            if value.kind == "any" or value.text in self.given
+            if value.kind in ("any", "fixed", "copied") or value.text in self.given
         )
 
     def is_own_time(self, text: str) -> bool:
@@ -64,6 +71,9 @@ class Bindings:
         self.is_spoiled: Callable[[Volatile, Volatile], bool] | None = None
         """Tells apart values that would fit, where a fault may have misled the agent."""
         self._taken: dict[str, str] = {}
+        self._copies: dict[str, str] = {}
+        """Like `renamed`, for the learned values that responses copy."""
+        self._copied: set[tuple[str, str]] = set()
 
     def ignore_tokens(self) -> None:
         """For a second recording, which numbers its secrets in an order of its own."""
@@ -81,6 +91,9 @@ class Bindings:
                 )
                 if not is_one_to_one or not self._id_fits(old.text, new.text, number):
                     return False
+            elif old.kind == "copied":
+                if not self._copy_fits(old.text, new.text, number):
+                    return False
             elif old.text != new.text and not self._may_differ(old, new):
                 return False
         return True
@@ -89,8 +102,24 @@ class Bindings:
         for old, new in zip(recorded, sent, strict=True):
             if old.kind == "id" and old.text in self.recorded.made_in:
                 self.renamed[old.text], self._taken[new.text] = new.text, old.text
+            elif old.kind == "copied" and old.text != new.text:
+                self._copies[old.text] = new.text
+                self._copied.add((old.text, new.text))
+
+    def renaming(self, gives: Iterable[Volatile]) -> dict[str, str]:
+        """What to replace in a recorded response that gives these values."""
+        names = {old: new for old, new in self._copies.items() if len(old) >= SHORTEST_UNIQUE}
+        for value in gives:
+            known = self._copies if value.kind == "copied" else self.renamed
+            names[value.text] = known.get(value.text, names.get(value.text, value.text))
+        return {old: new for old, new in names.items() if old != new}
+
+    def _copy_fits(self, old: str, new: str, number: int) -> bool:
+        return old == new or (old, new) in self._copied or self.recorded.shown_in.get(old) == number
 
     def _may_differ(self, old: Volatile, new: Volatile) -> bool:
+        if old.is_learned:
+            return old.kind == "noise"
         if self.is_spoiled and self.is_spoiled(old, new):
             return False
         if old.kind == "time":
@@ -129,7 +158,8 @@ def parties(effect: Effect) -> list[str]:
 def response_values(decoded: Decoded, masks: Masks) -> tuple[Volatile, ...]:
     """The ids and times that a response gives the agent. A model's envelope gives it none."""
     if decoded.is_model:
-        return masks.of_value([decoded.turn.text, *(call.arguments for call in decoded.turn.calls)]).values
+        calls = ({"arguments": call.arguments} for call in decoded.turn.calls)
+        return masks.of_value([{"assistant": decoded.turn.text}, *calls]).values
     texts = [value for _, value in decoded.response.headers.without(*_CLOCK_HEADERS)]
     bodies = [
         decoded.response.body,

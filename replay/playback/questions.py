@@ -15,6 +15,7 @@ from replay.model.http import Headers, Request, Response
 from replay.model.jsonvalue import brief
 from replay.playback.canonical import Canonical, canonical, conversation
 from replay.playback.masks import Masks, Volatile
+from replay.playback.noise import SHORTEST_UNIQUE
 from replay.playback.origins import Bindings
 from replay.playback.refit import with_run_ids
 from replay.redact.redactor import Redactor
@@ -31,6 +32,8 @@ class Course:
     """They are played on, whatever the agent asks."""
     afresh_from: int | None = None
     """From this exchange on none is used, so that the model's own variation shows."""
+    learning: bool = False
+    """The run goes on past any new question or read, to show all that varies. It proves nothing."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Question:
         """With the ids that the agent made up this time."""
         decoded = Decoded(Exchange(self.request, continuation.response), self.codec)
         pairs = zip(continuation.ids, self.ids, strict=False)
-        if renamed := {old: new for old, new in pairs if old and old != new}:
+        if renamed := {old: new for old, new in pairs if old and new and old != new}:
             return Decoded(Exchange(self.request, with_run_ids(decoded, renamed)), self.codec)
         return decoded
 
@@ -86,10 +89,13 @@ class Keys:
         form, own = canonical(codec, request, self._masks), set(sent.whole.values)
         ids: dict[str, int] = {}
         values: list[str | int] = []
+        names: list[str] = []
         for item, shape in conversation(codec, request, self._masks):
             for value in (each for each in shape.values if each.kind != "any"):
                 if value not in own or self._is_fixed(value, item):
                     values.append(value.text)
+                elif value.is_learned:
+                    names.append(value.text if len(value.text) >= SHORTEST_UNIQUE else "")
                 else:
                     values.append(ids.setdefault(value.text, len(ids)) if value.kind == "id" else "")
         schema = self._masks.of_value(codec.prompt(request).answer_schema).text
@@ -97,12 +103,14 @@ class Keys:
         key = key_of(facts)
         # An agent that asks again, as after an answer that it could not parse, hopes for another.
         self._asked[key] += 1
-        return key_of([key, min(self._asked[key], _MOST_ANSWERS_TO_ONE_QUESTION)]), tuple(ids)
+        return key_of([key, min(self._asked[key], _MOST_ANSWERS_TO_ONE_QUESTION)]), (*ids, *names)
 
     def _is_fixed(self, value: Volatile, item: Item) -> bool:
         run, text = self._bindings.run, value.text
         if text in self._inputs:
             return True
+        if value.is_learned:
+            return text in self._told
         if value.kind == "id":
             return text in run.given or text in self._bindings.recorded.given
         # A response may chance to hold today's date, which a prompt then takes from the clock all the same.

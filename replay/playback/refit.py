@@ -17,9 +17,11 @@ from replay.trace.waits import asked_wait
 
 def with_run_ids(decoded: Decoded, renamed: Mapping[str, str]) -> Response:
     """Where the response repeats an id that the agent made up, it gets the one made up this time."""
-    pattern = re.compile("|".join(map(re.escape, sorted(renamed, key=len, reverse=True))))
+    pattern = re.compile("|".join(map(_whole, sorted(renamed, key=len, reverse=True))))
 
     def rename(value: Json) -> Json:
+        if type(value) is int and renamed.get(str(value), "").isdecimal():
+            return int(renamed[str(value)])
         return pattern.sub(lambda found: renamed[found.group()], value) if isinstance(value, str) else value
 
     response = decoded.response
@@ -36,6 +38,11 @@ def with_run_ids(decoded: Decoded, renamed: Mapping[str, str]) -> Response:
     body = response.body
     new_body = rename(body.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
     return response if new_body == body else response.with_body(new_body)
+
+
+def _whole(name: str) -> str:
+    """A number is not renamed inside a longer one."""
+    return rf"(?<![\d.]){name}(?!\.?\d)" if name.isdecimal() else re.escape(name)
 
 
 def with_fresh_call_ids(answer: Answer, rng: Random) -> Answer:

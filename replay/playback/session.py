@@ -13,7 +13,7 @@ from replay.model.exchange import Exchange, Label, Served
 from replay.model.failure import Failure
 from replay.model.http import Request, Response
 from replay.playback.baseline import Baseline
-from replay.playback.canonical import meaning
+from replay.playback.canonical import canonical, meaning
 from replay.playback.differences import differences
 from replay.playback.in_force import EditsInForce
 from replay.playback.log import ExchangeLog
@@ -118,7 +118,7 @@ class Session:
         stored, sent = (
             self._rewrites.applied(codec, asked.request, each)[0] for each in (asked.request, request)
         )
-        key, ids = self._keys.next_for(codec, stored, self.baseline.form_of(asked))
+        key, ids = self._keys.next_for(codec, stored, canonical(codec, asked.request, self.baseline.masks))
         is_rerouted = codec.prompt(stored).model != asked.model
         return Question(reply.number, key, codec, sent, self.redactor, ids, is_rerouted)
 
@@ -141,6 +141,7 @@ class Session:
             self.baseline.digest,
             self.created,
             self.baseline.cassette.salt,
+            noise=self.baseline.noise,
             start=self.baseline.cassette.start,
         )
 
@@ -161,6 +162,8 @@ class Session:
         match = self._matcher.match(asked)
         if isinstance(codec := asked.decoded.codec, ModelCodec):
             return self._from_model(asked, codec, match, now)
+        if match.label is Label.MISS and self._course.learning and asked.nature is Nature.READ:
+            match = self._matcher.read_on(match, asked)
         if match.step is None or match.label is Label.MISS:
             return self._unrecorded(asked, match)
         return self._recorded(asked, match, match.step, self._firing_edit(match, match.step, now))
@@ -168,7 +171,7 @@ class Session:
     def _from_model(
         self, asked: Step, codec: ModelCodec, match: Match, now: float
     ) -> tuple[Response, Served]:
-        if match.label is Label.MISS and self._course.aligned and self._may_go_on:
+        if match.label is Label.MISS and (self._course.aligned or self._course.learning) and self._may_go_on:
             match = self._matcher.played_on(match, asked)
         step = None if match.label is Label.MISS else match.step
         if step:
@@ -228,7 +231,7 @@ class Session:
         if index is None or decoded.succeeded:
             self._matcher.advance(step)
         bindings = self._matcher.bindings
-        renamed = {v.text: new for v in gives if (new := bindings.renamed.get(v.text, v.text)) != v.text}
+        renamed = bindings.renaming(gives)
         bindings.run.received(value for value in gives if value.text not in renamed)
         self._keys.told(gives)
         if renamed:

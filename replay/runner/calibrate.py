@@ -6,23 +6,20 @@ from difflib import SequenceMatcher
 
 from replay.comparison.compare import compare
 from replay.comparison.lines import output_lines
+from replay.comparison.noise import ended_alike, requests_of
 from replay.comparison.output import output_changes
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.model.cassette import Outcome, Stopped
-from replay.model.exchange import Label
-from replay.model.jsonvalue import Json, leaves
 from replay.playback.baseline import Baseline
-from replay.playback.canonical import meaning
 from replay.playback.variation import Variation, Versions, variations, with_masks
+from replay.runner.proving import played_on
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
+from replay.runner.sampling import Draw
 from replay.settings.schema import Masks
-from replay.trace.nature import Nature
-from replay.trace.steps import Step
 
 _MOST_ROUNDS = 20
-_MOST_WEIGHED = 50
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Calibration:
 
 
 async def calibrate(agent: Agent, baseline: Baseline, mask_effects: bool = False) -> Calibration:
-    """A run ends at its first miss, so each round masks what it found, for the next to get further.
+    """Each round masks what it found, for the next to check. A contained run plays on past a miss.
 
     That includes masks that are never proposed: for what has changed, and for an effect's arguments.
     """
@@ -54,10 +51,10 @@ async def calibrate(agent: Agent, baseline: Baseline, mask_effects: bool = False
     # Not fast: runs forked from one process would share whatever it made up at import.
     async with open_runner(agent, baseline) as runner:
 
-        async def run(masks: Masks) -> Result:
+        async def run(masks: Masks, learning: bool = agent.contain) -> Result:
             settings = baseline.settings.model_copy(update={"masks": masks})
             runner.baseline = Baseline(baseline.cassette, settings)
-            results.append(compare(runner.baseline, await runner.run(())))
+            results.append(compare(runner.baseline, await runner.run((), Draw(learning=learning))))
             return results[-1]
 
         notes = list(runner.notes)
@@ -76,8 +73,8 @@ async def calibrate(agent: Agent, baseline: Baseline, mask_effects: bool = False
             notes.append(f"Stopped after {_MOST_ROUNDS} rounds. Add these masks and calibrate again.")
         proposed = [each for each in found if is_proposed(each)]
         masks = masks_for(proposed)
-        if masks != tried and not _was_cut_off(pair[-1]):
-            pair = [await run(masks)]
+        if (masks != tried or any(played_on(each.cassette) for each in pair)) and not _was_cut_off(pair[-1]):
+            pair = [await run(masks, learning=False)]
     result = next((each for each in pair if each.verdict is not Verdict.SAME), pair[0])
     unmasked = tuple(each for each in found if not is_proposed(each))
     return Calibration(masks, tuple(proposed), unmasked, result, len(results), tuple(notes))
@@ -88,46 +85,8 @@ def _was_cut_off(result: Result) -> bool:
 
 
 def _requests(baseline: Baseline, results: Sequence[Result]) -> Iterator[Versions]:
-    counterparts = [_counterparts(baseline, result) for result in results]
-    for step in baseline.trace.compared_steps:
-        sent = [step, *(each[step.number] for each in counterparts if step.number in each)]
-        yield Versions(step.title, tuple(_meaning(baseline, each) for each in sent))
-
-
-def _counterparts(baseline: Baseline, result: Result) -> dict[int, Step]:
-    """For each recorded step that the run came to, the run's own."""
-    found: dict[int, Step] = {}
-    unmatched = []
-    for pair in result.alignment.pairs:
-        if pair.recorded and pair.match.label is Label.EXACT:
-            found.setdefault(pair.recorded.number, pair.step)
-        elif not pair.repeats:
-            unmatched.append(pair.step)
-    for step in unmatched:
-        waiting = [
-            each
-            for each in baseline.trace.compared_steps
-            if each.number not in found and _kind(each) == _kind(step)
-        ]
-        # By whole fields, since the letters of a random value resemble the wrong step by chance.
-        fields = set(leaves(_meaning(baseline, step)))
-        distances = [
-            (len(fields.symmetric_difference(leaves(_meaning(baseline, each)))), each.number)
-            for each in waiting[:_MOST_WEIGHED]
-        ]
-        if distances:
-            found[min(distances)[1]] = step
-    return found
-
-
-def _kind(step: Step) -> tuple[object, ...]:
-    if step.nature is Nature.MODEL:
-        return (step.nature,)
-    return step.request.method, step.request.path.count("/"), step.call.name if step.call else ""
-
-
-def _meaning(baseline: Baseline, step: Step) -> Json:
-    return meaning(step.decoded.codec, step.request, baseline.masks)
+    for step, versions in requests_of(baseline, [result.alignment for result in results]):
+        yield Versions(step.title, versions)
 
 
 def _output(baseline: Baseline, results: Sequence[Result]) -> Iterator[Versions]:
@@ -140,7 +99,7 @@ def _output(baseline: Baseline, results: Sequence[Result]) -> Iterator[Versions]
     shapes = [baseline.masks.of_text(line).text for line in lines]
     for result in results:
         outcome = result.outcome
-        if outcome is None or outcome.stopped or outcome.exit_code != recorded.exit_code:
+        if outcome is None or not ended_alike(baseline.cassette, outcome):
             continue
         printed = output_lines(outcome.stdout)
         matcher = SequenceMatcher(None, shapes, [baseline.masks.of_text(line).text for line in printed])

@@ -1,21 +1,31 @@
 """Whether a recording replays with no fault. Every entry point asks here before it tries one."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from replay.comparison.compare import compare
+from replay.comparison.noise import described, learned_from
 from replay.comparison.result import Result
-from replay.comparison.verdict import CLEAN
+from replay.comparison.verdict import CLEAN, Verdict
 from replay.model.cassette import Cassette
+from replay.model.exchange import Label
+from replay.model.noise import Noise
 from replay.playback.baseline import Baseline
+from replay.playback.recognising import with_known_noise
 from replay.redact.redactor import Redactor
 from replay.runner.lessons import Rehearsal
 from replay.runner.live.options import Onward
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
+from replay.runner.sampling import Draw
 from replay.state.judging import usual_of, with_state
 
+_MOST_ROUNDS = 8
+_MOST_STRAYS = 3
+# Two blocks in a random order then pass for a change of prompt once in 256 times.
+_MOST_SEEN = 8
 _SUPPLIED = "The cassette has no outcome, so a clean run supplied the baseline's output."
 
 type IsClean = Callable[[Result], bool]
@@ -46,20 +56,68 @@ def replays(result: Result) -> bool:
 async def prove(
     agent: Agent, baseline: Baseline, is_clean: IsClean = replays, *, rehearse: bool = False
 ) -> Proof:
-    """Needs two clean runs in a row, offline."""
+    """Needs two clean runs in a row, offline. It tries again only if the last two taught it some noise."""
     runs = _CleanRuns(replace(agent, onward=Onward()), rehearse)
-    baseline = baseline.with_usual(None)
-    proof = proof_from(*_with_states(agent, baseline, await runs.pair(baseline)), is_clean)
-    return replace(proof, notes=(*runs.notes, *proof.notes), rehearsal=runs.rehearsal)
+    baseline, learning = with_known_noise(baseline), False
+    notes: tuple[str, ...] = ()
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        learning &= rounds_left > 0
+        pair = await runs.pair(baseline, learning)
+        proof = None if any(map(played_on, pair)) and learning else _proof(agent, baseline, pair, is_clean)
+        if proof:
+            baseline, notes = proof.baseline, notes or proof.notes
+            if not rounds_left or all(run.verdict is Verdict.SAME for run in proof.runs):
+                break
+        noise = await runs.noise(baseline, insists=proof is None or proof.failure is not None)
+        is_news, renames_more = noise != baseline.noise, _copied(noise) != _copied(baseline.noise)
+        baseline = baseline.with_noise(noise)
+        was_cut = any(run.outcome and run.outcome.stopped for run in pair)
+        if proof and is_news and not (was_cut or renames_more):
+            proof = _proof(agent, baseline, [replace(run, noise=noise) for run in pair], is_clean)
+            is_news = proof.failure is not None
+        if proof and not is_news:
+            break
+        if renames_more:
+            runs.forget()
+        # Without containment, a call that was recorded for another state must not really be made.
+        learning = is_news and (was_cut or renames_more) and agent.contain
+    assert proof
+    rehearsal = runs.rehearsal and replace(runs.rehearsal, run=proof.runs[0].cassette)
+    return replace(proof, notes=(*runs.notes, *notes, *noise_notes(proof.baseline)), rehearsal=rehearsal)
 
 
-def _with_states(
-    agent: Agent, baseline: Baseline, runs: Sequence[Cassette]
-) -> tuple[Baseline, list[Cassette]]:
+def _proof(agent: Agent, baseline: Baseline, runs: Sequence[Cassette], is_clean: IsClean) -> Proof:
     """The expected end comes from the clean runs, so a cassette of any age has one."""
-    baseline = baseline.with_usual(usual_of(baseline, runs))
+    baseline = baseline.with_usual(usual_of(baseline.with_usual(None), runs))
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
-    return baseline, [with_state(baseline, run, redactor) for run in runs]
+    return proof_from(baseline, [with_state(baseline, run, redactor) for run in runs], is_clean)
+
+
+async def steadily(attempt: Callable[[Baseline], Awaitable[Result]], baseline: Baseline) -> Result:
+    """A run that strays before its fault may have met noise on which the clean runs agreed by chance.
+
+    So it is learned from and made again. The result's baseline has what was learned.
+    """
+    for _ in range(_MOST_STRAYS - 1):
+        if not (result := await attempt(baseline)).strayed:
+            return result
+        if not result.fired:
+            # The recording stands for the clean runs, which matched it.
+            baseline = baseline.with_noise(learned_from(baseline, [baseline.cassette, result.cassette]).noise)
+    return await attempt(baseline)
+
+
+def played_on(run: Cassette) -> bool:
+    """Whether a learning run may have been given an answer that an ordinary one would not."""
+    return any(each.served and each.served.label is Label.ALIGNED for each in run.exchanges)
+
+
+def noise_notes(baseline: Baseline) -> list[str]:
+    return [note] if (note := described(baseline.noise)) else []
+
+
+def _copied(noise: Noise) -> set[str]:
+    return {value for rule in noise.rules for value in rule.copied}
 
 
 def proof_from(baseline: Baseline, runs: Sequence[Cassette], is_clean: IsClean = replays) -> Proof:
@@ -67,7 +125,8 @@ def proof_from(baseline: Baseline, runs: Sequence[Cassette], is_clean: IsClean =
     notes = []
     # A recording that was imported or cut short never saw how the agent ended.
     if baseline.cassette.outcome is None and replays(compare(baseline, runs[0])):
-        baseline = baseline.with_outcome(runs[0].outcome)
+        baseline = with_known_noise(baseline.with_outcome(runs[0].outcome))
+        runs = [replace(run, noise=baseline.noise) for run in runs]
         notes.append(_SUPPLIED)
     results = tuple(compare(baseline, run) for run in runs)
     return Proof(baseline, results, next((each for each in results if not is_clean(each)), None), (*notes,))
@@ -80,22 +139,47 @@ class _CleanRuns:
         self.notes: tuple[str, ...] = ()
         self.rehearsal: Rehearsal | None = None
         self._agent, self._rehearses = agent, rehearse
+        self._seen: list[Cassette] = []
 
-    async def pair(self, baseline: Baseline) -> list[Cassette]:
-        if not self._agent.contain:
-            return [await self._run(baseline, self._rehearses), await self._run(baseline, False)]
-        tasks = [asyncio.create_task(self._run(baseline, each)) for each in (self._rehearses, False)]
-        try:
-            return await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+    async def pair(self, baseline: Baseline, learning: bool) -> list[Cassette]:
+        self.rehearsal = None
+        starts = [partial(self._run, baseline, learning, each) for each in (self._rehearses, False)]
+        runs = await _side_by_side(starts) if self._agent.contain else [await start() for start in starts]
+        self._seen += runs
+        return runs
 
-    async def _run(self, baseline: Baseline, rehearses: bool) -> Cassette:
-        async with open_runner(self._agent, baseline) as runner:
-            if rehearses:
+    async def noise(self, baseline: Baseline, insists: bool) -> Noise:
+        """With `insists`, more runs are made while an order is in doubt. They teach, and prove nothing."""
+        rehearsal = self.rehearsal
+        found = learned_from(baseline, self._seen, self._agent.contain)
+        while (
+            insists and found.is_in_doubt and found.noise == baseline.noise and len(self._seen) < _MOST_SEEN
+        ):
+            await self.pair(baseline, False)
+            found = learned_from(baseline, self._seen, self._agent.contain)
+        self.rehearsal = rehearsal
+        return found.noise
+
+    def forget(self) -> None:
+        """Runs in which a value was not renamed went wrong from there on."""
+        self._seen.clear()
+
+    async def _run(self, baseline: Baseline, learning: bool, rehearses: bool) -> Cassette:
+        async with open_runner(self._agent, baseline.with_usual(None)) as runner:
+            if rehearses and not learning:
                 self.rehearsal = await runner.rehearse()
-            run = self.rehearsal.run if rehearses and self.rehearsal else await runner.run(())
+                run = self.rehearsal.run
+            else:
+                run = await runner.run((), Draw(learning=learning))
         self.notes = tuple(dict.fromkeys((*self.notes, *runner.notes)))
         return run
+
+
+async def _side_by_side(starts: Sequence[Callable[[], Awaitable[Cassette]]]) -> list[Cassette]:
+    tasks = [asyncio.ensure_future(start()) for start in starts]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -146,7 +146,7 @@ async def _replay(
     start: _Start,
 ) -> Cassette:
     onward = beyond.oracle.onward
-    course = Course(onward.aligned, beyond.draw.afresh_from)
+    course = Course(onward.aligned, beyond.draw.afresh_from, beyond.draw.learning)
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
     session = Session(baseline, edits, time.time(), redactor, course)
     clock = Clock()

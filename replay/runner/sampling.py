@@ -23,6 +23,8 @@ class Draw:
     sample: int = 0
     afresh_from: int | None = None
     """The recorded exchange from which even the questions that the recording holds go to the model."""
+    learning: bool = False
+    """None: the recorded answers are played on past any miss."""
 
 
 type Attempt = Callable[[Sequence[Edit], Draw], Awaitable[Result]]

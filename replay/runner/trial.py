@@ -10,9 +10,10 @@ from replay.comparison.result import Result
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
+from replay.playback.recognising import with_known_noise
 from replay.runner.live.account import opened_account
 from replay.runner.live.estimate import announce, spending
-from replay.runner.proving import prove
+from replay.runner.proving import noise_notes, prove, steadily
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.runner.sampling import Draw, Sampler
@@ -40,7 +41,8 @@ async def try_edits(
     announce(onward, [(baseline, onward.samples * 2 if onward.samples > 1 and edits else onward.samples)])
     # Without containment an agent's tools are real, so it runs no more often than it must.
     if not agent.contain and (has_outcome or not edits):
-        return _noted(await try_on(agent, baseline, edits, scoring, seed), *[_NO_OUTCOME] * (not has_outcome))
+        result = await try_on(agent, baseline := with_known_noise(baseline), edits, scoring, seed)
+        return _noted(result, *noise_notes(baseline), *[_NO_OUTCOME] * (not has_outcome))
     proof = await prove(agent, baseline)
     may_leave = proof.failure and (onward.aligned or onward.can_answer)
     if not proof.failure if edits else may_leave or onward.samples > 1:
@@ -62,7 +64,11 @@ async def try_on(
         async with open_runner(replace(agent, onward=onward), baseline) as runner:
 
             async def attempt(edits: Sequence[Edit], draw: Draw) -> Result:
-                return await judged(baseline, await runner.run(edits, draw), scoring)
+                async def once(baseline: Baseline) -> Result:
+                    runner.baseline = baseline
+                    return await judged(baseline, await runner.run(edits, draw), scoring)
+
+                return await (steadily(once, runner.baseline) if agent.contain else once(baseline))
 
             sampler = Sampler(attempt, onward.samples, None)
             result = await sampler.result(edits, edits[-1].seed if edits else seed)

@@ -1,6 +1,7 @@
 """`replay calibrate`, on an agent whose own values change with every run."""
 
 import sys
+from functools import partial
 
 import pytest
 
@@ -32,7 +33,8 @@ def calibrate(take, upstream, cli, tmp_path):
 
 def test_the_proposal_is_narrow_and_makes_the_replay_the_same(calibrate, monkeypatch):
     recording, run = calibrate("prompt", "job", "read", "output")
-    assert api.run(recording.path, recording.command).verdict == "needs_model"
+    once = partial(api.run, recording.path, recording.command, contain=False)  # It learns nothing from runs.
+    assert once().verdict == "needs_model"
 
     done, masks = run()
 
@@ -42,10 +44,10 @@ def test_the_proposal_is_narrow_and_makes_the_replay_the_same(calibrate, monkeyp
         "patterns": (r"(?<=codename is )[\w-]+", r"(?<=^Using )\d+"),
         "ids": (r"job_[0-9a-f]{12}\b",),
     }
-    assert api.run(recording.path, recording.command).verdict == "same"
-    assert api.run(recording.path, recording.command, "call.duplicate@model:2").verdict == "harm"
+    assert once().verdict == "same"
+    assert once("call.duplicate@model:2").verdict == "harm"
     monkeypatch.setenv("LIMIT", "900")
-    assert api.run(recording.path, recording.command).verdict == "needs_model"
+    assert once().verdict == "needs_model"
 
 
 def test_an_effects_arguments_are_masked_only_when_asked_and_only_if_they_vary(calibrate):
