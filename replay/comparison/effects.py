@@ -18,7 +18,6 @@ from replay.trace.nature import Nature, names_call
 from replay.trace.steps import Effect, endpoint
 from replay.trace.verbs import words
 
-_REPEATABLE = ("PUT", "DELETE")
 _MAY_BE_CACHED = (
     ". A cached result looks the same: to settle it, put @replay.tool on the function that writes"
 )
@@ -113,7 +112,7 @@ def _unexpected(alignment: Alignment, effect: Effect, pair: Pair) -> Change:
         return Change(Kind.EFFECT_CHANGED, effect.title, "", shown, effect.number, kin[0].number)
     detail = "a write that the baseline lacks"
     if _may_hand_off(effect) and not _is_allowed(alignment.baseline, effect):
-        pattern = dump(_pattern(effect))
+        pattern = dump(effect.selector)
         detail += f". If it hands the task to a person, add {pattern} to effects.allowed in replay.yaml"
     elif effect.body:
         detail += f": {brief(effect.body, 80)}"
@@ -123,14 +122,6 @@ def _unexpected(alignment: Alignment, effect: Effect, pair: Pair) -> Change:
 def _may_hand_off(effect: Effect) -> bool:
     address = effect.request.address.netloc + endpoint(effect.request)[1] if effect.request else ""
     return any(_HANDOFF_NAME.search(" ".join(words(name))) for name in (effect.tool, address))
-
-
-def _pattern(effect: Effect) -> str:
-    """How the settings name this call, without the ids in its path."""
-    if not effect.step or effect.step.call:
-        return effect.tool
-    method, path = endpoint(effect.step.request)
-    return f"{method} *{path}"
 
 
 def _has_one_result(repeats: Sequence[Effect]) -> bool:
@@ -146,8 +137,8 @@ def _is_allowed(baseline: Baseline, effect: Effect) -> bool:
 
 
 def _times_done(attempts: Iterable[Effect]) -> int:
-    """Repeats under one idempotency key count once, as do those of a PUT or a DELETE."""
+    """Repeats under one idempotency key count once, as do those of an idempotent write."""
     committed = [effect for effect in attempts if effect.committed]
-    if committed and committed[0].method in _REPEATABLE:
+    if committed and committed[0].is_idempotent:
         return 1
     return len({effect.idempotency_key or index for index, effect in enumerate(committed)})

@@ -27,7 +27,7 @@ def mismatch(attempts: Iterable[Effect], right: Sequence[RightEffect]) -> Mismat
     done: dict[object, Effect] = {}
     for index, effect in enumerate(attempts):
         if effect.committed:
-            is_repeatable = effect.idempotency_key or effect.method in ("PUT", "DELETE")
+            is_repeatable = effect.idempotency_key or effect.is_idempotent
             same = (effect.method, effect.url, effect.tool, effect.idempotency_key, repr(effect.body))
             done.setdefault(same if is_repeatable else index, effect)
     writes = list(done.values())

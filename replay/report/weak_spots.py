@@ -11,7 +11,6 @@ from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Effect, Step, Trace, endpoint
 
 _MOST_OF_A_KIND = 10
-_REPEATABLE = ("PUT", "DELETE")
 _AMOUNTS = ("amount", "total", "price", "quantity", "qty", "cents", "sum")
 
 
@@ -45,7 +44,7 @@ def _call(effect: Effect) -> str:
 def _unkeyed_writes(trace: Trace) -> Iterator[WeakSpot]:
     times = Counter(map(_call, trace.effects))
     for effect in reversed(trace.effects):
-        if effect.step and effect.method not in _REPEATABLE and not effect.idempotency_key:
+        if effect.step and not effect.is_idempotent and not effect.idempotency_key:
             call = _call(effect)
             yield WeakSpot(
                 f"{one_line(call)} writes without an idempotency key. "

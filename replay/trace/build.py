@@ -178,7 +178,8 @@ def _sent_effects(steps: Sequence[Step]) -> Iterator[Effect]:
         if step.nature is Nature.EFFECT:
             request = step.request
             body = step.call.arguments if step.call else step.payload
-            yield Effect(step.number, step.tool, request.method, request.url, body, step.committed, step)
+            asked = step.tool, request.method, request.url, body
+            yield Effect(step.number, *asked, step.committed, step.classed, step)
 
 
 def _observed_effects(
@@ -193,7 +194,7 @@ def _observed_effects(
         is_effect = not tools[name].intercepted and tools[name].classed.nature is Nature.EFFECT
         if is_effect and tie.result and not says_not_done(tie.result, usual[name]):
             asked = name, "CALL", f"tool:{name}", tie.call.arguments
-            yield Effect(tie.answered_in, *asked, committed=True, result=tie.result.value)
+            yield Effect(tie.answered_in, *asked, True, tools[name].classed, result=tie.result.value)
 
 
 def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:

@@ -10,7 +10,7 @@ from replay.codecs.base import ToolCodec
 from replay.model.http import Request
 from replay.model.jsonvalue import get, get_text
 from replay.settings.schema import Effects
-from replay.trace.verbs import is_read_name
+from replay.trace.verbs import is_read_name, is_write_name
 
 
 class Nature(StrEnum):
@@ -27,7 +27,9 @@ class Classed:
     nature: Nature
     why: str
     is_guess: bool = False
-    """Nothing but the method speaks for it, so the tool's name or hints may overrule it."""
+    """Nothing but a bare POST or an unknown tool name speaks for it."""
+    is_idempotent: bool = False
+    """An identical repeat changes nothing."""
 
 
 TOKEN_GRANT = Classed(Nature.READ, "a token grant")
@@ -91,7 +93,9 @@ def by_tool_name(name: str, read_only: bool | None) -> Classed:
         return (
             Classed(Nature.READ, "read-only hint") if read_only else Classed(Nature.EFFECT, "not read-only")
         )
-    return Classed(Nature.READ, "its name") if is_read_name(name) else Classed(Nature.EFFECT, "a tool call")
+    if is_read_name(name):
+        return Classed(Nature.READ, "its name")
+    return Classed(Nature.EFFECT, "a tool call", is_guess=not is_write_name(name))
 
 
 def by_request(codec: ToolCodec, request: Request) -> Classed:

@@ -84,6 +84,7 @@ class Effect:
     url: str
     body: Json
     committed: bool
+    classed: Classed
     step: Step | None = None
     result: Json = None
     """What the model was told, if it was only observed."""
@@ -100,6 +101,24 @@ class Effect:
     @property
     def request(self) -> Request | None:
         return self.step.request if self.step else None
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it may as well be a read. `selector` under `effects.reads` or `writes` settles that."""
+        return self.classed.is_guess
+
+    @property
+    def is_idempotent(self) -> bool:
+        """Whether an identical repeat changes nothing."""
+        return self.classed.is_idempotent or self.method in ("PUT", "DELETE")
+
+    @property
+    def selector(self) -> str:
+        """How the settings name this call, without the ids in its path."""
+        if not self.step or self.step.call:
+            return self.tool
+        method, path = endpoint(self.step.request)
+        return f"{method} *{path}"
 
     @property
     def idempotency_key(self) -> str:
