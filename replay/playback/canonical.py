@@ -103,7 +103,7 @@ def canonical(codec: Codec, request: Request, masks: Masks, is_read: bool = Fals
     whole, question = (
         Form((prompt.follows, *each.key), each.values) for each in (reading.whole, reading.question)
     )
-    tools = masks.of_value(_declared_tools(prompt)).text
+    tools = masks.of_observation(_declared_tools(prompt)).text
     return Canonical(whole, question, "", prompt.model, prompt.streamed, codec.protocol, tools)
 
 

@@ -24,8 +24,8 @@ from replay.state.judging import usual_of, with_state
 
 _MOST_ROUNDS = 8
 _MOST_STRAYS = 3
-# Two blocks in a random order then pass for a change of prompt once in 256 times.
-_MOST_SEEN = 8
+# Two blocks in a random order then pass for a change of prompt once in 4,096 times.
+_MOST_SEEN = 12
 _SUPPLIED = "The cassette has no outcome, so a clean run supplied the baseline's output."
 
 type IsClean = Callable[[Result], bool]

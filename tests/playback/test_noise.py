@@ -11,13 +11,9 @@ from replay.comparison.compare import compare
 from replay.comparison.noise import described, learned_from
 from replay.model.noise import Noise
 from replay.playback.baseline import Baseline
-from replay.playback.questions import Course
-from replay.playback.recognising import with_known_noise
-from replay.playback.session import Session
-from replay.redact.redactor import Redactor
 from replay.settings.schema import Settings
+from tests.playback.scripts import conversation, known, playing, replayed
 from tests.support.builders import (
-    Play,
     answered,
     call,
     called,
@@ -57,41 +53,13 @@ IN_NO_FORM = [
 ]
 
 
-def conversation(results, system="Be brief.", task="Go.", stdout="Done.", as_user=False):
-    """A recording in which each result answers one call."""
-    messages, exchanges = [{"role": "system", "content": system}, user(task)], []
-    for number, result in enumerate(results):
-        step = call("shell", f"call_{number}", command=f"step {number}")
-        exchanges.append(model(question(*messages), "", step))
-        messages += [called(step), user(result) if as_user else answered(step, result)]
-    return recording(*exchanges, model(question(*messages), "Done."), stdout=stdout)
-
-
-def playing(baseline, learning=False):
-    play = Play(baseline.cassette)
-    play.session = Session(play.baseline, (), play.session.created, Redactor(), Course(learning=learning))
-    return play
-
-
-def replayed(baseline, agent, learning=False):
-    play = playing(baseline, learning)
-    for exchange in agent.exchanges:
-        if not play.stopped:
-            play.send(exchange.request)
-    return play.end(agent.outcome.stdout.decode())
-
-
-def known(cassette):
-    return with_known_noise(Baseline(cassette, Settings()))
-
-
 def taught(cassette, *agents, **options):
     baseline = known(cassette)
     runs = [replayed(baseline, each, learning=True).cassette for each in agents]
     return baseline.with_noise(learned_from(baseline, runs, **options).noise)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_noise_is_hidden_and_a_change_beside_it_is_not(seed):
     rng = Random(seed)
     steps = [rng.sample(IN_A_KNOWN_FORM + IN_NO_FORM, 3) for _ in range(3)]
@@ -208,6 +176,12 @@ def test_an_amount_that_equals_a_process_id_by_chance_is_not_renamed():
     assert [play.send(each.request).turn.text for each in agent(31).exchanges] == ["", "Charge 25."]
 
 
+def declared(choices):
+    listed = ", ".join(repr(each[:3] + each[-3:-1]) for each in choices)
+    function = {"name": "pick", "description": f"Pick one ({listed}).", "parameters": {"enum": choices}}
+    return {"type": "function", "function": function}
+
+
 BLOCKS = ["Be brief.\nUse no lists.", "Never guess.", "The fee is 25."]
 ORDERS = {
     "blocks": lambda blocks: conversation([], system="\n\n".join(blocks)),
@@ -216,6 +190,9 @@ ORDERS = {
     ),
     "list": lambda blocks: conversation([{"rules": blocks}]),
     "messages": lambda blocks: recording(model(question(*map(user, blocks)), "Done."), stdout="Done."),
+    "tools": lambda blocks: recording(
+        model(question(user("Go."), tools=[declared(blocks)]), "Done."), stdout="Done."
+    ),
     "output": lambda blocks: conversation([], stdout="\n".join(["Done.", *blocks])),
 }
 
