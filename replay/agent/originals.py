@@ -107,6 +107,9 @@ class Originals:
                     seen[path] = _Original(None)
         changed: dict[str, _Original] = {}
         for path, was in sorted(seen.items()):
+            # Git's objects are named by their content: one more does no harm, and later commits may need it.
+            if was.type == ABSENT and "/.git/objects/" in path:
+                continue
             above = [seen[each] for each in _parents(path) if each in seen]
             if was.type != SPECIAL and all(each.type == FOLDER for each in above) and _differs(path, was):
                 changed[path] = was
@@ -193,14 +196,12 @@ class Originals:
         return any(parent in self._whole for parent in _parents(path))
 
     def _is_ignored(self, path: str) -> bool:
-        # Git's objects are named by their content, so one more does no harm, and later commits may need it.
         within = f"{path}/"
         return (
             path == "/"
             or (within.startswith(_NO_FILES) and not path.startswith("/dev/shm/"))
             or within.startswith(self._own)
             or self._is_bytecode(path)
-            or ("/.git/objects/" in path and not os.path.lexists(path))
         )
 
     def _is_bytecode(self, path: str) -> bool:

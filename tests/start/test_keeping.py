@@ -112,6 +112,7 @@ def test_later_commits_do_not_break_the_repository_that_a_replay_sees():
     cassette, _, _ = watched(f"echo 2 > f; {git} commit -qam two")
     subprocess.run(f"echo 3 > f; {git} commit -qam three; git gc -q", shell=True, check=True)
 
+    assert [path for path in changed(cassette) if "objects" in path] == []
     assert in_world("git log --format=%s; git status -s -uno; cat f", cassette) == "one\n1\n"
 
 
