@@ -20,6 +20,8 @@ _JOURNALS = ("-wal", "-journal")
 _INDEX = "-shm"
 _NO_FILES = ("/proc/", "/sys/", "/dev/")
 _PIECE = 1024 * 1024
+_MOST_READ = 4096 * _PIECE
+"""A larger file gets no digest, since the agent waits while it is read."""
 _MOST_COPIES = 5
 _NOT_KEPT = -1
 
@@ -121,7 +123,7 @@ class Originals:
 
     def _make_databases_whole(self, changed: dict[str, _Original]) -> None:
         """A database means nothing without its own journals, and another's would corrupt it."""
-        created = [path for path, was in changed.items() if was.type == ABSENT and _is_sqlite(path)]
+        created = [path for path in changed if path not in self._databases and _is_sqlite(path)]
         for database in (*self._databases, *created):
             changed.pop(database + _INDEX, None)
             members = {path: self._seen.get(path) or _Original(None) for path in _members(database)}
@@ -166,7 +168,7 @@ class Originals:
         if was.type != FOLDER:
             self._whole.add(path)
         fits = was.size <= min(self._largest, *(room.size for room in rooms))
-        if was.type in (FILE, LINK):
+        if was.type in (FILE, LINK) and was.size <= _MOST_READ:
             with contextlib.suppress(OSError):
                 self._copy(path, was, fits)
         for room in rooms:

@@ -62,7 +62,10 @@ class Watch:
             while True:
                 if call := listener.receive():
                     with self._busy:
-                        self._look_at(call)
+                        try:
+                            self._look_at(call)
+                        except Exception as error:  # It costs the start, and must not cost the recording.
+                            self._why_not = f"Replay failed while it watched ({type(error).__name__})"
                     listener.proceed(call)
         finally:
             listener.close()  # Or the agent would wait for ever.
@@ -75,7 +78,7 @@ class Watch:
             return
         except OSError:  # A bad address or descriptor, so the call fails too.
             return
-        if call.name.startswith("link"):
+        if paths and call.name.startswith("link"):
             self._originals.before_link(*paths)
             return
         for path in paths:

@@ -17,7 +17,7 @@ class Original:
     """Relative to the project, or beginning with `~/`, or else absolute."""
     type: Type
     digest: str = ""
-    """The SHA-256 of a file's content or a link's target. Empty for one that could not be read."""
+    """The SHA-256 of a file's content or a link's target. Empty for one that was not read."""
     left_out: bool = False
     """It was past a limit, so its content was never kept."""
 

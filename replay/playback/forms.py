@@ -43,6 +43,8 @@ FORMS = {
     # These tell of the file system, and a run's is not the recording's.
     Kind.DISK_FIGURE: (
         _form(rf"d{_MODE} {{0,8}}(\d+) \S{{1,40}} {{1,40}}\S{{1,40}} {{1,40}}([\d.]{{1,20}}[KMG]?) "),
+        # A cassette in the agent's folder grew while it was recorded.
+        _form(rf"{_MODE}.{{1,100}}? ([\d.]{{1,20}}[KMG]?) [A-Z][a-z]{{2}} .{{1,200}}\.(?:cassette|start)$"),
         _form(r"\btotal ([\d.]{1,20}[KMG]?)$", rf"total \S+\n.{_MODE}"),
         _form(r"Device: (\S{1,20})\s{1,20}Inode: (\d+)"),
     ),
