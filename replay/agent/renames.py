@@ -42,8 +42,9 @@ class Renames:
         error = None
         # Whatever goes wrong on the way, the kernel has the right answer to it.
         with contextlib.suppress(OSError, RecursionError), contextlib.ExitStack() as stack:
-            old, new = (_place(call, number, stack) for number in (0, 1))
-            error = self._help(call, old, new)
+            old, new = _named(call, 0), _named(call, 1)
+            if not _is_usual(call, old, new):
+                error = self._help(call, _place(call, *old, stack), _place(call, *new, stack))
         if error is None:
             self.listener.proceed(call)
         else:
@@ -51,7 +52,7 @@ class Renames:
 
     def _help(self, call: seccomp.Call, old: Place, new: Place) -> int | None:
         """An errno or 0 if the rename is settled, and None if the kernel is to make it."""
-        flags = call.arguments[4] & 0xFFFFFFFF if call.name == "renameat2" else 0
+        flags = _flags(call)
         if _fact("self", old[0], "mnt_id") == _fact("self", new[0], "mnt_id"):
             for place in (old, new) if flags & _EXCHANGE else (old,):
                 if _is_lower_folder(place):
@@ -74,13 +75,32 @@ class Renames:
         return max((point for point in self._points if is_within(path, point)), key=len, default="/")
 
 
-def _place(call: seccomp.Call, number: int, stack: contextlib.ExitStack) -> Place:
-    fd, path = seccomp.AT_FDCWD, call.path(number if call.name == "rename" else 2 * number + 1)
-    if call.name != "rename":
-        fd = call.descriptor(2 * number)
-    if not path.startswith("/"):
-        base = "cwd" if fd == seccomp.AT_FDCWD else f"fd/{fd}"
-        path = f"{os.readlink(f'/proc/{call.thread}/{base}')}/{path}" if path else ""
+def _flags(call: seccomp.Call) -> int:
+    return call.arguments[4] & 0xFFFFFFFF if call.name == "renameat2" else 0
+
+
+def _named(call: seccomp.Call, number: int) -> tuple[str, str]:
+    """The link in /proc at which the old or the new path begins, and that path."""
+    path = call.path(number if call.name == "rename" else 2 * number + 1)
+    fd = seccomp.AT_FDCWD if call.name == "rename" else call.descriptor(2 * number)
+    base = "root" if path.startswith("/") else "cwd" if fd == seccomp.AT_FDCWD else f"fd/{fd}"
+    return f"/proc/{call.thread}/{base}", path
+
+
+def _is_usual(call: seccomp.Call, old: tuple[str, str], new: tuple[str, str]) -> bool:
+    """A file that stays in its folder. This is quick to tell, and nothing is changed on its strength."""
+    before, after = "/".join(old), "/".join(new)
+    if _flags(call) & _EXCHANGE or before.rpartition("/")[0] != after.rpartition("/")[0]:
+        return False
+    try:
+        return stat.S_ISREG(os.lstat(before).st_mode)
+    except OSError:
+        return False
+
+
+def _place(call: seccomp.Call, base: str, path: str, stack: contextlib.ExitStack) -> Place:
+    if path and not path.startswith("/"):
+        path = f"{os.readlink(base)}/{path}"
     folder, name = os.path.split(path.rstrip("/"))
     if name in ("", ".", ".."):
         raise OSError(errno.EINVAL, "no name to move")

@@ -64,7 +64,8 @@ class Watch:
                     with self._busy:
                         try:
                             self._look_at(call)
-                        except Exception as error:  # It costs the start, and must not cost the recording.
+                        except Exception as error:  # noqa: BLE001
+                            # It costs the start, and must not cost the recording.
                             self._why_not = f"Replay failed while it watched ({type(error).__name__})"
                     listener.proceed(call)
         finally:

@@ -108,7 +108,7 @@ def test_a_file_outside_the_project_is_named_only_if_the_replay_then_fails(origi
 
 
 def test_a_failed_recording_leaves_the_old_start_and_a_good_one_replaces_it(agent):
-    record(agent, "a.cassette", stdin=b"", echo=False)
+    save(watched("echo 1 >> count")[0], "a.cassette")
     old = Path("a.start").read_bytes()
 
     failed = record([*agent[:2], f"{agent[2]}; exit 1"], "a.cassette", stdin=b"", echo=False)
