@@ -47,15 +47,10 @@ def rows(trial, faults):
     if clean.places or not _came_as_far(clean, (), "same"):
         said = f"{clean.result['verdict']}, {clean.result['summary']}"
         raise TrialError(f"a clean run in a copy is not as recorded: {said}; it differs at {clean.places}")
-    campaign, findings = _campaign(trial, faults)
+    campaign = _campaign(trial, faults)
     for mutant, tried in zip(campaign.mutants, campaign.trials, strict=True):
         truth = _truth(trial, mutant.faults, tried.verdict)
-        judged = findings.get(tried.cause, {})
-        is_folded = not judged and any(tried.cause in each.causes for each in campaign.findings)
-        if truth.places or judged.get("state") or is_folded:
-            # A campaign keeps the state of one mutant for each finding, and this one's own is wanted.
-            judged = trial.replay("run", *(f"--fault={each}" for each in mutant.faults))
-        state = [difference["place"] for difference in judged.get("state", ())]
+        state = _state(trial, campaign, mutant, tried, truth)
         fault, reached = " ".join(mutant.faults), _came_as_far(truth, mutant.faults, tried.verdict)
         yield Row(
             fault, tried.verdict, tried.fails_under(None), state, truth.places, not truth.wrong, reached
@@ -79,6 +74,19 @@ def _came_as_far(truth, faults, verdict):
 def _campaign(trial, faults):
     named = (f"--fault={each}" for each in faults)
     report = trial.replay("test", *named, f"--budget={len(faults)}", f"--db={INSIDE / _DATABASE}")
+    if "findings" not in report:
+        raise TrialError(f"the campaign did not run: {report.get('summary', report)}")
     with read_results(trial.box.folder / _DATABASE) as results:
         (campaign,) = results.latest()
-    return campaign, {each["id"]: each for each in report["campaigns"][0]["findings"]}
+    return campaign
+
+
+def _state(trial, campaign, mutant, tried, truth):
+    """A campaign keeps the state of one mutant for each finding. Another's takes a run of its own."""
+    finding = next((each for each in campaign.findings if tried.cause in each.causes), None)
+    if finding and finding.faults == mutant.faults:
+        return [change.place for change in finding.state]
+    if not (truth.places or (finding and finding.state)):
+        return []
+    result = trial.replay("run", *(f"--fault={each}" for each in mutant.faults))
+    return [change["place"] for change in result["state"]]
