@@ -74,8 +74,8 @@ def _came_as_far(truth, faults, verdict):
 def _campaign(trial, faults):
     named = (f"--fault={each}" for each in faults)
     report = trial.replay("test", *named, f"--budget={len(faults)}", f"--db={INSIDE / _DATABASE}")
-    if "findings" not in report:
-        raise TrialError(f"the campaign did not run: {report.get('summary', report)}")
+    if broken := report.get("baseline"):
+        raise TrialError(f"the campaign's baseline is {broken['verdict']}: {broken['summary']}")
     with read_results(trial.box.folder / _DATABASE) as results:
         (campaign,) = results.latest()
     return campaign
