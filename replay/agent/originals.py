@@ -20,6 +20,8 @@ _JOURNALS = ("-wal", "-journal")
 _INDEX = "-shm"
 _NO_FILES = ("/proc/", "/sys/", "/dev/")
 _PIECE = 1024 * 1024
+_MOST_READ = 4096 * _PIECE
+"""A larger file gets no digest, since the agent waits while it is read."""
 _MOST_COPIES = 5
 _NOT_KEPT = -1
 
@@ -107,6 +109,9 @@ class Originals:
                     seen[path] = _Original(None)
         changed: dict[str, _Original] = {}
         for path, was in sorted(seen.items()):
+            # Git's objects are named by their content: one more does no harm, and later commits may need it.
+            if was.type == ABSENT and "/.git/objects/" in path:
+                continue
             above = [seen[each] for each in _parents(path) if each in seen]
             if was.type != SPECIAL and all(each.type == FOLDER for each in above) and _differs(path, was):
                 changed[path] = was
@@ -118,7 +123,7 @@ class Originals:
 
     def _make_databases_whole(self, changed: dict[str, _Original]) -> None:
         """A database means nothing without its own journals, and another's would corrupt it."""
-        created = [path for path, was in changed.items() if was.type == ABSENT and _is_sqlite(path)]
+        created = [path for path in changed if path not in self._databases and _is_sqlite(path)]
         for database in (*self._databases, *created):
             changed.pop(database + _INDEX, None)
             members = {path: self._seen.get(path) or _Original(None) for path in _members(database)}
@@ -163,7 +168,7 @@ class Originals:
         if was.type != FOLDER:
             self._whole.add(path)
         fits = was.size <= min(self._largest, *(room.size for room in rooms))
-        if was.type in (FILE, LINK):
+        if was.type in (FILE, LINK) and was.size <= _MOST_READ:
             with contextlib.suppress(OSError):
                 self._copy(path, was, fits)
         for room in rooms:
@@ -193,14 +198,12 @@ class Originals:
         return any(parent in self._whole for parent in _parents(path))
 
     def _is_ignored(self, path: str) -> bool:
-        # Git's objects are named by their content, so one more does no harm, and later commits may need it.
         within = f"{path}/"
         return (
             path == "/"
             or (within.startswith(_NO_FILES) and not path.startswith("/dev/shm/"))
             or within.startswith(self._own)
             or self._is_bytecode(path)
-            or ("/.git/objects/" in path and not os.path.lexists(path))
         )
 
     def _is_bytecode(self, path: str) -> bool:
