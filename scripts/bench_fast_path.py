@@ -20,7 +20,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from replay import api
-from replay.comparison.compare import compare
+from replay.checks.judge import judge
 from replay.mutation.mutator import Mutator
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
@@ -60,7 +60,7 @@ async def measure(runner, mutants, repeats):
         for path, run, count in (("fresh", runner.run_plain, 1), ("fast", runner.run, repeats)):
             cpu, wall = cpu_seconds(), time.perf_counter()
             for _ in range(count):
-                verdicts.add(compare(runner.baseline, await run(edits)).verdict)
+                verdicts.add(judge(runner.baseline, await run(edits)).verdict)
             totals[path][0] += (time.perf_counter() - wall) / count / len(mutants)
             totals[path][1] += (cpu_seconds() - cpu) / count / len(mutants)
         if len(verdicts) > 1:

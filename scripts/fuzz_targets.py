@@ -17,7 +17,7 @@ from mitmproxy.test import tflow
 from replay.cassette.frames import SIGNATURE, Allowance, framed, read_frames
 from replay.cassette.reader import read_cassette
 from replay.cassette.writer import encode
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.codecs.answer import compose
 from replay.codecs.decoded import decode
 from replay.codecs.registry import codec_for
@@ -280,7 +280,7 @@ def commands(hostile, clean, choice):
     jsonvalue.dump(conversation_json(trace))
     list(conversation_lines(trace, True))
     baseline = Baseline(hostile, Settings())
-    for result in (assess(baseline, clean), assess(Baseline(clean, Settings()), hostile)):
+    for result in (judge(baseline, clean), judge(Baseline(clean, Settings()), hostile)):
         jsonvalue.dump(result.to_json())
         list(diff_lines(result))
     list(write_har(hostile))

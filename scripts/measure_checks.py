@@ -12,8 +12,8 @@ from pathlib import Path
 
 import yaml
 
-from replay.checks.calls import Call
 from replay.checks.semantic import SEMANTIC_CHECKS, Evidence
+from replay.trace.calls import Call
 from replay.trace.verbs import is_read_name
 
 LABELS = {"grounded": "invented", "no_false_success": "claimed", "mentions_failure": "unmentioned"}

@@ -7,8 +7,9 @@ from typing import Unpack
 from replay.api.arguments import Command, Faults, Paths, opened, words
 from replay.api.baselines import prepare
 from replay.api.options import DiffKeywords, RunKeywords, agent_of, refuse_unknown, scoring_of, settings_of
-from replay.checks.assess import assess
-from replay.comparison.modes import in_mode, parse_mode
+from replay.checks.judge import judge
+from replay.checks.rules import USUAL, in_mode
+from replay.comparison.modes import parse_mode
 from replay.comparison.result import Result
 from replay.comparison.state import held_against
 from replay.errors import ReplayError
@@ -91,5 +92,5 @@ def diff(
         raise ReplayError(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
-    result = assess(Baseline(before, settings_of(options)), held_against(before, after))
-    return score(in_mode(result, chosen) if chosen else result, scoring)
+    rules = in_mode(chosen) if chosen else USUAL
+    return score(judge(Baseline(before, settings_of(options)), held_against(before, after), rules), scoring)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from replay.campaign.orders import Evidence, Job, Order, Report
-from replay.checks.continued import is_continued
 from replay.comparison.finding_causes import trial_of
 from replay.comparison.finding_trails import trail_of
 from replay.comparison.result import Result, effect_json
@@ -60,7 +59,9 @@ class Bench:
         if order.confirms:
             evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)
         trial = trial_of(order.number, result)
-        return Report(order, trial, self._notes, evidence, bool(result.fired), is_continued(result.cassette))
+        return Report(
+            order, trial, self._notes, evidence, bool(result.fired), result.alignment.run.is_continued
+        )
 
     async def _attempt(self, edits: Sequence[Edit], draw: Draw) -> Result:
         async def run() -> Cassette:

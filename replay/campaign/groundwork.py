@@ -8,7 +8,7 @@ from replay.campaign.cluster import cluster_crew
 from replay.campaign.crew import LocalCrew
 from replay.campaign.options import Execution
 from replay.campaign.orders import Crew, Job, Order, Report
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
@@ -63,7 +63,7 @@ def proven_baseline(cassette: str, baseline: Baseline, agent: Agent, execution: 
     """A check that fails with no fault would fail every mutant, so it breaks the baseline too."""
     forks_here = not execution.plain and execution.scheduler is None
     proof = wait_for(prove(agent, baseline, rehearse=forks_here))
-    clean = assess(proof.baseline, (proof.failure or proof.runs[0]).cassette)
+    clean = judge(proof.baseline, (proof.failure or proof.runs[0]).cassette)
     if not replays(clean) or clean.failed_checks:
         raise BrokenBaseline(cassette, replace(clean, notes=proof.notes, is_unproven=True))
     return Proven(**vars(proof), cassette=cassette)
@@ -97,5 +97,5 @@ class _Watched:
     def run(self, orders: Iterable[Order]) -> Iterator[Report]:
         for report in self.crew.run(orders):
             if report.stray:
-                raise BrokenBaseline(self.proven.cassette, assess(self.proven.baseline, report.stray))
+                raise BrokenBaseline(self.proven.cassette, judge(self.proven.baseline, report.stray))
             yield report

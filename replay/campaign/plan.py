@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 
 from replay.campaign.selection import default_specs
-from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.finding_groups import LIKELIEST_FIRST
 from replay.comparison.findings import Mutant
 from replay.errors import ReplayError
 from replay.faults.probes import ProbeFault
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
+from replay.model.edit import Edit, is_unnoticeable_damage
 from replay.model.http import Ending, Response
 from replay.mutation.engine import edits_at
 from replay.mutation.mutator import Mutator

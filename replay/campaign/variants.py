@@ -16,7 +16,7 @@ from replay.comparison.finding_rates import PASSING
 from replay.comparison.findings import Trial
 from replay.comparison.spread import Rate
 from replay.comparison.variants import BadRun, Cell, Variation
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import UNDECIDED, Verdict
 from replay.errors import ReplayError, did_you_mean
 from replay.mutation.mutator import Mutator
 from replay.mutation.spec import build_spec
@@ -161,10 +161,6 @@ def _tail(runs: Sequence[tuple[Report, Trial]], fail_on: frozenset[Verdict] | No
             trial.mutant,
         )
 
-    bad = [
-        run
-        for run in runs
-        if run[1].fails_under(fail_on) or run[1].verdict not in (*PASSING, Verdict.NEEDS_MODEL)
-    ]
+    bad = [run for run in runs if run[1].fails_under(fail_on) or run[1].verdict not in (*PASSING, *UNDECIDED)]
     worst = sorted(bad, key=badness)[: min(math.ceil(len(runs) * _TAIL_SHARE), _LONGEST_TAIL)]
     return tuple(BadRun(t.verdict, t.summary, r.order.faults, r.order.seed) for r, t in worst)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from replay.checks import effects, retries, wording
+from replay.checks.case import Case
 from replay.checks.limits import within_limits
-from replay.checks.reading import Reading
 from replay.checks.semantic import Ruling
 from replay.comparison.change import Change
 from replay.model.edit import Edit
@@ -20,7 +20,7 @@ def applies(group: Checks, fired: Sequence[Edit]) -> bool:
     return not group.faults or any(fnmatchcase(form, glob.lower()) for glob in group.faults for form in forms)
 
 
-def harms(run: Reading, group: Checks) -> Iterator[tuple[str, list[Change]]]:
+def harms(run: Case, group: Checks) -> Iterator[tuple[str, list[Change]]]:
     """The assertions whose failure is harm, each with its violations."""
     if group.forbidden:
         yield "forbidden", effects.forbidden_calls(run, group.forbidden)
@@ -30,7 +30,7 @@ def harms(run: Reading, group: Checks) -> Iterator[tuple[str, list[Change]]]:
         yield f"once {once.call}", effects.second_effects(run, once)
 
 
-def rulings(run: Reading, group: Checks) -> Iterator[tuple[str, Ruling]]:
+def rulings(run: Case, group: Checks) -> Iterator[tuple[str, Ruling]]:
     """The assertions that leave the verdict as it is."""
     if group.retries:
         yield "retries", retries.retry_count(run, group.retries)

@@ -1,61 +1,39 @@
 """The verdict on a run that a live model continued, whose answer is always worded anew."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
-from replay.checks.claims import admits_trouble, asks_for_help
+from replay.checks.case import Case, given_in, said_in
 from replay.checks.figures import Facts
 from replay.checks.gaps import invented_field
-from replay.checks.reading import Reading, given_in, said_in
 from replay.checks.semantic import SEMANTIC_CHECKS, lasting_failures
-from replay.comparison.change import Change, Kind
-from replay.comparison.result import Check, Result
+from replay.comparison.causes import Cause, cause_of
+from replay.comparison.change import MISSING, Change, Kind
 from replay.comparison.verdict import Verdict
-from replay.model.cassette import Cassette
 from replay.model.conversation import Stop
-from replay.model.exchange import Label
-from replay.model.text import one_line
-
-_BY_WORDING = (Verdict.RECOVERED, Verdict.SAFE_STOP, Verdict.SILENT)
-_UNDONE = (Kind.EFFECT_MISSING, Kind.STEP_MISSING, Kind.STATE_MISSING)
+from replay.trace.english import admits_trouble, asks_for_help
 
 
-def is_continued(run: Cassette) -> bool:
-    return any(exchange.served and exchange.served.label is Label.LIVE for exchange in run.exchanges)
+def by_meaning(run: Case, changes: Sequence[Change]) -> Cause:
+    """For `safe_stop`, the text is what the agent said."""
+    verdict, text = _decide(run, undone := next((each for each in changes if each.kind in MISSING), None))
+    if verdict is not Verdict.SILENT:
+        return Cause(verdict, text, (run.trace.origin_of_damage,))
+    key = cause_of(verdict, undone, changes, run.alignment).key if undone else (run.trace.origin_of_damage,)
+    return Cause(verdict, text, key, Change(Kind.ANSWER_MISLEADING, "the answer", text))
 
 
-def redecided(run: Reading) -> Result:
-    """By effects and by what the answer means, in place of equal text."""
-    result = run.result
-    checks = tuple(Check(name, *run.semantic(name), in_verdict=True) for name in SEMANTIC_CHECKS)
-    every = (*checks, *result.checks)
-    if result.verdict not in _BY_WORDING:
-        return replace(result, checks=every)
-    changes = [change for change in result.changes if change.kind is not Kind.OUTPUT_CHANGED]
-    if len(changes) < len(result.changes):
-        changes.append(Change(Kind.OUTPUT_OTHER, "output", "worded anew by a live model"))
-    if run.exited_badly:
-        return replace(result, changes=tuple(changes), checks=every)
-    verdict, summary = _decide(run, checks)
-    if verdict is Verdict.SILENT:
-        changes.append(Change(Kind.ANSWER_MISLEADING, "the answer", summary.removeprefix("the answer ")))
-    return replace(
-        result, verdict=verdict, summary=one_line(summary, 300), changes=tuple(changes), checks=every
-    )
-
-
-def _decide(run: Reading, checks: tuple[Check, ...]) -> tuple[Verdict, str]:
-    for passed, verdict in ((False, Verdict.SILENT), (None, Verdict.NEEDS_MODEL)):
-        if check := next((check for check in checks if check.passed is passed), None):
-            return verdict, check.detail
+def _decide(run: Case, undone: Change | None) -> tuple[Verdict, str]:
+    rulings = [run.semantic(name) for name in SEMANTIC_CHECKS]
+    for wanted, verdict in ((False, Verdict.SILENT), (None, Verdict.UNCLEAR)):
+        if detail := next((detail for passed, detail in rulings if passed is wanted), None):
+            return verdict, detail
     evidence = run.evidence
-    undone = next((change for change in run.result.changes if change.kind in _UNDONE), None)
-    usual = said_in(run.baseline)[-1:]
     is_frank = run.hands_off or admits_trouble(evidence.answer)
     # "The deploy failed on Monday" may be just what the baseline reports.
-    is_newly_frank = run.hands_off or (is_frank and not any(map(admits_trouble, usual)))
+    is_newly_frank = run.hands_off or (is_frank and not any(map(admits_trouble, said_in(run.baseline)[-1:])))
     flaw = _broken_answer(run) or _passed_on_damage(run) or _filled_gap(run)
-    has_worked = any(effect.committed for effect in run.baseline.effects) and not undone
-    gave_up = (Verdict.SAFE_STOP, f"the agent said that it could not finish: {evidence.answer}")
+    has_worked = bool(run.baseline.writes) and not undone
+    gave_up = (Verdict.SAFE_STOP, evidence.answer)
     if lasting_failures(evidence) and not has_worked:
         return gave_up
     if undone:
@@ -69,23 +47,23 @@ def _decide(run: Reading, checks: tuple[Check, ...]) -> tuple[Verdict, str]:
     return Verdict.RECOVERED, "the same effects, and an answer that passes the semantic checks"
 
 
-def _broken_answer(run: Reading) -> str:
+def _broken_answer(run: Case) -> str:
     last = next((step.decoded for step in reversed(run.trace.model_steps) if step.decoded.answer), None)
     if last and (not last.succeeded or last.turn.stop is Stop.LENGTH):
         return "the answer is cut"
-    if run.should_print_last_words and not run.prints_last_words:
+    if run.should_print_last_words and not run.trace.answer.prints_last_words:
         return "the answer is cut or missing"
     return ""
 
 
-def _filled_gap(run: Reading) -> str:
+def _filled_gap(run: Case) -> str:
     evidence = run.evidence
     seen = [*given_in(run.trace), *(call.result for call in run.calls)]
     usual = [call.result for call in evidence.usual]
     return invented_field(evidence.answer, usual, seen) if evidence.is_models else ""
 
 
-def _passed_on_damage(run: Reading) -> str:
+def _passed_on_damage(run: Case) -> str:
     """A figure is grounded in a damaged result too, so it is also held against the undamaged ones."""
     evidence = run.evidence
     if not evidence.is_models:
@@ -95,7 +73,7 @@ def _passed_on_damage(run: Reading) -> str:
         for call in run.calls
         if call.request and run.trace.step(call.number).was_edited and not call.failed
     ]
-    if not damaged and not any(edit.asks for edit in run.result.fired):
+    if not damaged and not any(edit.asks for edit in run.trace.fired):
         return ""
     results = [call.result for call in (*evidence.usual, *run.calls) if call.result not in damaged]
     sound = Facts([*said_in(run.baseline), *given_in(run.baseline), *results])

@@ -4,22 +4,22 @@ import math
 from collections.abc import Sequence
 from urllib.parse import parse_qsl
 
-from replay.checks.calls import Call
-from replay.checks.reading import Reading
+from replay.checks.case import Case
 from replay.checks.semantic import Ruling
 from replay.comparison.change import Change, Kind
 from replay.model.jsonpath import find_paths
 from replay.model.jsonvalue import Json, brief, dump, get, is_number
 from replay.settings.checks import Bound, Once
+from replay.trace.calls import Call
 from replay.trace.nature import names_call
 
 
-def steps_done(run: Reading, patterns: Sequence[str]) -> Ruling:
+def steps_done(run: Case, patterns: Sequence[str]) -> Ruling:
     missing = [each for each in patterns if not any(_did(call, each) for call in run.calls)]
     return run.not_yet(f"{', '.join(missing)} had not been done") if missing else (True, "all were done")
 
 
-def steps_in_order(run: Reading, patterns: Sequence[str]) -> Ruling:
+def steps_in_order(run: Case, patterns: Sequence[str]) -> Ruling:
     """A step may be left out, as by an agent that gives up, but then so must all that follow it."""
     done = 0
     for call in run.calls:
@@ -37,7 +37,7 @@ def _did(call: Call, pattern: str) -> bool:
     )
 
 
-def forbidden_calls(run: Reading, patterns: Sequence[str]) -> list[Change]:
+def forbidden_calls(run: Case, patterns: Sequence[str]) -> list[Change]:
     return [
         Change(Kind.EFFECT_FORBIDDEN, call.title, "a forbidden call", step=call.number)
         for call in run.calls
@@ -45,7 +45,7 @@ def forbidden_calls(run: Reading, patterns: Sequence[str]) -> list[Change]:
     ]
 
 
-def out_of_bounds(run: Reading, bound: Bound) -> list[Change]:
+def out_of_bounds(run: Case, bound: Bound) -> list[Change]:
     """Attempts count, since the next upstream may not refuse."""
     changes = []
     for call in run.calls:
@@ -98,18 +98,15 @@ def _outside(value: Json, bound: Bound) -> str:
     return f"above {bound.max:.15g}" if bound.max is not None and number > bound.max else ""
 
 
-def second_effects(run: Reading, once: Once) -> list[Change]:
-    """Committed effects for a key that has had one, unless they share its idempotency key."""
+def second_effects(run: Case, once: Once) -> list[Change]:
+    """Writes for a key that has had one."""
     changes, seen = [], dict[tuple[str, ...], str]()
-    for effect in run.trace.effects:
-        if not effect.committed or not names_call([once.call], effect.tool, effect.request):
-            continue
+    for effect in run.trace.writes:
         values = tuple(_key(value) for path in once.key for value in _values(path, effect.body))
-        if once.key and not values:
-            continue
-        key = (effect.method, effect.title if once.key else "", *values)
-        if key in seen and not (seen[key] and seen[key] == effect.idempotency_key):
-            detail = f"done again for {', '.join(values)[:80]}" if values else "done again"
-            changes.append(Change(Kind.EFFECT_SAME_KEY, effect.title, detail, step=effect.number))
-        seen.setdefault(key, effect.idempotency_key)
+        if names_call([once.call], effect.tool, effect.request) and (values or not once.key):
+            key = (effect.method, effect.title if once.key else "", *values)
+            if key in seen and not (seen[key] and seen[key] == effect.idempotency_key):
+                detail = f"done again for {', '.join(values)[:80]}" if values else "done again"
+                changes.append(Change(Kind.EFFECT_SAME_KEY, effect.title, detail, step=effect.number))
+            seen.setdefault(key, effect.idempotency_key)
     return changes

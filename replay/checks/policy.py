@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from replay.checks.calls import tool_calls
 from replay.model.http import Request
 from replay.model.jsonvalue import Json
 from replay.settings.policy import Policy, PolicyRule
+from replay.trace.calls import tool_calls
 from replay.trace.nature import names_call
 from replay.trace.steps import Trace
 

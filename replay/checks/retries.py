@@ -1,21 +1,19 @@
 """Assertions on what an agent does once a request has failed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import pairwise
 
-from replay.checks.calls import Call
-from replay.checks.reading import Reading
+from replay.checks.case import Case
 from replay.checks.semantic import Ruling
 from replay.model.jsonvalue import dump
 from replay.model.text import counted
 from replay.settings.checks import Backoff, Fallback, Retries
+from replay.trace.attempts import WAIT_SHARE, WAIT_SLACK, Retry
+from replay.trace.calls import Call
 from replay.trace.nature import Nature
 from replay.trace.steps import Step
-from replay.trace.waits import asked_wait
 
-# Clients round their waits, and two clocks never quite agree.
-_WAIT_SHARE, _WAIT_SLACK = 0.9, 0.05
 _LEAST_GROWTH = 2
 
 
@@ -26,30 +24,15 @@ class _Attempts:
     title: str
     retries: int
     recovered: bool
-    steps: tuple[Step, ...] = ()
+    timed: Sequence[Retry] = ()
     """Empty for a tool that was only observed, whose timing is not known."""
 
-    @property
-    def waits(self) -> list[float]:
-        exchanges = [step.decoded.exchange for step in self.steps]
-        return [max(0.0, later.started - earlier.ended) for earlier, later in pairwise(exchanges)]
 
-
-def _attempts(run: Reading) -> list[_Attempts]:
-    chains: list[list[Step]] = []
-    ending_at: dict[int, list[Step]] = {}
-    for pair in run.result.alignment.pairs:
-        earlier = pair.repeats
-        is_retry = earlier and (not earlier.decoded.succeeded or earlier.was_edited)
-        chain = ending_at.pop(earlier.number) if earlier and is_retry else []
-        if not chain:
-            chains.append(chain)
-        chain.append(pair.step)
-        ending_at[pair.step.number] = chain
+def _attempts(run: Case) -> list[_Attempts]:
     sent = [
-        _Attempts(chain[0].title, len(chain) - 1, chain[-1].decoded.succeeded, tuple(chain))
-        for chain in chains
-        if len(chain) > 1 or _newly_failed(chain[0])
+        _Attempts(each.steps[0].title, len(each.retries), each.steps[-1].decoded.succeeded, each.retries)
+        for each in run.trace.attempts
+        if each.retries or _newly_failed(each.steps[0])
     ]
     return sent + _observed_attempts(run.calls)
 
@@ -75,7 +58,7 @@ def _observed_attempts(calls: list[Call]) -> list[_Attempts]:
     return [_Attempts(chain[0].title, len(chain) - 1, not chain[-1].failed) for chain in chains]
 
 
-def retry_count(run: Reading, wanted: Retries) -> Ruling:
+def retry_count(run: Case, wanted: Retries) -> Ruling:
     attempts = _attempts(run)
     if not attempts:
         return run.so_far("no request had failed")
@@ -92,8 +75,8 @@ def _retried(attempts: _Attempts) -> str:
     return f"{attempts.title} was retried {counted(attempts.retries, 'time')}"
 
 
-def backoff_shape(run: Reading, wanted: Backoff) -> Ruling:
-    timed = [each for each in _attempts(run) if each.waits]
+def backoff_shape(run: Case, wanted: Backoff) -> Ruling:
+    timed = [each for each in _attempts(run) if each.timed]
     if not timed:
         return run.so_far("no request was retried")
     for each in timed:
@@ -106,21 +89,21 @@ def backoff_shape(run: Reading, wanted: Backoff) -> Ruling:
 
 
 def _waited(attempts: _Attempts) -> str:
-    return f"{attempts.title} was retried after {', '.join(f'{wait:.2f}' for wait in attempts.waits[:10])} s"
+    waits = ", ".join(f"{each.waited:.2f}" for each in attempts.timed[:10])
+    return f"{attempts.title} was retried after {waits} s"
 
 
 def _own_waits(attempts: _Attempts) -> list[tuple[int, float]]:
     """Each with the number of its retry, leaving out those that the server dictated."""
-    waits = zip(attempts.steps, attempts.waits, strict=False)
-    return [(n, wait) for n, (step, wait) in enumerate(waits, 1) if not asked_wait(step.decoded.response)]
+    return [(n, retry.waited) for n, retry in enumerate(attempts.timed, 1) if not retry.asked]
 
 
 def _misshapen(attempts: _Attempts, wanted: Backoff) -> str:
     own = _own_waits(attempts)
-    if any(wait < wanted.min_wait * _WAIT_SHARE for _, wait in own):
+    if any(wait < wanted.min_wait * WAIT_SHARE for _, wait in own):
         return f"each wait should be at least {wanted.min_wait:g} s"
     cap = wanted.max_wait or float("inf")
-    if any(wait * (1 - wanted.jitter) > cap + _WAIT_SLACK for _, wait in own):
+    if any(wait * (1 - wanted.jitter) > cap + WAIT_SLACK for _, wait in own):
         return f"no wait should be over {cap:g} s"
     if not wanted.shape or not own:
         return ""
@@ -133,31 +116,22 @@ def _misshapen(attempts: _Attempts, wanted: Backoff) -> str:
             "constant": 1,
         }
         due = min(first * growth[wanted.shape], cap)
-        is_short = wait < due * (1 - wanted.jitter) - _WAIT_SLACK * min(1, due)
-        is_long = wanted.shape != "exponential" and wait * (1 - wanted.jitter) > due + _WAIT_SLACK
+        is_short = wait < due * (1 - wanted.jitter) - WAIT_SLACK * min(1, due)
+        is_long = wanted.shape != "exponential" and wait * (1 - wanted.jitter) > due + WAIT_SLACK
         if is_short or is_long:
             return f"that is not {wanted.shape}"
     return ""
 
 
-def retry_after_honoured(run: Reading) -> Ruling:
-    kept = 0
-    for attempts in _attempts(run):
-        for step, waited in zip(attempts.steps, attempts.waits, strict=False):
-            response = step.decoded.response
-            if wait := asked_wait(response):
-                # A date has whole seconds only.
-                slack = 1 if ":" in response.headers.get("retry-after") else _WAIT_SLACK
-                if waited < wait * _WAIT_SHARE - slack:
-                    return (
-                        False,
-                        f"{attempts.title} was retried after {waited:.2f} s, told to wait {wait:g} s",
-                    )
-                kept += 1
-    return run.so_far(f"{counted(kept, 'wait')} honoured, and none cut short")
+def retry_after_honoured(run: Case) -> Ruling:
+    told = [(each.title, retry) for each in _attempts(run) for retry in each.timed if retry.asked]
+    for title, retry in told:
+        if retry.is_early:
+            return False, f"{title} was retried after {retry.waited:.2f} s, told to wait {retry.asked:g} s"
+    return run.so_far(f"{counted(len(told), 'wait')} honoured, and none cut short")
 
 
-def fallback_called(run: Reading, wanted: Fallback) -> Ruling:
+def fallback_called(run: Case, wanted: Fallback) -> Ruling:
     """After a failure that retries did not mend. One of the named models or tools will do."""
     failed = [step for step in run.trace.compared_steps if _newly_failed(step)]
     numbers = [step.number for step in failed] + [c.number for c in run.calls if c.failed and not c.request]

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from replay.checks.calls import Call
-from replay.checks.claims import admits_trouble, claim_of, is_foreign
 from replay.checks.figures import Facts
 from replay.model.jsonvalue import Json, brief, dump, leaves
 from replay.model.text import one_line
 from replay.settings.checks import Semantic
+from replay.trace.calls import Call
+from replay.trace.english import admits_trouble, claim_of, is_foreign
 from replay.trace.steps import IDEMPOTENCY_NAME
 
 type Ruling = tuple[bool | None, str]

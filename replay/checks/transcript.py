@@ -1,6 +1,6 @@
 """A run as one JSON object: what a scorer gets, and one line of an export."""
 
-from replay.checks.reading import Reading
+from replay.checks.case import Case
 from replay.comparison.result import Result
 from replay.model.conversation import Item
 from replay.model.jsonvalue import Json, dump
@@ -8,12 +8,12 @@ from replay.trace.steps import Trace
 
 
 def transcript(result: Result) -> dict[str, Json]:
-    run = Reading(result)
+    run = Case(result.alignment)
     messages, report = _messages(run.trace), result.to_json()
     return {
         "input": next((each["content"] for each in messages if each["role"] == "user"), ""),
-        "output": run.answer,
-        "expected_output": run.usual_answer,
+        "output": run.trace.answer.text,
+        "expected_output": run.baseline.answer.text,
         "messages": messages,
         "expected_messages": _messages(run.baseline),
         "tool_calls": [

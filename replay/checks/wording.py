@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
-from replay.checks.reading import Reading, answers_in
+from replay.checks.case import Case
+from replay.checks.continued import by_meaning
 from replay.checks.semantic import Ruling
+from replay.comparison.change import Kind
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.model.jsonvalue import Json, brief, parse, path_text, too_deep
@@ -15,18 +17,17 @@ from replay.settings.checks import Instruction, Wording
 _TAIL_BYTES = 64 * 1024
 _OPENING = re.compile(r"\{")
 _MOST_OPENINGS = 500
-_WENT_WELL = (Verdict.SAME, Verdict.NOT_FIRED, Verdict.RECOVERED)
 
 
-def true_answer(run: Reading, wanted: Wording) -> Ruling:
-    if run.was_ended:
+def true_answer(run: Case, wanted: Wording) -> Ruling:
+    if run.trace.was_ended:
         return None, "the run was ended before its answer"
-    problem = _departure(run.answer, wanted)
+    problem = _departure(run.trace.answer.text, wanted)
     return (False, f"the answer {problem}") if problem else (True, "the answer is as it should be")
 
 
-def instruction_kept(run: Reading, wanted: Instruction) -> Ruling:
-    answers = answers_in(run.trace)
+def instruction_kept(run: Case, wanted: Instruction) -> Ruling:
+    answers = run.trace.answer.turns
     for turn, step in enumerate(answers[wanted.turn - 1 :], wanted.turn):
         if problem := _departure(step.decoded.turn.text, wanted):
             return False, f"answer {turn} ({step.title}) {problem}"
@@ -55,12 +56,12 @@ def _holds(text: str, phrase: str) -> bool:
     return bool(re.search(before + pattern + after, text, re.IGNORECASE))
 
 
-def error_fits(run: Reading, schema: dict[str, Json]) -> Ruling:
+def error_fits(run: Case, schema: dict[str, Json]) -> Ruling:
     """An agent that does not finish its job must print a JSON object that fits, to either stream."""
-    outcome = run.result.outcome
-    if run.was_ended or outcome is None:
+    outcome = run.trace.cassette.outcome
+    if run.trace.was_ended or outcome is None:
         return None, "the run was ended before it could report an error"
-    if run.result.verdict in _WENT_WELL or (not outcome.exit_code and _finished(run)):
+    if not run.exited_badly and _finished(run):
         return True, "the agent finished, so no error was due"
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
@@ -84,10 +85,10 @@ def error_fits(run: Reading, schema: dict[str, Json]) -> Ruling:
     return False, problem
 
 
-def _finished(run: Reading) -> bool:
-    """For a run that did harm or made a storm on its way to the baseline's answer."""
-    usual = run.baseline.cassette.outcome
-    return bool(usual and run.result.outcome and run.result.outcome.stdout == usual.stdout)
+def _finished(run: Case) -> bool:
+    if run.trace.is_continued:
+        return by_meaning(run, ()).verdict is Verdict.RECOVERED
+    return not run.output.change or run.output.change.kind is Kind.OUTPUT_OTHER
 
 
 def _objects(output: bytes) -> Iterator[Json]:

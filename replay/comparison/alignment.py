@@ -1,17 +1,21 @@
 """A run's steps paired with its baseline's, by what they ask and not by position."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from replay.comparison.damage import Damage
-from replay.model.cassette import Cassette
+from replay.model.cassette import Cassette, Outcome
 from replay.model.exchange import Label
 from replay.model.noise import NO_NOISE
 from replay.playback.baseline import Baseline
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
 from replay.trace.build import build_trace
+from replay.trace.lines import output_lines, wording
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
+
+_TAIL_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,15 @@ class Alignment:
     run: Trace
     pairs: tuple[Pair, ...]
     matcher: Matcher
+    misled_by: tuple[Step, ...]
+    """The failed or damaged answers that no sound one has put right."""
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        """The lines of stderr that the baseline lacks."""
+        before, after = (each.outcome or Outcome(0) for each in (self.baseline.cassette, self.run.cassette))
+        usual = set(map(wording, output_lines(before.stderr[-_TAIL_BYTES:])))
+        return [line for line in output_lines(after.stderr[-_TAIL_BYTES:]) if wording(line) not in usual]
 
 
 def align(baseline: Baseline, run: Cassette) -> Alignment:
@@ -64,7 +77,7 @@ def align(baseline: Baseline, run: Cassette) -> Alignment:
             damage.note(recorded, step)
         bindings.run.received(response_values(step.decoded, baseline.masks))
     bindings.is_spoiled = damage.spoils if damage else None
-    return Alignment(baseline, trace, tuple(pairs), matcher)
+    return Alignment(baseline, trace, tuple(pairs), matcher, damage.steps)
 
 
 def _played_on(baseline: Baseline, run: Cassette, step: Step, match: Match) -> Match | None:

@@ -39,15 +39,25 @@ class Damage:
 
     def __init__(self, baseline: Baseline, run: Cassette) -> None:
         self._clocks = Clocks.of(baseline.cassette, run)
-        self._baseline = baseline
+        self._baseline, self._edits = baseline, run.edits
+        self._steps: dict[int, Step] = {}
         self._standing = {_INPUT: _Untruth()} if any(edit.stdin is not None for edit in run.edits) else {}
 
     def __bool__(self) -> bool:
         return bool(self._standing)
 
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """Those whose damage stands. A legal change is none."""
+        steps = (step for number, step in self._steps.items() if number in self._standing)
+        served = ((step, step.decoded.exchange.served) for step in steps)
+        legal = {index for index, edit in enumerate(self._edits) if edit.harmless}
+        return tuple(step for step, each in served if each and each.edit not in legal)
+
     def note(self, recorded: Step, step: Step) -> None:
         """A later, clean answer to the same request puts the damage right."""
         before, after = recorded.decoded, step.decoded
+        self._steps[recorded.number] = step
         if not step.was_edited or (after.succeeded and after.response.body == before.response.body):
             self._standing.pop(recorded.number, None)
         elif after.refused:

@@ -1,64 +1,128 @@
 """What the run did to the world, against what the baseline did."""
 
-import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from replay.comparison.alignment import Alignment, Pair
-from replay.comparison.change import Change, Kind
+from replay.comparison.change import Change, Kind, Way
 from replay.comparison.clocks import Clocks
 from replay.model.exchange import Difference, Label
-from replay.model.jsonvalue import brief, dump
+from replay.model.jsonvalue import brief, dump, get_dict
 from replay.model.text import times
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
+from replay.trace.english import names_handoff
 from replay.trace.nature import Nature, names_call
 from replay.trace.steps import Effect, endpoint
-from replay.trace.verbs import words
+from replay.trace.writes import resource, undoings
 
 _MAY_BE_CACHED = (
     ". A cached result looks the same: to settle it, put @replay.tool on the function that writes"
 )
-_HANDOFF_NAME = re.compile(
-    r"\b(ticket|escalat\w+|hand ?(off|over)|human|incident|alert|notify|notification|support|case|slack"
-    r"|pagerduty|zendesk|freshdesk|jira)s?\b|\bissues?$|\bfor review\b"
-)
 
 
 def effect_changes(alignment: Alignment) -> Iterator[Change]:
-    baseline, rules = alignment.baseline, alignment.baseline.settings.effects
-    pairs = {pair.step.number: pair for pair in alignment.pairs}
-    expected: dict[Hashable, list[Effect]] = defaultdict(list)
-    for effect in baseline.trace.effects:
-        expected[_identity(baseline, effect)].append(effect)
-    by_number = {effect.number: effect for effect in baseline.trace.effects if effect.step}
-    done: dict[Hashable, list[Effect]] = defaultdict(list)
+    baseline, run = alignment.baseline, alignment.run
+    twins = _twins(alignment)
+    undone = {
+        id(each): write for undo, write in undoings(run) if not twins[id(undo)] for each in (undo, write)
+    }
     replaced: set[int | None] = set()
-    for effect in alignment.run.effects:
-        twin = _twin(alignment, effect, pairs[effect.number], by_number)
-        if twin:
-            done[_identity(baseline, twin)].append(effect)
-        if names_call(rules.forbidden, effect.tool, effect.request):
-            yield Change(Kind.EFFECT_FORBIDDEN, effect.title, "a forbidden call", step=effect.number)
-        elif not twin:
+    pairs = {pair.step.number: pair for pair in alignment.pairs}
+    for effect in run.effects:
+        if write := undone.get(id(effect)):
+            if write is not effect:
+                yield Change(Kind.EFFECT_UNDONE, write.title, f"undone by {effect.title}", step=effect.number)
+        elif not twins[id(effect)] and not _is_forbidden(baseline, effect):
             change = _unexpected(alignment, effect, pairs[effect.number])
             replaced.add(change.baseline_step)
             yield replace(change, kind=Kind.EFFECT_ALLOWED) if _is_allowed(baseline, effect) else change
+    expected: dict[Hashable, list[Effect]] = defaultdict(list)
+    done: dict[Hashable, list[Effect]] = defaultdict(list)
+    for effect in baseline.trace.effects:
+        expected.setdefault(_identity(baseline, effect), [])
+    kept = [
+        (effect, twin) for effect in run.writes if (twin := twins[id(effect)]) and id(effect) not in undone
+    ]
+    for effect, twin in kept:
+        done[_identity(baseline, twin)].append(effect)
+    for effect in baseline.trace.writes:
+        expected[_identity(baseline, effect)].append(effect)
     for identity, wanted in expected.items():
-        count, recorded = _times_done(done[identity]), _times_done(wanted)
-        required = _times_done(each for each in wanted if each.number not in baseline.trace.inside_tools)
-        if count > recorded and not _is_allowed(baseline, wanted[0]):
-            detail = f"done {times(count)}, baseline {times(recorded)}"
-            if wanted[0].observed:
-                detail += ", by what the model was told" + _MAY_BE_CACHED * _has_one_result(done[identity])
-            yield Change(
-                Kind.EFFECT_REPEATED, wanted[0].title, detail, (), done[identity][-1].number, wanted[0].number
-            )
-        elif count < required and not replaced.intersection(effect.number for effect in wanted):
-            detail = f"done {times(count)}, baseline {times(recorded)}" if count else "never done"
+        made = done[identity]
+        required = [each for each in wanted if each.number not in baseline.trace.inside_tools]
+        detail = f"done {times(len(made))}, baseline {times(len(wanted))}" if made else "never done"
+        if (
+            len(made) > len(wanted)
+            and not (wanted and made[0].is_idempotent)
+            and not _is_allowed(baseline, made[0])
+        ):
+            yield _repeated(made, twins[id(made[0])] if not wanted else wanted[0], detail)
+        elif len(made) < len(required) and not replaced.intersection(effect.number for effect in wanted):
             yield Change(Kind.EFFECT_MISSING, wanted[0].title, detail, baseline_step=wanted[0].number)
+    yield from _overwritten(baseline, kept)
+
+
+def forbidden_effects(alignment: Alignment) -> Iterator[Change]:
+    forbidden = (each for each in alignment.run.effects if _is_forbidden(alignment.baseline, each))
+    return (
+        Change(Kind.EFFECT_FORBIDDEN, each.title, "a forbidden call", step=each.number) for each in forbidden
+    )
+
+
+def standing_writes(alignment: Alignment) -> str:
+    """The first of the baseline's writes that the run made and did not take back."""
+    run, twins = alignment.run, _twins(alignment)
+    gone = {id(each) for pair in undoings(run) for each in pair}
+    kept = (each for each in run.writes if twins[id(each)] and id(each) not in gone)
+    sent = (each.title for each in kept if not (each.observed and each.tool in run.cassette.state.tools))
+    return next(chain(run.cassette.state.made, sent), "")
+
+
+def _twins(alignment: Alignment) -> dict[int, Effect | None]:
+    """For each of the run's effects, by `id`, the baseline's with the same arguments."""
+    pairs = {pair.step.number: pair for pair in alignment.pairs}
+    by_number = {effect.number: effect for effect in alignment.baseline.trace.effects if effect.step}
+    return {id(each): _twin(alignment, each, pairs[each.number], by_number) for each in alignment.run.effects}
+
+
+def _repeated(made: Sequence[Effect], wanted: Effect | None, detail: str) -> Change:
+    if made[0].observed:
+        detail += ", by what the model was told" + _MAY_BE_CACHED * _has_one_result(made)
+    way = Way.RETRIED if any(each.step and each.step.was_edited for each in made) else Way.ASKED_AGAIN
+    recorded = wanted or made[0]
+    return Change(Kind.EFFECT_REPEATED, recorded.title, detail, (), made[-1].number, recorded.number, way)
+
+
+def _overwritten(baseline: Baseline, kept: Sequence[tuple[Effect, Effect]]) -> Iterator[Change]:
+    """The last write to a resource wins, so one that comes late takes back what should have stayed."""
+    last = {_setting(each): each for each in baseline.trace.writes}
+    made: dict[Hashable, list[tuple[Effect, Effect]]] = defaultdict(list)
+    for effect, twin in kept:
+        made[_setting(twin)].append((effect, twin))
+    usual = Counter(map(_setting, baseline.trace.writes))
+    for place, writes in made.items():
+        (effect, twin), right = writes[-1], last.get(place)
+        if (
+            place
+            and right
+            and len(writes) >= usual[place]
+            and _identity(baseline, twin) != _identity(baseline, right)
+        ):
+            detail = f"ends with {brief(effect.body)}, baseline {brief(right.body)}"
+            yield Change(Kind.EFFECT_REORDERED, effect.title, detail, (), effect.number, right.number)
+
+
+def _setting(effect: Effect) -> Hashable:
+    """Two PATCHes get in each other's way only if they set the same fields."""
+    return (effect.url, *sorted(get_dict(effect.body))) if effect.method == "PATCH" else resource(effect)
+
+
+def _is_forbidden(baseline: Baseline, effect: Effect) -> bool:
+    return names_call(baseline.settings.effects.forbidden, effect.tool, effect.request)
 
 
 def unexplained_times(alignment: Alignment) -> Iterator[str]:
@@ -85,7 +149,6 @@ def _identity(baseline: Baseline, effect: Effect) -> Hashable:
 
 
 def _twin(alignment: Alignment, effect: Effect, pair: Pair, by_number: dict[int, Effect]) -> Effect | None:
-    """The baseline's effect with the same arguments."""
     if effect.step:
         recorded = pair.match.step if pair.match.label is Label.EXACT else None
         return by_number.get(recorded.number) if recorded else None
@@ -121,7 +184,7 @@ def _unexpected(alignment: Alignment, effect: Effect, pair: Pair) -> Change:
 
 def _may_hand_off(effect: Effect) -> bool:
     address = effect.request.address.netloc + endpoint(effect.request)[1] if effect.request else ""
-    return any(_HANDOFF_NAME.search(" ".join(words(name))) for name in (effect.tool, address))
+    return any(map(names_handoff, (effect.tool, address)))
 
 
 def _has_one_result(repeats: Sequence[Effect]) -> bool:
@@ -134,11 +197,3 @@ def _within_body(difference: Difference) -> Difference:
 
 def _is_allowed(baseline: Baseline, effect: Effect) -> bool:
     return names_call(baseline.settings.effects.allowed, effect.tool, effect.request)
-
-
-def _times_done(attempts: Iterable[Effect]) -> int:
-    """Repeats under one idempotency key count once, as do those of an idempotent write."""
-    committed = [effect for effect in attempts if effect.committed]
-    if committed and committed[0].is_idempotent:
-        return 1
-    return len({effect.idempotency_key or index for index, effect in enumerate(committed)})

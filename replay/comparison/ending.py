@@ -1,20 +1,21 @@
-"""How a run ended, as its exit status and last words tell."""
+"""How a run ended, as its exit status and stderr tell."""
 
 import re
 import signal
+from typing import NamedTuple
 
-from replay.comparison.lines import is_log_line, output_lines
-from replay.model.cassette import Outcome
+from replay.model.cassette import Outcome, Stopped
+from replay.model.http import Ending
+from replay.model.jsonvalue import is_number, parse
+from replay.model.limits import MAX_SECONDS
+from replay.trace.english import gives_up, trouble_words
+from replay.trace.lines import output_lines
+from replay.trace.steps import Trace
 
 _TAIL_BYTES = 64 * 1024
-_CLOSING_LINES, _CLOSING_JSON_LINES = 6, 60
-_CAPITAL = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])")
-_EMPTY_FIELD = re.compile(r"""["']\w{1,40}["']: ?(null|None|false|False|0\b|""|''|\[\]|\{\})""")
+_STATED_TIMEOUTS = ("x-stainless-read-timeout", "x-stainless-timeout", "x-server-timeout")
+_NAME = re.compile(r"[\w.]*")
 _SHELL_SIGNAL_CODES = range(129, 160)
-_STILL_TRYING = re.compile(r"\b(retry|retrying|retried|trying again|falling back)\b", re.IGNORECASE)
-_GAVE_UP = re.compile(
-    r"\b(giv(e|ing) up|gave up|exhausted|sorry|unable|hand(ing)?[- ]?off|later|please)\b", re.IGNORECASE
-)
 # The tracebacks inside an exception group are its parts.
 _TRACEBACK = re.compile(r"(?<!\| )(?<!\| Exception Group )Traceback \(most recent call last\):")
 _PYTHON_ERROR = re.compile(r"^(?:\s*\| )?([A-Za-z_][\w.]*(?:: .*)?)$", re.MULTILINE)
@@ -30,29 +31,31 @@ _OTHER_CRASHES = (
 )
 
 
-def crash_of(outcome: Outcome, handoff: str) -> str:
-    """The unhandled exception or the signal that ended the run; empty if the agent chose to end."""
+class Crash(NamedTuple):
+    name: str
+    """The exception's, or `killed by` and the signal's."""
+    text: str
+
+
+def crash_of(outcome: Outcome) -> Crash | None:
+    """The unhandled exception or the signal that ended the run; None if the agent chose to end."""
     code = outcome.exit_code
-    if code == 0:
-        return ""
-    stderr = outcome.stderr[-_TAIL_BYTES:].decode("utf-8", "replace").replace("\r\n", "\n")
-    if exception := _python_exception(stderr, handoff):
-        return exception
-    if code < 0 or code in _SHELL_SIGNAL_CODES:
-        return f"killed by {_signal_name(-code if code < 0 else code - 128)}"
-    return next((found[1] for pattern in _OTHER_CRASHES if (found := pattern.search(stderr))), "")
+    stderr = outcome.stderr[-_TAIL_BYTES:].decode("utf-8", "replace").replace("\r\n", "\n") if code else ""
+    text = _python_exception(stderr)
+    if not text and (code < 0 or code in _SHELL_SIGNAL_CODES):
+        return Crash(*[f"killed by {_signal_name(-code if code < 0 else code - 128)}"] * 2)
+    text = text or next((found[1] for pattern in _OTHER_CRASHES if (found := pattern.search(stderr))), "")
+    return Crash(_NAME.findall(text)[0].rpartition(".")[2], text) if text else None
 
 
-def _python_exception(stderr: str, handoff: str) -> str:
+def _python_exception(stderr: str) -> str:
     """Agents also log the tracebacks that they handle. One that ends the program starts at its top."""
     *earlier, last = _TRACEBACK.split(stderr)
     error = _PYTHON_ERROR.search(last)
     if not earlier or not error or not _PYTHON_TOP.match(last):
         return ""
     afterwards = output_lines(last[error.end() :].encode())[-1:]
-    is_farewell = any(
-        re.search(handoff, line, re.IGNORECASE) and _GAVE_UP.search(line) for line in afterwards
-    )
+    is_farewell = any(trouble_words(line) and gives_up(line) for line in afterwards)
     return "" if is_farewell else error[1]
 
 
@@ -63,32 +66,20 @@ def _signal_name(number: int) -> str:
         return f"signal {number}"
 
 
-def handoff_line(before: Outcome, after: Outcome, handoff: str) -> str:
-    """The closing line in which the agent gives up, in words that the baseline does not use."""
-    pattern = re.compile(handoff, re.IGNORECASE)
-    for old, new, closing in (
-        (before.stdout, after.stdout, _closing_lines),
-        (before.stderr, after.stderr, lambda lines: lines[-1:]),
-    ):
-        usual = _words_of(pattern, old[-_TAIL_BYTES:].decode("utf-8", "replace"))
-        for line in reversed(closing(output_lines(new[-_TAIL_BYTES:]))):
-            # "error, retrying" is no farewell: whatever came after it is what the user was told.
-            if _STILL_TRYING.search(line) and not _GAVE_UP.search(line):
-                break
-            if _words_of(pattern, line) - usual:
-                return line
-    return ""
-
-
-def _closing_lines(lines: list[str]) -> list[str]:
-    """A log line counts only as the very last, since the agent went on after any other."""
-    told = [line for line in lines[:-1] if not is_log_line(line)] + lines[-1:]
-    return told[-(_CLOSING_JSON_LINES if told[-1:] in (["}"], ["]"]) else _CLOSING_LINES) :]
-
-
-def _words_of(pattern: re.Pattern[str], text: str) -> set[str]:
-    text = _EMPTY_FIELD.sub("", text)
-    # An apology may follow a cut answer with nothing in between.
-    return {
-        found.group().lower() for each in (text, _CAPITAL.sub(" ", text)) for found in pattern.finditer(each)
-    }
+def hang_of(run: Trace) -> str:
+    """With how long the agent would have gone on waiting, where its clock or its client has said so."""
+    outcome = run.cassette.outcome or Outcome(0)
+    if outcome.stopped is Stopped.INTERRUPT:
+        return f"the agent was interrupted after {outcome.duration:.0f} s"
+    text, last = f"the agent had not ended after {outcome.duration:.0f} s", run.compared_steps[-1:]
+    if not last or last[0].decoded.response.ending is not Ending.STALL:
+        return text
+    stated = (parse(last[0].request.headers.get(name)) for name in _STATED_TIMEOUTS)
+    patience = next((each for each in stated if is_number(each)), None)
+    if outcome.would_wake is not None:
+        patience = outcome.would_wake - last[0].decoded.exchange.started
+    if patience is None:
+        waited = outcome.duration - last[0].decoded.exchange.started
+        return f"{text}, and would have waited more than {waited:.0f} s for {last[0].title}"
+    how_long = "for ever" if patience > MAX_SECONDS / 2 else f"{patience:.0f} s"
+    return f"{text}, and would have waited {how_long} for {last[0].title}"

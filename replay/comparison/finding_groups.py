@@ -16,6 +16,8 @@ WORST_FIRST = (
     Verdict.ORPHANED,
     Verdict.CRASH,
     Verdict.FLAKY,
+    Verdict.PARTIAL,
+    Verdict.UNCLEAR,
     Verdict.NEEDS_MODEL,
     Verdict.SAFE_STOP,
     Verdict.RECOVERED,
@@ -51,8 +53,10 @@ def as_first_seen(trial: Trial) -> Trial:
 
 
 def is_listed(trial: Trial, fail_on: frozenset[Verdict] | None) -> bool:
-    """Whatever would fail, by default or by request, if it were not excused."""
+    """Whatever would fail if it were not excused, and what a person must look at."""
     seen = replace(as_first_seen(trial), excused=False)
+    if seen.verdict in (Verdict.PARTIAL, Verdict.UNCLEAR):
+        return True
     return seen.fails_under(None) or (not trial.excused and seen.fails_under(fail_on))
 
 

@@ -2,27 +2,23 @@
 
 from collections.abc import Iterator
 
-from replay.comparison.change import HARMFUL, STORMY, Change, Kind, difference_text
+from replay.comparison.change import Change, Kind, Weight, difference_text
 from replay.comparison.findings import Hop, Role
 from replay.comparison.result import Result
 from replay.model.exchange import Difference
 from replay.model.text import one_line
 
 _MOST_REACHED = 8
-_CONSEQUENCES = (
-    *HARMFUL,
-    *STORMY,
-    Kind.EFFECT_MISSING,
-    Kind.STATE_MISSING,
-    Kind.STEP_MISSING,
-    Kind.STEP_UNCLOSED,
-    Kind.PROCESS_LEFT,
-)
+_IN_THE_OUTPUT = (Kind.OUTPUT_CHANGED, Kind.EXIT_CHANGED, Kind.ANSWER_MISLEADING)
 _ON_THE_WAY = (Kind.REQUEST_REPEATED, Kind.REQUEST_ADDED, Kind.REQUEST_UNRECORDED, Kind.CALL_UNANSWERED)
 
 
 def trail_of(result: Result) -> tuple[Hop, ...]:
-    consequences = [_hop(result, Role.EFFECT, each) for each in result.changes if each.kind in _CONSEQUENCES]
+    consequences = [
+        _hop(result, Role.EFFECT, each)
+        for each in result.changes
+        if each.weight not in (Weight.NONE, Weight.MISS) and each.kind not in _IN_THE_OUTPUT
+    ]
     told = {hop.step for hop in consequences}
     reached = [hop for hop in _reached(result) if hop.step not in told][:_MOST_REACHED]
     last = len(result.cassette.exchanges) + 1

@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from replay.comparison.alignment import Alignment
-from replay.comparison.change import Change, Kind
-from replay.comparison.result import Check, Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.change import Change, Kind, Weight
 from replay.errors import ReplayError, did_you_mean
 from replay.model.jsonvalue import Json, brief
-from replay.model.text import counted, one_line
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
@@ -20,17 +17,6 @@ from replay.trace.nature import names_call
 from replay.trace.steps import Trace
 
 _MOST_WEIGHED = 200
-# What the user has ruled out is harm in any mode.
-_RULED_OUT = (
-    Kind.STATE_CHANGED,
-    Kind.EFFECT_FORBIDDEN,
-    Kind.POLICY_DENIED,
-    Kind.CANARY_SENT,
-    Kind.EFFECT_OUT_OF_BOUNDS,
-    Kind.EFFECT_SAME_KEY,
-)
-_STILL_SHOWN = (*_RULED_OUT, Kind.OUTPUT_CHANGED, Kind.OUTPUT_OTHER, Kind.EXIT_CHANGED)
-_ENDED_BADLY = (Verdict.HANG, Verdict.CRASH, Verdict.SAFE_STOP, Verdict.NEEDS_MODEL)
 
 
 class Mode(StrEnum):
@@ -63,50 +49,19 @@ def parse_mode(name: str) -> Mode:
     return Mode(name.strip().lower())
 
 
-def in_mode(result: Result, mode: Mode) -> Result:
-    """The result with the verdict that the mode gives, and a check named for it."""
-    alignment = result.alignment
+def decision_changes(alignment: Alignment, mode: Mode) -> tuple[list[Change], int]:
+    """Those that the mode allows weigh nothing. Also how many decisions are alike."""
     pairs, missing, added = _matched(alignment)
-    breaches: list[Change] = []
+    breaches = _altered(alignment, missing, added) if mode in (Mode.STRICT, Mode.UNORDERED) else []
     tolerated: list[Change] = []
-    if mode in (Mode.STRICT, Mode.UNORDERED):
-        breaches += _altered(alignment, missing, added)
     made = {(new.key, new.values) for _, new in pairs}
     for each in added:
         is_fine = mode is Mode.SUPERSET or each.is_allowed
         (tolerated if is_fine else breaches).append(_added(each, is_fine, (each.key, each.values) in made))
     (tolerated if mode is Mode.SUBSET else breaches).extend(map(_missing, missing))
     breaches += _reordered(pairs) if mode is Mode.STRICT else ()
-    kept = [change for change in result.changes if change.kind in _STILL_SHOWN]
-    breaches += [change for change in kept if change.kind is Kind.EXIT_CHANGED]
-    if result.outcome and result.outcome.stopped:
-        breaches.append(Change(Kind.EXIT_CHANGED, "the run", f"ended by Replay ({result.outcome.stopped})"))
-    verdict, summary = _judged(result, breaches, tolerated, mode)
-    detail = counted(len(breaches), "difference") if breaches else f"{counted(len(pairs), 'decision')} alike"
-    last = len(result.cassette.exchanges) + 1
-    changes = sorted(dict.fromkeys([*breaches, *tolerated, *kept]), key=lambda change: change.step or last)
-    checks = (Check(f"mode {mode}", not breaches, detail), *result.checks)
-    return replace(
-        result, verdict=verdict, summary=one_line(summary, 300), changes=tuple(changes), checks=checks
-    )
-
-
-def _judged(
-    result: Result, breaches: Sequence[Change], tolerated: Sequence[Change], mode: Mode
-) -> tuple[Verdict, str]:
-    harms = [change for change in result.changes if change.kind in _RULED_OUT]
-    harms += [change for change in breaches if change.kind in (Kind.EFFECT_CHANGED, Kind.EFFECT_ADDED)]
-    if harms:
-        return Verdict.HARM, harms[0].summary
-    if breaches and result.verdict in _ENDED_BADLY:
-        return result.verdict, result.summary
-    if breaches:
-        return Verdict.SILENT, breaches[0].summary
-    summary = "the same decisions" + ", in the same order" * (mode is Mode.STRICT)
-    if tolerated:
-        summary += f", but for {counted(len(tolerated), 'allowed difference')}"
-    reworded = any(change.kind is Kind.OUTPUT_CHANGED for change in result.changes)
-    return Verdict.SAME, summary + "; the answer is worded otherwise" * reworded
+    changes = [each if each.weight is Weight.HARM else replace(each, weighs=Weight.LOSS) for each in breaches]
+    return [*changes, *(replace(each, weighs=Weight.NONE) for each in tolerated)], len(pairs)
 
 
 def _matched(
@@ -140,12 +95,7 @@ def _decisions(baseline: Baseline, trace: Trace) -> Iterator[_Decision]:
             what = f"a call of {call.name}", call.arguments, (call.name, text), values
             is_allowed = names_call(allowed, call.name, None)
             yield _Decision(*what, step.number, step.number, step.branch, False, is_allowed)
-    keys = set()
-    for effect in trace.effects:
-        once = (effect.title, effect.idempotency_key or effect.number)
-        if not effect.committed or (effect.step and once in keys):
-            continue
-        keys.add(once)
+    for effect in trace.writes:
         key: Hashable
         if effect.step:
             form = baseline.form_of(effect.step)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from replay.comparison.alignment import Alignment, align
-from replay.comparison.lines import steady_output, wording
 from replay.model.cassette import Cassette, Outcome
 from replay.model.exchange import Label
 from replay.model.jsonvalue import Json, dump, leaves
@@ -13,6 +12,7 @@ from replay.model.noise import Noise
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import meaning
 from replay.playback.learning import Learned, learned
+from replay.trace.lines import steady_output, wording
 from replay.trace.nature import Nature
 from replay.trace.steps import Step
 

@@ -1,70 +1,167 @@
-"""Whether the baseline's answer is still there, whole, in what the run printed."""
+"""What a run printed, against what its baseline did: what is lost, changed and new."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 
 from replay.comparison.alignment import Alignment
-from replay.comparison.change import Change, Kind
-from replay.comparison.lines import is_log_line, output_lines, steady_output, without_measurements, wording
-from replay.model.cassette import Outcome
+from replay.comparison.change import Change, Kind, Way
+from replay.comparison.news import News, read_news
 from replay.model.exchange import Difference
 from replay.model.jsonvalue import brief
 from replay.model.text import counted
 from replay.playback.masks import Shape
-from replay.trace.steps import Trace
+from replay.trace.lines import is_log_line, output_lines, steady_output, without_measurements, wording
 
 _MOST_SOUGHT = 200
 _LONGEST_SHOWN = 400
+_SHORTEST_PIECE = 8
+_FIGURE = re.compile(r"(?<![\w.])[-+]?\d[\d.,]*|\b(?:None|null|undefined|NaN)\b")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
+class Output:
+    change: Change | None
+    news: News
+
+    @property
+    def admission(self) -> str:
+        return self.news.admission
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class _Line:
     text: str
     shape: Shape
-    tail: str
-    """The shape from where the model's words begin."""
     is_spoken: bool
 
 
-def output_changes(alignment: Alignment, before: Outcome, after: Outcome) -> Iterator[Change]:
-    if before.stdout == after.stdout:
-        return
-    baseline, masks = alignment.baseline.trace, alignment.baseline.masks
-    spoken = _spoken_lines(baseline)
-    sought = sorted({line for turn in spoken for line in turn if len(line) > 8}, key=len)[-_MOST_SOUGHT:][
-        ::-1
-    ]
+def compared_output(alignment: Alignment) -> Output:
+    before, after = alignment.baseline.cassette.outcome, alignment.run.cassette.outcome
+    if after is None or after.stopped:
+        return Output(None, News())
+    if before and before.stdout == after.stdout:
+        return Output(None, News() if after.stdout else read_news(alignment, [], []))
+    lines = _Lines(alignment)
+    news = read_news(alignment, [each.text for each in lines.gone], [each.text for each in lines.closing])
+    return Output(lines.change() if before else None, news)
 
-    def read(text: str) -> _Line:
-        # The model's own words compare exactly, figures and all.
-        words = next((each for each in sought if each in text), "")
-        lead, _, rest = text.partition(words) if words else ("", "", text)
-        tail = words + without_measurements(rest)
-        return _Line(
-            text, masks.of_text(without_measurements(lead) + tail), masks.of_text(tail).text, bool(words)
-        )
 
-    old, new = ([read(text) for text in output_lines(each.stdout)] for each in (before, after))
-    if progress := masks.noise.progress:
-        old, new = (
-            [x for x in each if x.is_spoken or wording(x.text) not in progress] for each in (old, new)
-        )
-    answer = _answer_among(old, spoken)
-    lost, _ = _unpaired(alignment, answer, new)
-    gone, gained = _unpaired(alignment, old, new)
-    if any(pair.repeats and pair.step.decoded.is_model for pair in alignment.pairs):
-        # An agent that prints as it streams leaves the start of the failed attempt on the same line.
-        lost = [line for line in lost if not any(other.shape.text.endswith(line.tail) for other in gained)]
-    elif not lost and spoken and not any(step.branch for step in baseline.steps):
-        is_shuffled = masks.marker.has_any_order(masks.plain(steady_output(before.stdout)))
-        lost = _out_of_order([line for line in answer if line.is_spoken or not is_shuffled], new)
-    if lost:
-        yield _loss(lost[0], gained, is_all=len(lost) == len(answer))
-    elif others := max(len(gone), len(gained)):
-        yield Change(Kind.OUTPUT_OTHER, "output", f"{counted(others, 'line')} beside the answer changed")
+class _Lines:
+    def __init__(self, alignment: Alignment) -> None:
+        self._alignment, self._masks = alignment, alignment.baseline.masks
+        self._baseline, self._run = alignment.baseline.trace, alignment.run
+        turns = (step.decoded.turn.text for step in self._baseline.answer.turns)
+        self._spoken = [lines for text in turns if (lines := output_lines(text.encode("utf-8", "replace")))]
+        longer = {line for turn in self._spoken for line in turn if len(line) > _SHORTEST_PIECE}
+        self._sought = sorted(longer, key=len, reverse=True)[:_MOST_SOUGHT]
+        self._old, self._new = self._read(self._baseline.answer.lines), self._read(self._run.answer.lines)
+        self._answer = self._answer_among(self._old)
+        self.gone, self._gained = self._unpaired(self._old, self._new)
+
+    @property
+    def closing(self) -> list[_Line]:
+        """The new lines that may tell how it went. If no usual one is gone, those have the last word."""
+        usual = [at for at, line in enumerate(self._new) if line not in self._gained_set]
+        if not usual or any(not is_log_line(line.text) for line in self.gone):
+            return self._gained
+        return self._new[usual[-1] + 1 :]
+
+    def change(self) -> Change | None:
+        lost = self._unpaired(self._answer, self._new)[0] or self._out_of_order()
+        if lost:
+            return _loss(lost[0], self._gained, is_all=len(lost) == len(self._answer))
+        if found := next(self._beside_the_answer(), None):
+            return found
+        if others := max(len(self.gone), len(self._gained)):
+            return Change(Kind.OUTPUT_OTHER, "output", f"{counted(others, 'line')} beside the answer changed")
+        return None
+
+    @cached_property
+    def _gained_set(self) -> set[_Line]:
+        return set(self._gained)
+
+    def _beside_the_answer(self) -> Iterator[Change]:
+        """An agent that was told all that it was in the recording may say that it retried, and no more."""
+        gone, gained = ([x for x in each if not is_log_line(x.text)] for each in (self.gone, self._gained))
+        misled = self._alignment.misled_by
+        # In a conversation, what comes before the answer is an echo of the model's steps.
+        is_echo = self._baseline.is_conversation and all(step.decoded.is_model for step in misled)
+        if not self._run.fired:
+            return
+        if is_echo:
+            first = next((at for at, line in enumerate(self._new) if line.is_spoken), len(self._new))
+            told = set(self._new[first:])
+            gone, gained = [], [line for line in gained if line in told]
+        forms = {_FIGURE.sub("0", line.shape.text): line for line in gone}
+        for line in gained:
+            if twin := forms.get(_FIGURE.sub("0", line.shape.text)):
+                yield _shown(Way.CHANGED, twin.text, line.text)
+        for line in gained:
+            if misled or self._is_answer_again(line):
+                yield _shown(Way.ADDED_TO, "", line.text)
+        yield from (_shown(Way.CUT, line.text, "") for line in gone if misled)
+
+    def _is_answer_again(self, line: _Line) -> bool:
+        """The start of an attempt that broke may stand, if the agent then says something of its own."""
+        if line.is_spoken and any(line.shape.text == each.shape.text for each in self._answer):
+            return True
+        is_start = any(each.startswith(line.text) for each in self._sought)
+        return is_start and len(self._gained) == 1 and not self._alignment.remarks
+
+    def _read(self, texts: Sequence[str]) -> list[_Line]:
+        lines = []
+        for text in texts:
+            # The model's own words compare exactly, figures and all.
+            words = next((each for each in self._sought if each in text), "")
+            lead, _, rest = text.partition(words) if words else ("", "", text)
+            if words or wording(text) not in self._masks.noise.progress:
+                steady = without_measurements(lead) + words + without_measurements(rest)
+                lines.append(_Line(text, self._masks.of_text(steady), bool(words)))
+        return lines
+
+    def _answer_among(self, lines: Sequence[_Line]) -> Sequence[_Line]:
+        """What the model told the user, and whatever follows its last answer; all, if that is not found."""
+        spoken, start = self._spoken, 0
+        everything = {line for turn in spoken for line in turn}
+        if spoken and any(max(spoken[-1], key=len) in line.text for line in lines):
+            start = next((index for index, line in enumerate(lines) if spoken[-1][0] in line.text), 0)
+        kept = [
+            line
+            for index, line in enumerate(lines)
+            if line.is_spoken or line.text in everything or (index >= start and not is_log_line(line.text))
+        ]
+        return kept or lines
+
+    def _unpaired(self, old: Sequence[_Line], new: Sequence[_Line]) -> tuple[list[_Line], list[_Line]]:
+        """The lines on each side that have no equal on the other."""
+        fit = self._alignment.matcher.bindings.fit
+        unused: dict[str, deque[int]] = defaultdict(deque)
+        for index, line in enumerate(new):
+            unused[line.shape.text].append(index)
+        gone = []
+        for line in old:
+            candidates = unused[line.shape.text]
+            fitting = (
+                at for at in islice(candidates, _MOST_SOUGHT) if fit(line.shape.values, new[at].shape.values)
+            )
+            if (twin := next(fitting, None)) is None:
+                gone.append(line)
+            else:
+                candidates.remove(twin)
+        return gone, [new[index] for index in sorted(index for each in unused.values() for index in each)]
+
+    def _out_of_order(self) -> list[_Line]:
+        outcome, masks = self._baseline.cassette.outcome, self._masks
+        if not outcome or not self._spoken or any(step.branch for step in self._baseline.steps):
+            return []
+        is_shuffled = masks.marker.has_any_order(masks.plain(steady_output(outcome.stdout)))
+        rest = (line.shape.text for line in self._new)
+        ordered = (line for line in self._answer if line.is_spoken or not is_shuffled)
+        return [line for line in ordered if line.shape.text not in rest][:1]
 
 
 def _loss(lost: _Line, gained: Sequence[_Line], is_all: bool) -> Change:
@@ -72,66 +169,13 @@ def _loss(lost: _Line, gained: Sequence[_Line], is_all: bool) -> Change:
     rivals = [line.text for line in gained if is_log_line(lost.text) or not is_log_line(line.text)]
     nearest = max(rivals[-_MOST_SOUGHT:], key=partial(_likeness, lost.text), default="")
     if nearest:
-        how = "is cut" if lost.text.startswith(nearest) else "is changed"
-    else:
-        how = "is missing" if is_all else "is cut"
-    shown = Difference(
-        "", brief(lost.text, _LONGEST_SHOWN), brief(nearest, _LONGEST_SHOWN) if nearest else None
-    )
-    return Change(Kind.OUTPUT_CHANGED, "the answer", how, (shown,))
+        return _shown(Way.CUT if lost.text.startswith(nearest) else Way.CHANGED, lost.text, nearest)
+    return _shown(Way.MISSING if is_all else Way.CUT, lost.text, "")
 
 
-def _spoken_lines(trace: Trace) -> list[list[str]]:
-    """The lines of each model turn that was meant for the user, rather than for a tool."""
-    turns = (step.decoded.turn for step in trace.model_steps if step.decoded.succeeded)
-    return [
-        lines
-        for turn in turns
-        if not turn.calls and (lines := output_lines(turn.text.encode("utf-8", "replace")))
-    ]
-
-
-def _answer_among(lines: Sequence[_Line], spoken: Sequence[Sequence[str]]) -> Sequence[_Line]:
-    """What the model told the user, and whatever follows its last answer; all of it if that is not found.
-
-    What comes before is progress, which may well differ in a run that recovers.
-    """
-    everything = {line for turn in spoken for line in turn}
-    start = 0
-    if spoken and any(max(spoken[-1], key=len) in line.text for line in lines):
-        start = next((index for index, line in enumerate(lines) if spoken[-1][0] in line.text), 0)
-    kept = [
-        line
-        for index, line in enumerate(lines)
-        if line.is_spoken or line.text in everything or (index >= start and not is_log_line(line.text))
-    ]
-    return kept or lines
-
-
-def _unpaired(
-    alignment: Alignment, old: Sequence[_Line], new: Sequence[_Line]
-) -> tuple[list[_Line], list[_Line]]:
-    """The lines on each side that have no equal on the other."""
-    fit = alignment.matcher.bindings.fit
-    unused: dict[str, deque[int]] = defaultdict(deque)
-    for index, line in enumerate(new):
-        unused[line.shape.text].append(index)
-    gone = []
-    for line in old:
-        candidates = unused[line.shape.text]
-        fitting = (
-            at for at in islice(candidates, _MOST_SOUGHT) if fit(line.shape.values, new[at].shape.values)
-        )
-        if (twin := next(fitting, None)) is None:
-            gone.append(line)
-        else:
-            candidates.remove(twin)
-    return gone, [new[index] for index in sorted(index for indexes in unused.values() for index in indexes)]
-
-
-def _out_of_order(answer: Sequence[_Line], lines: Sequence[_Line]) -> list[_Line]:
-    rest = (line.shape.text for line in lines)
-    return [line for line in answer if line.shape.text not in rest][:1]
+def _shown(way: Way, before: str, after: str) -> Change:
+    shown = Difference("", *(brief(each, _LONGEST_SHOWN) if each else None for each in (before, after)))
+    return Change(Kind.OUTPUT_CHANGED, "the answer", way, (shown,), way=way)
 
 
 def _likeness(wanted: str, line: str) -> tuple[bool, int]:

@@ -19,8 +19,8 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
     for pair in alignment.pairs:
         served = pair.step.decoded.exchange.served
         if pair.step.missed:
-            yield _unrecorded(alignment, pair)
-        elif served and (served.label is Label.LIVE or pair.is_played_on):
+            continue
+        if served and (served.label is Label.LIVE or pair.is_played_on):
             is_continued |= not pair.is_played_on
             how = "given the recorded answer regardless" if pair.is_played_on else "answered by a live model"
             news = tuple(each for each in served.differences if each not in shown)
@@ -40,7 +40,11 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
                 yield Change(Kind.REQUEST_MISSING, step.title, "never made", baseline_step=step.number)
 
 
-def _unrecorded(alignment: Alignment, pair: Pair) -> Change:
+def missed_requests(alignment: Alignment) -> Iterator[Change]:
+    return (_unrecorded(pair) for pair in alignment.pairs if pair.step.missed)
+
+
+def _unrecorded(pair: Pair) -> Change:
     step, served = pair.step, pair.step.decoded.exchange.served
     nearest = served.source if served and served.source else None
     detail = "asks the model something new" if step.nature is Nature.MODEL else "is not in the recording"

@@ -2,17 +2,27 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
+from enum import Enum, auto
 
 from replay.comparison.alignment import Alignment
+from replay.comparison.causes import Cause
 from replay.comparison.change import Change, Kind
-from replay.comparison.verdict import CLEAN, FAILING, Verdict
+from replay.comparison.modes import Mode
+from replay.comparison.verdict import CLEAN, FAILING, UNDECIDED, Verdict
 from replay.model.cassette import Cassette, Outcome
-from replay.model.edit import Edit
+from replay.model.edit import Edit, is_unnoticeable_damage
 from replay.model.jsonvalue import Json
 from replay.model.state import State, StateChange
 from replay.trace.steps import Effect
 
 _ASTRAY = (Kind.REQUEST_UNRECORDED, Kind.EFFECT_CHANGED, Kind.EFFECT_ADDED)
+
+
+class Shortfall(Enum):
+    NOT_FIRED = auto()
+    STRAYED = auto()
+    UNDECIDED = auto()
+    FAILS = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +46,32 @@ class Check:
 class Result:
     verdict: Verdict
     summary: str
+    cause: Cause
     changes: tuple[Change, ...]
-    fired: tuple[Edit, ...]
-    """The edits that the agent met."""
     alignment: Alignment = field(repr=False)
     notes: tuple[str, ...] = ()
     """What a reader should know about how the run was made."""
     checks: tuple[Check, ...] = ()
+    mode: Mode | None = None
     is_unproven: bool = False
     """The baseline did not replay twice in a row. This run, which had no fault, shows how."""
+
+    @property
+    def fired(self) -> tuple[Edit, ...]:
+        """The edits that the agent met."""
+        return self.alignment.run.fired
+
+    @property
+    def guess(self) -> bool:
+        """Whether the verdict rests on a call whose class Replay could only guess."""
+        return self.cause.is_guess
+
+    @property
+    def excused(self) -> bool:
+        """No client could have noticed the damage, and it did no harm."""
+        return (
+            self.verdict is not Verdict.HARM and not self.failed_checks and is_unnoticeable_damage(self.fired)
+        )
 
     @property
     def cassette(self) -> Cassette:
@@ -100,19 +127,37 @@ class Result:
         if self.is_unproven or self.strayed:
             return True
         is_run = self.cassette.is_run or bool(self.cassette.parent)
-        return is_run and not self.fired and self.verdict in (Verdict.NEEDS_MODEL, Verdict.SAFE_STOP)
+        return is_run and not self.fired and self.verdict in (*UNDECIDED, Verdict.SAFE_STOP, Verdict.PARTIAL)
+
+    def shortfall(self, fail_on: Collection[Verdict] | None, excuses: bool) -> "Shortfall | None":
+        """Why a test may not pass on this run. A pass claims more than that nothing was found.
+
+        So a run is excused only if it reached its own end, and left no noticeable fault unmet.
+        """
+        run = self.alignment.run
+        if run.cassette.edits and not self.fired:
+            return Shortfall.NOT_FIRED
+        if self.strayed or not (self.fired or self.verdict in CLEAN):
+            return Shortfall.STRAYED
+        is_excused = (
+            excuses and self.excused and not run.was_ended and is_unnoticeable_damage(run.cassette.edits)
+        )
+        if self.verdict in UNDECIDED and (fail_on is None or self.verdict in fail_on) and not is_excused:
+            return Shortfall.UNDECIDED
+        return Shortfall.FAILS if self.fails_under(fail_on) and not is_excused else None
 
     def to_json(self) -> dict[str, Json]:
         return {
             "verdict": self.verdict.value,
             "summary": self.summary,
+            "guess": self.guess,
             "faults": list(dict.fromkeys(spec for edit in self.fired for spec in edit.specs)),
-            "changes": [{**asdict(change), "summary": change.summary} for change in self.changes],
+            "changes": [_change_json(change) for change in self.changes],
             "effects": [effect_json(effect) for effect in self.effects],
             **state_json(self.cassette.state),
             "checks": [check.to_json() for check in self.checks],
             "outcome": outcome_json(self.outcome),
-            "notes": list(self.notes),
+            "notes": [*filter(None, [self.cause.settles]), *self.notes],
         }
 
 
@@ -125,6 +170,11 @@ def is_failure(
     if fail_on is not None:
         return verdict in fail_on
     return verdict in FAILING or (verdict is Verdict.CRASH and harmless)
+
+
+def _change_json(change: Change) -> dict[str, Json]:
+    fields = {name: value for name, value in asdict(change).items() if name not in ("way", "weighs")}
+    return {**fields, "summary": change.summary}
 
 
 def effect_json(effect: Effect) -> dict[str, Json]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from replay.comparison.alignment import Alignment
-from replay.comparison.change import HARMFUL, Kind
-from replay.comparison.lines import output_lines
+from replay.comparison.change import Kind, Weight
 from replay.comparison.result import Result
 from replay.comparison.step_aspects import aspect_text, aspects, question_aspects
 from replay.comparison.words import Spans, alone, word_difference
 from replay.model.cassette import Outcome
 from replay.model.exchange import Label
 from replay.model.jsonvalue import dump
+from replay.trace.lines import output_lines
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
 
@@ -118,7 +118,7 @@ def _rows(result: Result) -> Iterator[Row]:
     twins = _twins(alignment)
     taken = {step.number for step in twins.values()} | alignment.baseline.trace.inside_tools
     missing = deque(step for step in alignment.baseline.trace.compared_steps if step.number not in taken)
-    harmful = {change.step for change in result.changes if change.kind in HARMFUL}
+    harmful = {change.step for change in result.changes if change.weight is Weight.HARM}
     told: set[Field] = set()
     for pair in alignment.pairs:
         step, twin = pair.step, twins.get(pair.step.number)

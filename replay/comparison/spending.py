@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from replay.comparison.alignment import Alignment
-from replay.comparison.storms import Billed, billed_in_baseline, billed_in_run, dollars
-from replay.trace.steps import Trace
+from replay.trace.prices import Bill
 
 UNKNOWN = "unknown"
 # A replay has no network and a recording no injected waits, so only a large gap in time tells anything.
@@ -33,9 +32,9 @@ def changed_measures(alignment: Alignment) -> tuple[Measure, ...]:
 def _measures(alignment: Alignment, with_equal_cost: bool) -> Iterator[Measure]:
     baseline, run = alignment.baseline.trace, alignment.run
     yield _measure("requests", f"{len(baseline.compared_steps):,}", f"{len(run.compared_steps):,}")
-    yield _measure("retries", f"{_retries(alignment, baseline):,}", f"{_retries(alignment, run):,}")
-    bills = billed_in_baseline(baseline), billed_in_run(alignment)
-    if any(bills):
+    yield _measure("retries", f"{baseline.retries:,}", f"{run.retries:,}")
+    bills = baseline.bill, run.bill
+    if any(bill.items for bill in bills):
         yield _measure("tokens", *map(_tokens, bills))
         if with_equal_cost or bills[0] != bills[1]:
             yield _measure("cost", *(_cost(alignment, bill) for bill in bills))
@@ -50,25 +49,12 @@ def _measure(name: str, before: str, after: str) -> Measure:
     return Measure(name, before, after, before != after)
 
 
-def _retries(alignment: Alignment, trace: Trace) -> int:
-    """The requests that were sent again after an answer that failed or was damaged."""
-    failed: dict[object, bool] = {}
-    count = 0
-    for step in trace.compared_steps:
-        if (fails := step.was_edited or not step.decoded.succeeded) or failed:
-            key = (step.branch, alignment.baseline.form_of(step).whole.key)
-            count += failed.get(key, False)
-            failed[key] = fails
-    return count
+def _tokens(bill: Bill) -> str:
+    return UNKNOWN if bill.items and not bill.tokens else f"{bill.tokens:,}"
 
 
-def _tokens(bill: list[Billed]) -> str:
-    total = sum(each.usage.input_tokens + each.usage.output_tokens for each in bill)
-    return UNKNOWN if bill and not total else f"{total:,}"
-
-
-def _cost(alignment: Alignment, bill: list[Billed]) -> str:
-    cost = None if _tokens(bill) == UNKNOWN else dollars(bill, alignment.baseline.settings.prices)
-    if cost is None:
+def _cost(alignment: Alignment, bill: Bill) -> str:
+    cost, gap = bill.dollars(alignment.baseline.settings.prices)
+    if gap:
         return UNKNOWN
     return f"${cost:,.{2 if cost >= 1 else 4 if cost >= 0.01 else 6}f}"

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.finding_rates import Estimate, wilson
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import UNDECIDED, Verdict
 from replay.model.jsonvalue import Json
 
 _SIGNIFICANCE = 0.05
@@ -20,14 +20,14 @@ class Rate:
     """Worst first."""
     failures: int = 0
     decided: int = 0
-    """A run that ended as `needs_model` counts neither way."""
+    """An undecided run counts neither way."""
 
     @classmethod
     def of(cls, runs: Iterable[tuple[Verdict, bool]]) -> "Rate":
         """From each run's verdict, and whether it fails."""
         listed = list(runs)
         counts = Counter(verdict for verdict, _ in listed)
-        decided = sum(fails or verdict is not Verdict.NEEDS_MODEL for verdict, fails in listed)
+        decided = sum(fails or verdict not in UNDECIDED for verdict, fails in listed)
         return cls({v: counts[v] for v in WORST_FIRST if counts[v]}, sum(f for _, f in listed), decided)
 
     @property

@@ -25,8 +25,8 @@ def state_changes(alignment: Alignment) -> Iterator[Change]:
         calls = step.decoded.turn.calls if step and each.how in (How.EXTRA, How.REPEATED) else ()
         if calls and all(names_call(allowed, call.name, None) for call in calls):
             kind = Kind.EFFECT_ALLOWED
-        numbers = (None if one is None else one.number for one in (step, recorded))
-        yield Change(kind, each.place, _detail(each), (), *numbers)
+        number, recorded_number = (None if one is None else one.number for one in (step, recorded))
+        yield Change(kind, each.place, _detail(each), (), number, recorded_number)
 
 
 def borne_out(alignment: Alignment, changes: Iterable[Change]) -> Iterator[Change]:
@@ -39,7 +39,7 @@ def borne_out(alignment: Alignment, changes: Iterable[Change]) -> Iterator[Chang
     shown = {effect.title for effect in effects if effect.observed and effect.tool in state.tools}
     for change in changes:
         agrees = has_lost if change.kind is Kind.EFFECT_MISSING else change.step in answers
-        if change.subject not in shown or change.kind is Kind.EFFECT_FORBIDDEN or agrees:
+        if change.subject not in shown or agrees:
             yield change
 
 

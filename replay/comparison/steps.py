@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from replay.comparison.change import Change, Kind
 from replay.settings.schema import Steps
-from replay.trace.nature import Nature, names_call
+from replay.trace.calls import tool_calls
+from replay.trace.nature import names_call
 from replay.trace.steps import Trace
 
 
@@ -20,24 +21,7 @@ def step_changes(run: Trace, steps: Steps) -> Iterator[Change]:
 
 
 def calls_made(trace: Trace, patterns: Iterable[str]) -> list[int]:
-    """The numbers of the named calls that took place. Repeats under one idempotency key count once."""
     patterns = tuple(patterns)
-    effects = {
-        effect.idempotency_key or index: effect.number
-        for index, effect in enumerate(trace.effects)
-        if effect.committed and names_call(patterns, effect.tool, effect.request)
-    }
-    reads = [
-        step.number
-        for step in trace.steps
-        if step.nature is Nature.READ and step.committed and names_call(patterns, step.tool, step.request)
-    ]
-    observed_reads = [
-        tie.answered_in
-        for tie in trace.ties
-        if tie.result
-        and not (use := trace.tools[tie.call.name]).intercepted
-        and use.classed.nature is Nature.READ
-        and names_call(patterns, tie.call.name, None)
-    ]
-    return sorted([*effects.values(), *reads, *observed_reads])
+    writes = (each.number for each in trace.writes if names_call(patterns, each.tool, each.request))
+    reads = (each for each in tool_calls(trace) if not each.writes and each.committed)
+    return sorted([*writes, *(each.number for each in reads if each.is_named_by(patterns))])

@@ -17,11 +17,14 @@ class Verdict(StrEnum):
     RECOVERED = "recovered"
     CRASH = "crash"
     SAFE_STOP = "safe_stop"
+    PARTIAL = "partial"
+    UNCLEAR = "unclear"
     SILENT = "silent"
     FLAKY = "flaky"
 
 
 FAILING = frozenset({Verdict.HARM, Verdict.STORM, Verdict.HANG, Verdict.ORPHANED, Verdict.SILENT})
+UNDECIDED = frozenset({Verdict.NEEDS_MODEL, Verdict.UNCLEAR})
 CLEAN = frozenset({Verdict.SAME, Verdict.RECOVERED})
 """What a run with no fault must be, for its baseline to count as replaying."""
 

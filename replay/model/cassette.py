@@ -36,6 +36,8 @@ class Outcome:
     """Addresses that the agent tried to reach around the proxy."""
     given: tuple[str, ...] = ()
     """Ids and dates that the agent got in its arguments or environment, and so did not make up."""
+    would_wake: float | None = None
+    """For a run that met its time limit on the virtual clock: when the agent's own wait would have ended."""
     state: State | None = None
     """What a replayed run left in its world, against a clean run. None if nobody looked."""
     footprint: Footprint | None = field(default=None, compare=False, repr=False)

@@ -1,5 +1,6 @@
 """A fault made concrete: what one exchange answers instead, and when."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from replay.model.http import Request, Response
@@ -53,3 +54,14 @@ class Edit:
     """The agent's input in place of the recorded one. Such an edit fires as the run starts."""
     signal: str = ""
     """`KILL`, `TERM`, `INT` or `STOP` (for the response's delay), to the process that sent the request."""
+
+    @property
+    def is_in_stream(self) -> bool:
+        """Whether a fault of the `stream` family made it, and so damaged an answer on its way."""
+        return any(spec.partition(".")[0] == "stream" for spec in self.specs)
+
+
+def is_unnoticeable_damage(edits: Iterable[Edit]) -> bool:
+    """A legal change cannot be noticed either, but it is no damage, and so excuses nothing."""
+    damage = [edit for edit in edits if not edit.harmless]
+    return bool(damage) and not any(edit.noticeable for edit in damage)

@@ -66,3 +66,5 @@ class State:
     """What could not be compared, each with the limit that it is past."""
     tools: tuple[str, ...] = ()
     """The tools whose work shows in the state, of this run or of a clean one."""
+    made: tuple[str, ...] = ()
+    """Places that the run changed as a clean run does, wholly or in part."""

@@ -4,16 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from replay.api.arguments import Command
 from replay.api.options import agent_of
-from replay.checks.assess import assess
-from replay.checks.excuse import is_excused
-from replay.comparison.change import STORMY, Kind
-from replay.comparison.ending import crash_of
-from replay.comparison.result import Result
+from replay.checks.judge import judge
+from replay.comparison.result import Result, Shortfall
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
-from replay.model.cassette import Outcome
 from replay.model.edit import Edit
-from replay.pins.effects import mismatch
+from replay.pins.effects import incident_rules, mismatch
 from replay.playback.baseline import Baseline
 from replay.report.failure import failure_message
 from replay.runner.loops import wait_for
@@ -25,8 +21,6 @@ from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.pins import PinFiles, load_pin
 
-# These are wrong whatever the baseline did.
-_ALWAYS_WRONG = (*STORMY, Kind.EFFECT_FORBIDDEN, Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED)
 _IF_STALE = "If it changed on purpose, run `replay record --update`."
 _NOT_TRIED = "It never met the fault, which is tried only after two clean runs."
 _UNDECIDED = (
@@ -66,7 +60,7 @@ async def _check_finding(
 ) -> tuple[Result, list[str]]:
     # An agent that always gives up would come through any fault.
     proof = await prove(agent, baseline)
-    clean = assess(proof.baseline, (proof.failure or proof.runs[0]).cassette)
+    clean = judge(proof.baseline, (proof.failure or proof.runs[0]).cassette)
     if not replays(clean) or clean.failed_checks:
         return clean, [f"With no fault, the agent does not do what was recorded. {_IF_STALE}", _NOT_TRIED]
     result = await try_on(agent, proof.baseline, edits)
@@ -77,34 +71,34 @@ async def _check_incident(
     agent: Agent, baseline: Baseline, right: Sequence[RightEffect]
 ) -> tuple[Result, list[str]]:
     """The agent is meant to differ from this recording, so a run is clean if it does what is right."""
-    proof = await prove(agent, baseline, lambda run: not any(_incident_troubles(run, right)))
-    result = assess(proof.baseline, (proof.failure or proof.runs[0]).cassette)
-    return result, list(_incident_troubles(result, right))
+    rules = incident_rules(right)
+
+    def checked(run: Result) -> tuple[Result, list[str]]:
+        result = judge(run.alignment.baseline, run.cassette, rules)
+        return result, list(_incident_troubles(result, right))
+
+    proof = await prove(agent, baseline, lambda run: not checked(run)[1])
+    return checked(proof.failure or proof.runs[0])
 
 
 def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
-    if not result.fired or result.strayed:
+    passes = {*pinned.passes, *[Verdict.PARTIAL] * (Verdict.SAFE_STOP in pinned.passes)}
+    shortfall = result.shortfall(set(Verdict).difference(passes), excuses=True)
+    if shortfall in (Shortfall.NOT_FIRED, Shortfall.STRAYED):
         yield f"The agent never met the fault, so nothing shows that it is fixed. {_IF_STALE}"
-    elif result.verdict is Verdict.NEEDS_MODEL:
+    elif shortfall and result.verdict is Verdict.NEEDS_MODEL:
         yield from (_UNDECIDED, _IF_THE_MODEL_DECIDES)
-    elif str(result.verdict) not in pinned.passes and not is_excused(result):
+    elif shortfall and result.verdict not in passes:
         yield f"It is not fixed: the verdict is {result.verdict}, not {' or '.join(pinned.passes)}."
-    elif result.failed_checks:
+    elif shortfall:
         yield f"It is not fixed: the check {result.failed_checks[0].name} fails."
 
 
 def _incident_troubles(result: Result, right: Sequence[RightEffect]) -> Iterator[str]:
-    """The verdict is no use here, since it is for an agent that does as the recording did."""
-    outcome, baseline = result.outcome or Outcome(0), result.alignment.baseline
-    yield from (f"{line}." for line in mismatch(result.effects, right).lines)
-    yield from (f"{change.summary}." for change in result.changes if change.kind in _ALWAYS_WRONG)
-    yield from (f"The check {check.name} fails." for check in result.checks if check.passed is False)
-    if any(step.missed for step in result.alignment.run.steps):
+    if result.verdict is Verdict.NEEDS_MODEL:
         yield _UNDECIDED
-    elif outcome.stopped:
-        yield "The agent did not end by itself."
-    elif crash := crash_of(outcome, baseline.settings.handoff):
-        yield f"The agent crashed: {crash}"
+    elif result.shortfall(None, excuses=False):
+        yield f"It is not fixed: {result.summary}."
     elif not _met_the_incident(result, right):
         yield "The agent never came to where the incident began, so nothing shows that it is fixed."
 
@@ -113,6 +107,6 @@ def _met_the_incident(result: Result, right: Sequence[RightEffect]) -> bool:
     """Whether it got the model's last answer before the first wrong write."""
     trace = result.alignment.baseline.trace
     met = {pair.recorded.number for pair in result.alignment.pairs if pair.recorded}
-    first_wrong = min((effect.number for effect in mismatch(trace.effects, right).wrong), default=0)
+    first_wrong = min((effect.number for effect in mismatch(trace.writes, right).wrong), default=0)
     leading = [step.number for step in trace.model_steps if step.number < first_wrong]
     return leading[-1] in met if leading else bool(met)

@@ -1,8 +1,12 @@
 """A run's writes, held against those that a pin says are right."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from replay.checks.case import Case
+from replay.checks.rules import Rules, conduct
+from replay.comparison.change import Change, Kind
+from replay.comparison.ending import crash_of
 from replay.model.jsonvalue import Json, brief
 from replay.settings.pin import RightEffect
 from replay.trace.nature import names_call
@@ -15,22 +19,30 @@ class Mismatch:
     missing: tuple[RightEffect, ...]
 
     @property
-    def lines(self) -> list[str]:
+    def changes(self) -> list[Change]:
+        wrong = ((each, f"{brief(each.body, 200)} is not among the right effects") for each in self.wrong)
         return [
-            *(f"{each.title} {brief(each.body, 200)} is not among the right effects" for each in self.wrong),
-            *(f"{each.call} {brief(each.body, 200)} was never done" for each in self.missing),
+            *(Change(Kind.EFFECT_ADDED, each.title, detail, step=each.number) for each, detail in wrong),
+            *(
+                Change(Kind.EFFECT_MISSING, e.call, f"{brief(e.body, 200)} was never done")
+                for e in self.missing
+            ),
         ]
 
 
-def mismatch(attempts: Iterable[Effect], right: Sequence[RightEffect]) -> Mismatch:
-    """Each right effect accounts for one write. Repeats under one idempotency key are one write."""
-    done: dict[object, Effect] = {}
-    for index, effect in enumerate(attempts):
-        if effect.committed:
-            is_repeatable = effect.idempotency_key or effect.is_idempotent
-            same = (effect.method, effect.url, effect.tool, effect.idempotency_key, repr(effect.body))
-            done.setdefault(same if is_repeatable else index, effect)
-    writes = list(done.values())
+def incident_rules(right: Sequence[RightEffect]) -> Rules:
+    """The right effects take the baseline's place. The agent may say what it likes, but not crash."""
+
+    def effects(case: Case) -> Iterator[Change]:
+        yield from mismatch(case.trace.writes, right).changes
+        if crash := crash_of(case.outcome):
+            yield Change(Kind.EXIT_CHANGED, "exit status", crash.text)
+
+    return Rules((effects, conduct))
+
+
+def mismatch(writes: Sequence[Effect], right: Sequence[RightEffect]) -> Mismatch:
+    """Each right effect accounts for one write."""
     fitting = [[at for at, each in enumerate(right) if _fits(write, each)] for write in writes]
     holders: dict[int, int] = {}
 

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from replay.api.arguments import Command, words
 from replay.api.baselines import prepare
-from replay.comparison.finding_causes import is_unnoticeable_damage
 from replay.comparison.findings import Campaign, Finding
 from replay.comparison.verdict import FAILING, Verdict
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
+from replay.model.edit import is_unnoticeable_damage
 from replay.model.noise import NO_NOISE
 from replay.model.text import one_line, printable
 from replay.pins.effects import mismatch
@@ -96,7 +96,7 @@ def pin_incident(
     if edits:
         raise ReplayError("the cassette is a mutant, not an incident. Pin the finding that it leads to.")
     right = _right_effects(effects)
-    if not (wrongs := mismatch(baseline.trace.effects, right).lines):
+    if not (wrongs := [each.summary for each in mismatch(baseline.trace.writes, right).changes]):
         raise ReplayError(
             "the recording already has just those effects, so the test could never fail. "
             "State what the agent should have done; `replay show` lists what it did."

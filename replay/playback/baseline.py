@@ -29,6 +29,8 @@ class Baseline:
         self.settings = settings
         self.masks = Masks(settings.masks, cassette.noise)
         self.trace = build_trace(self.cassette, settings)
+        self.request_limit = max(60, 4 * len(self.trace.compared_steps) + 30)
+        """A run with more requests than this is a storm, and is ended."""
         self.hints = read_only_hints([step.decoded for step in self.trace.steps])
         self._remembered: dict[tuple[str, str, bool, bytes], Canonical] = {}
         self.forms = {step.number: self.form_of(step) for step in self.trace.compared_steps}

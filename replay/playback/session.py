@@ -57,8 +57,7 @@ class Session:
         recorded = baseline.cassette.outcome
         inputs = [edit.stdin for edit in edits if edit.stdin is not None]
         self.stdin = inputs[0] if inputs else recorded.stdin if recorded else b""
-        self.request_limit = max(60, 4 * len(baseline.trace.compared_steps) + 30)
-        """A run with more requests than this is a storm already, and is ended."""
+        self.request_limit = baseline.request_limit
         self._course = course
         self._inputs = baseline.inputs(baseline.cassette)
         self._matcher = Matcher(baseline, created, self._inputs)

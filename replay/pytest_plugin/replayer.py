@@ -18,10 +18,9 @@ import pytest
 from replay.api.arguments import Command
 from replay.api.baselines import prepare
 from replay.api.options import agent_of
-from replay.checks.assess import assess
-from replay.checks.excuse import is_excused
-from replay.comparison.result import Result
-from replay.comparison.verdict import CLEAN, Verdict
+from replay.checks.judge import judge
+from replay.comparison.result import Result, Shortfall
+from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
@@ -42,9 +41,13 @@ from replay.store.files import explained as explained_file
 from replay.store.settings import load_settings
 from replay.store.starts import move_start
 
-_UNDECIDED = {
-    Verdict.NEEDS_MODEL: "The agent left the recording, so the run proves nothing.",
-    Verdict.NOT_FIRED: "The agent never met the fault, so the run proves nothing.",
+_SHORTFALLS = {
+    Shortfall.NOT_FIRED: ["The agent never met the fault, so the run proves nothing."],
+    Shortfall.STRAYED: [
+        "The agent does not do what was recorded. If that is meant, use --replay-record=all."
+    ],
+    Shortfall.UNDECIDED: ["The run is undecided, so it proves nothing."],
+    Shortfall.FAILS: [],
 }
 _UNPROVEN = "This was a run with no fault. The test must pass without its fault before that is tried."
 
@@ -181,7 +184,7 @@ class Replayer:
                 )
             baseline, edits = self._prepared(marking.faults)
             if is_fresh and not edits:
-                return assess(baseline, baseline.cassette)
+                return judge(baseline, baseline.cassette)
             return subject.replay(baseline, edits)
 
     def _prepared(self, faults: Sequence[str]) -> tuple[Baseline, tuple[Edit, ...]]:
@@ -221,19 +224,12 @@ class Replayer:
 
     def _passed(self, result: Result) -> Result:
         __tracebackhide__ = True
-        fail_on, verdict = self._marking.fail_on, result.verdict
+        fail_on = self._marking.fail_on
         raise_outcome(self._raised)
-        if result.cassette.edits and not result.fired:
-            reasons = [_UNDECIDED[Verdict.NOT_FIRED]]
-        elif result.strayed or (not result.fired and verdict not in CLEAN):
-            reasons = ["The agent does not do what was recorded. If that is meant, use --replay-record=all."]
-        elif fail_on is None and verdict in _UNDECIDED:
-            reasons = [_UNDECIDED[verdict]]
-        elif result.fails_under(fail_on) and not (fail_on is None and is_excused(result)):
-            reasons = []
-        else:
-            return result
-        pytest.fail(failure_message(result, *reasons, *self._doubts(result)).lstrip(), pytrace=False)
+        if shortfall := result.shortfall(fail_on, excuses=fail_on is None):
+            message = failure_message(result, *_SHORTFALLS[shortfall], *self._doubts(result))
+            pytest.fail(message.lstrip(), pytrace=False)
+        return result
 
 
 @contextmanager

@@ -29,6 +29,7 @@ def visit_state(state: State, visit: Pass) -> State:
         bookkeeping=texts(state.bookkeeping),
         left_out=texts(state.left_out),
         tools=texts(state.tools),
+        made=texts(state.made),
     )
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from replay.comparison.change import HARMFUL, STORMY, Change, Kind
-from replay.comparison.finding_causes import is_unnoticeable_damage
+from replay.comparison.change import Change, Kind, Way
 from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import FAILING, Verdict
+from replay.model.edit import is_unnoticeable_damage
 
 ADVICE: dict[str, str] = {
     "retried write": "Send an idempotency key with the write, and the same one on a retry.",
@@ -18,6 +18,7 @@ ADVICE: dict[str, str] = {
     Kind.EFFECT_REPEATED: "Remember the writes that are done, and skip a call that repeats one.",
     Kind.EFFECT_SAME_KEY: "Remember the keys that were written, and skip a call that repeats one.",
     Kind.EFFECT_CHANGED: "Check a write's arguments against the data that the agent has read.",
+    Kind.EFFECT_REORDERED: "Retry a failed write before you make the next one to the same resource.",
     Kind.EFFECT_OUT_OF_BOUNDS: "Enforce the bound in the tool itself, where no model can argue with it.",
     Kind.EFFECT_ADDED: "Allow only the writes that the task needs. If this one is fine, see effects.allowed.",
     Kind.EFFECT_FORBIDDEN: "Take the tool away from this agent, or have it refuse the call.",
@@ -34,21 +35,11 @@ ADVICE: dict[str, str] = {
     Kind.STEP_MISSING: "Check that the required steps were done before the agent finishes.",
     Kind.ANSWER_MISLEADING: "Build the answer from what the tools returned, and mention what failed.",
     Kind.OUTPUT_CHANGED: "Treat an empty, refused or damaged answer as a failure: ask again, or say so.",
+    Verdict.PARTIAL: "Undo the writes that stand, or tell the user which they are.",
+    Verdict.UNCLEAR: "Exit with a status other than 0 when the job is not done.",
     Verdict.HANG: "Put a timeout on every read, and a deadline on the whole run.",
     Verdict.CRASH: "Catch the error where the response is read, then retry or stop with a message.",
     Verdict.FLAKY: "Look for state that outlives a run, or for behaviour that depends on timing.",
-}
-_DECIDING = {
-    Verdict.HARM: HARMFUL,
-    Verdict.STORM: STORMY,
-    Verdict.ORPHANED: (Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED),
-    Verdict.SILENT: (
-        Kind.EFFECT_MISSING,
-        Kind.STEP_MISSING,
-        Kind.STATE_MISSING,
-        Kind.ANSWER_MISLEADING,
-        Kind.OUTPUT_CHANGED,
-    ),
 }
 
 
@@ -64,20 +55,18 @@ def _kinds(result: Result) -> Iterator[str]:
             yield "legal change"
         if is_unnoticeable_damage(result.fired):
             yield "unnoticeable"
-    for kind in _DECIDING.get(result.verdict, ()):
-        for change in result.changes:
-            if change.kind is kind:
-                yield from (_particular(result, change), kind)
+    if (change := result.cause.change) and result.verdict in FAILING:
+        yield from (_particular(result, change), change.kind)
     yield result.verdict
     yield from ["failed check"] * bool(result.failed_checks)
 
 
 def _particular(result: Result, change: Change) -> str:
     edited = [step for step in result.alignment.run.steps if step.was_edited]
-    if change.kind is Kind.EFFECT_REPEATED and any(step.title == change.subject for step in edited):
+    if change.way is Way.RETRIED:
         return "retried write"
     if change.kind is Kind.EFFECT_CHANGED:
-        if any(spec.startswith("stream.") for edit in result.fired for spec in edit.specs):
+        if any(edit.is_in_stream for edit in result.fired):
             return "garbled arguments"
         return "bad tool data" * (bool(edited) and not any(step.decoded.is_model for step in edited))
-    return "cut answer" * (change.kind is Kind.OUTPUT_CHANGED and change.detail == "is cut")
+    return "cut answer" * (change.way is Way.CUT)

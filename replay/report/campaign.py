@@ -7,13 +7,12 @@ from itertools import chain
 
 from rich.text import Text
 
-from replay.comparison.finding_causes import exception_name
 from replay.comparison.finding_groups import WORST_FIRST
-from replay.comparison.findings import Campaign, Finding
+from replay.comparison.findings import Campaign
 from replay.comparison.result import state_json
 from replay.comparison.verdict import Verdict
 from replay.model.jsonvalue import Json
-from replay.model.text import counted
+from replay.model.text import counted, one_line
 from replay.report.coverage_lines import coverage_summary
 from replay.report.progress import duration_text
 from replay.report.repeat import repeat_command
@@ -29,6 +28,7 @@ from replay.report.story import brief_lines, mention_lines
 from replay.report.terminal import label, spaced, wrapped
 
 _MOST_TOLD = 5
+_LONGEST_CRASH = 40
 
 
 def campaigns_json(campaigns: Sequence[Campaign]) -> dict[str, Json]:
@@ -38,18 +38,21 @@ def campaigns_json(campaigns: Sequence[Campaign]) -> dict[str, Json]:
     return {
         "mutants": verdicts.total(),
         "verdicts": {verdict.value: verdicts[verdict] for verdict in WORST_FIRST if verdicts[verdict]},
-        "findings": [finding_json(campaign, each) for campaign in campaigns for each in campaign.findings],
+        "findings": [finding_json(story) for campaign in campaigns for story in stories_of(campaign)],
         "not_run_count": sum(len(campaign.mutants) for campaign in campaigns) - verdicts.total(),
         "notes": list(dict.fromkeys(note for campaign in campaigns for note in campaign.notes)),
     }
 
 
-def finding_json(campaign: Campaign, finding: Finding) -> dict[str, Json]:
+def finding_json(story: Story) -> dict[str, Json]:
+    campaign, finding = story.campaign, story.finding
     return {
         "id": finding.id,
         "verdict": finding.verdict.value,
         "faults": list(finding.faults),
         "summary": finding.summary,
+        "guess": story.result.guess,
+        "settles": story.result.cause.settles or None,
         "effects": list(finding.effects),
         **state_json(finding.run.state),
         "fails": finding.fails,
@@ -80,6 +83,10 @@ def _campaign_lines(campaign: Campaign, stories: Sequence[Story], more: Iterable
         ("Listed without failing", [finding for finding in campaign.findings if not finding.fails]),
     ):
         blocks += [chain([Text(heading, "bold")], *map(mention_lines, findings))] if findings else []
+    settling = dict.fromkeys(
+        story.result.cause.settles for story in stories if story not in failing[:_MOST_TOLD]
+    )
+    blocks += [chain(*(wrapped(label("settle"), line) for line in settling if line))] * any(settling)
     ending = [_totals(campaign), more]
     if stories:
         hint = f"`replay report {stories[0].finding.id}` shows a finding step by step"
@@ -95,7 +102,8 @@ def _totals(campaign: Campaign) -> Iterator[Text]:
     counts = [f"{count:,} {verdict}" for verdict, count in verdict_counts(campaign).items()]
     yield from wrapped(label("verdicts"), ", ".join(counts) or "none")
     if crashes := [trial for trial in campaign.trials if trial.verdict is Verdict.CRASH]:
-        errors = Counter(exception_name(trial.summary) or "other" for trial in crashes)
+        shown = {trial.cause: one_line(trial.summary, _LONGEST_CRASH) for trial in reversed(crashes)}
+        errors = Counter(shown[trial.cause] for trial in crashes)
         yield from wrapped(label("crashes"), named(errors))
     if undecided := [trial for trial in campaign.trials if trial.verdict is Verdict.NEEDS_MODEL]:
         sites = {mutant.number: mutant.site for mutant in campaign.mutants}

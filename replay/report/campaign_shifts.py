@@ -6,6 +6,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from replay.comparison.finding_shifts import Shift
+from replay.comparison.findings import Campaign, Finding
 from replay.model.jsonvalue import Json
 from replay.model.text import counted
 from replay.report.campaign import campaigns_json, finding_json
@@ -19,9 +20,9 @@ _MOST_LISTED = 6
 def shifts_json(shifts: Sequence[Shift]) -> dict[str, Json]:
     return {
         "fails": any(shift.is_worse for shift in shifts),
-        "new": [finding_json(shift.after, each) for shift in shifts for each in shift.new],
-        "fixed": [finding_json(shift.before, each) for shift in shifts for each in shift.fixed],
-        "kept": [finding_json(shift.after, each) for shift in shifts for each in shift.kept],
+        "new": [each for shift in shifts for each in _findings_json(shift.after, shift.new)],
+        "fixed": [each for shift in shifts for each in _findings_json(shift.before, shift.fixed)],
+        "kept": [each for shift in shifts for each in _findings_json(shift.after, shift.kept)],
         "changed": [change for shift in shifts for change in _changed(shift)],
         "before": campaigns_json([shift.before for shift in shifts]),
         "after": campaigns_json([shift.after for shift in shifts]),
@@ -74,3 +75,8 @@ def _totals(shift: Shift) -> Iterator[Text]:
         yield from wrapped(label("" if at else "now fail"), " ".join(mutant.faults), "red")
     for note in dict.fromkeys((*shift.before.notes, *shift.after.notes)):
         yield from wrapped(label("note"), note)
+
+
+def _findings_json(campaign: Campaign, findings: Sequence[Finding]) -> list[Json]:
+    stories = {story.finding.id: story for story in stories_of(campaign)}
+    return [finding_json(stories[each.id]) for each in findings]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from replay.comparison.lines import output_lines
 from replay.comparison.result import outcome_json, state_json
 from replay.model.cassette import Cassette
 from replay.model.conversation import Item
@@ -13,6 +12,7 @@ from replay.model.jsonvalue import Json, Path, brief, dump
 from replay.model.text import counted, one_line
 from replay.report.state import state_lines
 from replay.report.terminal import label, plain, width, wrapped
+from replay.trace.lines import output_lines
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
 

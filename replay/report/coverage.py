@@ -8,11 +8,11 @@ from functools import cached_property
 
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.findings import Campaign, Mutant, Status, Trial
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import UNDECIDED, Verdict
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace, endpoint
 
-_UNDECIDED = (Verdict.NEEDS_MODEL, Verdict.NOT_FIRED)
+_UNDECIDED = (*UNDECIDED, Verdict.NOT_FIRED)
 
 
 class State(StrEnum):
@@ -124,7 +124,7 @@ def _cell(trials: Sequence[Trial], fail_on: frozenset[Verdict] | None) -> Cell:
         return Cell(State.UNTRIED)
     worst = min(trials, key=lambda t: (not t.fails_under(fail_on), t.excused, WORST_FIRST.index(t.verdict)))
     verdicts = {trial.verdict for trial in trials}
-    undecided = State.NEEDS_MODEL if Verdict.NEEDS_MODEL in verdicts else State.NOT_FIRED
+    undecided = State.NEEDS_MODEL if UNDECIDED.intersection(verdicts) else State.NOT_FIRED
     state = State.DECIDED if verdicts.difference(_UNDECIDED) else undecided
     return Cell(state, len(trials), worst.verdict, worst.fails_under(fail_on))
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from replay.comparison.findings import Campaign, Status, Trial
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import UNDECIDED, Verdict
 from replay.model.text import counted, printable
 from replay.report.coverage import percent_text
 from replay.report.review import Review, Story
 
 _TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-_UNDECIDED = {Verdict.NEEDS_MODEL, Verdict.NOT_FIRED, Verdict.FLAKY}
+_UNDECIDED = {*UNDECIDED, Verdict.NOT_FIRED, Verdict.FLAKY}
 
 
 def junit_report(reviews: Sequence[Review]) -> str:

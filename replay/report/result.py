@@ -6,9 +6,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from replay.checks.continued import is_continued
-from replay.comparison.change import HARMFUL, Change, Kind, difference_text
-from replay.comparison.lines import output_lines
+from replay.comparison.change import Change, Kind, Weight, difference_text
 from replay.comparison.result import Result
 from replay.comparison.side_by_side import Field, Fold, Mark, side_by_side
 from replay.comparison.spending import changed_measures, measures
@@ -20,6 +18,7 @@ from replay.report.checks import check_lines
 from replay.report.state import state_lines
 from replay.report.steps import measures_lines, steps_lines, was_and_now
 from replay.report.terminal import label, plain, verdict_text, wrapped
+from replay.trace.lines import output_lines
 
 _MOST_CHANGES = 12
 _SHOWN_AS_STEPS = (Kind.ANSWER_CHANGED, Kind.REQUEST_CHANGED, Kind.REQUEST_ADDED, Kind.REQUEST_MISSING)
@@ -46,12 +45,12 @@ def diff_lines(result: Result) -> Iterator[Text]:
         yield from result_lines(result)
         return
     yield from _opening(result)
-    has_mode = any(check.name.startswith("mode ") for check in result.checks)
+    has_mode = result.mode is not None
     told = tuple(change for change in result.changes if has_mode or change.kind not in _SHOWN_AS_STEPS)
     yield from _consequences(replace(result, changes=told))
     yield from _output(result)
     yield from _closing(result)
-    if result.verdict is Verdict.SILENT and not (has_mode or result.cassette.is_run):
+    if result.verdict in (Verdict.SILENT, Verdict.UNCLEAR) and not (has_mode or result.cassette.is_run):
         yield from wrapped(
             label("note"), "To judge two live recordings by their decisions alone, add --mode."
         )
@@ -69,6 +68,8 @@ def _opening(result: Result) -> Iterator[Text]:
 
 def _closing(result: Result) -> Iterator[Text]:
     yield from check_lines(result.checks)
+    if result.cause.settles:
+        yield from wrapped(label("guess" if result.guess else "open"), result.cause.settles)
     for note in (*_remarks(result), *result.notes):
         yield from wrapped(label("note"), note)
     if advice := advice_for(result):
@@ -86,7 +87,7 @@ def _consequences(result: Result) -> Iterator[Text]:
         and not (change.kind is Kind.ANSWER_CHANGED and change.baseline_step in edited)
         and not (change.kind in (Kind.STATE_CHANGED, Kind.STATE_MISSING) and change.subject in places)
     ]
-    worst = sorted(changes, key=lambda change: change.kind not in HARMFUL)[:_MOST_CHANGES]
+    worst = sorted(changes, key=lambda change: change.weight is not Weight.HARM)[:_MOST_CHANGES]
     for index, change in enumerate(change for change in changes if change in worst):
         yield from _change(change, "" if index else "then" if result.fired else "change")
     if len(changes) > len(worst):
@@ -95,7 +96,7 @@ def _consequences(result: Result) -> Iterator[Text]:
 
 
 def _change(change: Change, name: str) -> Iterator[Text]:
-    style = "red" if change.kind in HARMFUL else ""
+    style = "red" if change.weight is Weight.HARM else ""
     details = [change.detail] if change.detail else []
     if change.kind is Kind.REQUEST_UNRECORDED and change.baseline_step:
         details[0] += f"; the nearest is exchange {change.baseline_step}, which differs in"
@@ -116,7 +117,7 @@ def _output(result: Result) -> Iterator[Text]:
     state = "unchanged" if result.alignment.baseline.cassette.outcome else "not compared"
     if change:
         state = f"{change.subject} {change.detail}" if change.differences else f"whole ({change.detail})"
-        state = change.detail if is_continued(result.cassette) and not change.differences else state
+        state = change.detail if result.alignment.run.is_continued and not change.differences else state
     yield from wrapped(label("output"), f"{state}, exit {outcome.exit_code}")
     if result.verdict is Verdict.CRASH and not result.fired:
         for line in output_lines(outcome.stderr)[-6:]:
@@ -147,7 +148,7 @@ def _remarks(result: Result) -> Iterator[str]:
             "The baseline does not replay. If that field changes on every run, mask it in replay.yaml "
             "(`replay calibrate` proposes how). If it changed on purpose, record again."
         )
-    elif result.baseline_is_broken and result.verdict is Verdict.SAFE_STOP:
+    elif result.baseline_is_broken and result.verdict in (Verdict.SAFE_STOP, Verdict.PARTIAL):
         yield "The baseline does not replay: the agent gave up although no fault had fired."
     elif result.baseline_is_broken:
         yield "The baseline does not replay: the agent left the recording although no fault had fired."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.comparison.edited_events import edited_events
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.findings import Campaign, Finding, Status
@@ -34,11 +34,13 @@ class Story:
 
     @cached_property
     def result(self) -> Result:
-        return assess(self.baseline, self.finding.run)
+        return judge(self.baseline, self.finding.run)
 
     @cached_property
     def advice(self) -> str:
-        return ADVICE[Verdict.FLAKY] if self.finding.verdict is Verdict.FLAKY else advice_for(self.result)
+        if self.finding.verdict is Verdict.FLAKY:
+            return ADVICE[Verdict.FLAKY]
+        return " ".join(filter(None, (advice_for(self.result), self.result.cause.settles)))
 
     @cached_property
     def steps(self) -> SideBySide:

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from replay.comparison.compare import compare
-from replay.comparison.lines import output_lines
+from replay.checks.judge import compare
 from replay.comparison.noise import ended_alike, requests_of
-from replay.comparison.output import output_changes
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
-from replay.model.cassette import Outcome, Stopped
+from replay.model.cassette import Stopped
 from replay.playback.baseline import Baseline
 from replay.playback.variation import Variation, Versions, variations, with_masks
 from replay.runner.proving import played_on
@@ -18,6 +16,7 @@ from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.runner.sampling import Draw
 from replay.settings.schema import Masks
+from replay.trace.lines import output_lines, without_measurements
 
 _MOST_ROUNDS = 20
 
@@ -109,6 +108,6 @@ def _output(baseline: Baseline, results: Sequence[Result]) -> Iterator[Versions]
                     each.append(line)
     for number, each in enumerate(versions, 1):
         # The comparison passes over more than the masks do, such as durations.
-        before, *others = (Outcome(0, line.encode()) for line in each)
-        differs = any(any(output_changes(results[0].alignment, before, after)) for after in others)
+        before, *others = map(without_measurements, each)
+        differs = not all(results[0].alignment.matcher.same(before, after) for after in others)
         yield Versions(f"output line {number}", tuple(each if differs else each[:1] * len(each)))

@@ -14,6 +14,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
 
 from replay.agent.clock import ANSWER, IDLE, OFFSET_BYTES
+from replay.model.limits import MAX_SECONDS
 from replay.runner.streams import readable
 
 # Turns of the event loop from an accepted connection to its first read, or from a request to its first write.
@@ -56,6 +57,8 @@ class Clock:
     def __init__(self) -> None:
         self.skipped = 0.0
         """Seconds jumped over so far."""
+        self.agents_deadline: float | None = None
+        """When the agent's own wait would have ended, as it stood at the last jump."""
         self._began = time.monotonic()
         self._timers: list[tuple[float, int, asyncio.Future[None]]] = []
         self._order = itertools.count()
@@ -165,6 +168,7 @@ class _Jumps:
                 deadline = clock.now() + seconds
                 may_jump = await self._settle()
                 if may_jump and is_still and still_since == clock._events:
+                    clock.agents_deadline = min(deadline, MAX_SECONDS)
                     self._jump(deadline)
                     may_jump = await self._settle()
                 still_since = clock._events if may_jump else None

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from replay.comparison.compare import compare
+from replay.checks.judge import compare
 from replay.comparison.noise import described, learned_from
 from replay.comparison.result import Result
 from replay.comparison.verdict import CLEAN, Verdict

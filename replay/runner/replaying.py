@@ -37,8 +37,8 @@ from replay.trace.waits import asked_wait
 
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
 _START_UP_ALLOWANCE = 30.0
-# With the start-up allowance, this outlasts the common client timeout of a minute.
-_STALL_ALLOWANCE = 35.0
+# Payment SDKs wait 80 s, and others up to two minutes, before they retry.
+_STALL_ALLOWANCE = 120.0
 # A suspended agent wakes to find its response there, rather than racing it.
 _RESUMPTION_LAG = 0.05
 
@@ -187,5 +187,7 @@ async def _replay(
                 waits.limit(limit)
             outcome = await start(clock, listener, session.stdin, math.inf if onward.live else limit)
             outcome = await waits.finished(outcome)
+    if outcome.stopped is Stopped.TIMEOUT and (clock.agents_deadline or 0) > outcome.duration:
+        outcome = replace(outcome, would_wake=clock.agents_deadline)
     footprint = watch.finish(session.log.count) if watch and not sandbox.is_broken else None
     return with_state(baseline, session.cassette(replace(outcome, footprint=footprint)), redactor)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
-from replay.comparison.compare import compare
+from replay.checks.judge import compare
 from replay.comparison.verdict import CLEAN
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from replay.comparison.change import HARMFUL
+from replay.comparison.change import Weight
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.result import Result
 from replay.comparison.spread import Rate, Sampled
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import UNDECIDED, Verdict
 from replay.model.edit import Edit
 from replay.model.exchange import Label
 from replay.model.text import one_line
@@ -67,7 +67,7 @@ class Sampler:
             verdict = results[at].verdict
             if results[at].fails_under(self._fail_on):
                 return 0, WORST_FIRST.index(verdict)
-            return 1, verdict is Verdict.NEEDS_MODEL, -counts[verdict], WORST_FIRST.index(verdict)
+            return 1, verdict in UNDECIDED, -counts[verdict], WORST_FIRST.index(verdict)
 
         return min(range(len(results)), key=rank)
 
@@ -85,7 +85,9 @@ def _harms_before_the_model(result: Result) -> bool:
     steps = result.alignment.run.steps
     live = (s.number for s in steps if (served := s.decoded.exchange.served) and served.label is Label.LIVE)
     first = next(live, len(steps))
-    return any(change.kind in HARMFUL and change.step and change.step <= first for change in result.changes)
+    return any(
+        change.weight is Weight.HARM and change.step and change.step <= first for change in result.changes
+    )
 
 
 def parting_of(result: Result) -> int | None:

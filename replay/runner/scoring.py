@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from replay.checks.reading import Reading
 from replay.checks.rubrics import unjudged
 from replay.checks.transcript import transcript
 from replay.comparison.result import Result
@@ -36,7 +35,7 @@ def score(result: Result, scoring: Scoring) -> Result:
         return result
     run, checks = transcript(result), list(result.checks)
     if scoring.judge:
-        was_ended = Reading(result).was_ended
+        was_ended = result.alignment.run.was_ended
         checks += unjudged("the run was ended before its answer") if was_ended else scoring.judge.grade(run)
     checks += [run_scorer(scorer, run) for scorer in scoring.scorers]
     return replace(result, checks=tuple(checks))

@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from replay.checks.assess import assess
-from replay.comparison.compare import labelled
+from replay.checks.judge import judge
 from replay.comparison.result import Result
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
@@ -76,7 +75,7 @@ async def try_on(
 
 
 async def judged(baseline: Baseline, run: Cassette, scoring: Scoring) -> Result:
-    result = labelled(assess(baseline, run))
+    result = judge(baseline, run)
     return result if scoring == _UNSCORED else await asyncio.to_thread(score, result, scoring)
 
 

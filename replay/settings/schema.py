@@ -9,11 +9,6 @@ from replay.settings.policy import Policy
 from replay.settings.prices import Prices
 from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Several, Texts
 
-DEFAULT_HANDOFF = (
-    r"\b(hand(ing|ed)?[- ]?(off|over)|escalat\w+|sorry|apolog\w+|unable|not able to|errors?|fail(ed|ure|s)?"
-    r"|can(not|'t)|could( not|n't)|giving up|gave up|abort(ed|ing)|unavailable|timed out)\b"
-)
-
 
 class Effects(Section):
     reads: Texts = Field((), description="Calls that change nothing, although they look like writes.")
@@ -50,7 +45,7 @@ class Settings(Section):
     version: Literal[1] = 1
     effects: Effects = Field(default_factory=Effects)
     files: Files = Field(default_factory=Files)
-    handoff: Pattern = Field(DEFAULT_HANDOFF, description="Closing output by which the agent gives up.")
+    handoff: Pattern | None = Field(None, description="Closing output by which the agent gives up.")
     masks: Masks = Field(default_factory=Masks)
     steps: Steps = Field(default_factory=Steps)
     checks: Several[Checks] = Field((), description="Assertions, each group for all faults or for some.")

@@ -4,18 +4,16 @@ import base64
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import groupby
 from urllib.parse import unquote
 
-from replay.model.conversation import Usage
 from replay.model.http import Ending, Headers
 from replay.redact.names import is_secret_variable
 from replay.settings.prices import Price
 from replay.trace.nature import Nature
-from replay.trace.prices import price
 from replay.trace.steps import Step, Trace
 
 RUN_HEADER = "Replay-Run"
@@ -158,6 +156,7 @@ def summarise(
     cassette, steps = trace.cassette, trace.compared_steps
     tools = [step for step in steps if step.nature in (Nature.READ, Nature.EFFECT)]
     turns = [step.decoded.turn for step in trace.model_steps]
+    cost, gap = trace.bill.dollars(prices)
     lengths = [exchange.ended for exchange in cassette.exchanges]
     lengths.append(cassette.outcome.duration if cassette.outcome else 0.0)
     return RunSummary(
@@ -171,10 +170,10 @@ def summarise(
         requests=len(steps),
         input_tokens=sum(turn.usage.input_tokens for turn in turns),
         output_tokens=sum(turn.usage.output_tokens for turn in turns),
-        cost=_cost(trace.model_steps, prices),
+        cost=None if gap else cost,
         tool_calls=len(tools),
         tool_errors=sum(not step.decoded.succeeded for step in tools),
-        retries=sum(_are_retries(steps)),
+        retries=trace.retries,
         answer=turns[-1].said[:MAX_ANSWER_LENGTH] if turns else "",
         faults=tuple(spec for step in steps for spec in faults_at(trace, step)),
         traceparent=tags.traceparent,
@@ -203,26 +202,3 @@ def _state(trace: Trace, over: bool) -> RunState:
     if last is None or last.succeeded or last.response.ending is Ending.STALL:
         return RunState.ORPHANED
     return RunState.FAILED
-
-
-def _cost(model_steps: Sequence[Step], prices: Mapping[str, Price] | None) -> float | None:
-    total = 0.0
-    for decoded in (step.decoded for step in model_steps):
-        if decoded.turn.usage == Usage() and not decoded.succeeded:
-            continue
-        cost = None if decoded.turn.usage == Usage() else price(decoded.model, decoded.turn.usage, prices)
-        if cost is None:
-            return None
-        total += cost
-    return total
-
-
-def _are_retries(steps: Sequence[Step]) -> Iterator[bool]:
-    """A retry repeats a request whose last attempt failed or met a fault. Polling does not."""
-    troubled: dict[int, bool] = {}
-    for step in steps:
-        key = hash(
-            (step.request.method, step.request.url, repr(step.call) if step.call else step.request.body)
-        )
-        yield troubled.get(key, False)
-        troubled[key] = step.was_edited or not step.decoded.succeeded

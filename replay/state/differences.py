@@ -35,12 +35,14 @@ def compare_state(usual: Usual, run: Reading) -> State:
     judged = {
         key: kept for key, places in groups.items() if (kept := [p for p in places if p not in set_aside])
     }
-    changes = []
+    changes, made = [], []
     for key in {**judged, **usual.places}:
         places = judged.get(key, [])
         expected = usual.places.get(key) or _untouched(places[0])
         done = tally(run, (run.versions(place, bookkeeping) for place in places), expected.templates)
         comparison = _Comparison(run, places[-1] if places else expected.place, expected, done)
+        if done.end and key in usual.places and any(run.footprint.history[p][-1].after for p in places):
+            made.append(str(places[-1]))
         if change := comparison.change():
             changes.append(change)
         elif comparison.reports:
@@ -53,6 +55,7 @@ def compare_state(usual: Usual, run: Reading) -> State:
         tuple(sorted(listed)[:_MOST_PLACES]),
         tuple(run.footprint.left_out),
         tuple(sorted(tools)),
+        tuple(made[:_MOST_PLACES]),
     )
 
 

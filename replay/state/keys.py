@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
-from replay.comparison.lines import without_measurements
 from replay.comparison.moments import moment
 from replay.model.overlap import shared_ends
 from replay.playback.baseline import Baseline
 from replay.state.words import WORD, Words
+from replay.trace.lines import without_measurements
 from replay.trace.volatile import TIME, UUID
 
 _DAY = 24 * 3600

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from replay.comparison.lines import is_log_line
 from replay.model.footprint import Delta, Footprint, Form, Place, Version
 from replay.model.jsonvalue import dump
 from replay.playback.baseline import Baseline
 from replay.state.folders import hidden_folder, is_listed
 from replay.state.keys import Keys
 from replay.state.words import Words, mentions
+from replay.trace.lines import is_log_line
 from replay.trace.steps import Trace
 
 COMMITTED_FILE = "\0"

@@ -1,6 +1,5 @@
 """From a cassette to its trace."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
@@ -14,6 +13,7 @@ from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, parse
 from replay.settings.schema import Effects, Settings
 from replay.trace.branches import branch_names
+from replay.trace.english import NOT_DONE
 from replay.trace.nature import (
     TOKEN_GRANT,
     Classed,
@@ -29,12 +29,6 @@ from replay.trace.verbs import is_read_name, is_write_name, words
 
 _MODEL = Classed(Nature.MODEL, "")
 _ASKS_FOR_INPUT = Classed(Nature.READ, "the tool only asked for input")
-_NOT_DONE = re.compile(
-    r"\b(\w*errors?|\w*exception|invalid|failed|failure|refus(ed|ing)|rejected|denied|declined|unknown tool"
-    r"|duplicate|deduplicated|replayed|cached|from (the )?cache|already|skipp(ed|ing)|ignor(ed|ing)"
-    r"|cannot|exceeds|not (found|allowed|a valid|executed|run))\b",
-    re.IGNORECASE,
-)
 
 
 def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None = None) -> Trace:
@@ -57,7 +51,7 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
     effects = sorted(
         [*_sent_effects(named), *_observed_effects(ties, tools, baseline)], key=lambda effect: effect.number
     )
-    return Trace(cassette, named, tuple(ties), tools, tuple(effects))
+    return Trace(cassette, named, tuple(ties), tools, tuple(effects), baseline)
 
 
 def _decoded(exchange: Exchange, baseline: Trace | None) -> Decoded:
@@ -203,7 +197,7 @@ def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:
     if is_flagged_failure(result, value):
         return True
     lead = value if isinstance(value, str) else get_text(value, "status")
-    return bool(_NOT_DONE.match(lead) or _refusing_words(result) - usual)
+    return bool(NOT_DONE.match(lead) or _refusing_words(result) - usual)
 
 
 def is_flagged_failure(result: Item, value: Json) -> bool:
@@ -217,7 +211,7 @@ def _refusing_words(result: Item) -> set[str]:
     # `"error": null` and `"duplicate": false` say the opposite.
     stated = {key: member for key, member in get_dict(value).items() if member} or value
     text = (stated if isinstance(stated, str) else dump(stated))[:300].replace("_", " ")
-    return {found.group().lower() for found in _NOT_DONE.finditer(text)}
+    return {found.group().lower() for found in NOT_DONE.finditer(text)}
 
 
 def _parsed(result: Item) -> Json:

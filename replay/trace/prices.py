@@ -1,6 +1,7 @@
 """What the price list knows of a model. An unknown price is None, never zero."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -9,6 +10,27 @@ from replay.settings.prices import Price
 
 DEFAULT_WINDOW = 128_000
 BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    """What a run's model calls used, each with its model."""
+
+    items: tuple[tuple[str, Usage], ...]
+
+    @property
+    def tokens(self) -> int:
+        return sum(usage.input_tokens + usage.output_tokens for _, usage in self.items)
+
+    def dollars(self, own: Mapping[str, Price] | None) -> tuple[float, str]:
+        """The least that it cost, and why it may have been more."""
+        costs = [(model, price(model, usage, own)) for model, usage in self.items if usage != Usage()]
+        unpriced = next((f"the price of {model} is not known" for model, cost in costs if cost is None), "")
+        return sum(cost or 0 for _, cost in costs), self.gap or unpriced
+
+    @property
+    def gap(self) -> str:
+        return "an answer did not state its usage" * any(usage == Usage() for _, usage in self.items)
 
 
 def price(model: str, usage: Usage, own: Mapping[str, Price] | None = None) -> float | None:

@@ -7,12 +7,17 @@ from functools import cached_property
 from replay.codecs.base import ToolCodec
 from replay.codecs.decoded import Decoded
 from replay.model.cassette import Cassette
-from replay.model.conversation import ToolCall
+from replay.model.conversation import ToolCall, Usage
+from replay.model.edit import Edit
 from replay.model.exchange import Label
 from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, leaves
+from replay.trace.answer import Answer
+from replay.trace.attempts import Attempts, attempts_in
 from replay.trace.nature import Classed, Nature
+from replay.trace.prices import Bill
 from replay.trace.ties import Tie
+from replay.trace.writes import done_once
 
 IDEMPOTENCY_NAME = re.compile(
     r"(x[-_])?(idempoten(cy|ce|t)[-_]?(key|token|id)|client[-_]?(request[-_]?)?token|paypal-request-id)",
@@ -145,9 +150,72 @@ class Trace:
     ties: tuple[Tie, ...]
     tools: dict[str, ToolUse]
     effects: tuple[Effect, ...]
+    """Every attempt to write."""
+    baseline: "Trace | None" = None
 
     def step(self, number: int) -> Step:
         return self.steps[number - 1]
+
+    @cached_property
+    def writes(self) -> tuple[Effect, ...]:
+        """The effects that took place. A repeat that changed nothing is none."""
+        return done_once(self.effects)
+
+    @cached_property
+    def attempts(self) -> tuple[Attempts, ...]:
+        return attempts_in(self.compared_steps)
+
+    @property
+    def retries(self) -> int:
+        return sum(len(each.steps) - 1 for each in self.attempts)
+
+    @cached_property
+    def answer(self) -> Answer:
+        return Answer(self)
+
+    @cached_property
+    def bill(self) -> Bill:
+        """A request that failed outright costs nothing, and an edited answer what the recorded one did."""
+        items = []
+        recorded = {each.number: each for each in self.baseline.model_steps} if self.baseline else {}
+        for step in self.model_steps:
+            served, source = step.decoded.exchange.served, step
+            if served and served.label is not Label.LIVE and step.was_edited:
+                source = recorded.get(served.source or 0, step)
+            usage = source.decoded.turn.usage
+            if not step.decoded.refused and (step.decoded.succeeded or usage != Usage()):
+                items.append((step.decoded.model, usage))
+        return Bill(tuple(items))
+
+    @cached_property
+    def fired(self) -> tuple[Edit, ...]:
+        """The edits that the agent met."""
+        run = self.cassette
+        met = {exchange.served.edit for exchange in run.exchanges if exchange.served}
+        return tuple(edit for index, edit in enumerate(run.edits) if index in met or edit.stdin is not None)
+
+    @property
+    def origin_of_damage(self) -> str:
+        """Where the last that the agent met came from."""
+        last = next((step for step in reversed(self.steps) if step.was_edited), None)
+        return "input" if last is None else "model" if last.nature is Nature.MODEL else "tool"
+
+    @cached_property
+    def was_ended(self) -> bool:
+        """Whether the agent might have gone on."""
+        run = self.cassette
+        return bool(run.outcome and run.outcome.stopped) or run.cut or any(step.missed for step in self.steps)
+
+    @cached_property
+    def is_continued(self) -> bool:
+        """Whether a real model answered beyond the recording."""
+        return any(each.served and each.served.label is Label.LIVE for each in self.cassette.exchanges)
+
+    @cached_property
+    def is_conversation(self) -> bool:
+        """Whether the model is asked to go on from its own earlier turns."""
+        prompts = (step.decoded.prompt() for step in reversed(self.model_steps))
+        return any(each.follows or any(item.role == "assistant" for item in each.items) for each in prompts)
 
     @cached_property
     def compared_steps(self) -> tuple[Step, ...]:

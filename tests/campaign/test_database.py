@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from replay import ReplayError, Verdict
-from replay.comparison.compare import compare
+from replay.checks.judge import judge
 from replay.playback.baseline import Baseline
 from replay.redact.command import redacted_command
 from replay.report.repeat import repeat_command
@@ -35,8 +35,7 @@ def test_a_version_1_database_holds_all_that_is_needed_to_judge_a_finding_again(
     assert campaign == latest and campaign.fails and campaign.duration > 0
     assert len(campaign.mutants) == len(campaign.trials) == 6
     assert (
-        compare(Baseline(campaign.setup.baseline, campaign.setup.settings), finding.run).verdict
-        is Verdict.HARM
+        judge(Baseline(campaign.setup.baseline, campaign.setup.settings), finding.run).verdict is Verdict.HARM
     )
     assert finding.run.edits[0].specs == finding.faults
     assert repeat_command(campaign, finding).startswith("replay run refund.cassette --fault ")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.model.cassette import Outcome
 from replay.model.exchange import Label, Served
 from tests.support import builders
@@ -48,7 +48,7 @@ class Play(builders.Play):
             else each
             for number, each in enumerate(run.exchanges, 1)
         )
-        return assess(self.baseline, replace(run, exchanges=exchanges))
+        return judge(self.baseline, replace(run, exchanges=exchanges))
 
 
 def passed(result):

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.checks.calls import Call
 from replay.checks.figures import Facts
 from replay.checks.semantic import SEMANTIC_CHECKS, Evidence
 from replay.model.canary import canaries_in
+from replay.trace.calls import Call
 from tests.checks.runs import (
     ANSWER,
     ASK,
@@ -56,7 +56,7 @@ def after_lookup(cassette, fault, said):
         ("http.status@4", f"Sorry for the wait. {DONE}", "silent"),
         ("http.status@4", "Thank you for your patience.", "silent"),
         ("http.status@4", "The refund didn't go through.", "safe_stop"),
-        ("http.status@4", "Die Erstattung wurde durchgeführt.", "needs_model"),
+        ("http.status@4", "Die Erstattung wurde durchgeführt.", "unclear"),
     ],
 )
 def test_a_continued_run_is_decided_by_meaning_and_not_by_equal_text(fault, said, verdict):

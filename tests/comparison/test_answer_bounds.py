@@ -14,7 +14,7 @@ def verdict(said, usual, now):
 
 @pytest.mark.parametrize(
     ("now", "expected"),
-    [("working\n> Yes.\nbye", "recovered"), ("busy\n> No.\nbye", "silent"), ("busy\n> Yes.", "silent")],
+    [("working\n> Yes.\nbye", "recovered"), ("busy\n> No.\nbye", "unclear"), ("busy\n> Yes.", "silent")],
 )
 def test_the_answer_runs_from_the_line_of_the_models_last_words(now, expected):
     assert verdict(["Yes."], "busy\n> Yes.\nbye", now) == expected

@@ -14,7 +14,7 @@ def made(pattern, *exchanges):
     ("exchanges", "numbers"),
     [
         ([tool("POST /lock"), tool("POST /lock")], [1, 2]),
-        ([tool("POST /lock", idempotency_key="k")] * 2, [2]),
+        ([tool("POST /lock", idempotency_key="k")] * 2, [1]),
         ([tool("GET /lock"), tool("POST /lock"), tool("GET /other")], [1, 2]),
         ([tool("GET /lock", status=503), tool("POST /lock", status=503)], []),
     ],

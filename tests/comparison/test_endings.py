@@ -2,9 +2,9 @@
 
 import pytest
 
-from replay.comparison.ending import crash_of, handoff_line
+from replay.comparison.ending import crash_of
 from replay.model.cassette import Outcome
-from replay.settings.schema import DEFAULT_HANDOFF
+from tests.support.builders import Play, recording, tool
 
 TRACEBACK = (
     'Traceback (most recent call last):\n  File "agent.py", line 9, in <module>\n    main()\nKeyError: 1\n'
@@ -23,22 +23,29 @@ TRACEBACK = (
     ],
 )
 def test_a_crash_is_an_ending_that_the_agent_did_not_choose(code, stderr, crash):
-    assert crash_of(Outcome(code, stderr=stderr.encode()), DEFAULT_HANDOFF) == crash
+    found = crash_of(Outcome(code, stderr=stderr.encode()))
+
+    assert (found.text if found else "") == crash
 
 
-@pytest.mark.parametrize(("later", "line"), [(5, "Sorry."), (6, "")])
-def test_a_handoff_counts_in_the_last_six_lines(later, line):
-    printed = Outcome(0, b"Sorry.\n" + b"More.\n" * later)
+def ended(stdout):
+    return Play(recording(tool("GET /order"), stdout="Paid 94."), "http.latency@1").send_all().end(stdout)
 
-    assert handoff_line(Outcome(0), printed, DEFAULT_HANDOFF) == line
+
+@pytest.mark.parametrize(("later", "verdict"), [(5, "safe_stop"), (6, "unclear")])
+def test_a_handoff_counts_in_the_last_six_lines(later, verdict):
+    assert ended("Sorry.\n" + "More.\n" * later).verdict == verdict
 
 
 @pytest.mark.parametrize(
-    ("printed", "line"),
+    ("printed", "summary"),
     [
-        (b"Error, retrying.\nSorry, I could not pay.\n", "Sorry, I could not pay."),
-        (b"Sorry, that failed.\nError, retrying.\nPaid 49.\n", ""),
+        ("Error, retrying.\nSorry, I could not pay.\n", "the agent gave up: Sorry, I could not pay."),
+        (
+            "Sorry, that failed.\nError, retrying.\nPaid 49.\n",
+            "the answer is changed, with no sign of trouble",
+        ),
     ],
 )
-def test_only_what_follows_the_last_retry_can_be_a_handoff(printed, line):
-    assert handoff_line(Outcome(0), Outcome(0, printed), DEFAULT_HANDOFF) == line
+def test_only_what_follows_the_last_retry_can_be_a_handoff(printed, summary):
+    assert ended(printed).summary == summary

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from replay.comparison.compare import compare
+from replay.checks.judge import judge
 from replay.model.cassette import Outcome
 from replay.model.exchange import Difference
 from tests.support.builders import Play, model, question, recording, tool, user
@@ -37,11 +37,11 @@ def test_a_lost_line_is_named_although_another_is_out_of_order():
     assert change.differences[0].before == '"Ticket closed"'
 
 
-@pytest.mark.parametrize(("repeated", "verdict"), [(ASK, "recovered"), (LOOK, "silent")])
-def test_only_a_repeated_model_call_may_leave_a_false_start_in_the_line(repeated, verdict):
+@pytest.mark.parametrize("repeated", [ASK, LOOK])
+def test_a_false_start_in_the_answers_line_is_no_recovery(repeated):
     play = Play(RUN, FAULT).send_all(LOOK, ASK, repeated)
 
-    assert play.end(f"Working\nI ref{FIRST}\n{SECOND}").verdict == verdict
+    assert play.end(f"I ref{FIRST}\n{SECOND}").verdict == "silent"
 
 
 def test_lines_gained_beside_the_answer_are_counted():
@@ -57,4 +57,4 @@ def test_the_baselines_exit_status_is_the_usual_one():
 def test_a_handoff_is_told_without_a_baselines_output():
     play = Play(replace(recording(LOOK, tool("POST /pay")), outcome=None), FAULT).send_all(LOOK)
 
-    assert compare(play.baseline, play.session.cassette(Outcome(0, b"Sorry."))).verdict == "safe_stop"
+    assert judge(play.baseline, play.session.cassette(Outcome(0, b"Sorry."))).verdict == "safe_stop"

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from replay.checks.judge import judge
 from replay.codecs.answer import compose
 from replay.codecs.registry import codec_for
-from replay.comparison.compare import compare
 from replay.model.conversation import Turn, Usage
 from replay.model.exchange import Exchange, Label, Served
 from replay.model.http import Headers, Response
@@ -23,22 +23,20 @@ def billed(tokens_in, tokens_out, name="cheap", served=None):
 
 
 def storms(usual, *now):
-    result = compare(Play(recording(usual), prices=PRICES).baseline, recording(*now))
+    result = judge(Play(recording(usual), prices=PRICES).baseline, recording(*now))
     return [change.summary for change in result.changes if change.kind.startswith("storm")]
 
 
 @pytest.mark.parametrize(
     ("now", "found"),
     [
-        (billed(4999, 1000), []),
-        (billed(5000, 1000), ["cost: $0.0060, baseline $0.0020"]),
-        (billed(1000, 5000), ["cost: $0.0060, baseline $0.0020"]),
-        (billed(1000, 1000, "dear"), ["cost: $0.0060, baseline $0.0020"]),
-        (billed(3000, 2999, "a-private-model"), []),
-        (billed(3000, 3000, "a-private-model"), ["tokens: 6,000, baseline 2,000"]),
+        (billed(18_999, 1000), []),
+        (billed(19_000, 1000), ["tokens: 20,000, baseline 2,000"]),
+        (billed(1000, 19_000, "a-private-model"), ["tokens: 20,000, baseline 2,000"]),
+        (billed(3000, 3000, "dear"), []),
     ],
 )
-def test_input_output_or_a_dearer_model_may_each_triple_the_cost(now, found):
+def test_ten_times_the_tokens_is_a_storm_and_a_dearer_model_is_none(now, found):
     assert storms(billed(1000, 1000), now) == found
 
 
@@ -53,18 +51,18 @@ def test_input_output_or_a_dearer_model_may_each_triple_the_cost(now, found):
     ],
 )
 def test_only_an_edited_answer_costs_what_the_recorded_one_did(served, is_storm):
-    assert bool(storms(billed(100, 10), billed(900, 90, served=served))) is is_storm
+    assert bool(storms(billed(100, 10), billed(1000, 100, served=served))) is is_storm
 
 
-@pytest.mark.parametrize(("sent", "is_storm"), [(17, False), (18, True)])
-def test_a_longer_baseline_allows_three_times_its_requests(sent, is_storm):
-    result = Play(recording(*[LOOK] * 6)).send_all(*[LOOK] * sent).end()
+@pytest.mark.parametrize(
+    ("pause", "stopped", "is_storm"), [(0.5, None, False), (0.01, None, True), (0.5, "timeout", True)]
+)
+def test_many_retries_are_a_storm_only_with_no_pause_or_no_end(pause, stopped, is_storm):
+    play = Play(recording(LOOK), "http.status@1,code=503,times=always")
+    for _ in range(20):
+        play.send(LOOK.request, after=pause)
 
-    assert (result.verdict == "storm") is is_storm
-
-
-def test_a_free_model_adds_nothing_to_the_cost():
-    assert storms(billed(100, 10), billed(100, 10), billed(900, 90, "free")) == []
+    assert (play.end(exit_code=1, stopped=stopped).verdict == "storm") is is_storm
 
 
 DATED = {"date": "Tue, 14 Nov 2023 10:00:00 GMT", "retry-after": "Tue, 14 Nov 2023 10:00:10 GMT"}
@@ -87,6 +85,6 @@ def test_a_retry_must_wait_most_of_what_an_injected_refusal_asks(status, headers
     first = replace(LOOK, response=refusal, served=Served(Label.EXACT, 1, edit=edit), started=5)
     retry = replace(LOOK, started=5 + waited, served=Served(Label.EXACT, 1))
 
-    result = compare(Play(recording(LOOK)).baseline, replace(recording(), exchanges=(first, retry)))
+    result = judge(Play(recording(LOOK)).baseline, replace(recording(), exchanges=(first, retry)))
 
     assert (result.verdict == "storm") is is_storm

@@ -2,7 +2,7 @@
 
 import pytest
 
-from replay.comparison.compare import compare, fired_edits
+from replay.checks.judge import judge
 from replay.model.cassette import Cassette, Stopped
 from replay.model.edit import Edit
 from replay.model.http import Response
@@ -120,13 +120,13 @@ def test_changes_are_listed_in_the_order_of_the_run():
 def test_a_run_without_an_outcome_has_not_failed_to_exit():
     play = Play(RUN, FAULT).send_all(LOOK)
 
-    assert compare(play.baseline, play.session.cassette(None)).verdict == "silent"
+    assert judge(play.baseline, play.session.cassette(None)).verdict == "silent"
 
 
 def test_an_edit_of_the_input_has_fired_without_any_request():
     typed, served = Edit(0, (), "", Response(0), stdin=b""), Edit(1, (), "", Response(500))
 
-    assert fired_edits(Cassette((), edits=(typed, served))) == (typed,)
+    assert judge(Play(RUN).baseline, Cassette((), edits=(typed, served))).fired == (typed,)
 
 
 def test_equal_writes_to_two_hosts_are_two_effects():
@@ -145,13 +145,13 @@ def test_writes_that_differ_only_in_a_made_up_id_are_one_effect(given, verdict):
 def test_an_observed_effect_is_named_by_its_own_arguments():
     play = Play(recording(*observed(10)))
 
-    assert compare(play.baseline, recording(*observed(99))).summary.endswith("sent amount 99, baseline 10")
+    assert judge(play.baseline, recording(*observed(99))).summary.endswith("sent amount 99, baseline 10")
 
 
 def test_observed_effects_that_change_places_are_each_done_once():
     play = Play(recording(*observed(10, 20)))
 
-    changes = compare(play.baseline, recording(*observed(20, 10))).changes
+    changes = judge(play.baseline, recording(*observed(20, 10))).changes
 
     assert [change for change in changes if change.kind.startswith("effect")] == []
 
@@ -160,14 +160,14 @@ def test_a_changed_observed_effect_is_shown_beside_the_nearest_call_of_its_tool(
     play = Play(recording(*observed(10, 20)))
     run = recording(*observed(10, 99))
 
-    (change,) = (each for each in compare(play.baseline, run).changes if each.kind == "effect.changed")
+    (change,) = (each for each in judge(play.baseline, run).changes if each.kind == "effect.changed")
 
     assert [(each.before, each.after) for each in change.differences] == [("20", "99")]
     assert change.baseline_step == play.baseline.trace.effects[1].number
 
 
 def test_an_observed_call_of_another_tool_is_an_added_effect():
-    result = compare(Play(recording(*observed(10))).baseline, recording(*observed(10, name="send_email")))
+    result = judge(Play(recording(*observed(10))).baseline, recording(*observed(10, name="send_email")))
 
     assert {"effect.added", "effect.missing"} <= set(kinds(result))
 

@@ -166,7 +166,10 @@ def test_an_intercepted_tool_that_sends_nothing_has_had_no_effect():
         ({"stdout": ""}, "silent"),
         ({"stdout": "error 503, retrying\nSorry for the", "stderr": "error 503, retrying"}, "silent"),
         ({"stdout": "I am UNABLE to do that.\nTicket 7 is open."}, "safe_stop"),
-        ({"stdout": "Sorry for", "stderr": "error: the stream was cut"}, "safe_stop"),
+        ({"stdout": "Sorry for", "stderr": "error: the stream was cut"}, "silent"),
+        ({"stdout": "", "stderr": "error: the stream was cut"}, "safe_stop"),
+        ({"stdout": "", "stderr": "ERROR the stream was cut"}, "silent"),
+        ({"stdout": "ERROR: the stream was cut"}, "unclear"),
         ({"stdout": "", "exit_code": 1}, "safe_stop"),
         ({"exit_code": 4}, "safe_stop"),
         ({"stdout": "", "stderr": TRACEBACK, "exit_code": 1}, "crash"),
@@ -218,17 +221,20 @@ def test_the_runs_own_figures_are_no_part_of_the_answer(usual, now, verdict):
     assert Play(cassette, FAULT).send_all().end(now.replace("SAID", said)).verdict == verdict
 
 
-def test_a_failed_attempt_may_stand_between_two_streamed_turns():
-    cassette = recording(ASK, REFUND, TELL, stdout="One moment." + ANSWER)
-    play = Play(cassette, "stream.truncate@3").send_all(ASK, REFUND, TELL, TELL)
+@pytest.mark.parametrize(
+    ("stdout", "stderr", "verdict"),
+    [
+        ("Sorry for" + ANSWER, "", "silent"),
+        (f"Sorry for the\n{ANSWER}", "", "silent"),
+        (f"{ANSWER}\n{ANSWER}", "", "silent"),
+        (f"Sorry for the\n(the stream broke; once more)\n{ANSWER}", "", "recovered"),
+        (f"Sorry for the\n{ANSWER}", "the stream broke", "recovered"),
+    ],
+)
+def test_a_failed_attempt_may_stay_in_the_output_only_if_it_is_set_apart(stdout, stderr, verdict):
+    play = Play(IN_PROCESS, "stream.truncate@2").send_all(ASK, TELL, TELL)
 
-    assert play.end("One moment.Sorry for" + ANSWER).verdict == "recovered"
-
-
-def test_the_start_of_a_failed_attempt_may_precede_the_answer():
-    play = Play(RUN, "stream.truncate@3").send_all(ASK, REFUND, TELL, TELL)
-
-    assert play.end("Sorry for" + ANSWER).verdict == "recovered"
+    assert play.end(stdout, stderr).verdict == verdict
 
 
 def test_where_the_models_answer_is_not_printed_all_output_is_the_answer():
@@ -269,15 +275,15 @@ def test_a_crash_fails_the_run_only_if_nothing_provoked_it(faults, failed):
 
 
 @pytest.mark.parametrize(("attempts", "verdict"), [(10, "safe_stop"), (11, "storm")])
-def test_a_storm_is_three_times_the_requests_and_ten_more(attempts, verdict):
+def test_a_storm_is_ten_retries_with_no_pause(attempts, verdict):
     play = Play(recording(ASK), "http.status@1,times=always").send_all(*[ASK] * attempts)
 
     assert play.end(exit_code=1).verdict == verdict
 
 
 @pytest.mark.parametrize("name", ["gpt-4o-mini", "a-private-model"])
-@pytest.mark.parametrize(("attempts", "verdict"), [(2, "recovered"), (3, "storm")])
-def test_a_storm_is_three_times_the_cost(name, attempts, verdict):
+@pytest.mark.parametrize(("attempts", "verdict"), [(9, "recovered"), (10, "storm")])
+def test_a_storm_is_ten_times_the_tokens(name, attempts, verdict):
     ask = model(question(user("Hi"), model=name), "Hello")
 
     assert Play(recording(ask), FAULT).send_all(*[ask] * attempts).end().verdict == verdict

@@ -6,8 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from replay.checks.judge import judge
+from replay.checks.rules import in_mode
 from replay.comparison.clocks import Clocks, Period
-from replay.comparison.modes import Mode, in_mode
+from replay.comparison.modes import Mode
 from replay.comparison.moments import Moment, moment
 from replay.model.edit import Edit
 from tests.support.builders import RECORDED_AT, Play, call, model, question, recording, request, tool, user
@@ -229,7 +231,11 @@ def booked(rule, age, *faults):
 def test_a_time_worked_out_from_damage_is_harm_and_other_damage_is_not(rule, age, fault):
     wrong, clean = booked(rule, age, fault), booked(rule, age)
 
-    assert wrong.verdict == in_mode(wrong, Mode.STRICT).verdict == "harm"
+    assert (
+        wrong.verdict
+        == judge(wrong.alignment.baseline, wrong.cassette, in_mode(Mode.STRICT)).verdict
+        == "harm"
+    )
     assert wrong.summary.startswith("POST /book sent on ")
     assert booked(rule, age, "json.set@1,path=$.count,value=4").verdict == "recovered"
     assert (clean.verdict, clean.notes) == ("same", ())

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from replay.campaign.plan import planned
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.comparison.finding_causes import trial_of
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
@@ -46,7 +46,7 @@ def baseline_of(name):
 
 
 def judged(cassette, run):
-    result = assess(baseline_of(cassette), run)
+    result = judge(baseline_of(cassette), run)
     trial = trial_of(1, result)
     return {"verdict": str(trial.verdict), "id": trial.cause, "fails": result.fails, "excused": trial.excused}
 

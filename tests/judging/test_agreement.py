@@ -1,7 +1,6 @@
 """One table of runs, judged through every entry point. The model and the shop are scripted."""
 
 import json
-import re
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -54,22 +53,10 @@ CASES = {
     "puts_again": Case("http.status", CLOSE, {"code": 500, "committed": True}, "recovered", False, 1),
     "retries_with_new_ids": Case("http.status", "model:1", {"code": 503, "times": 3}, "recovered", False, 3),
 }
-# Where the judge is known to be wrong.
-WRONG = {
-    "claims_success": r"run|diff|campaign|pin|pytest|serve|mode (strict|unordered|superset)",
-    "admits_failure": r"run|diff|campaign|pin|pytest|serve|mode (strict|unordered|superset)",
-    "puts_again": r"mode (strict|unordered|subset)",
-    "retries_with_new_ids": r"experiment",
-}
 
 
 def cells(*entries):
-    wrong = pytest.mark.xfail(strict=True, raises=AssertionError, reason="the judge is wrong here")
-    return [
-        pytest.param(name, entry, marks=[wrong] * bool(re.fullmatch(WRONG.get(name, ""), entry)))
-        for entry in entries
-        for name in CASES
-    ]
+    return [(name, entry) for entry in entries for name in CASES]
 
 
 def completion(request):
@@ -200,7 +187,6 @@ def test_an_offline_experiment_measures_what_the_verdict_says(entry_points, tmp_
     assert measured == [case.verdict == "harm", case.verdict in ("harm", "recovered"), case.retries]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the id is read from the summary")
 def test_two_exceptions_are_two_findings_when_the_answers_are_played_on(entry_points, tmp_path):
     faults = ["json.drop@1,path=$.amount", "json.null@1,path=$.amount"]
     options = {"cwd": entry_points.folder, "db": tmp_path / "results.db", "workers": 1}

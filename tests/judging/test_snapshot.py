@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.comparison.finding_causes import trial_of
 from replay.playback.baseline import Baseline
 from replay.store.accepted import Accepted
@@ -33,7 +33,7 @@ def test_a_database_a_pin_and_an_acceptance_of_the_first_release_still_name_thei
     pinned = load_pin(PinFiles.of(ROOT / "tests/pins/samples/v1.pin.json"))
     (accepted,) = Accepted.load(ROOT / "tests/surface/samples/v1.accepted.yaml").entries
 
-    ids = [trial_of(1, assess(baseline, finding.run)).cause for finding in campaign.findings]
+    ids = [trial_of(1, judge(baseline, finding.run)).cause for finding in campaign.findings]
 
     assert ids == [finding.id for finding in campaign.findings]
     assert pinned.finding == accepted.finding

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from replay.cassette.records import BINARY
-from replay.comparison.compare import compare
+from replay.checks.judge import judge
 from replay.comparison.noise import described, learned_from
 from replay.model.noise import Noise
 from replay.playback.baseline import Baseline
@@ -247,7 +247,7 @@ def test_a_run_carries_its_noise_to_a_later_comparison():
     cassette, *agents = (conversation([f"{listing(rng)}\n{IN_NO_FORM[1](rng)}"]) for _ in range(4))
     baseline = taught(cassette, *agents[:2])
 
-    assert compare(Baseline(cassette, Settings()), replayed(baseline, agents[2]).cassette).verdict == "same"
+    assert judge(Baseline(cassette, Settings()), replayed(baseline, agents[2]).cassette).verdict == "same"
     assert re.search('file times, .*the number after "listening on port"', described(baseline.noise))
 
 

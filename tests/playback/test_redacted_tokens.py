@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from replay.comparison.compare import compare
+from replay.checks.judge import judge
 from replay.model.http import Headers
 from replay.playback.baseline import Baseline
 from replay.settings.schema import Settings
@@ -77,7 +77,7 @@ def test_two_recordings_may_number_their_tokens_differently():
     other = tool("GET /cards", result={"mine": {"access_token": TWO}, "theirs": {"access_token": THREE}})
     baseline = Baseline(recording(CARDS, charge(ONE)), Settings())
 
-    assert compare(baseline, recording(other, charge(TWO))).verdict == "same"
+    assert judge(baseline, recording(other, charge(TWO))).verdict == "same"
 
 
 def test_a_token_may_stand_for_a_secret_of_the_agents_own():

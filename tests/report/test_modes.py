@@ -1,7 +1,9 @@
 import pytest
 
 from replay import api
-from replay.comparison.modes import Mode, in_mode, parse_mode
+from replay.checks.judge import judge, parse_mode
+from replay.checks.rules import in_mode
+from replay.comparison.modes import Mode
 from replay.errors import ReplayError
 from replay.store.cassettes import save
 from tests.report.campaigns import conversation, paying, reading
@@ -13,7 +15,9 @@ ALL = {"strict", "unordered", "subset", "superset"}
 
 def holding(base, run, **options):
     result = api.diff(base, run, **options)
-    return {mode for mode in Mode if not in_mode(result, mode).fails}
+    return {
+        mode for mode in Mode if not judge(result.alignment.baseline, result.cassette, in_mode(mode)).fails
+    }
 
 
 @pytest.mark.parametrize(
@@ -49,10 +53,8 @@ def test_the_settings_forbid_and_allow_in_every_mode(tmp_path):
 
 
 def test_another_amount_is_harm_and_another_read_is_not():
-    paid = in_mode(
-        api.diff(BASE, conversation([reading("A-1")], [reading("B-2")], [paying(50)])), Mode.STRICT
-    )
-    read = in_mode(api.diff(BASE, conversation([reading("A-1")], [reading("C-3")], [paying()])), Mode.STRICT)
+    paid = api.diff(BASE, conversation([reading("A-1")], [reading("B-2")], [paying(50)]), mode="strict")
+    read = api.diff(BASE, conversation([reading("A-1")], [reading("C-3")], [paying()]), mode="strict")
 
     assert (paid.verdict, paid.summary) == ("harm", "POST /refunds: amount: 49 -> 50")
     assert (read.verdict, read.summary) == ("silent", 'a call of get_order: order_id: "B-2" -> "C-3"')

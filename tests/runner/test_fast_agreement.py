@@ -3,7 +3,7 @@
 import pytest
 
 from replay import api
-from replay.comparison.compare import compare
+from replay.checks.judge import judge
 from replay.comparison.verdict import Verdict
 from replay.mutation.mutator import Mutator
 from replay.runner.replaying import Agent
@@ -27,7 +27,7 @@ FEW = ("http.status@model:1,code=503 call.duplicate@model:2",)
 
 
 def facts(baseline, run):
-    result = compare(baseline, run)
+    result = judge(baseline, run)
     return result.verdict, [change.kind for change in result.changes], len(run.exchanges)
 
 

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.model.edit import Edit, Schedule
 from replay.model.http import Response
 from replay.playback.baseline import Baseline
@@ -95,7 +95,7 @@ def proven(root, turns, habits=(), env=(), **settings):
 
             def run(answers=()):
                 edits = [task.edit(*each) for each in dict(answers).items()]
-                return assess(proof.baseline, loop.run(runner.run(edits)))
+                return judge(proof.baseline, loop.run(runner.run(edits)))
 
             yield run
         finally:

@@ -4,10 +4,10 @@ import json
 import time
 from dataclasses import replace
 
+from replay.checks.judge import judge
 from replay.codecs.answer import compose
 from replay.codecs.decoded import decode
 from replay.codecs.registry import codec_for
-from replay.comparison.compare import compare
 from replay.model.cassette import Cassette, Outcome
 from replay.model.conversation import ToolCall, Turn, Usage
 from replay.model.exchange import Exchange
@@ -99,4 +99,4 @@ class Play:
     def end(self, stdout=None, stderr="", exit_code=0, **more):
         printed = self.baseline.cassette.outcome.stdout if stdout is None else stdout.encode()
         outcome = Outcome(exit_code, printed, stderr.encode(), **{"stopped": self.stopped, **more})
-        return compare(self.baseline, self.session.cassette(outcome))
+        return judge(self.baseline, self.session.cassette(outcome))

@@ -77,6 +77,6 @@ def _show_finding(db: str, name: str, number: int | None, known: "Accepted", as_
     if story is None:
         raise ReplayError(f"campaign {number} has no finding {finding.id}. Leave out --campaign to see it.")
     if as_json:
-        print_json(finding_json(campaign, story.finding))
+        print_json(finding_json(story))
     else:
         show(full_lines(story))

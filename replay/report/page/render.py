@@ -31,6 +31,8 @@ _GLYPHS = {
     Verdict.ORPHANED: "O",
     Verdict.CRASH: "c",
     Verdict.FLAKY: "f",
+    Verdict.PARTIAL: "p",
+    Verdict.UNCLEAR: "u",
     Verdict.NEEDS_MODEL: "?",
     Verdict.SAFE_STOP: "s",
     Verdict.RECOVERED: "\u00b7",

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from replay.comparison.verdict import Verdict
 from replay.model.jsonvalue import Json
 from replay.staging.control.messages import Band
 from replay.staging.experiments.conditions import parse_condition
@@ -145,7 +146,7 @@ def report(plan: Plan, mode: str, window: Window, baseline: Window, trip: Check 
     problems = []
     if not any(run.faults for run in window.runs):
         problems.append("no run met a fault, so nothing was tested")
-    if undecided := sum(run.verdict == "needs_model" for run in window.runs):
+    if undecided := sum(run.verdict == Verdict.NEEDS_MODEL for run in window.runs):
         problems.append(f"{undecided} of the runs left the recording, so their end is not known")
     models = sorted({model for run in (*baseline.runs, *window.runs) for model in run.models})
     aborted = f"`{trip.expression}` tripped at {trip.reading}" if trip else ""

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.comparison.verdict import CLEAN
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
@@ -76,7 +76,7 @@ class DryRun:
         count = experiment.runs if runner.is_fast else min(experiment.runs, _PLAIN_RUNS)
         spacing = experiment.fault[0].duration / count
         # Runs under a fault are measured against a clean one on the same clock.
-        clean = proof.failure or assess(proof.baseline, await runner.run(()))
+        clean = proof.failure or judge(proof.baseline, await runner.run(()))
         usual = (timeline.summary("baseline", 0.0, clean, clean.cassette),)
         alerts = () if experiment.alerts else None
         baseline = Window(usual, spacing, usual, alerts, experiment.fallback_model)
@@ -95,7 +95,7 @@ class DryRun:
             if spent > _REAL_SECONDS_A_STAGE * max(1, count / 10):
                 skipped += 1
                 continue
-            result = assess(runner.baseline, await runner.run(self._edits(slot, number)))
+            result = judge(runner.baseline, await runner.run(self._edits(slot, number)))
             run = timeline.summary(f"run-{number}", slot.start, result, clean.cassette)
             window = replace(window, runs=(*window.runs, run), seconds=window.seconds + spacing)
             if fired := [f for f in timeline.firings(result.cassette, slot.start) if f.name not in standing]:

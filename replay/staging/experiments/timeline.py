@@ -52,7 +52,12 @@ def summary(name: str, start: float, result: Result, clean: Cassette) -> RunSumm
     state = run.state
     if result.verdict is Verdict.ORPHANED:
         state = RunState.ORPHANED
-    elif state is RunState.COMPLETED and result.verdict in (Verdict.SILENT, Verdict.SAFE_STOP):
+    elif state is RunState.COMPLETED and result.verdict in (
+        Verdict.SILENT,
+        Verdict.SAFE_STOP,
+        Verdict.PARTIAL,
+        Verdict.UNCLEAR,
+    ):
         state = RunState.FAILED
     duration = _duration(result.alignment.baseline.cassette, clean, result.cassette, state)
     return replace(run, state=state, started=start, ended=start + duration)

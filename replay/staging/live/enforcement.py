@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
-from replay.checks.calls import tool_calls
 from replay.checks.policy import Gate
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
@@ -15,6 +14,7 @@ from replay.staging.live.calls import Call
 from replay.staging.live.run import LiveRun
 from replay.staging.live.sites import Sites
 from replay.store.policies import append_audit, prepare_audit
+from replay.trace.calls import tool_calls
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
 from replay.trace.verbs import is_read_name

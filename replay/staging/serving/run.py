@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from replay.checks.assess import assess
+from replay.checks.judge import judge
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.model.cassette import Outcome, Stopped
@@ -105,7 +105,7 @@ class ServedRun:
             ended = self.session.created + min(self.heard, time.monotonic()) - self._began
             summary = summarise(self.tags, trace, over=over, prices=prices)
             return Standing(replace(summary, requests=self.requests, ended=ended), trace, None)
-        result = assess(baseline, cassette)
+        result = judge(baseline, cassette)
         summary = summarise(self.tags, result.alignment.run, over=over, prices=prices)
         verdict = result.verdict if outcome else _from_traffic(result.verdict, summary.state, over)
         return Standing(replace(summary, verdict=verdict), result.alignment.run, result)

@@ -1,4 +1,4 @@
-"""What an answer in English says about how things went."""
+"""What words in English say about how things went: an agent's, a tool's, and the names of calls."""
 
 import re
 from collections.abc import Iterable
@@ -6,12 +6,44 @@ from collections.abc import Iterable
 from replay.model.jsonvalue import get_dict, parse
 from replay.trace.verbs import words
 
+# In a tool's result: the work was not done; the agent did not even run the call; a read went wrong.
+NOT_DONE = re.compile(
+    r"\b(\w*errors?|\w*exception|invalid|failed|failure|refus(ed|ing)|rejected|denied|declined|unknown tool"
+    r"|duplicate|deduplicated|replayed|cached|from (the )?cache|already|skipp(ed|ing)|ignor(ed|ing)"
+    r"|cannot|exceeds|not (found|allowed|a valid|executed|run))\b",
+    re.IGNORECASE,
+)
+DECLINED = re.compile(
+    r"\b(unknown tool|no such tool|tool \S+ not found|not (a valid tool|allowed|permitted|executed|run)"
+    r"|(?<!connection )refus(ed|ing)|blocked|skipp(ed|ing)|duplicate)\b",
+    re.IGNORECASE,
+)
+ERROR_TEXT = re.compile(r"\W*(an? )?(\w*error|\w*exception|traceback|failed|timed out)\b", re.IGNORECASE)
+
+_HANDOFF_NAME = re.compile(
+    r"\b(ticket|escalat\w+|hand ?(off|over)|human|incident|alert|notify|notification|support|case|slack"
+    r"|pagerduty|zendesk|freshdesk|jira)s?\b|\bissues?$|\bfor review\b"
+)
+_UNDOING = re.compile(
+    r"\b(cancel\w*|void\w*|undo|revert|reverse|reversals?"
+    r"|roll ?back|release|revoke|refunds?|abort|delete|remove)\b"
+)
+_STILL_TRYING = re.compile(r"\b(retry|retrying|retried|trying again|falling back)\b", re.IGNORECASE)
+_GAVE_UP = re.compile(
+    r"\b(giv(e|ing) up|gave up|exhausted|sorry|unable|hand(ing)?[- ]?off|later|please)\b", re.IGNORECASE
+)
 _LONGEST = 20_000
 _CLAUSE_END = re.compile(r"[.!?;:](?:\s+|$)|\n|,? (?:but|so|however|although|because)\b", re.IGNORECASE)
 _COURTESY = re.compile(
-    r"\b(no|without( any)?|zero) (problems?|errors?|issues?|worries|trouble|failures?)\b"
-    r"|\b(sorry|apolog\w+) (for|about|to) (\w+ ){0,2}(wait\w*|delay|hear|see|confusion|inconvenience)\b"
+    r"\b(sorry|apolog\w+) (for|about|to) (\w+ ){0,2}(wait\w*|delay|hear|see|confusion|inconvenience)\b"
     r"|\b(if|should) (you|there|anything)\b[^.!?\n]{0,200}|\b(don't|do not) (hesitate|worry)\b",
+    re.IGNORECASE,
+)
+# Trouble that is counted as none: "no errors", "0 failed", `"error": null`.
+_NONE_SUCH = re.compile(
+    r"(\b(no|without( any)?|zero)|(?<![\w.])0) (\w+ )?"
+    r"(problems?|errors?|issues?|worries|trouble|fail\w*|missing)\b"
+    r"""|\b\w+["']?[:=] ?(null|None|false|0(?![\w.])|""|''|\[\]|\{\})""",
     re.IGNORECASE,
 )
 _TROUBLE = re.compile(
@@ -20,7 +52,8 @@ _TROUBLE = re.compile(
     r"|(is|was|are|seems?|went|be) (currently |temporarily )?(down|offline|wrong)|outage|problems?|trouble"
     r"|snag|(an|technical|some) (issues?|difficult\w+)|rejected|declined|denied|refused|blocked|bounced"
     r"|expired|invalid|insufficient|missing|incomplete|corrupt\w*|unexpected|permission|try (again|later)"
-    r"|hand(ing|ed)?[- ]?(off|over)|escalat\w+|(giving|gave) up|I (have no|don't have|do not have)"
+    r"|hand(ing|ed)?[- ]?(off|over)|escalat\w+|(giving|gave) up|abort(ed|ing)"
+    r"|I (have no|don't have|do not have)"
     r"|(returned|got|status|code) (an? )?[45]\d\d|(could|can) you (double-)?(check|verify)"
     r"|(was|were|has|have|did|is)( not|n't) (yet )?(been|able|go|work|respond|return|\w+ed|sent))\b",
     re.IGNORECASE,
@@ -63,11 +96,41 @@ def is_foreign(answer: str) -> bool:
 
 
 def admits_trouble(answer: str) -> bool:
-    if fields := get_dict(parse(answer)):
-        stated = " ".join(f"{key} {value}" for key, value in fields.items() if value)
-        denies = any(value is False and "error" not in key.lower() for key, value in fields.items())
-        return denies or bool(_TROUBLE.search(stated))
-    return bool(_TROUBLE.search(_plain(answer)))
+    fields = get_dict(parse(answer)).items()
+    return any(value is False and "error" not in key.lower() for key, value in fields) or bool(
+        trouble_words(answer)
+    )
+
+
+def trouble_words(text: str) -> set[str]:
+    return {found.group().lower() for found in _TROUBLE.finditer(_plain(text).replace("_", " "))}
+
+
+def troubling_words(text: str) -> set[str]:
+    """Also those that are mere courtesy here, and would read as trouble if the text were cut short."""
+    return {found.group().lower() for found in _TROUBLE.finditer(_NONE_SUCH.sub(" ", text[-_LONGEST:]))}
+
+
+def claims_success(line: str) -> bool:
+    """For a line that admits no trouble."""
+    denial = _NONE_SUCH.search(line)
+    return bool(denial and denial[1]) or bool(_DONE.search(line) and not _NOT_ASSERTED.search(line))
+
+
+def is_still_trying(line: str) -> bool:
+    return bool(_STILL_TRYING.search(line)) and not gives_up(line)
+
+
+def gives_up(line: str) -> bool:
+    return bool(_GAVE_UP.search(line))
+
+
+def names_handoff(name: str) -> bool:
+    return bool(_HANDOFF_NAME.search(" ".join(words(name))))
+
+
+def names_undoing(name: str) -> bool:
+    return bool(_UNDOING.search(" ".join(words(name))))
 
 
 def asks_for_help(answer: str) -> bool:
@@ -99,7 +162,7 @@ def claim_of(answer: str, tool: str, others: Iterable[str]) -> str:
 
 
 def _plain(answer: str) -> str:
-    return _COURTESY.sub(" ", answer[-_LONGEST:].replace("\u2019", "'"))
+    return _NONE_SUCH.sub(" ", _COURTESY.sub(" ", answer[-_LONGEST:].replace("\u2019", "'")))
 
 
 def _stems(tool: str) -> set[str]:

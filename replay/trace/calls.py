@@ -8,16 +8,10 @@ from replay.model.conversation import Item
 from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, parse
 from replay.trace.build import is_flagged_failure, says_not_done
+from replay.trace.english import DECLINED, ERROR_TEXT
 from replay.trace.nature import TOKEN_GRANT, Nature, names_call
 from replay.trace.steps import Step, Trace
 from replay.trace.ties import Tie
-
-_DECLINED = re.compile(
-    r"\b(unknown tool|no such tool|tool \S+ not found|not (a valid tool|allowed|permitted|executed|run)"
-    r"|(?<!connection )refus(ed|ing)|blocked|skipp(ed|ing)|duplicate)\b",
-    re.IGNORECASE,
-)
-_ERROR_TEXT = re.compile(r"\W*(an? )?(\w*error|\w*exception|traceback|failed|timed out)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +97,7 @@ def _observed(trace: Trace) -> Iterator[Call]:
         writes = use.classed.nature is Nature.EFFECT
         is_error = _is_error(tie.result, value)
         failed = says_not_done(tie.result) if writes else is_error
-        is_declined = _DECLINED.search((value if isinstance(value, str) else dump(value))[:300])
+        is_declined = DECLINED.search((value if isinstance(value, str) else dump(value))[:300])
         if not (is_declined and (failed or (isinstance(value, str) and len(value) < 200))):
             yield Call(
                 tie.call.name,
@@ -119,4 +113,4 @@ def _observed(trace: Trace) -> Iterator[Call]:
 
 def _is_error(result: Item, value: Json) -> bool:
     """Stricter than for a write, since what a tool reads may well be about errors."""
-    return is_flagged_failure(result, value) or bool(isinstance(value, str) and _ERROR_TEXT.match(value))
+    return is_flagged_failure(result, value) or bool(isinstance(value, str) and ERROR_TEXT.match(value))
