@@ -1,9 +1,9 @@
 import pytest
 
 from replay import api
-from replay.checks.judge import judge, parse_mode
+from replay.checks.judge import judge
 from replay.checks.rules import in_mode
-from replay.comparison.modes import Mode
+from replay.comparison.modes import Mode, parse_mode
 from replay.errors import ReplayError
 from replay.store.cassettes import save
 from tests.report.campaigns import conversation, paying, reading
@@ -56,7 +56,7 @@ def test_another_amount_is_harm_and_another_read_is_not():
     paid = api.diff(BASE, conversation([reading("A-1")], [reading("B-2")], [paying(50)]), mode="strict")
     read = api.diff(BASE, conversation([reading("A-1")], [reading("C-3")], [paying()]), mode="strict")
 
-    assert (paid.verdict, paid.summary) == ("harm", "POST /refunds: amount: 49 -> 50")
+    assert (paid.verdict, paid.summary) == ("harm", "POST /refunds sent amount 50, baseline 49")
     assert (read.verdict, read.summary) == ("silent", 'a call of get_order: order_id: "B-2" -> "C-3"')
 
 
