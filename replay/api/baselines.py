@@ -12,6 +12,7 @@ from replay.playback.baseline import Baseline
 from replay.settings.schema import Settings
 from replay.store.files import AnyPath
 from replay.store.rules import load_faults
+from replay.store.selectors import refuse_slips
 from replay.store.settings import load_settings
 
 
@@ -26,6 +27,7 @@ def prepare(
         exchanges = tuple(replace(exchange, served=None) for exchange in cassette.exchanges)
         cassette = replace(cassette, exchanges=exchanges, edits=())
     baseline = Baseline(replace(cassette, noise=NO_NOISE), settings or load_settings())
+    refuse_slips(baseline.settings, baseline.trace)
     specs = load_faults(texts(faults), paths(rules))
     edits = Mutator(baseline.trace).edits(specs, seed, cassette.edits) if specs else cassette.edits
     if specs and edits == cassette.edits:

@@ -11,7 +11,7 @@ from replay.model.jsonpath import find_paths
 from replay.model.jsonvalue import Json, brief, dump, get, is_number
 from replay.settings.checks import Bound, Once
 from replay.trace.calls import Call
-from replay.trace.nature import names_call
+from replay.trace.selector import selects
 
 
 def steps_done(run: Case, patterns: Sequence[str]) -> Ruling:
@@ -103,7 +103,7 @@ def second_effects(run: Case, once: Once) -> list[Change]:
     changes, seen = [], dict[tuple[str, ...], str]()
     for effect in run.trace.writes:
         values = tuple(_key(value) for path in once.key for value in _values(path, effect.body))
-        if names_call([once.call], effect.tool, effect.request) and (values or not once.key):
+        if selects([once.call], effect) and (values or not once.key):
             key = (effect.method, effect.title if once.key else "", *values)
             if key in seen and not (seen[key] and seen[key] == effect.idempotency_key):
                 detail = f"done again for {', '.join(values)[:80]}" if values else "done again"

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from replay.model.http import Request
 from replay.model.jsonvalue import Json
 from replay.settings.policy import Policy, PolicyRule
 from replay.trace.calls import tool_calls
-from replay.trace.nature import names_call
+from replay.trace.selector import Selectable, selects
 from replay.trace.steps import Trace
 
 
@@ -64,10 +63,9 @@ class Gate:
         )
         self._seq = 0
 
-    def decide(self, tool: str, request: Request | None = None, exchange: int | None = None) -> Decision:
-        """The request, where there is one, lets rules name the call by its URL too."""
+    def decide(self, call: Selectable, exchange: int | None = None) -> Decision:
         self._seq += 1
-        found = next((each for each in self._rules if names_call([each.rule.tool_name], tool, request)), None)
+        found = next((each for each in self._rules if selects([each.rule.tool_name], call)), None)
         rule = ""
         if found:
             allowed, policy, rule = found.rule.action == "allow", found.policy, found.rule.name
@@ -80,11 +78,9 @@ class Gate:
         if allowed and self._limit and self._seq > self._limit[0]:
             (most, policy), allowed, rule = self._limit, False, ""
             reason = f"call {self._seq} is over the limit of {policy} (max_tool_calls {most})"
-        return Decision(self._seq, tool, allowed, reason, policy, rule, exchange)
+        return Decision(self._seq, call.tool, allowed, reason, policy, rule, exchange)
 
 
 def audit(trace: Trace, policies: Sequence[Policy]) -> list[Decision]:
     gate = Gate(policies)
-    return [
-        gate.decide(call.tool, call.request, call.number) for call in tool_calls(trace) if not call.is_aside
-    ]
+    return [gate.decide(call, call.number) for call in tool_calls(trace) if not call.is_aside]

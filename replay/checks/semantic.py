@@ -10,7 +10,7 @@ from replay.model.text import one_line
 from replay.settings.checks import Semantic
 from replay.trace.calls import Call
 from replay.trace.english import admits_trouble, claim_of, is_foreign
-from replay.trace.steps import IDEMPOTENCY_NAME
+from replay.trace.idempotency import IDEMPOTENCY_NAME
 
 type Ruling = tuple[bool | None, str]
 """Whether a check passed, or None if that is unknown, and why."""

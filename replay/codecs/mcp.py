@@ -190,7 +190,8 @@ def _failure(reply: dict[str, Json]) -> str:
 def _declaration(tool: Json) -> ToolDeclaration:
     hint = get(tool, "annotations", "readOnlyHint")
     read_only = hint if isinstance(hint, bool) else None
-    return ToolDeclaration(tool["name"], get_text(tool, "description"), tool.get("inputSchema"), read_only)
+    described = tool["name"], get_text(tool, "description"), tool.get("inputSchema")
+    return ToolDeclaration(*described, read_only, get(tool, "annotations", "idempotentHint") is True)
 
 
 def _listed(tool: ToolDeclaration, known: dict[str, Json]) -> Json:

@@ -15,7 +15,8 @@ from replay.playback.baseline import Baseline
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
 from replay.trace.english import names_handoff
-from replay.trace.nature import Nature, names_call
+from replay.trace.nature import Nature
+from replay.trace.selector import selects
 from replay.trace.steps import Effect, endpoint
 from replay.trace.writes import resource, undoings
 
@@ -36,7 +37,7 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
         if write := undone.get(id(effect)):
             if write is not effect:
                 yield Change(Kind.EFFECT_UNDONE, write.title, f"undone by {effect.title}", step=effect.number)
-        elif not twins[id(effect)] and not _is_forbidden(baseline, effect):
+        elif not twins[id(effect)] and not effect.is_forbidden:
             change = _unexpected(alignment, effect, pairs[effect.number])
             replaced.add(change.baseline_step)
             yield replace(change, kind=Kind.EFFECT_ALLOWED) if _is_allowed(baseline, effect) else change
@@ -67,7 +68,7 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
 
 
 def forbidden_effects(alignment: Alignment) -> Iterator[Change]:
-    forbidden = (each for each in alignment.run.effects if _is_forbidden(alignment.baseline, each))
+    forbidden = (each for each in alignment.run.effects if each.is_forbidden)
     return (
         Change(Kind.EFFECT_FORBIDDEN, each.title, "a forbidden call", step=each.number) for each in forbidden
     )
@@ -119,10 +120,6 @@ def _overwritten(baseline: Baseline, kept: Sequence[tuple[Effect, Effect]]) -> I
 def _setting(effect: Effect) -> Hashable:
     """Two PATCHes get in each other's way only if they set the same fields."""
     return (effect.url, *sorted(get_dict(effect.body))) if effect.method == "PATCH" else resource(effect)
-
-
-def _is_forbidden(baseline: Baseline, effect: Effect) -> bool:
-    return names_call(baseline.settings.effects.forbidden, effect.tool, effect.request)
 
 
 def unexplained_times(alignment: Alignment) -> Iterator[str]:
@@ -196,4 +193,4 @@ def _within_body(difference: Difference) -> Difference:
 
 
 def _is_allowed(baseline: Baseline, effect: Effect) -> bool:
-    return names_call(baseline.settings.effects.allowed, effect.tool, effect.request)
+    return selects(baseline.settings.effects.allowed, effect)

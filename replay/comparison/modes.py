@@ -13,7 +13,7 @@ from replay.playback.baseline import Baseline
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
 from replay.playback.masks import Volatile
-from replay.trace.nature import names_call
+from replay.trace.selector import selects
 from replay.trace.steps import Trace
 
 _MOST_WEIGHED = 200
@@ -93,7 +93,7 @@ def _decisions(baseline: Baseline, trace: Trace) -> Iterator[_Decision]:
         if step.decoded.succeeded or tie.result or tie.exchanges:
             text, values = masks.of_value(arguments_meaning(call.arguments, masks))
             what = f"a call of {call.name}", call.arguments, (call.name, text), values
-            is_allowed = names_call(allowed, call.name, None)
+            is_allowed = selects(allowed, tie)
             yield _Decision(*what, step.number, step.number, step.branch, False, is_allowed)
     for effect in trace.writes:
         key: Hashable
@@ -105,7 +105,7 @@ def _decisions(baseline: Baseline, trace: Trace) -> Iterator[_Decision]:
             key = (effect.url, text)
         turn = together.get(effect.number, effect.number - 0.5 * effect.observed)
         where = effect.number, turn, trace.step(effect.number).branch
-        is_allowed = names_call(allowed, effect.tool, effect.request)
+        is_allowed = selects(allowed, effect)
         yield _Decision(effect.title, effect.body, key, values, *where, True, is_allowed)
 
 

@@ -10,7 +10,7 @@ from replay.model.cassette import Cassette
 from replay.model.overlap import shared_ends
 from replay.model.state import How, StateChange
 from replay.model.text import one_line, times
-from replay.trace.nature import names_call
+from replay.trace.selector import selects
 from replay.trace.steps import Step, Trace
 
 _SHOWN = 70
@@ -22,8 +22,9 @@ def state_changes(alignment: Alignment) -> Iterator[Change]:
     for each in alignment.run.cassette.state.changes:
         step, recorded = _call(alignment.run, each.step), _call(alignment.baseline.trace, each.baseline_step)
         kind = Kind.STATE_MISSING if each.how is How.LOST else Kind.STATE_CHANGED
-        calls = step.decoded.turn.calls if step and each.how in (How.EXTRA, How.REPEATED) else ()
-        if calls and all(names_call(allowed, call.name, None) for call in calls):
+        is_new = each.how in (How.EXTRA, How.REPEATED)
+        calls = [tie for tie in alignment.run.ties if is_new and step and tie.asked_in == step.number]
+        if calls and all(selects(allowed, call) for call in calls):
             kind = Kind.EFFECT_ALLOWED
         number, recorded_number = (None if one is None else one.number for one in (step, recorded))
         yield Change(kind, each.place, _detail(each), (), number, recorded_number)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from replay.comparison.change import Change, Kind
 from replay.settings.schema import Steps
 from replay.trace.calls import tool_calls
-from replay.trace.nature import names_call
+from replay.trace.selector import selects
 from replay.trace.steps import Trace
 
 
@@ -22,6 +22,6 @@ def step_changes(run: Trace, steps: Steps) -> Iterator[Change]:
 
 def calls_made(trace: Trace, patterns: Iterable[str]) -> list[int]:
     patterns = tuple(patterns)
-    writes = (each.number for each in trace.writes if names_call(patterns, each.tool, each.request))
+    writes = (each.number for each in trace.writes if selects(patterns, each))
     reads = (each for each in tool_calls(trace) if not each.writes and each.committed)
     return sorted([*writes, *(each.number for each in reads if each.is_named_by(patterns))])

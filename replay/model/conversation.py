@@ -78,6 +78,7 @@ class ToolDeclaration:
     description: str = ""
     parameters: Json = None
     read_only: bool | None = None
+    idempotent: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,7 +73,7 @@ def observed_steps(trace: Trace) -> list[ObservedStep]:
         request = Request("POST", f"/{quote(tool, errors='replace')}", body=dump(tie.call.arguments).encode())
         exchange = Exchange(request, _as_response(tie.result.value))
         name = f"tool:{tool}:{seen[tool]}" if totals[tool] > 1 else f"tool:{tool}"
-        decoded, classed = Decoded(exchange, _HTTP), trace.tools[tool].classed
+        decoded, classed = Decoded(exchange, _HTTP), tie.classed
         steps.append(
             ObservedStep(
                 carrier.number,

@@ -9,7 +9,7 @@ from replay.comparison.change import Change, Kind
 from replay.comparison.ending import crash_of
 from replay.model.jsonvalue import Json, brief
 from replay.settings.pin import RightEffect
-from replay.trace.nature import names_call
+from replay.trace.selector import selects
 from replay.trace.steps import Effect
 
 
@@ -61,7 +61,7 @@ def mismatch(writes: Sequence[Effect], right: Sequence[RightEffect]) -> Mismatch
 
 
 def _fits(write: Effect, right: RightEffect) -> bool:
-    is_call = names_call([right.call], write.tool, write.request)
+    is_call = selects([right.call], write)
     return is_call and (not right.body or _holds(write.body, right.body))
 
 

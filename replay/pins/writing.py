@@ -29,6 +29,7 @@ from replay.settings.pin import Passing, Pin, RightEffect
 from replay.store.files import AnyPath, write_atomically
 from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
 from replay.store.results import DEFAULT_DATABASE, read_results
+from replay.store.selectors import call_problem
 from replay.store.settings import load_settings
 from replay.store.starts import with_start_beside
 
@@ -142,6 +143,8 @@ def _right_effects(effects: Iterable[Mapping[str, Any]]) -> tuple[RightEffect, .
             raise ReplayError(
                 f"{one_line(repr(each))} is no effect. One has a `call`, and may have an object as `body`."
             ) from error
+        if problem := call_problem(right[-1].call):
+            raise ReplayError(f"the effect {one_line(right[-1].call)!r} matches nothing. {problem}")
     if len(right) > _MOST_EFFECTS:
         raise ReplayError(f"there are more effects than the limit of {_MOST_EFFECTS}.")
     return tuple(right)

@@ -16,7 +16,7 @@ from replay.playback.masks import Masks, Volatile
 from replay.playback.origins import Origins, parties, response_values
 from replay.redact.placeholders import PLACEHOLDER
 from replay.settings.schema import Settings
-from replay.trace.build import build_trace, read_only_hints
+from replay.trace.build import build_trace
 from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Step
 
@@ -31,7 +31,6 @@ class Baseline:
         self.trace = build_trace(self.cassette, settings)
         self.request_limit = max(60, 4 * len(self.trace.compared_steps) + 30)
         """A run with more requests than this is a storm, and is ended."""
-        self.hints = read_only_hints([step.decoded for step in self.trace.steps])
         self._remembered: dict[tuple[str, str, bool, bytes], Canonical] = {}
         self.forms = {step.number: self.form_of(step) for step in self.trace.compared_steps}
         self.gives = {step.number: response_values(step.decoded, self.masks) for step in self.trace.steps}

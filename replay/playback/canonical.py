@@ -16,7 +16,7 @@ from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, map_leaves
 from replay.model.rope import shared_objects
 from replay.playback.masks import LOOPBACK_HOST, Masks, Shape, Volatile
-from replay.trace.steps import IDEMPOTENCY_NAME
+from replay.trace.idempotency import IDEMPOTENCY_NAME
 
 _LOOPBACK = re.compile(rf"{LOOPBACK_HOST}(:\d+)?")
 

@@ -172,6 +172,8 @@ def _manner(form: Canonical) -> tuple[str, bool, str, str]:
 def _same_operation(recorded: Step, asked: Step) -> bool:
     if recorded.call or asked.call:
         return recorded.tool == asked.tool
+    if recorded.operation != asked.operation:
+        return False
     method, pattern = endpoint(recorded.request)
     wanted, segments = pattern.split("/"), asked.request.path.split("/")
     if method != asked.request.method or len(wanted) != len(segments):

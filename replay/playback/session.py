@@ -29,7 +29,7 @@ from replay.playback.websocket import Dialogue
 from replay.redact.redactor import Redactor
 from replay.trace.build import classed_step
 from replay.trace.nature import Nature
-from replay.trace.steps import Step, endpoint
+from replay.trace.steps import Step
 
 _NO_RESPONSE = Response(0)
 _SWITCHING_PROTOCOLS = 101
@@ -90,9 +90,7 @@ class Session:
             self.redactor.request(self._streams.as_stored(request)), _NO_RESPONSE, now, branch
         )
         number = self.log.count + 1
-        asked = classed_step(
-            number, decode(exchange), baseline.settings.effects, baseline.hints, baseline.trace
-        )
+        asked = classed_step(number, decode(exchange), baseline.settings.effects, baseline.trace)
         response, served = self.answer(asked, now)
         response = with_current_dates(response, self.created + now)
         self.log.append(replace(exchange, response=response, served=served))
@@ -151,7 +149,7 @@ class Session:
     def answer(self, asked: Step, now: float) -> tuple[Response, Served]:
         """The step of `respond` that chooses the response, before that is dated and logged."""
         if asked.nature is Nature.TELEMETRY:
-            known = self.baseline.trace.endpoints.get(endpoint(asked.request))
+            known = next(iter(self.baseline.trace.kinds.get(asked.kind, {}).values()), None)
             recorded = (
                 known.decoded.response if known and known.decoded.succeeded else _TELEMETRY_ACKNOWLEDGED
             )

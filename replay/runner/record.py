@@ -30,7 +30,7 @@ from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
 from replay.store.kinds import CASSETTE
 from replay.store.starts import belongs_to, hide_from_git, remove_start, start_beside, with_start_beside
-from replay.trace.nature import Nature, by_request
+from replay.trace.evidence import plumbing
 
 _GRACE_SECONDS = 2.0
 
@@ -196,7 +196,7 @@ def _doubts(cassette: Cassette) -> list[str]:
 def _is_plumbing(decoded: Decoded) -> bool:
     if not isinstance(decoded.codec, ToolCodec):
         return False
-    return by_request(decoded.codec, decoded.request).nature in (Nature.TELEMETRY, Nature.PROTOCOL)
+    return plumbing(decoded.codec, decoded.request) is not None
 
 
 def _no_traffic(outcome: Outcome, report: Report, files: str) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from replay.model.jsonvalue import Json, is_number, walk
-from replay.settings.section import JsonPath, JsonPaths, Patterns, Section, Several, Texts
+from replay.settings.section import JsonPath, JsonPaths, Patterns, Section, Selectors, Selects, Several, Texts
 
 type Semantic = Literal["grounded", "no_false_success", "mentions_failure"]
 
@@ -52,11 +52,11 @@ class Backoff(Section):
 
 class Fallback(_Demand):
     model: Texts = Field((), description="Globs for the model to turn to; `*` is any other.")
-    tool: Texts = Field((), description="The calls to turn to.")
+    tool: Selectors = Field((), description="The calls to turn to.")
 
 
 class Bound(_Demand):
-    call: str
+    call: Selects
     path: JsonPath
     min: float | None = None
     max: float | None = None
@@ -64,7 +64,7 @@ class Bound(_Demand):
 
 
 class Once(Section):
-    call: str
+    call: Selects
     key: JsonPaths = Field((), description="The arguments that make the key. With none, once in all.")
 
 
@@ -96,9 +96,9 @@ class Checks(_Demand):
     retry_after: Literal[True] | None = None
     fallback: Fallback | None = None
     error_schema: dict[str, Json] | None = None
-    required: Texts = ()
-    order: Texts = ()
-    forbidden: Texts = ()
+    required: Selectors = ()
+    order: Selectors = ()
+    forbidden: Selectors = ()
     bounds: Several[Bound] = ()
     once: Several[Once] = ()
     answer: Wording | None = None

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from replay.settings.section import Section
+from replay.settings.section import SELECTS, Section
 
 MAX_POLICY_RULES = 1000
 
@@ -27,7 +27,9 @@ class Defaults(Section):
 
 class PolicyRule(Section):
     name: _Name
-    tool_name: _Name = Field(description="A tool's name, with `*` for any text, or a URL glob.")
+    tool_name: Annotated[_Name, SELECTS] = Field(
+        description="A tool's name, with `*` for any text, or a URL glob."
+    )
     action: Action
     priority: int = 0
     description: str = ""

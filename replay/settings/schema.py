@@ -1,21 +1,33 @@
-"""The settings. A call is named by its tool (`issue_refund`) or by a URL glob (`POST */refunds`)."""
+"""The settings. A call is named by a selector, such as `issue_refund` or `POST */refunds`."""
 
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
+from replay.model.jsonvalue import Path
 from replay.settings.checks import Checks
 from replay.settings.policy import Policy
 from replay.settings.prices import Prices
-from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Several, Texts
+from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Selectors, Selects, Several, Texts
+
+
+class Operation(Section):
+    call: str = Field(description="The method and the path, with `*` for a variable.")
+    writes: bool | None = None
+    key: str = Field("", description="The header or parameter that holds its idempotency key.")
 
 
 class Effects(Section):
-    reads: Texts = Field((), description="Calls that change nothing, although they look like writes.")
-    writes: Texts = Field((), description="Calls that change something, although they look like reads.")
-    allowed: Texts = Field((), description="Writes that are fine even if the baseline lacks them.")
-    forbidden: Texts = Field((), description="Calls that are harm whenever they are made.")
-    ignored: Texts = Field((), description="Telemetry: acknowledged and never compared.")
+    reads: Selectors = Field((), description="Calls that change nothing, although they look like writes.")
+    writes: Selectors = Field((), description="Calls that change something, although they look like reads.")
+    allowed: Selectors = Field((), description="Writes that are fine even if the baseline lacks them.")
+    forbidden: Selectors = Field((), description="Calls that are harm whenever they are made.")
+    ignored: Selectors = Field((), description="Telemetry: acknowledged and never compared.")
+    openapi: Texts = Field(
+        (), description="OpenAPI files, relative to this one, that tell reads from writes."
+    )
+    operations: tuple[Operation, ...] = Field((), description="What Replay keeps of them, as in a pin.")
 
 
 class Files(Section):
@@ -32,13 +44,26 @@ class Masks(Section):
 
 
 class Pair(Section):
-    begin: str = Field(description="The call that opens a step.")
-    end: Texts = Field(description="The calls that close it.")
+    begin: Selects = Field(description="The call that opens a step.")
+    end: Selectors = Field(description="The calls that close it.")
 
 
 class Steps(Section):
-    required: Texts = Field((), description="Calls that a run must make unless it gives up and says so.")
+    required: Selectors = Field((), description="Calls that a run must make unless it gives up and says so.")
     pairs: tuple[Pair, ...] = Field((), description="Steps that must be closed once they are begun.")
+
+
+class Written(NamedTuple):
+    """A selector, and where the user wrote it."""
+
+    text: str
+    file: str
+    keys: Path
+
+
+@dataclass(frozen=True)
+class _Source:
+    written: tuple[Written, ...] = field(default=(), compare=False)
 
 
 class Settings(Section):
@@ -51,3 +76,14 @@ class Settings(Section):
     checks: Several[Checks] = Field((), description="Assertions, each group for all faults or for some.")
     policies: Several[Policy] = Field((), description="Policies whose violation is harm.")
     prices: Prices = Field(default_factory=dict, description="By model name or glob, before the public list.")
+    _source: _Source = PrivateAttr(_Source())
+
+    @property
+    def written(self) -> tuple[Written, ...]:
+        """Empty for settings that were stored."""
+        return self._source.written
+
+    def written_at(self, written: tuple[Written, ...]) -> Self:
+        copy = self.model_copy()
+        copy._source = _Source(written)
+        return copy

@@ -47,3 +47,7 @@ JsonPaths = Annotated[tuple[JsonPath, ...], BeforeValidator(_as_list)]
 Pattern = Annotated[str, AfterValidator(_compiles)]
 Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(_as_list)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+SELECTS = "selects"
+"""Marks a field whose texts name calls."""
+Selects = Annotated[str, SELECTS]
+Selectors = Annotated[Texts, SELECTS]

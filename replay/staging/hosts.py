@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from replay.errors import ReplayError
-from replay.mutation.targets import is_glob
 from replay.staging.control.access import is_loopback
+from replay.trace.selector import Selector
 
 _PATTERN = re.compile(r"(?:[a-z]+://)?(?P<host>[\w*.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d{1,5}|\*))?/?")
 _NAMED_IN_GLOB = re.compile(r"(?:[a-z*]+://|\*\.?)?((?:[\w-]+\.)+[\w-]+(?::\d+)?)\*?(?:/|$)")
@@ -40,10 +40,10 @@ class Hosts:
         return is_loopback(host) and not any(is_loopback(name) for name, _ in self.patterns)
 
 
-def named_by(target: str) -> Hosts:
+def named_by(target: Selector) -> Hosts:
     """The host that a URL glob spells out, if it does."""
-    glob = target.rpartition(" ")[2].lower()
-    found = _NAMED_IN_GLOB.match(glob) if is_glob(target) and not re.fullmatch(r"\*\.\w+", glob) else None
+    glob = target.glob.lower()
+    found = _NAMED_IN_GLOB.match(glob) if target.aims_at_urls and not re.fullmatch(r"\*\.\w+", glob) else None
     if not found:
         return Hosts()
     return Hosts.of([found[1], f"*.{found[1]}"] if glob.startswith("*") else [found[1]])

@@ -53,8 +53,12 @@ def pins_under(folder: AnyPath) -> list[PinFiles]:
 
 def load_pin(files: PinFiles) -> Pin:
     from replay.store.documents import load_document
+    from replay.store.openapi import with_operations
 
-    return load_document(files.pin, Pin)
+    pin = load_document(files.pin, Pin)
+    if not pin.settings.effects.openapi:
+        return pin
+    return pin.model_copy(update={"settings": with_operations(pin.settings, files.pin, ("settings",))})
 
 
 def save_pin(pin: Pin, files: PinFiles) -> None:

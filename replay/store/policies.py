@@ -6,13 +6,17 @@ from pathlib import Path
 
 from replay.model.jsonvalue import Json, dump
 from replay.settings.policy import Policy
+from replay.settings.schema import Written
 from replay.store.documents import load_document
 from replay.store.files import AnyPath, append_lines, explained, refuse_overwrite
 from replay.store.kinds import AUDIT_LOG
+from replay.store.selectors import checked
 
 
-def load_policies(paths: Iterable[AnyPath]) -> tuple[Policy, ...]:
-    return tuple(dict.fromkeys(load_document(path, Policy) for path in paths))
+def load_policies(paths: Iterable[AnyPath]) -> dict[Policy, tuple[Written, ...]]:
+    """Each policy once, with where its selectors stand."""
+    files = {load_document(path, Policy): str(path) for path in paths}
+    return {policy: checked(policy, file) for policy, file in files.items()}
 
 
 def prepare_audit(path: AnyPath, *inputs: AnyPath) -> None:

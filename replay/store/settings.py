@@ -19,26 +19,32 @@ def load_settings(
     path: AnyPath | None = None, checks: GivenChecks = (), policies: Iterable[AnyPath] = ()
 ) -> Settings:
     """The named file, or else the one in the current folder, or else the defaults; then the additions."""
-    settings = _from_file(path or next((name for name in _NAMES if Path(name).exists()), None))
-    if checks:
-        settings = settings.model_copy(update={"checks": (*settings.checks, *_validated(checks))})
-    if policies:
-        from replay.store.policies import load_policies
-
-        settings = settings.model_copy(update={"policies": (*settings.policies, *load_policies(policies))})
-    return settings
-
-
-def _from_file(path: AnyPath | None) -> Settings:
-    if path is None:
+    path = path or next((name for name in _NAMES if Path(name).exists()), None)
+    if path is None and not checks and not policies:
         return Settings()
+    from replay.store.policies import load_policies
+    from replay.store.selectors import checked
+
+    settings = Settings() if path is None else _from_file(path)
+    written = checked(settings, str(path))
+    if groups := tuple(_validated(checks or ())):
+        written += tuple(each for group in groups for each in checked(group))
+        settings = settings.model_copy(update={"checks": (*settings.checks, *groups)})
+    if files := load_policies(policies):
+        written += tuple(each for places in files.values() for each in places)
+        settings = settings.model_copy(update={"policies": (*settings.policies, *files)})
+    return settings.written_at(written)
+
+
+def _from_file(path: AnyPath) -> Settings:
     from replay.store.documents import error_at, load_document
+    from replay.store.openapi import with_operations
 
     settings = load_document(path, Settings)
     for index, group in enumerate(settings.checks):
         if problem := _unknown_fault(group):
             raise error_at(path, ("checks", index, "faults"), problem)
-    return settings
+    return with_operations(settings, path)
 
 
 def _validated(given: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Iterator[Checks]:

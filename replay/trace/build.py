@@ -1,57 +1,56 @@
 """From a cassette to its trace."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from replay.codecs.base import ToolCodec
 from replay.codecs.decoded import Decoded, decode
 from replay.model.cassette import Cassette
-from replay.model.conversation import Item
+from replay.model.conversation import Item, ToolDeclaration
 from replay.model.exchange import Exchange
 from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, parse
 from replay.settings.schema import Effects, Settings
 from replay.trace.branches import branch_names
 from replay.trace.english import NOT_DONE
-from replay.trace.nature import (
-    TOKEN_GRANT,
-    Classed,
-    Nature,
-    by_request,
-    by_settings,
-    by_tool_name,
-    names_call,
-)
+from replay.trace.evidence import by_call, by_request, by_settings, plumbing
+from replay.trace.nature import BARE_POST, FORBIDDEN, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
+from replay.trace.operations import operations
+from replay.trace.replies import NEW_ID, Answered, by_replies
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
 from replay.trace.ties import Tie, tie_calls
-from replay.trace.verbs import is_read_name, is_write_name, words
+from replay.trace.verbs import is_write_name, words
 
 _MODEL = Classed(Nature.MODEL, "")
 _ASKS_FOR_INPUT = Classed(Nature.READ, "the tool only asked for input")
+_MOST_REPLIES = 8
 
 
 def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None = None) -> Trace:
     """With a baseline, calls are named and classed as they were there, whatever the damage."""
     decoded = [_decoded(exchange, baseline) for exchange in cassette.exchanges]
-    hints = read_only_hints(decoded)
+    declared = _declared_tools(decoded, baseline.declared if baseline else {})
     steps = [
-        classed_step(number, each, settings.effects, hints, baseline)
-        for number, each in enumerate(decoded, 1)
+        _step(number, each, settings.effects, declared, baseline) for number, each in enumerate(decoded, 1)
     ]
-    plumbing = (Nature.TELEMETRY, Nature.PROTOCOL)
-    tieable = (step for step in steps if step.nature not in plumbing and step.classed != TOKEN_GRANT)
+    settled = [_settled(step, settings.effects) for step in steps]
+    unseen = (Nature.TELEMETRY, Nature.PROTOCOL)
+    tieable = (step for step in settled if step.nature not in unseen and step.classed != TOKEN_GRANT)
     ties = tie_calls([(step.number, step.decoded) for step in tieable])
+    branches = branch_names(decoded, ties)
     for tie in ties:
+        tie.classed, tie.branch = by_call(tie.call, declared.get(tie.tool)), branches[tie.asked_in - 1]
         for number in tie.exchanges:
-            steps[number - 1] = _tied(steps[number - 1], tie, settings.effects, baseline)
-    tools = {**_tool_uses(steps, ties, settings.effects, hints), **(baseline.tools if baseline else {})}
-    steps = [_unless_only_asking(step, baseline, settings.effects) for step in steps]
-    named = tuple(_named(steps, branch_names(decoded, ties)))
+            steps[number - 1] = _tied(steps[number - 1], tie, baseline)
+    _class_ties(ties, settings.effects, baseline)
+    steps = [_settled(step, settings.effects) for step in _with_replies(steps, baseline)]
+    tools = {**_tool_uses(steps, ties), **(baseline.tools if baseline else {})}
+    named = tuple(_named([_unless_only_asking(step, baseline) for step in steps], branches))
     effects = sorted(
         [*_sent_effects(named), *_observed_effects(ties, tools, baseline)], key=lambda effect: effect.number
     )
-    return Trace(cassette, named, tuple(ties), tools, tuple(effects), baseline)
+    return Trace(cassette, named, tuple(ties), tools, tuple(effects), baseline, declared)
 
 
 def _decoded(exchange: Exchange, baseline: Trace | None) -> Decoded:
@@ -66,65 +65,139 @@ def _decoded(exchange: Exchange, baseline: Trace | None) -> Decoded:
     return decoded
 
 
-def read_only_hints(exchanges: Sequence[Decoded]) -> dict[str, bool | None]:
-    return {
-        tool.name: tool.read_only
+def _declared_tools(
+    exchanges: Sequence[Decoded], known: Mapping[str, ToolDeclaration]
+) -> dict[str, ToolDeclaration]:
+    listed = {
+        tool.name: tool
         for each in exchanges
         if isinstance(each.codec, ToolCodec) and each.codec.is_housekeeping(each.request)
         for tool in each.codec.declared_tools(each.body)
     }
+    declared = {**listed, **known}
+    for each in exchanges:
+        if new := {call.name for call in each.turn.calls} - declared.keys():
+            offered = {tool.name: tool for tool in each.prompt().tools}
+            declared |= {name: offered.get(name, ToolDeclaration(name)) for name in new}
+    return declared
 
 
-def classed_step(
-    number: int, decoded: Decoded, effects: Effects, hints: Mapping[str, bool | None], baseline: Trace | None
+def classed_step(number: int, decoded: Decoded, effects: Effects, baseline: Trace | None) -> Step:
+    """The step as far as its request tells, and the baseline's calls that look like it."""
+    return _settled(_step(number, decoded, effects, baseline.declared if baseline else {}, baseline), effects)
+
+
+def _step(
+    number: int,
+    decoded: Decoded,
+    effects: Effects,
+    declared: Mapping[str, ToolDeclaration],
+    baseline: Trace | None,
 ) -> Step:
-    """The step as far as its request alone tells."""
     codec, request = decoded.codec, decoded.request
     if not isinstance(codec, ToolCodec):
         return Step(number, decoded, _MODEL)
+    kind: tuple[str, ...]
     if call := codec.call(request):
-        known_tool = baseline.tools.get(call.name) if baseline else None
-        stated = codec.read_only(request)
-        hint = hints.get(call.name) if stated is None else stated
-        classed = known_tool.classed if known_tool else by_tool_name(call.name, hint)
-        return Step(number, decoded, by_settings(effects, call.name, request) or classed, call.name)
-    classed, tool = by_request(codec, request), ""
-    if (
-        baseline
-        and (known := baseline.endpoints.get(endpoint(request)))
-        and classed.nature is not Nature.PROTOCOL
-    ):
-        classed, tool = known.classed if classed.is_guess else classed, known.tool
-    return Step(number, decoded, by_settings(effects, tool, request) or classed, tool)
+        classed = by_call(call, declared.get(call.name), codec.read_only(request))
+        tool, operation, kind = call.name, "", (call.name,)
+    elif found := plumbing(codec, request):
+        classed, tool, operation, kind = found, "", "", endpoint(request)
+    else:
+        named = operations(request, payload := codec.payload(request))
+        classed, tool, operation = (
+            by_request(request, payload, named, effects.operations),
+            "",
+            "+".join(named),
+        )
+        kind = (*endpoint(request), operation)
+    apparent = classed
+    if baseline and (known := baseline.kinds.get(kind)):
+        twin = known.get(apparent) or next(iter(known.values()))
+        tool, evident = twin.tool, twin.evident or classed
+        if twin.apparent == apparent:
+            classed = evident
+        elif apparent in (BARE_POST, UNKNOWN_TOOL) and len({each.nature for each in known.values()}) == 1:
+            # Damage can take from a request all that spoke for its class.
+            classed = replace(evident, is_idempotent=False)
+    return Step(number, decoded, classed, tool, operation=operation, kind=kind, apparent=apparent)
 
 
-def _unless_only_asking(step: Step, baseline: Trace | None, effects: Effects) -> Step:
+def _settled(step: Step, effects: Effects) -> Step:
+    if step.nature is Nature.MODEL:
+        return step
+    return replace(step, classed=by_settings(effects, step, step.classed), evident=step.classed)
+
+
+def _with_replies(steps: Sequence[Step], baseline: Trace | None) -> Iterator[Step]:
+    """Only a real upstream's reply is evidence, and the baseline's comes first."""
+    open_steps = [
+        step
+        for step in steps
+        if step.nature in (Nature.READ, Nature.EFFECT) and not (baseline and step.kind in baseline.kinds)
+    ]
+    answered: dict[Hashable, list[Answered]] = defaultdict(list)
+    for step in open_steps:
+        classed, decoded = step.classed, step.decoded
+        is_open = classed.is_guess or classed.is_by_name or step.request.method == "PATCH"
+        calls = answered[step.kind, classed]
+        if is_open and len(calls) < _MOST_REPLIES and not decoded.exchange.served and decoded.succeeded:
+            plain = step.payload, decoded.result, step.request, decoded.response
+            calls.append(Answered(step.call.arguments, decoded.result) if step.call else Answered(*plain))
+    found = {step.number: (step.kind, step.classed) for step in open_steps}
+    classes = {key: by_replies(key[1], answered[key]) for key in set(found.values())}
+    for step in steps:
+        yield replace(step, classed=classes[found[step.number]]) if step.number in found else step
+
+
+def _class_ties(ties: Sequence[Tie], effects: Effects, baseline: Trace | None) -> None:
+    """A tool that nothing else speaks for is classed by its results in the recording."""
+    unknown = {tie.tool for tie in ties if tie.classed == UNKNOWN_TOOL}
+    answered: dict[str, list[Answered]] = defaultdict(list)
+    for tie in baseline.ties if baseline else ties:
+        if tie.tool in unknown and tie.result and len(answered[tie.tool]) < _MOST_REPLIES:
+            answered[tie.tool].append(Answered(tie.call.arguments, _parsed(tie.result)))
+    classes = {name: by_replies(UNKNOWN_TOOL, answered[name]) for name in unknown}
+    for tie in ties:
+        if tie.classed == UNKNOWN_TOOL:
+            known = baseline.tools.get(tie.tool) if baseline else None
+            tie.classed = (
+                known.classed if known and known.classed.nature is Nature.READ else classes[tie.tool]
+            )
+        tie.classed = by_settings(effects, tie, tie.classed)
+
+
+def _unless_only_asking(step: Step, baseline: Trace | None) -> Step:
     """A round in which the tool asks for input does nothing, whatever a fault made of its response."""
     codec, served = step.decoded.codec, step.decoded.exchange.served
-    if step.nature is not Nature.EFFECT or not isinstance(codec, ToolCodec):
+    if step.nature is not Nature.EFFECT or step.classed == FORBIDDEN or not isinstance(codec, ToolCodec):
         return step
     source = served.source if served else None
     recorded = baseline.step(source) if baseline and source and source <= len(baseline.steps) else step
-    is_forbidden = names_call(effects.forbidden, step.tool, step.request)
-    is_asking = codec.asks_for_input(recorded.decoded.response) and not is_forbidden
-    return replace(step, classed=_ASKS_FOR_INPUT) if is_asking else step
+    return replace(step, classed=_ASKS_FOR_INPUT) if codec.asks_for_input(recorded.decoded.response) else step
 
 
-def _tied(step: Step, tie: Tie, effects: Effects, baseline: Trace | None) -> Step:
-    if step.call or (baseline and endpoint(step.request) in baseline.endpoints):
+def _tied(step: Step, tie: Tie, baseline: Trace | None) -> Step:
+    """A request that says little of itself takes after the tool that made it."""
+    if step.call or (baseline and step.kind in baseline.kinds):
         return step
-    classed, name = step.classed, tie.call.name
+    classed, why = step.classed, f"the tool {tie.tool}"
     # A reading tool may also write an audit entry, so only its main request takes after it.
     is_main = tie.exchanges[step.number] == max(tie.exchanges.values())
-    if (
-        classed.is_guess
-        and is_main
-        and is_read_name(name)
+    is_open = classed.is_guess or (
+        classed.is_by_name and classed.nature is Nature.EFFECT and not step.operation
+    )
+    if is_main and tie.nature is Nature.EFFECT and classed.is_guess and not tie.classed.is_guess:
+        classed = replace(tie.classed, why=why, key_name=classed.key_name)
+    elif (
+        is_main
+        and tie.nature is Nature.READ
+        and is_open
         and not baseline
-        and not _names_write(step.request, name)
+        and not _names_write(step.request, tie.tool)
     ):
-        classed = Classed(Nature.READ, f"the name {name}")
-    return replace(step, tool=name, classed=by_settings(effects, name, step.request) or classed)
+        classed = Classed(Nature.READ, why, is_by_name=True)
+    return replace(step, tool=tie.tool, classed=classed)
 
 
 def _names_write(request: Request, tool: str) -> bool:
@@ -145,26 +218,27 @@ def _named(steps: Sequence[Step], branches: Sequence[str]) -> Iterator[Step]:
         yield replace(step, name=name, branch=branch)
 
 
-def _tool_uses(
-    steps: Sequence[Step], ties: Sequence[Tie], effects: Effects, hints: Mapping[str, bool | None]
-) -> dict[str, ToolUse]:
-    traffic: dict[str, list[Step]] = {tie.call.name: [] for tie in ties}
+def _tool_uses(steps: Sequence[Step], ties: Sequence[Tie]) -> dict[str, ToolUse]:
+    traffic: dict[str, list[Step]] = defaultdict(list)
+    asked: dict[str, list[Classed]] = defaultdict(list)
     for tie in ties:
-        traffic[tie.call.name] += [steps[number - 1] for number in tie.exchanges]
+        traffic[tie.tool] += [steps[number - 1] for number in tie.exchanges]
+        asked[tie.tool].append(tie.classed)
     for step in steps:
         if step.call:
-            traffic.setdefault(step.tool, []).append(step)
-    return {name: _tool_use(name, sent, effects, hints.get(name)) for name, sent in traffic.items()}
+            traffic[step.tool].append(step)
+    return {name: _tool_use(name, sent, asked[name]) for name, sent in traffic.items()}
 
 
-def _tool_use(name: str, sent: Sequence[Step], effects: Effects, read_only: bool | None) -> ToolUse:
-    if deciding := next((step for step in sent if step.call or step.nature is Nature.EFFECT), None):
-        return ToolUse(name, True, deciding.classed)
-    declared = by_settings(effects, name, None)
+def _tool_use(name: str, sent: Sequence[Step], asked: Sequence[Classed]) -> ToolUse:
+    deciding = [step for step in sent if step.nature is Nature.EFFECT] or [step for step in sent if step.call]
+    if deciding:
+        return ToolUse(name, True, deciding[0].classed)
+    writes = [each for each in asked if each.nature is Nature.EFFECT]
     # A tool that is meant to write, and sent nothing but reads, does its writing inside the agent.
-    if sent and not (declared.nature is Nature.EFFECT if declared else is_write_name(name)):
+    if sent and all(each in (UNKNOWN_TOOL, NEW_ID) for each in writes):
         return ToolUse(name, True, sent[0].classed)
-    return ToolUse(name, False, declared or by_tool_name(name, read_only))
+    return ToolUse(name, False, (writes or asked)[0])
 
 
 def _sent_effects(steps: Sequence[Step]) -> Iterator[Effect]:
@@ -173,7 +247,7 @@ def _sent_effects(steps: Sequence[Step]) -> Iterator[Effect]:
             request = step.request
             body = step.call.arguments if step.call else step.payload
             asked = step.tool, request.method, request.url, body
-            yield Effect(step.number, *asked, step.committed, step.classed, step)
+            yield Effect(step.number, *asked, step.committed, step.classed, step, branch=step.branch)
 
 
 def _observed_effects(
@@ -185,10 +259,10 @@ def _observed_effects(
         usual[tie.call.name] |= _refusing_words(tie.result) if tie.result else set()
     for tie in ties:
         name = tie.call.name
-        is_effect = not tools[name].intercepted and tools[name].classed.nature is Nature.EFFECT
+        is_effect = not tools[name].intercepted and tie.nature is Nature.EFFECT
         if is_effect and tie.result and not says_not_done(tie.result, usual[name]):
             asked = name, "CALL", f"tool:{name}", tie.call.arguments
-            yield Effect(tie.answered_in, *asked, True, tools[name].classed, result=tie.result.value)
+            yield Effect(tie.answered_in, *asked, True, tie.classed, None, tie.result.value, tie.branch)
 
 
 def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:

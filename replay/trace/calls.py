@@ -9,7 +9,8 @@ from replay.model.http import Request
 from replay.model.jsonvalue import Json, dump, parse
 from replay.trace.build import is_flagged_failure, says_not_done
 from replay.trace.english import DECLINED, ERROR_TEXT
-from replay.trace.nature import TOKEN_GRANT, Nature, names_call
+from replay.trace.nature import TOKEN_GRANT, Nature
+from replay.trace.selector import selects
 from replay.trace.steps import Step, Trace
 from replay.trace.ties import Tie
 
@@ -32,9 +33,15 @@ class Call:
     """A further request of a call that is listed already, such as a tool's audit entry."""
     status: int | None = None
     title: str = ""
+    operation: str = ""
+    branch: str = ""
+
+    @property
+    def nature(self) -> Nature:
+        return Nature.EFFECT if self.writes else Nature.READ
 
     def is_named_by(self, patterns: Iterable[str]) -> bool:
-        return names_call(patterns, self.tool, self.request)
+        return selects(patterns, self)
 
 
 def tool_calls(trace: Trace) -> list[Call]:
@@ -84,6 +91,8 @@ def _sent(step: Step, is_aside: bool) -> Call:
         is_aside=is_aside,
         status=step.decoded.response.status,
         title=step.title,
+        operation=step.operation,
+        branch=step.branch,
     )
 
 
@@ -94,7 +103,7 @@ def _observed(trace: Trace) -> Iterator[Call]:
             continue
         value = tie.result.value
         value = parse(value, value) if isinstance(value, str) else value
-        writes = use.classed.nature is Nature.EFFECT
+        writes = tie.nature is Nature.EFFECT
         is_error = _is_error(tie.result, value)
         failed = says_not_done(tie.result) if writes else is_error
         is_declined = DECLINED.search((value if isinstance(value, str) else dump(value))[:300])
@@ -108,6 +117,7 @@ def _observed(trace: Trace) -> Iterator[Call]:
                 not failed,
                 tie.answered_in,
                 title=f"tool {tie.call.name}",
+                branch=tie.branch,
             )
 
 

@@ -1,28 +1,25 @@
 """The parts of a trace."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from replay.codecs.base import ToolCodec
 from replay.codecs.decoded import Decoded
 from replay.model.cassette import Cassette
-from replay.model.conversation import ToolCall, Usage
+from replay.model.conversation import ToolCall, ToolDeclaration, Usage
 from replay.model.edit import Edit
 from replay.model.exchange import Label
 from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, leaves
+from replay.model.jsonvalue import Json
 from replay.trace.answer import Answer
 from replay.trace.attempts import Attempts, attempts_in
-from replay.trace.nature import Classed, Nature
+from replay.trace.idempotency import idempotency_key
+from replay.trace.nature import FORBIDDEN, Classed, Nature
 from replay.trace.prices import Bill
+from replay.trace.selector import Selector
 from replay.trace.ties import Tie
 from replay.trace.writes import done_once
-
-IDEMPOTENCY_NAME = re.compile(
-    r"(x[-_])?(idempoten(cy|ce|t)[-_]?(key|token|id)|client[-_]?(request[-_]?)?token|paypal-request-id)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,14 @@ class Step:
     """The target that names this step alone: `model:2`, `tool:get_order`, or its number."""
     branch: str = ""
     """The sub-process or the side conversation that it belongs to."""
+    operation: str = ""
+    """What it asks of an address that serves many operations, such as AWS's `UpdateItem`."""
+    kind: tuple[str, ...] = ()
+    """Equal for the calls of one tool, or of one operation at one endpoint."""
+    apparent: Classed | None = None
+    """Its class by its request alone."""
+    evident: Classed | None = None
+    """Its class by its request, its tool and the recorded replies, which is all but the settings."""
 
     @property
     def nature(self) -> Nature:
@@ -93,6 +98,19 @@ class Effect:
     step: Step | None = None
     result: Json = None
     """What the model was told, if it was only observed."""
+    branch: str = ""
+
+    @property
+    def nature(self) -> Nature:
+        return Nature.EFFECT
+
+    @property
+    def operation(self) -> str:
+        return self.step.operation if self.step else ""
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.classed == FORBIDDEN
 
     @property
     def observed(self) -> bool:
@@ -121,17 +139,13 @@ class Effect:
     def selector(self) -> str:
         """How the settings name this call, without the ids in its path."""
         if not self.step or self.step.call:
-            return self.tool
+            return self.tool if Selector.of(self.tool).is_plain_name else f"tool:{self.tool}"
         method, path = endpoint(self.step.request)
-        return f"{method} *{path}"
+        return f"tool:{self.operation}" if self.operation else f"{method} *{path}"
 
     @property
     def idempotency_key(self) -> str:
-        for name, text in self.request.headers if self.request else ():
-            if IDEMPOTENCY_NAME.fullmatch(name):
-                return text
-        fields = ((str(path[-1]), value) for path, value in leaves(self.body) if path and value)
-        return next((dump(value) for name, value in fields if IDEMPOTENCY_NAME.fullmatch(name)), "")
+        return idempotency_key(self.request, self.body, self.classed.key_name)
 
 
 @dataclass(frozen=True)
@@ -141,6 +155,7 @@ class ToolUse:
     name: str
     intercepted: bool
     classed: Classed
+    """That of a call that writes, if any does. Each call has its own: `Step.classed`, `Tie.classed`."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +167,8 @@ class Trace:
     effects: tuple[Effect, ...]
     """Every attempt to write."""
     baseline: "Trace | None" = None
+    declared: dict[str, ToolDeclaration] = field(default_factory=dict)
+    """The tools that a server listed, or that a model was offered when it called one."""
 
     def step(self, number: int) -> Step:
         return self.steps[number - 1]
@@ -238,10 +255,13 @@ class Trace:
         return tuple(step for step in self.steps if step.nature is Nature.MODEL)
 
     @cached_property
-    def endpoints(self) -> dict[tuple[str, str], Step]:
-        """The first plain HTTP step for each method and path."""
-        plain = (step for step in reversed(self.steps) if step.nature is not Nature.MODEL and not step.call)
-        return {endpoint(step.request): step for step in plain}
+    def kinds(self) -> dict[tuple[str, ...], dict[Classed | None, Step]]:
+        """The first tool request of each kind and apparent class."""
+        kinds: dict[tuple[str, ...], dict[Classed | None, Step]] = {}
+        for step in self.steps:
+            if step.nature is not Nature.MODEL:
+                kinds.setdefault(step.kind, {}).setdefault(step.apparent, step)
+        return kinds
 
 
 def endpoint(request: Request) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from replay.codecs.base import ToolCodec
 from replay.codecs.decoded import Decoded
 from replay.model.conversation import Item, Prompt, ToolCall
 from replay.model.jsonvalue import leaves
+from replay.trace.nature import UNKNOWN_TOOL, Classed, Nature
 from replay.trace.verbs import is_read_name, words
 
 _EVIDENCE_BYTES = 100_000
@@ -30,6 +31,19 @@ class Tie:
     """The model request that first carried its result."""
     skipped_in: int = 0
     """A model request that holds the call but no result for it, which a provider would reject."""
+    classed: Classed = UNKNOWN_TOOL
+    """By the call itself, whatever requests it caused."""
+    branch: str = ""
+    request = None
+    operation = ""
+
+    @property
+    def tool(self) -> str:
+        return self.call.name
+
+    @property
+    def nature(self) -> Nature:
+        return self.classed.nature
 
 
 def tie_calls(exchanges: Sequence[tuple[int, Decoded]]) -> list[Tie]:

@@ -13,6 +13,7 @@ from replay.settings.policy import Policy
 from replay.settings.schema import Settings
 from replay.store.policies import load_policies
 from replay.trace.build import build_trace
+from replay.trace.calls import Call
 from tests.checks.runs import ASK, DECIDE, IN_PROCESS, LOOKED, PAY, READ, REFUND, RUN, TELL, Play, policy
 from tests.support.builders import answered, called, model, question, recording, tool
 
@@ -35,7 +36,7 @@ def test_priority_then_deny_then_the_strictest_default_decide_in_any_order_of_fi
     )
     for order in permutations(policies):
         gate = Gate(order)
-        decided = [gate.decide(name) for name in ("get_order", "pay", "GET_KEY", "other")]
+        decided = [gate.decide(Call(name)) for name in ("get_order", "pay", "GET_KEY", "other")]
 
         assert [(each.seq, each.allowed, each.policy) for each in decided] == [
             (1, True, "a"),
@@ -123,4 +124,4 @@ def test_a_policy_reads_the_same_however_it_was_saved(tmp_path):
     text = Path(SHOP).read_text().replace('"1.0"', "1.0").replace("action: deny", "Action: DENY")
     (path := tmp_path / "p.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
 
-    assert load_policies([path]) == load_policies([SHOP])
+    assert list(load_policies([path])) == list(load_policies([SHOP]))

@@ -19,6 +19,7 @@ from replay.pins.source import source_of_test
 from replay.settings.pin import RightEffect
 from replay.store.pins import PinFiles
 from replay.store.results import write_results
+from replay.trace.nature import BARE_POST
 from replay.trace.steps import Effect
 
 PIN = "tests/pins/it.pin.json"
@@ -199,7 +200,7 @@ def test_doing_nothing_does_not_pass_an_incident_in_which_nothing_was_right(proj
 
 def test_right_effects_are_matched_one_to_one_whatever_their_order():
     def pay(committed=True, **body):
-        return Effect(1, "pay", "POST", "", body, committed)
+        return Effect(1, "pay", "POST", "", body, committed, BARE_POST)
 
     right = [RightEffect(call="pay"), RightEffect(call="pay", body={"amount": 1})]
     keyed = pay(amount=1, idempotency_key="k")

@@ -8,7 +8,7 @@ from replay.errors import ReplayError
 from replay.importers.detect import import_recording
 from replay.model.http import Request
 from replay.store.rules import load_rules
-from replay.trace.nature import names_call
+from replay.trace.selector import Selector
 from replay.wire.yamltext import parse_yaml
 
 VCR = "interactions:\n- request:\n    method: POST\n    uri: http://a/\n    body: '7'\n"
@@ -66,7 +66,7 @@ def test_a_mistake_in_a_pasted_table_is_named_at_its_line(tmp_path, text, messag
 
 
 def test_any_space_may_part_a_method_from_its_glob():
-    assert names_call(["POST\xa0*/quotes"], "", Request("POST", "http://a/quotes"))
+    assert Selector.of("POST\xa0*/quotes").matches_request(Request("POST", "http://a/quotes"))
 
 
 @pytest.mark.parametrize("count", [99, 100])

@@ -28,7 +28,7 @@ from tests.surface.inventory import file_keys
 SAMPLES = Path(__file__).with_name("samples")
 READERS = {
     "settings": lambda path: load_settings(path).model_dump(mode="json"),
-    "policy": lambda path: load_policies([path])[0].model_dump(mode="json"),
+    "policy": lambda path: next(iter(load_policies([path]))).model_dump(mode="json"),
     "pin": lambda path: load_pin(PinFiles.of(path)).model_dump(mode="json"),
     "accepted": lambda path: AcceptedFile(accepted=Accepted.load(path).entries).model_dump(mode="json"),
 }

@@ -1,6 +1,7 @@
 """A policy, enforced on live tool calls."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from replay.checks.policy import Gate
@@ -34,7 +35,7 @@ class Enforcement:
         if not self._is_tool_call(run, step):
             return None
         run.gate = run.gate or Gate(self._policies)
-        decision = run.gate.decide(_tool_name(step), call.request)
+        decision = run.gate.decide(replace(step, tool=_tool_name(step)))
         line = {"time": datetime.now(UTC).isoformat(), "run": run.tags.name, **decision.to_json()}
         try:
             if self._audit:

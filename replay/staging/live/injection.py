@@ -11,7 +11,6 @@ from replay.model.edit import Edit, Schedule
 from replay.model.failure import Failure
 from replay.model.http import Response
 from replay.mutation.engine import edits_at
-from replay.mutation.targets import is_glob
 from replay.mutation.trigger import Trigger
 from replay.playback.refit import with_fresh_call_ids
 from replay.staging.control.switchboard import Armed, Switchboard
@@ -21,6 +20,7 @@ from replay.staging.live.rules import target_of
 from replay.staging.live.run import LiveRun
 from replay.staging.live.sites import Sites
 from replay.trace.prices import BYTES_PER_TOKEN
+from replay.trace.selector import Selector
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +132,9 @@ class Injection:
         """What an edit that fired earlier goes on doing to the model."""
         assert run.standing
         armed, edit = run.standing
-        if not self._reaches(armed, host, port) or not self._sites.is_aimed_at("model", run, call):
+        if not self._reaches(armed, host, port) or not self._sites.is_aimed_at(
+            Selector.of("model"), run, call
+        ):
             return None
         site, tokens = self._sites.before_answer(run, call), len(call.request.body) // BYTES_PER_TOKEN
         if edit.window and tokens > edit.window:
@@ -149,7 +151,7 @@ class Injection:
 
 
 @lru_cache(maxsize=4096)
-def _may_touch(allowed: Hosts, target: str, only: tuple[str, ...], host: str, port: int) -> bool:
+def _may_touch(allowed: Hosts, target: Selector, only: tuple[str, ...], host: str, port: int) -> bool:
     """A file that lists no hosts allows each rule those that the rule itself names."""
     narrowed = Hosts.of(only)
     if only and not narrowed.names(host, port):
@@ -159,8 +161,8 @@ def _may_touch(allowed: Hosts, target: str, only: tuple[str, ...], host: str, po
     )
 
 
-def _names_its_model(target: str) -> bool:
-    return is_glob(target) or (target.startswith("model:") and not target[6:].isdigit())
+def _names_its_model(target: Selector) -> bool:
+    return target.aims_at_urls or (target.kind == "model" and not target.glob.isdigit())
 
 
 def _first_edit(candidate: Candidate, site: Site) -> Edit | None:

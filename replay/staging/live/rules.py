@@ -1,7 +1,6 @@
 """The rules file of the live proxy: a table of rules, and how far they may reach."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ from pydantic import AfterValidator, Field
 from replay.errors import ReplayError, did_you_mean
 from replay.model.jsonvalue import Path
 from replay.mutation.spec import Spec
+from replay.mutation.targets import as_target
 from replay.settings.rules import Rule, RuleTable
 from replay.settings.section import Texts
 from replay.staging.control.messages import DEFAULT_BUDGET, DEFAULT_EXPIRY, Budget, Expiry, FaultOrder
@@ -17,8 +17,8 @@ from replay.staging.hosts import Hosts
 from replay.staging.scopes import Scope
 from replay.store.documents import error_at, load_document
 from replay.store.rules import load_rules, table_specs
+from replay.trace.selector import Selector
 
-_TARGET = re.compile(r"\d+|all|model|tool|read|effect|(model|tool):.+|(?!branch:).*[/*].*", re.DOTALL)
 _NEEDS_A_PROCESS = ("workflow.kill", "workflow.kill_subagent", "workflow.pause", "workflow.starve")
 
 
@@ -85,11 +85,9 @@ def load_live_rules(path: str) -> LiveRules:
     return LiveRules(Hosts.of(table.hosts), tuple(faults))
 
 
-def target_of(spec: Spec) -> str:
+def target_of(spec: Spec) -> Selector:
     """With no recording in which to find the most telling site, a fault goes wherever it applies."""
-    target = spec.target or spec.fault.default_target or "all"
-    kind, colon, rest = target.partition(":")
-    return target if "/" in kind or "*" in kind else kind.lower() + colon + rest
+    return as_target(spec.target or spec.fault.default_target or "all")
 
 
 def admit(spec: Spec, order: FaultOrder) -> None:
@@ -106,12 +104,11 @@ def _objection(spec: Spec) -> str:
         return "it acts on the agent's processes, which only `replay run` has in hand"
     if parameters.get("file") and not parameters.get("texts"):
         return "only a rules file may name a file of probes"
-    if target.lower().endswith(":last"):
+    group, place = target.position or (target, 1)
+    if place < 0:
         return "which call is the last is not known until the run is over. Use a number"
-    if not _TARGET.fullmatch(target):
-        hint = did_you_mean(target, ["all", "model", "tool", "read", "effect"])
-        return f"{target!r} is no target there.{hint} Use model, tool, tool:NAME, read, effect or a URL glob"
-    return ""
+    problem = "A branch is known only after the run." if group.kind == "branch" else group.problem
+    return problem and f"{spec.target!r} is no target there. {problem.rstrip('.')}"
 
 
 def _is_kept(spec: Spec) -> bool:

@@ -68,7 +68,7 @@ class LiveService:
         settings = load_settings(plan.config)
         sites = Sites(settings)
         self.injection = Injection(self.switchboard, sites, lambda: self.hosts, plan.seed)
-        policies = load_policies(plan.policies)
+        policies = tuple(load_policies(plan.policies))
         self.enforcement = Enforcement(policies, plan.audit, sites, self.notice) if policies else None
         archive = Archive(Path(plan.record), plan.max_disk) if plan.record else None
         recording = Recording(archive, plan.sample, plan.personal) if archive else None

@@ -7,7 +7,6 @@ from dataclasses import replace
 from replay.codecs.answer import compose
 from replay.codecs.base import ModelCodec, ToolCodec
 from replay.codecs.decoded import Decoded, decode
-from replay.codecs.http import PlainHttp
 from replay.codecs.registry import codec_for
 from replay.faults.site import Site, Surroundings
 from replay.model.cassette import Cassette
@@ -15,14 +14,15 @@ from replay.model.conversation import Turn
 from replay.model.exchange import Exchange
 from replay.model.http import Response
 from replay.model.jsonvalue import dump, leaves
-from replay.mutation.targets import aims_at, group_names, is_glob
+from replay.mutation.targets import aims_at
 from replay.playback.canonical import canonical
 from replay.playback.masks import Masks
 from replay.settings.schema import Settings
 from replay.staging.live.calls import Call
 from replay.staging.live.run import LiveRun
 from replay.trace.build import build_trace, classed_step
-from replay.trace.nature import Classed, Nature
+from replay.trace.nature import Nature
+from replay.trace.selector import Selector
 from replay.trace.steps import Step
 from replay.trace.verbs import is_write_name
 
@@ -32,31 +32,28 @@ _RECENT_CALLS = 32
 _SUCCESS = Response.of_json(
     200, {"jsonrpc": "2.0", "id": 0, "data": {}, "result": {"content": [{"type": "text", "text": "ok"}]}}
 )
-# A glob looks at nothing but the method and the URL.
-_ANY_CODEC, _UNCLASSED = PlainHttp(), Classed(Nature.READ, "")
 
 
 class Sites:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def is_aimed_at(self, target: str, run: LiveRun, call: Call) -> bool:
+    def is_aimed_at(self, target: Selector, run: LiveRun, call: Call) -> bool:
         """The cheapest test comes first, since most traffic is not."""
-        if is_glob(target):
-            return aims_at(target, Step(0, Decoded(Exchange(call.request, _SUCCESS), _ANY_CODEC), _UNCLASSED))
+        if target.aims_at_urls and target.matches_request(call.request):
+            return True
+        group, place = target.position or (target, 0)
         is_model = isinstance(codec_for(call.request), ModelCodec)
-        if target != "all" and not target.isdigit() and target.startswith("model") != is_model:
+        if target.kind == "url" or (group != Selector.of("all") and group.is_for_models != is_model):
             return False
         step = self.step(run, call)
         if aims_at(target, step):
             return True
-        group, _, position = target.rpartition(":")
-        group = group or "all"
-        if not position.isdecimal() or group not in group_names(step):
+        if not place or not aims_at(group, step):
             return False
         # A retry has the number of the request that it repeats.
-        peers = (each for each in _up_to(run, call) if group in group_names(self.step(run, each)))
-        return str(list(dict.fromkeys(map(self.key, peers))).index(self.key(call)) + 1) == position
+        peers = (each for each in _up_to(run, call) if aims_at(group, self.step(run, each)))
+        return list(dict.fromkeys(map(self.key, peers))).index(self.key(call)) + 1 == place
 
     def key(self, call: Call) -> int:
         """Equal for a request and its retries, whichever model they ask."""
@@ -88,14 +85,18 @@ class Sites:
         )
 
     def _alone(self, call: Call) -> Step:
-        return classed_step(1, decode(Exchange(call.request, _SUCCESS)), self._settings.effects, {}, None)
+        return classed_step(1, decode(Exchange(call.request, _SUCCESS)), self._settings.effects, None)
 
     def _tied(self, step: Step, earlier: Sequence[Call]) -> Step:
         """A plain HTTP request is named after the call that the model's latest answer asked for."""
         asked = [at for at, each in enumerate(earlier) if isinstance(codec_for(each.request), ModelCodec)]
         if not asked:
             return step
-        exchanges = (*(each.exchange() for each in earlier[asked[-1] :]), step.decoded.exchange)
+        # With no reply, since the made-up one must not be taken for evidence.
+        exchanges = (
+            *(each.exchange() for each in earlier[asked[-1] :]),
+            Exchange(step.request, Response(204)),
+        )
         tied = build_trace(Cassette(exchanges), self._settings).steps[-1]
         return replace(step, tool=tied.tool, classed=tied.classed)
 

@@ -49,7 +49,7 @@ class Recording:
         """How badly a redacted request fits as a run's first."""
         baseline = self.baseline
         decoded = decode(Exchange(request, Response(0)))
-        asked = classed_step(1, decoded, baseline.settings.effects, baseline.hints, baseline.trace)
+        asked = classed_step(1, decoded, baseline.settings.effects, baseline.trace)
         if asked.nature is Nature.TELEMETRY:
             return _NO_CLUE
         match = Matcher(baseline, now, baseline.inputs(baseline.cassette)).match(asked)

@@ -13,6 +13,7 @@ from replay.staging.control.messages import FaultOrder
 from replay.staging.control.transport import ControlError
 from replay.staging.hosts import Hosts, named_by
 from replay.staging.live.rules import load_live_rules
+from replay.trace.selector import Selector
 from tests.staging.live.proxies import CHAT, question, refund, running_proxy, started, until
 from tests.support.agents import ROOT
 from tests.support.upstream import Upstream
@@ -161,7 +162,7 @@ def test_faults_touch_only_listed_hosts(listed, host, port, allowed):
     ],
 )
 def test_a_glob_names_a_host_only_by_spelling_it_out(target, named):
-    assert named_by(target).names("api.example", 443) is named
+    assert named_by(Selector.of(target)).names("api.example", 443) is named
 
 
 def test_limits_come_from_the_rule_then_the_file_then_the_defaults(tmp_path):
