@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from replay import ReplayError
+from replay.cli.schemas import schema_of
 from replay.codecs.decoded import decode
 from replay.comparison.finding_causes import trial_of
 from replay.model.exchange import Exchange
@@ -23,7 +24,6 @@ from replay.store.settings import load_settings
 from replay.wire.yamltext import parse_yaml
 from tests.report.campaigns import cut_short, paid_twice, refund_recording
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
-from tests.surface.inventory import file_keys
 
 SAMPLES = Path(__file__).with_name("samples")
 READERS = {
@@ -32,6 +32,26 @@ READERS = {
     "pin": lambda path: load_pin(PinFiles.of(path)).model_dump(mode="json"),
     "accepted": lambda path: AcceptedFile(accepted=Accepted.load(path).entries).model_dump(mode="json"),
 }
+# These have samples of their own.
+EMBEDDED = ("#/$defs/Settings", "#/$defs/Policy")
+
+
+def file_keys(kind):
+    """As dotted paths, in which a list is passed over and `*` is a name of the user's."""
+    schema = schema_of(kind)
+
+    def keys(node, path, seen):
+        if (link := node.get("$ref")) and link not in seen:
+            yield from keys(schema["$defs"][link.rpartition("/")[2]], path, (*seen, link))
+        for form in (*node.get("anyOf", ()), node.get("items")):
+            yield from keys(form, path, seen) if isinstance(form, dict) else ()
+        if isinstance(named := node.get("additionalProperties"), dict):
+            yield from keys(named, f"{path}.*", seen)
+        for key, member in node.get("properties", {}).items():
+            yield f"{path}.{key}"
+            yield from keys(member, f"{path}.{key}", seen)
+
+    return set(keys(schema, "", EMBEDDED))
 
 
 def samples(kind):
