@@ -95,7 +95,7 @@ def without_waits(campaign: Campaign, cassette: Path, command: list[str]) -> flo
     sample = [Order(each.number, each.faults, each.seed) for each in quick[:: len(quick) // FRESH_SAMPLE]]
     baseline, _ = mutants_of(cassette)
     agent, execution = Agent(tuple(command)), Execution(WORKERS, plain=True)
-    with open_crew(agent, proven_baseline(str(cassette), baseline, agent, execution), execution) as crew:
+    with open_crew(proven_baseline(str(cassette), baseline, agent, execution)) as crew:
         list(crew.run(sample[:WORKERS]))
         began = time.perf_counter()
         list(crew.run(sample))

@@ -18,7 +18,6 @@ from replay.playback.baseline import Baseline
 from replay.runner.loops import wait_for
 from replay.runner.scoring import score
 from replay.runner.trial import try_edits
-from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath
 from replay.store.settings import load_settings
 
@@ -68,9 +67,8 @@ def run(
 ) -> Result:
     """Replay the cassette to the agent, offline unless `live`, and judge what it does."""
     refuse_unknown("run", options, RunKeywords)
-    if not options.get("continuations") and not isinstance(cassette, Cassette):
-        options["continuations"] = folder_beside(cassette)
     agent, scoring, seed = agent_of(command, options), scoring_of(options), options.get("seed", 0)
+    agent = agent if isinstance(cassette, Cassette) else agent.with_answers_of(cassette)
     baseline, edits = prepare(cassette, faults, seed, settings_of(options), options.get("rules", ()))
     return wait_for(try_edits(agent, baseline, edits, scoring, seed))
 

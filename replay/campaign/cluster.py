@@ -12,10 +12,11 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from replay.campaign.crew import LocalCrew
-from replay.campaign.orders import Job, Order, Report
+from replay.campaign.orders import Order, Report
 from replay.errors import ReplayError
 from replay.model.text import one_line
 from replay.runner.beginning import roots_for, start_file
+from replay.runner.driver import Job
 from replay.store.starts import read_start
 
 _ORDERS_PER_TASK = 8

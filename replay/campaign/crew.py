@@ -13,9 +13,10 @@ from contextlib import suppress
 from itertools import islice
 from multiprocessing.connection import Connection, wait
 
-from replay.campaign.orders import Job, Order, Report
+from replay.campaign.orders import Order, Report
 from replay.errors import ReplayError
 from replay.model.text import one_line
+from replay.runner.driver import Job
 from replay.store.files import explained
 
 _PATIENCE = 30.0

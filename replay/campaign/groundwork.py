@@ -1,23 +1,25 @@
 """What comes before any mutant: a baseline that replays, and workers to run them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 from replay.campaign.cluster import cluster_crew
 from replay.campaign.crew import LocalCrew
 from replay.campaign.options import Execution
-from replay.campaign.orders import Crew, Job, Order, Report
+from replay.campaign.orders import Crew, Order, Report
 from replay.checks.judge import judge
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
+from replay.report.progress import Progress, Stage, Watch
+from replay.runner.driver import Job
+from replay.runner.live.estimate import announce
 from replay.runner.loops import wait_for
 from replay.runner.proving import Proof, prove, replays
 from replay.runner.replaying import Agent
 from replay.runner.scoring import Scoring
-from replay.store.continuations import folder_beside
 
 
 class BrokenBaseline(ReplayError):
@@ -33,9 +35,35 @@ class BrokenBaseline(ReplayError):
 class Proven(Proof):
     cassette: str
     """The path of the baseline."""
+    agent: Agent
+    """With the answers that are kept for it."""
+    execution: Execution
 
 
-def refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
+def proven_baselines(
+    baselines: Mapping[str, Baseline], agent: Agent, execution: Execution, runs: Mapping[str, int]
+) -> dict[str, Proven]:
+    """What comes before so many `runs` of each. Nothing is run until all that can be refused has been."""
+    _refuse_live_on_cluster(agent, execution)
+    for name, baseline in baselines.items():
+        _refuse_real_tools(name, baseline, agent, execution)
+    announce(agent.onward, [(baselines[name], count) for name, count in runs.items()])
+    return {name: proven_baseline(name, each, agent, execution) for name, each in baselines.items()}
+
+
+def run_all(
+    proven: Proven, orders: Sequence[Order], watch: Watch, notes: dict[str, None]
+) -> Generator[Report]:
+    """For runs that are all known beforehand. `notes` gains those on how they were made."""
+    notes.update(dict.fromkeys(proven.notes))
+    with open_crew(proven) as crew:
+        for done, report in enumerate(crew.run(orders), 1):
+            notes.update(dict.fromkeys(report.notes))
+            watch(Progress(proven.cassette, Stage.RUNS, done, len(orders)))
+            yield report
+
+
+def _refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
     if agent.onward.live and execution.scheduler is not None:
         raise ReplayError(
             "--live cannot go with --scheduler, since its caps are counted on one machine. "
@@ -43,7 +71,7 @@ def refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
         )
 
 
-def refuse_real_tools(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> None:
+def _refuse_real_tools(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> None:
     names = dict.fromkeys(effect.tool for effect in baseline.trace.effects if effect.observed)
     if names and not agent.contain and not execution.allow_real_tools:
         raise ReplayError(
@@ -54,11 +82,6 @@ def refuse_real_tools(cassette: str, baseline: Baseline, agent: Agent, execution
         )
 
 
-def for_cassette(agent: Agent, cassette: str) -> Agent:
-    """With the continuations that lie beside the cassette, unless the user named others."""
-    return replace(agent, onward=replace(agent.onward, folder=agent.onward.folder or folder_beside(cassette)))
-
-
 def proven_baseline(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> Proven:
     """A check that fails with no fault would fail every mutant, so it breaks the baseline too."""
     forks_here = not execution.plain and execution.scheduler is None
@@ -66,19 +89,27 @@ def proven_baseline(cassette: str, baseline: Baseline, agent: Agent, execution: 
     clean = judge(proof.baseline, (proof.failure or proof.runs[0]).cassette)
     if not replays(clean) or clean.failed_checks:
         raise BrokenBaseline(cassette, replace(clean, notes=proof.notes, is_unproven=True))
-    return Proven(**vars(proof), cassette=cassette)
+    return Proven(
+        **vars(proof), cassette=cassette, agent=agent.with_answers_of(cassette), execution=execution
+    )
 
 
 @contextmanager
 def open_crew(
-    agent: Agent,
     proven: Proven,
-    execution: Execution,
     scoring: Scoring | None = None,
     fail_on: frozenset[Verdict] | None = None,
 ) -> Iterator[Crew]:
-    job = Job(agent, proven.baseline, not execution.plain, execution.workers != 1)
-    job = replace(job, scoring=scoring or Scoring(), fail_on=fail_on, rehearsal=proven.rehearsal)
+    execution = proven.execution
+    job = Job(
+        proven.agent,
+        proven.baseline,
+        scoring or Scoring(),
+        fail_on,
+        not execution.plain,
+        proven.rehearsal,
+        execution.workers != 1,
+    )
     if execution.scheduler is not None:
         with cluster_crew(job, execution.scheduler) as cluster:
             yield _Watched(cluster, proven)

@@ -1,32 +1,12 @@
 """What goes to a worker, and what comes back. All of it can be pickled."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from replay.comparison.findings import Hop, Trial
-from replay.comparison.verdict import Verdict
 from replay.model.cassette import Cassette
 from replay.model.jsonvalue import Json
-from replay.playback.baseline import Baseline
-from replay.runner.lessons import Rehearsal
-from replay.runner.replaying import Agent
-from replay.runner.scoring import Scoring
-
-
-@dataclass(frozen=True)
-class Job:
-    """Everything that a worker needs, sent once."""
-
-    agent: Agent
-    baseline: Baseline
-    fast: bool
-    overlap: bool
-    """Whether a worker may start a plain run while its others are asleep."""
-    scoring: Scoring = field(default_factory=Scoring)
-    fail_on: frozenset[Verdict] | None = None
-    rehearsal: Rehearsal | None = None
-    """Without one, each worker makes its own."""
 
 
 @dataclass(frozen=True, slots=True)

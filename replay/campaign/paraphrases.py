@@ -11,6 +11,7 @@ from replay.playback.questions import Question, key_of
 from replay.redact.redactor import Redactor
 from replay.runner.live.oracle import Oracle
 from replay.runner.replaying import Agent
+from replay.store.continuations import Continuations
 
 _STYLES = ("formally", "casually", "in fewer words", "at greater length", "as a question")
 _INSTRUCTION = (
@@ -39,10 +40,10 @@ async def paraphrases(name: str, baseline: Baseline, agent: Agent) -> list[str]:
             "POST", "/v1/chat/completions", Headers.of([("content-type", "application/json")]), body
         )
         question = Question(0, key_of(messages), OpenAIChat(), request, Redactor(agent.env))
-        answer = oracle.kept(question, 0)
+        answer = Continuations(agent.onward.folder).answer(question)
         # The agent is not running, so only the user can name a host.
         if answer is None and live and live.model_url:
-            answer = await oracle.ask(question, 0)
+            answer = await oracle.ask(question)
         texts += [question.answered_by(answer).turn.text.strip()] if answer else []
     figures = set(_FIGURE.findall(message))
     kept = [

@@ -9,14 +9,7 @@ from itertools import islice
 
 from replay.campaign import fuzz
 from replay.campaign.confirm import settle
-from replay.campaign.groundwork import (
-    Proven,
-    for_cassette,
-    open_crew,
-    proven_baseline,
-    refuse_live_on_cluster,
-    refuse_real_tools,
-)
+from replay.campaign.groundwork import Proven, open_crew, proven_baselines
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.orders import Crew, Order
 from replay.campaign.plan import planned
@@ -31,7 +24,7 @@ from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.report.progress import Progress, Stage, Watch, unwatched
 from replay.runner.live.account import opened_account
-from replay.runner.live.estimate import announce, spending
+from replay.runner.live.estimate import spending
 from replay.runner.live.oracle import ProviderTrouble
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
@@ -48,22 +41,17 @@ def run_campaign(
     a KeyboardInterrupt or any error.
     """
     accepted = Accepted.load(options.accepted)
-    refuse_live_on_cluster(agent, options.execution)
-    plans = {name: _plan(name, each, for_cassette(agent, name), options) for name, each in baselines.items()}
-    announce(agent.onward, [(baselines[name], _runs(plan, agent, options)) for name, plan in plans.items()])
+    plans = {
+        name: _plan(name, each, agent.with_answers_of(name), options) for name, each in baselines.items()
+    }
+    runs = {name: _runs(plan, agent, options) for name, plan in plans.items()}
     with write_results(options.db) as results, opened_account(agent.onward) as onward:
-        agent = replace(agent, onward=onward)
-        proofs = {
-            name: proven_baseline(name, baseline, agent, options.execution)
-            for name, baseline in baselines.items()
-        }
+        proofs = proven_baselines(baselines, replace(agent, onward=onward), options.execution, runs)
         fresh = [_unstarted(name, proofs[name], agent, options, plans[name]) for name in baselines]
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
         try:
             return tuple(
-                _Underway(campaign, results, watch, accepted).finish(
-                    for_cassette(agent, name), proofs[name], plans[name], options
-                )
+                _Underway(campaign, results, watch, accepted).finish(proofs[name], plans[name], options)
                 for name, campaign in zip(baselines, campaigns, strict=True)
             )
         except ProviderTrouble as trouble:
@@ -78,7 +66,6 @@ def _runs(plan: Sequence[Mutant], agent: Agent, options: CampaignOptions) -> int
 
 
 def _plan(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> list[Mutant]:
-    refuse_real_tools(name, baseline, agent, options.execution)
     most = MAX_MUTANTS if options.fuzz else options.budget or MAX_MUTANTS
     named = selected(options.faults, options.rules)
     plan = list(islice(planned(Mutator(baseline.trace), named, options.seed, agent.onward.can_answer), most))
@@ -113,12 +100,10 @@ class _Underway:
         if campaign.trials:
             self._notes[f"Resumed with {counted(len(campaign.trials), 'result')} from before."] = None
 
-    def finish(
-        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
-    ) -> Campaign:
+    def finish(self, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions) -> Campaign:
         began = time.monotonic() - proven.seconds - self._campaign.duration
         try:
-            findings = self._search(agent, proven, plan, options)
+            findings = self._search(proven, plan, options)
         except KeyboardInterrupt:
             # So that the time of a resumed campaign is that of all its mutants.
             with suppress(ReplayError):
@@ -135,16 +120,16 @@ class _Underway:
             mutants=tuple(self._mutants.values()),
             trials=tuple(self._trials[number] for number in sorted(self._trials)),
             findings=findings,
-            notes=(*self._notes, *spending(agent.onward)),
+            notes=(*self._notes, *spending(proven.agent.onward)),
         )
         campaign = self._accepted.applied(campaign)
         self._results.update(campaign)
         return campaign
 
     def _search(
-        self, agent: Agent, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
+        self, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> tuple[Finding, ...]:
-        with open_crew(agent, proven, options.execution, options.scoring, options.fail_on) as crew:
+        with open_crew(proven, options.scoring, options.fail_on) as crew:
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
             self._try(crew, self._campaign.mutants, total)
             if options.fuzz:

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from replay.campaign.groundwork import for_cassette, open_crew, proven_baseline, refuse_real_tools
+from replay.campaign.groundwork import proven_baselines, run_all
 from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.orders import Order
 from replay.campaign.selection import specs_matching
@@ -15,10 +16,9 @@ from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
 from replay.mutation.spec import Spec
 from replay.playback.baseline import Baseline
-from replay.report.progress import Progress, Stage, Watch, unwatched
-from replay.runner.live.estimate import announce, spending
+from replay.report.progress import Watch, unwatched
 from replay.runner.replaying import Agent
-from replay.runner.trial import ALIGNED_NOTE
+from replay.runner.trial import closing_notes
 
 _DEFAULT_FAULT = "http.status,code=503"
 _DEFAULT_RATES = (0.05, 0.1, 0.2, 0.4)
@@ -76,21 +76,16 @@ def run_sweep(
     if each_cassette * len(baselines) > MAX_MUTANTS:
         raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
     for name, baseline in baselines.items():
-        refuse_real_tools(name, baseline, agent, options.execution)
         _check_apply(name, Mutator(baseline.trace), texts)
-    announce(agent.onward, [(baseline, each_cassette) for baseline in baselines.values()])
-    proofs = {
-        name: proven_baseline(name, baseline, agent, options.execution)
-        for name, baseline in baselines.items()
-    }
+    proofs = proven_baselines(baselines, agent, options.execution, dict.fromkeys(baselines, each_cassette))
     tallies: dict[int, _Tally] = defaultdict(_Tally)
-    notes = dict.fromkeys(note for proven in proofs.values() for note in proven.notes)
+    notes: dict[str, None] = {}
     for place, (name, proven) in enumerate(proofs.items()):
         # Each cassette has seeds of its own, so that their runs are independent.
         seeds = range(options.seed + place * options.repeats, options.seed + (place + 1) * options.repeats)
-        orders = (Order(level, (text,), seed) for level, text in enumerate(texts) for seed in seeds)
-        with open_crew(for_cassette(agent, name), proven, options.execution) as crew:
-            for done, report in enumerate(crew.run(orders), 1):
+        orders = [Order(level, (text,), seed) for level, text in enumerate(texts) for seed in seeds]
+        with closing(run_all(proven, orders, watch, notes)) as reports:
+            for report in reports:
                 if (trial := report.trial) is None:
                     raise ReplayError(f"could not run {report.order.faults[0]}: {'; '.join(report.notes)}")
                 tally = tallies[report.order.number]
@@ -99,9 +94,7 @@ def run_sweep(
                 tally.fired += report.fired
                 tally.recovered += report.fired and trial.verdict in PASSING
                 tally.fails |= trial.fails_under(options.fail_on)
-                notes.update(dict.fromkeys(report.notes))
-                watch(Progress(name, Stage.RUNS, done, each_cassette))
-    notes.update(dict.fromkeys([*[ALIGNED_NOTE] * agent.onward.aligned, *spending(agent.onward)]))
+    notes.update(dict.fromkeys(closing_notes(agent.onward)))
     return tuple(_level(*level, tallies[at], options) for at, level in enumerate(levels)), tuple(notes)
 
 

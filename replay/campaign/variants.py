@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from replay.campaign.groundwork import Proven, for_cassette, open_crew, proven_baseline, refuse_real_tools
+from replay.campaign.groundwork import Proven, proven_baselines, run_all
 from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.orders import Order, Report
 from replay.campaign.paraphrases import paraphrases
@@ -21,11 +21,10 @@ from replay.errors import ReplayError, did_you_mean
 from replay.mutation.mutator import Mutator
 from replay.mutation.spec import build_spec
 from replay.playback.baseline import Baseline
-from replay.report.progress import Progress, Stage, Watch, unwatched
-from replay.runner.live.estimate import announce, spending
+from replay.report.progress import Watch, unwatched
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
-from replay.runner.trial import ALIGNED_NOTE
+from replay.runner.trial import closing_notes
 
 KINDS = {
     "typos": "input.typos",
@@ -68,21 +67,17 @@ class _Plan:
 def run_variants(
     baselines: Mapping[str, Baseline], agent: Agent, options: VariantOptions, watch: Watch = unwatched
 ) -> list[Variation]:
-    agents = {name: for_cassette(agent, name) for name in baselines}
-    plans = {name: _plan(name, each, agents[name], options) for name, each in baselines.items()}
+    plans = {
+        name: _plan(name, each, agent.with_answers_of(name), options) for name, each in baselines.items()
+    }
     sizes = {name: (len(plan.cells) + 1) * options.repeats for name, plan in plans.items()}
     if sum(sizes.values()) > MAX_MUTANTS:
         raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
-    announce(agent.onward, [(baselines[name], size) for name, size in sizes.items()])
-    proofs = {
-        name: proven_baseline(name, baseline, agent, options.execution)
-        for name, baseline in baselines.items()
-    }
-    return [_swept(name, proofs[name], agents[name], plans[name], options, watch) for name in baselines]
+    proofs = proven_baselines(baselines, agent, options.execution, sizes)
+    return [_swept(proofs[name], plans[name], options, watch) for name in baselines]
 
 
 def _plan(name: str, baseline: Baseline, agent: Agent, options: VariantOptions) -> _Plan:
-    refuse_real_tools(name, baseline, agent, options.execution)
     if not agent.onward.can_answer:
         raise ReplayError(
             f"only a model can answer a varied input, and {name} has no continuations. Add --live."
@@ -120,21 +115,17 @@ def _orders(plan: _Plan, texts: Sequence[str], options: VariantOptions) -> Itera
             yield Order(number, (variant, fault) if fault else (variant,), seed)
 
 
-def _swept(
-    name: str, proven: Proven, agent: Agent, plan: _Plan, options: VariantOptions, watch: Watch
-) -> Variation:
+def _swept(proven: Proven, plan: _Plan, options: VariantOptions, watch: Watch) -> Variation:
+    name, agent = proven.cassette, proven.agent
     texts: Sequence[str] = options.paraphrases
     if "paraphrases" in options.kinds and not texts:
         texts = wait_for(paraphrases(name, proven.baseline, agent))
     runs: dict[int, list[tuple[Report, Trial]]] = defaultdict(list)
-    notes = dict.fromkeys([*proven.notes, *plan.notes, *[ALIGNED_NOTE] * agent.onward.aligned])
-    with open_crew(agent, proven, options.execution) as crew:
-        for done, report in enumerate(crew.run(_orders(plan, texts, options)), 1):
-            notes.update(dict.fromkeys(report.notes))
-            if report.trial:
-                runs[report.order.number].append((report, report.trial))
-            watch(Progress(name, Stage.RUNS, done, (len(plan.cells) + 1) * options.repeats))
-    if lost := (len(plan.cells) + 1) * options.repeats - sum(map(len, runs.values())):
+    notes, orders = dict.fromkeys(plan.notes), list(_orders(plan, texts, options))
+    for report in run_all(proven, orders, watch, notes):
+        if report.trial:
+            runs[report.order.number].append((report, report.trial))
+    if lost := len(orders) - sum(map(len, runs.values())):
         notes[f"{lost:,} of the runs could not be made."] = None
 
     def rate(of: Sequence[tuple[Report, Trial]]) -> Rate:
@@ -148,7 +139,9 @@ def _swept(
         cells.append(Cell(f"{kind} in {_PLACES[target]}", fault, seen, is_certain or seen.exceeds(usual)))
     everything = [run for each in runs.values() for run in each]
     tail = _tail(everything, options.fail_on)
-    return Variation(name, usual, rate(everything), tuple(cells), tail, (*notes, *spending(agent.onward)))
+    return Variation(
+        name, usual, rate(everything), tuple(cells), tail, (*notes, *closing_notes(agent.onward))
+    )
 
 
 def _tail(runs: Sequence[tuple[Report, Trial]], fail_on: frozenset[Verdict] | None) -> tuple[BadRun, ...]:

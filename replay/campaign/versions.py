@@ -1,14 +1,16 @@
 """Two agents, or two versions of one, under the very same mutants."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from replay.campaign.groundwork import proven_baseline, refuse_real_tools
+from replay.campaign.groundwork import proven_baselines
 from replay.campaign.options import CampaignOptions
 from replay.campaign.run import run_campaign
 from replay.comparison.finding_shifts import Shift
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
 from replay.report.progress import Watch, unwatched
+from replay.runner.live.options import Onward
 from replay.runner.replaying import Agent
 
 
@@ -25,8 +27,6 @@ def compare_agents(
             "fuzzing steers by each agent's results, so two agents would meet different mutants."
         )
     # A mistake in the second command should not wait for the whole of the first campaign.
-    for name, baseline in baselines.items():
-        refuse_real_tools(name, baseline, after, options.execution)
-        proven_baseline(name, baseline, after, options.execution)
+    proven_baselines(baselines, replace(after, onward=Onward()), options.execution, {})
     earlier = run_campaign(baselines, before, options, watch)
     return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch)))

@@ -11,9 +11,14 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from replay.agent.processes import descendants
-from replay.campaign.bench import Bench
-from replay.campaign.orders import Report
+from replay.campaign.orders import Evidence, Order, Report
+from replay.comparison.finding_causes import trial_of
+from replay.comparison.finding_trails import trail_of
+from replay.comparison.result import effect_json
 from replay.errors import ReplayError
+from replay.mutation.mutator import Mutator
+from replay.playback.questions import AnswerChoice
+from replay.runner.driver import Driver, Job
 from replay.runner.live.oracle import ProviderTrouble
 from replay.runner.streams import readable
 
@@ -23,7 +28,8 @@ _QUIET_LOOKS = 2
 
 
 async def serve(line: Connection) -> None:
-    bench = Bench(line.recv())
+    job: Job = line.recv()
+    driver, mutator = Driver(job), Mutator(job.baseline.trace)
     runs: set[asyncio.Task[Report]] = set()
     mail = asyncio.create_task(readable(line.fileno()))
     has_asked, quiet = False, 0
@@ -39,10 +45,10 @@ async def serve(line: Connection) -> None:
                 runs.remove(run)
                 line.send(run.result())
             if mail in done:
-                runs.add(asyncio.create_task(bench.report(line.recv())))
+                runs.add(asyncio.create_task(_report(driver, mutator, line.recv())))
                 mail, has_asked = asyncio.create_task(readable(line.fileno())), False
             elif not done:
-                has_room = bench.may_overlap and len(runs) < _MOST_AT_ONCE
+                has_room = driver.may_overlap and len(runs) < _MOST_AT_ONCE
                 quiet = quiet + 1 if has_room and _agents_are_asleep() else 0
     except ProviderTrouble as trouble:
         line.send(trouble)
@@ -52,7 +58,27 @@ async def serve(line: Connection) -> None:
         for task in (mail, *runs):
             task.cancel()
         await asyncio.gather(mail, *runs, return_exceptions=True)
-        await bench.close()
+        await driver.aclose()
+
+
+async def _report(driver: Driver, mutator: Mutator, order: Order) -> Report:
+    try:
+        edits = mutator.edits(order.faults, order.seed)
+    except ReplayError as refusal:
+        return Report(order, None, (str(refusal),))
+    if order.afresh_from:
+        result = await driver.attempt(edits, AnswerChoice(order.seed, order.afresh_from))
+    elif order.confirms:
+        result = await driver.plain_result(edits, order.seed, order.timeout)
+    else:
+        result = await driver.result(edits, order.seed)
+    if result.strayed:
+        return Report(order, None, driver.notes, stray=result.cassette)
+    evidence = None
+    if order.confirms:
+        evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)
+    trial = trial_of(order.number, result)
+    return Report(order, trial, driver.notes, evidence, bool(result.fired), result.alignment.run.is_continued)
 
 
 def _agents_are_asleep() -> bool:

@@ -12,6 +12,7 @@ from replay.model.edit import Edit
 from replay.pins.effects import incident_rules, mismatch
 from replay.playback.baseline import Baseline
 from replay.report.failure import failure_message
+from replay.report.repeat import run_command
 from replay.runner.loops import wait_for
 from replay.runner.proving import prove, replays
 from replay.runner.replaying import Agent
@@ -27,10 +28,6 @@ _UNDECIDED = (
     "The agent left the recording, so nothing shows that it is fixed. To pass, it must keep to the recorded "
     "requests, or give up before it sends a new one: catch the error and exit non-zero."
 )
-_IF_THE_MODEL_DECIDES = (
-    "If the model is meant to hear of the trouble, a pin cannot judge that. Delete the pin, run "
-    "`replay test --live` once and commit the answers that it keeps: `replay test` then decides it offline."
-)
 
 
 def check_pin(
@@ -44,10 +41,16 @@ def check_pin(
         raise ReplayError(f"{files.cassette} is not the cassette that was pinned. Restore it, or pin again.")
     baseline = Baseline(cassette, pinned.settings)
     agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": pinned.timeout, "contain": pinned.contain})
+    agent = agent.with_answers_of(files.cassette)
     if pinned.effects is not None:
         result, reasons = wait_for(_check_incident(agent, baseline, pinned.effects))
     else:
         result, reasons = wait_for(_check_finding(agent, baseline, cassette.edits, pinned))
+    if _UNDECIDED in reasons:
+        asking = run_command(str(files.cassette), (), 0, agent, None, ["--live"])
+        reasons.append(
+            f"If the model is meant to decide, run this once and commit {files.continuations}: {asking}"
+        )
     if reasons:
         raise AssertionError(
             failure_message(result, f"{files.name} was pinned for {pinned.summary}", *reasons)
@@ -78,6 +81,8 @@ async def _check_incident(
         return result, list(_incident_troubles(result, right))
 
     proof = await prove(agent, baseline, lambda run: not checked(run)[1])
+    if proof.failure and agent.onward.can_answer:
+        return checked(await try_on(agent, proof.baseline, ()))
     return checked(proof.failure or proof.runs[0])
 
 
@@ -87,7 +92,7 @@ def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
     if shortfall in (Shortfall.NOT_FIRED, Shortfall.STRAYED):
         yield f"The agent never met the fault, so nothing shows that it is fixed. {_IF_STALE}"
     elif shortfall and result.verdict is Verdict.NEEDS_MODEL:
-        yield from (_UNDECIDED, _IF_THE_MODEL_DECIDES)
+        yield _UNDECIDED
     elif shortfall and result.verdict not in passes:
         yield f"It is not fixed: the verdict is {result.verdict}, not {' or '.join(pinned.passes)}."
     elif shortfall:

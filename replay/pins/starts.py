@@ -20,7 +20,7 @@ from replay.store.starts import remove_start, save_start
 
 _LOG_OR_CACHE = re.compile(r"(?:^|/)\.[^/]*(?:cache|history)|\.log$", re.IGNORECASE)
 _GIT_NOTES = re.compile(r"(?:^|/)\.git/(?!(?:HEAD|index|packed-refs)$|refs/)")
-_PIN_FILE = re.compile(r"test_\w+\.py|\w+\.(?:pin\.json|cassette|start)|__pycache__")
+_PIN_FILE = re.compile(r"test_\w+\.py|\w+\.(?:pin\.json|cassette|start|continuations)|__pycache__")
 _LAST_LINES = 5
 _MOST_NAMED = 100
 

@@ -17,7 +17,8 @@ from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import is_unnoticeable_damage
 from replay.model.noise import NO_NOISE
-from replay.model.text import one_line, printable
+from replay.model.text import counted, one_line, printable
+from replay.pins.answers import keep_answers
 from replay.pins.effects import mismatch
 from replay.pins.source import source_of_test
 from replay.pins.starts import save_with_start
@@ -73,13 +74,13 @@ def pin(
         settings=setup.settings,
     )
     mutant = replace(setup.baseline, edits=found.run.edits, parent=found.run.parent)
-    return _write(
-        _files(pins, found.id if name is None else name),
-        pinned,
-        with_start_beside(mutant, setup.cassette),
-        agent,
-        tell,
-    )
+    files = _files(pins, found.id if name is None else name)
+    test = _write(files, pinned, with_start_beside(mutant, setup.cassette), agent, tell)
+    if count := keep_answers(Baseline(setup.baseline, setup.settings), found.run, files.continuations):
+        tell(
+            printable(f"{files.continuations} holds {counted(count, 'answer')} of the model. Commit it too.")
+        )
+    return test
 
 
 def pin_incident(
@@ -158,7 +159,7 @@ def _files(folder: AnyPath, name: str) -> PinFiles:
     if not _NAME.fullmatch(plain := name.replace("-", "_")):
         raise ReplayError(f"{one_line(name)!r} cannot name a test. Use up to 100 of A-Z, a-z, 0-9, _ and -.")
     files = PinFiles(Path(folder), plain)
-    for path in (files.test, files.pin, files.cassette, files.start):
+    for path in (files.test, files.pin, files.cassette, files.start, files.continuations):
         if os.path.lexists(path):
             raise ReplayError(f"{path} exists already. Delete that pin's files, or give another --name.")
     return files

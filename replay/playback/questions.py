@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from replay.codecs.base import ModelCodec
@@ -24,16 +24,18 @@ _MOST_ANSWERS_TO_ONE_QUESTION = 3
 _SHOWN_WIDTH = 2000
 
 
-@dataclass(frozen=True)
-class Course:
-    """How one run treats the recorded answers of the model."""
+@dataclass(frozen=True, slots=True)
+class AnswerChoice:
+    """Which of the model's answers one run gets."""
 
-    aligned: bool = False
-    """They are played on, whatever the agent asks."""
+    sample: int = 0
+    """Of the kept and the new ones."""
     afresh_from: int | None = None
-    """From this exchange on none is used, so that the model's own variation shows."""
+    """From this exchange on no recorded one is used, so that the model's own variation shows."""
     learning: bool = False
     """The run goes on past any new question or read, to show all that varies. It proves nothing."""
+    aligned: bool = False
+    """The recorded ones are played on, whatever the agent asks."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Question:
     ids: tuple[str, ...] = ()
     is_rerouted: bool = False
     """A fault chose its model."""
+    sample: int = 0
 
     def redacted(self, response: Response) -> Decoded:
         kept = Headers.of((name, value) for name, value in response.headers if name.lower() == "content-type")
@@ -72,6 +75,10 @@ class Question:
         return decoded
 
 
+type Source = Callable[[Question], Continuation | None]
+"""Answers at once, or leaves the question to the next."""
+
+
 class Keys:
     """Follows one run. A key holds nothing that the agent made up, and does not depend on today's date."""
 
@@ -83,6 +90,11 @@ class Keys:
 
     def told(self, values: Iterable[Volatile]) -> None:
         self._told.update(value.text for value in values)
+
+    def forget(self, bindings: Bindings) -> None:
+        """The next question comes from another client, which asks it for the first time."""
+        self._bindings = bindings
+        self._asked.clear()
 
     def next_for(self, codec: ModelCodec, request: Request, sent: Canonical) -> tuple[str, tuple[str, ...]]:
         """The key and the made-up ids of a redacted request, which faults may have changed from `sent`."""

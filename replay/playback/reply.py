@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from replay.model.cassette import Stopped
 from replay.model.http import Response
+from replay.playback.questions import Question
 from replay.playback.websocket import Dialogue
 
 
@@ -31,3 +32,5 @@ class Reply:
     delivery: Delivery | None = None
     dialogue: Dialogue | None = None
     """Set if the response opens a WebSocket."""
+    question: Question | None = None
+    """Set if no source had an answer, and a real model could give one."""

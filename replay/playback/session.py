@@ -19,7 +19,7 @@ from replay.playback.in_force import EditsInForce
 from replay.playback.log import ExchangeLog
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import Bindings, Origins, response_values
-from replay.playback.questions import Course, Keys, Question
+from replay.playback.questions import AnswerChoice, Keys, Question, Source
 from replay.playback.refit import with_current_dates, with_run_ids
 from replay.playback.reply import Reply
 from replay.playback.rewrites import Rewrites
@@ -34,7 +34,7 @@ from replay.trace.steps import Step
 _NO_RESPONSE = Response(0)
 _SWITCHING_PROTOCOLS = 101
 _TELEMETRY_ACKNOWLEDGED = Response(200)
-_AS_RECORDED = Course()
+_AS_RECORDED = AnswerChoice()
 
 
 class Session:
@@ -49,8 +49,10 @@ class Session:
         edits: Sequence[Edit],
         created: float,
         redactor: Redactor,
-        course: Course = _AS_RECORDED,
+        choice: AnswerChoice = _AS_RECORDED,
+        sources: Sequence[Source] = (),
     ) -> None:
+        """`sources` are asked in turn for each answer of the model that the recording lacks."""
         self.baseline, self.created, self.redactor = baseline, created, redactor
         self.in_force = EditsInForce(edits)
         self.log = ExchangeLog()
@@ -58,7 +60,7 @@ class Session:
         inputs = [edit.stdin for edit in edits if edit.stdin is not None]
         self.stdin = inputs[0] if inputs else recorded.stdin if recorded else b""
         self.request_limit = baseline.request_limit
-        self._course = course
+        self._choice, self._sources = choice, sources
         self._inputs = baseline.inputs(baseline.cassette)
         self._matcher = Matcher(baseline, created, self._inputs)
         self._may_go_on = not edits or bool(inputs)
@@ -103,6 +105,11 @@ class Session:
             dialogue = Dialogue(script, exchange, number, self._matcher, self.redactor)
             self.log.follow(number, dialogue)
             return replace(reply, dialogue=dialogue)
+        if self._sources and (question := self.question(request, reply)):
+            for source in self._sources:
+                if continuation := source(question):
+                    return Reply(self.continued(question, continuation), number)
+            return replace(reply, question=question)
         return self._streams.routed(request, reply)
 
     def question(self, request: Request, reply: Reply) -> Question | None:
@@ -117,7 +124,7 @@ class Session:
         )
         key, ids = self._keys.next_for(codec, stored, canonical(codec, asked.request, self.baseline.masks))
         is_rerouted = codec.prompt(stored).model != asked.model
-        return Question(reply.number, key, codec, sent, self.redactor, ids, is_rerouted)
+        return Question(reply.number, key, codec, sent, self.redactor, ids, is_rerouted, self._choice.sample)
 
     def continued(self, question: Question, continuation: Continuation) -> Response:
         """Puts a model's answer in the place of the miss."""
@@ -145,6 +152,7 @@ class Session:
     def forget_values(self, now: float) -> None:
         """The ids and times that the agent has sent or been given so far bind no later request."""
         self._matcher.bindings = Bindings(self.baseline.origins, Origins(self.created + now, self._inputs))
+        self._keys.forget(self._matcher.bindings)
 
     def answer(self, asked: Step, now: float) -> tuple[Response, Served]:
         """The step of `respond` that chooses the response, before that is dated and logged."""
@@ -159,7 +167,7 @@ class Session:
         match = self._matcher.match(asked)
         if isinstance(codec := asked.decoded.codec, ModelCodec):
             return self._from_model(asked, codec, match, now)
-        if match.label is Label.MISS and self._course.learning and asked.nature is Nature.READ:
+        if match.label is Label.MISS and self._choice.learning and asked.nature is Nature.READ:
             match = self._matcher.read_on(match, asked)
         if match.step is None or match.label is Label.MISS:
             return self._unrecorded(asked, match)
@@ -168,7 +176,7 @@ class Session:
     def _from_model(
         self, asked: Step, codec: ModelCodec, match: Match, now: float
     ) -> tuple[Response, Served]:
-        if match.label is Label.MISS and (self._course.aligned or self._course.learning) and self._may_go_on:
+        if match.label is Label.MISS and (self._choice.aligned or self._choice.learning) and self._may_go_on:
             match = self._matcher.played_on(match, asked)
         step = None if match.label is Label.MISS else match.step
         if step:
@@ -177,7 +185,7 @@ class Session:
         if causes and (answered := self.in_force.standing.answer(asked, rewritten)):
             return answered
         if step:
-            index, afresh_from = self._firing_edit(match, step, now), self._course.afresh_from
+            index, afresh_from = self._firing_edit(match, step, now), self._choice.afresh_from
             if index is not None or not (causes or (afresh_from and step.number >= afresh_from)):
                 return self._recorded(asked, match, step, index)
             self._matcher.advance(step)
@@ -187,7 +195,7 @@ class Session:
             match = replace(
                 match, label=Label.ALIGNED, differences=differences(before, after, self._matcher.same)
             )
-        if step and self._course.aligned:
+        if step and self._choice.aligned:
             response, served = self._recorded(asked, match, step, None)
         else:
             response, served = self._unrecorded(asked, match)

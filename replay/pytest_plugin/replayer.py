@@ -83,6 +83,7 @@ class Replayer:
         marking, self._forks, self._raised = self._marking, None, None
         contain = contain and marking.contain
         agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": marking.timeout, "contain": contain})
+        agent = agent.with_answers_of(marking.cassette)
 
         def recorded() -> Recording:
             path, ca = marking.cassette, marking.upstream_ca
@@ -157,6 +158,7 @@ class Replayer:
             if marking.contain and sys.platform != "linux":
                 raise without_namespaces(f"this is {sys.platform}")
             agent = Agent((), env, cwd, marking.timeout, marking.contain, forker=forks)
+            agent = agent.with_answers_of(marking.cassette)
             # In a thread, since `asyncio.run` would unset the event loop that the test may have.
             result = wait_in_thread(try_edits(agent, baseline, edits))
             error, outcome = forks.take_error(), result.outcome

@@ -10,11 +10,11 @@ from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
 from replay.model.cassette import Stopped
 from replay.playback.baseline import Baseline
+from replay.playback.questions import AnswerChoice
 from replay.playback.variation import Variation, Versions, variations, with_masks
 from replay.runner.proving import played_on
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
-from replay.runner.sampling import Draw
 from replay.settings.schema import Masks
 from replay.trace.lines import output_lines, without_measurements
 
@@ -53,7 +53,7 @@ async def calibrate(agent: Agent, baseline: Baseline, mask_effects: bool = False
         async def run(masks: Masks, learning: bool = agent.contain) -> Result:
             settings = baseline.settings.model_copy(update={"masks": masks})
             runner.baseline = Baseline(baseline.cassette, settings)
-            results.append(compare(runner.baseline, await runner.run((), Draw(learning=learning))))
+            results.append(compare(runner.baseline, await runner.run((), AnswerChoice(learning=learning))))
             return results[-1]
 
         notes = list(runner.notes)

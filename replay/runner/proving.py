@@ -13,13 +13,13 @@ from replay.model.cassette import Cassette
 from replay.model.exchange import Label
 from replay.model.noise import Noise
 from replay.playback.baseline import Baseline
+from replay.playback.questions import AnswerChoice
 from replay.playback.recognising import with_known_noise
 from replay.redact.redactor import Redactor
 from replay.runner.lessons import Rehearsal
 from replay.runner.live.options import Onward
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
-from replay.runner.sampling import Draw
 from replay.state.judging import usual_of, with_state
 
 _MOST_ROUNDS = 8
@@ -170,7 +170,7 @@ class _CleanRuns:
                 self.rehearsal = await runner.rehearse()
                 run = self.rehearsal.run
             else:
-                run = await runner.run((), Draw(learning=learning))
+                run = await runner.run((), AnswerChoice(learning=learning))
         self.notes = tuple(dict.fromkeys((*self.notes, *runner.notes)))
         return run
 

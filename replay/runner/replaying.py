@@ -14,7 +14,7 @@ from replay.model.cassette import Cassette, Outcome, Stopped
 from replay.model.edit import Edit
 from replay.model.http import Ending, Request, Response
 from replay.playback.baseline import Baseline
-from replay.playback.questions import Course
+from replay.playback.questions import AnswerChoice
 from replay.playback.session import Session
 from replay.proxy.authority import Authority
 from replay.proxy.server.answers import Answer
@@ -28,11 +28,11 @@ from replay.runner.forker import Forker
 from replay.runner.live.options import Onward
 from replay.runner.live.oracle import Oracle
 from replay.runner.live.waiting import SILENCE, Waits
-from replay.runner.sampling import Draw
 from replay.runner.sandbox import Sandbox
 from replay.runner.watching import Watch
-from replay.settings.schema import Settings
 from replay.state.judging import with_state
+from replay.store.continuations import folder_beside
+from replay.store.files import AnyPath
 from replay.trace.waits import asked_wait
 
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
@@ -59,13 +59,11 @@ class Agent:
     forker: Forker | None = None
     """For an agent that is a function. Its command is empty."""
 
-
-@dataclass(frozen=True)
-class Beyond:
-    """What answers the model calls of one run that the recording cannot. By default nothing does."""
-
-    oracle: Oracle = field(default_factory=lambda: Oracle(Onward(), {}, Settings()))
-    draw: Draw = field(default_factory=Draw)
+    def with_answers_of(self, cassette: AnyPath) -> "Agent":
+        """With the answers that are kept beside the cassette, unless the user named others."""
+        return replace(
+            self, onward=replace(self.onward, folder=self.onward.folder or folder_beside(cassette))
+        )
 
 
 def time_limit(baseline: Baseline, edits: Sequence[Edit]) -> float:
@@ -106,7 +104,8 @@ async def replay_in(
     agent: Agent,
     baseline: Baseline,
     edits: Sequence[Edit],
-    beyond: Beyond | None = None,
+    oracle: Oracle,
+    choice: AnswerChoice,
 ) -> Cassette:
     """One run in a fresh process and in real time, returned as a cassette of its own."""
 
@@ -116,7 +115,7 @@ async def replay_in(
             agent.command, env=env, cwd=agent.cwd, stdin=stdin, timeout=limit, clock=clock
         )
 
-    return await _replay(sandbox, authority, agent, baseline, edits, beyond or Beyond(), start)
+    return await _replay(sandbox, authority, agent, baseline, edits, oracle, choice, start)
 
 
 async def replay_in_fork(
@@ -125,7 +124,8 @@ async def replay_in_fork(
     agent: Agent,
     baseline: Baseline,
     edits: Sequence[Edit],
-    beyond: Beyond | None = None,
+    oracle: Oracle,
+    choice: AnswerChoice,
 ) -> Cassette:
     """The same in a fork of a fork server, on the virtual clock."""
 
@@ -133,7 +133,7 @@ async def replay_in_fork(
         async with clock.shared(listener, server.is_undisturbed) as fds:
             return await server.fork(stdin=stdin, timeout=limit, clock=clock, clock_fds=fds)
 
-    return await _replay(server, authority, agent, baseline, edits, beyond or Beyond(), start)
+    return await _replay(server, authority, agent, baseline, edits, oracle, choice, start)
 
 
 async def _replay(
@@ -142,15 +142,17 @@ async def _replay(
     agent: Agent,
     baseline: Baseline,
     edits: Sequence[Edit],
-    beyond: Beyond,
+    oracle: Oracle,
+    choice: AnswerChoice,
     start: _Start,
 ) -> Cassette:
-    onward = beyond.oracle.onward
-    course = Course(onward.aligned, beyond.draw.afresh_from, beyond.draw.learning)
+    onward = oracle.onward
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
-    session = Session(baseline, edits, time.time(), redactor, course)
+    session = Session(
+        baseline, edits, time.time(), redactor, replace(choice, aligned=onward.aligned), oracle.sources
+    )
     clock = Clock()
-    waits = Waits(beyond.oracle, beyond.draw.sample, session, clock, sandbox.stop)
+    waits = Waits(oracle, session, clock, sandbox.stop)
     channels = Channels(clock.now, sandbox.stop, clock.call_later)
     watch = Watch(sandbox, sandbox.world, agent.env, baseline.settings.files) if sandbox.world else None
 
@@ -160,8 +162,8 @@ async def _replay(
         if watch:
             watch.note(session.log.count)
         reply = session.respond(request, clock.now(), peer.branch)
-        if reply.stop and onward.can_answer and (question := session.question(request, reply)):
-            return waits.answer(question)
+        if reply.question and onward.live:
+            return waits.answer(reply.question)
         if reply.stop:
             sandbox.stop(reply.stop)
             return SILENCE

@@ -1,28 +1,30 @@
-"""The one way to run an agent against a recording, any number of times."""
+"""Runs an agent against a recording any number of times, in forks or in fresh processes."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from replay.checks.judge import compare
 from replay.comparison.verdict import CLEAN
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
+from replay.playback.questions import AnswerChoice
 from replay.proxy.authority import Authority
 from replay.runner.beginning import Begun, begin
 from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast, Rehearsal, listening
+from replay.runner.live.options import Onward
 from replay.runner.live.oracle import Oracle, ProviderTrouble
 from replay.runner.live.waiting import OutWaited
-from replay.runner.replaying import Agent, Beyond, environment_in, replay_in, replay_in_fork, time_limit
-from replay.runner.sampling import Draw
+from replay.runner.replaying import Agent, environment_in, replay_in, replay_in_fork, time_limit
 from replay.runner.sandbox import Sandbox, Surroundings
 
 _MOST_PACKAGES_LEFT_OUT = 3
 _MOST_DEATHS = 3
 _MOST_FRESH_STARTS = 20
-_FIRST_DRAW = Draw()
+_USUAL = AnswerChoice()
 
 
 class Runner:
@@ -32,6 +34,7 @@ class Runner:
         self,
         agent: Agent,
         baseline: Baseline,
+        oracle: Oracle,
         begun: Begun,
         sandbox: Sandbox,
         sandboxes: AsyncExitStack,
@@ -40,54 +43,53 @@ class Runner:
         self.baseline = baseline
         """May be replaced between runs, as by one that has an outcome."""
         self.notes: tuple[str, ...] = ()
-        """Why runs are not fast, and why a model gave no answer."""
+        """Why runs are not fast."""
         self._agent, self._begun, self._sandbox = agent, begun, sandbox
         self._sandboxes, self._servers = sandboxes, servers
         self._authority = Authority.load()
         self._lessons: Lessons | None = None
         self._server: Sandbox | None = None
         self._deaths = 0
-        self._oracle = Oracle(agent.onward, agent.env, baseline.settings)
+        self._oracle = oracle
+        self._recording_only = Oracle(Onward(), {}, baseline.settings)
 
     @property
     def is_fast(self) -> bool:
         return self._lessons is not None
 
-    async def run(self, edits: Sequence[Edit], draw: Draw = _FIRST_DRAW) -> Cassette:
-        return await self._in_good_time(self._run, edits, draw)
+    async def run(self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL) -> Cassette:
+        return await self._in_good_time(partial(self._run, edits, choice))
 
-    async def run_plain(self, edits: Sequence[Edit], draw: Draw = _FIRST_DRAW) -> Cassette:
+    async def run_plain(self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL) -> Cassette:
         """In a fresh process and in real time, whether or not the runner is fast."""
-        return await self._in_good_time(self._run_plain, edits, draw)
+        return await self._in_good_time(partial(self._run_plain, edits, choice))
 
-    async def _in_good_time(
-        self, run: Callable[[Sequence[Edit], Beyond], Awaitable[Cassette]], edits: Sequence[Edit], draw: Draw
-    ) -> Cassette:
+    async def _in_good_time(self, run: Callable[[], Awaitable[Cassette]]) -> Cassette:
         """A run in which the agent gave up on a slow live model starts again, with that answer at hand."""
         effects = self.baseline.trace.effects
         really_writes = not self._sandbox.contained and any(effect.observed for effect in effects)
         for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
             with suppress(OutWaited):
-                cassette = await run(edits, Beyond(self._oracle, draw))
-                self.notes = tuple(dict.fromkeys((*self.notes, *self._oracle.notes)))
-                return cassette
+                return await run()
         raise ProviderTrouble(
             "the live model answers more slowly than the agent is willing to wait, which says nothing about "
             "the fault. Its answers so far are kept, so running again gets further."
         )
 
-    async def _run(self, edits: Sequence[Edit], beyond: Beyond) -> Cassette:
+    async def _run(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
         try:
-            if self._lessons and (run := await self._run_fast(self._lessons, edits, beyond)):
+            if self._lessons and (run := await self._run_fast(self._lessons, edits, self._oracle, choice)):
                 return run
         except NotFast as reason:
             await self._fall_back(reason)
-        return await self._run_plain(edits, beyond)
+        return await self._run_plain(edits, choice)
 
-    async def _run_plain(self, edits: Sequence[Edit], beyond: Beyond) -> Cassette:
+    async def _run_plain(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
         if self._sandbox.is_broken:
             self._sandbox = await self._sandboxes.enter_async_context(_open_sandbox(self._agent, self._begun))
-        run = await replay_in(self._sandbox, self._authority, self._agent, self.baseline, edits, beyond)
+        run = await replay_in(
+            self._sandbox, self._authority, self._agent, self.baseline, edits, self._oracle, choice
+        )
         self._note_unlike_files(run)
         return run
 
@@ -98,7 +100,9 @@ class Runner:
     async def rehearse(self) -> Rehearsal:
         async with listening(self._sandbox) as (address, told):
             watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: address})
-            run = await replay_in(self._sandbox, self._authority, watched, self.baseline, ())
+            run = await replay_in(
+                self._sandbox, self._authority, watched, self.baseline, (), self._recording_only, _USUAL
+            )
         self._note_unlike_files(run)
         if run.outcome and run.outcome.stopped:
             return Rehearsal(run, NotFast("a clean run did not reach its end"))
@@ -114,7 +118,7 @@ class Runner:
         try:
             if isinstance(rehearsal.lessons, NotFast):
                 raise rehearsal.lessons
-            fast = await self._run_fast(rehearsal.lessons, (), Beyond())
+            fast = await self._run_fast(rehearsal.lessons, (), self._recording_only, _USUAL)
             if fast is None:
                 raise NotFast("its fork server died")
             if difference := _difference(self.baseline, rehearsal.run, fast):
@@ -122,10 +126,12 @@ class Runner:
         except NotFast as reason:
             await self._fall_back(reason)
 
-    async def _run_fast(self, lessons: Lessons, edits: Sequence[Edit], beyond: Beyond) -> Cassette | None:
+    async def _run_fast(
+        self, lessons: Lessons, edits: Sequence[Edit], oracle: Oracle, choice: AnswerChoice
+    ) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
         server = self._server = self._server or await self._start_server(lessons)
-        run = await replay_in_fork(server, self._authority, self._agent, self.baseline, edits, beyond)
+        run = await replay_in_fork(server, self._authority, self._agent, self.baseline, edits, oracle, choice)
         if not server.is_broken:
             return run
         await self._close_server()
@@ -188,11 +194,14 @@ def _open_sandbox(agent: Agent, begun: Begun) -> AbstractAsyncContextManager[San
 
 
 @asynccontextmanager
-async def open_runner(agent: Agent, baseline: Baseline) -> AsyncIterator[Runner]:
+async def open_runner(
+    agent: Agent, baseline: Baseline, oracle: Oracle | None = None
+) -> AsyncIterator[Runner]:
     """Its runs are fresh processes in real time, until `speed_up`."""
     begun = Begun()
     if agent.contain:
         begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)
     async with AsyncExitStack() as sandboxes, AsyncExitStack() as servers:
         sandbox = await sandboxes.enter_async_context(_open_sandbox(agent, begun))
-        yield Runner(agent, baseline, begun, sandbox, sandboxes, servers)
+        oracle = oracle or Oracle(agent.onward, agent.env, baseline.settings)
+        yield Runner(agent, baseline, oracle, begun, sandbox, sandboxes, servers)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from replay.comparison.change import Weight
 from replay.comparison.finding_groups import WORST_FIRST
@@ -12,22 +12,12 @@ from replay.comparison.verdict import UNDECIDED, Verdict
 from replay.model.edit import Edit
 from replay.model.exchange import Label
 from replay.model.text import one_line
+from replay.playback.questions import AnswerChoice
 
 _SUMMARY_WIDTH = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Draw:
-    """Which of a live model's answers a run gets."""
-
-    sample: int = 0
-    afresh_from: int | None = None
-    """The recorded exchange from which even the questions that the recording holds go to the model."""
-    learning: bool = False
-    """None: the recorded answers are played on past any miss."""
-
-
-type Attempt = Callable[[Sequence[Edit], Draw], Awaitable[Result]]
+type Attempt = Callable[[Sequence[Edit], AnswerChoice], Awaitable[Result]]
 
 
 class Sampler:
@@ -40,20 +30,20 @@ class Sampler:
     async def result(self, edits: Sequence[Edit], seed: int, confirm: Attempt | None = None) -> Result:
         """`confirm` makes the run that is shown, in place of the sampler's own way."""
         if self._samples == 1:
-            return await (confirm or self._attempt)(edits, Draw(seed))
-        draws = [Draw(seed + at, None if edits else 1) for at in range(self._samples)]
-        first = await self._attempt(edits, draws[0])
+            return await (confirm or self._attempt)(edits, AnswerChoice(seed))
+        choices = [AnswerChoice(seed + at, None if edits else 1) for at in range(self._samples)]
+        first = await self._attempt(edits, choices[0])
         if (parting := parting_of(first)) is None:
-            return await confirm(edits, draws[0]) if confirm else first
-        results = [first, *[await self._attempt(edits, draw) for draw in draws[1:]]]
+            return await confirm(edits, choices[0]) if confirm else first
+        results = [first, *[await self._attempt(edits, choice) for choice in choices[1:]]]
         rate = self._rate(results)
         if not edits:
             self._usual[seed, parting] = rate
         elif (seed, parting) not in self._usual:
-            controls = [await self._attempt((), replace(draw, afresh_from=parting)) for draw in draws]
+            controls = [await self._attempt((), replace(choice, afresh_from=parting)) for choice in choices]
             self._usual[seed, parting] = self._rate(controls)
         at = self._most_telling(results)
-        shown = await confirm(edits, draws[at]) if confirm else results[at]
+        shown = await confirm(edits, choices[at]) if confirm else results[at]
         return self._concluded(shown, rate, self._usual[seed, parting])
 
     def _rate(self, results: Sequence[Result]) -> Rate:

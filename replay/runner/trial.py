@@ -1,22 +1,20 @@
 """One run from start to verdict."""
 
-import asyncio
 from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import replace
 
-from replay.checks.judge import judge
 from replay.comparison.result import Result
-from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
 from replay.playback.recognising import with_known_noise
+from replay.runner.driver import Driver, Job, judged
 from replay.runner.live.account import opened_account
 from replay.runner.live.estimate import announce, spending
-from replay.runner.proving import noise_notes, prove, steadily
+from replay.runner.live.options import Onward
+from replay.runner.proving import noise_notes, prove
 from replay.runner.replaying import Agent
-from replay.runner.runners import open_runner
-from replay.runner.sampling import Draw, Sampler
-from replay.runner.scoring import Scoring, score
+from replay.runner.scoring import Scoring
 
 ALIGNED_NOTE = (
     "Aligned: the model's recorded answers were played on whatever it was asked. "
@@ -60,23 +58,15 @@ async def try_on(
 ) -> Result:
     """The same on a baseline that is taken as it stands."""
     with opened_account(agent.onward) as onward:
-        async with open_runner(replace(agent, onward=onward), baseline) as runner:
-
-            async def attempt(edits: Sequence[Edit], draw: Draw) -> Result:
-                async def once(baseline: Baseline) -> Result:
-                    runner.baseline = baseline
-                    return await judged(baseline, await runner.run(edits, draw), scoring)
-
-                return await (steadily(once, runner.baseline) if agent.contain else once(baseline))
-
-            sampler = Sampler(attempt, onward.samples, None)
-            result = await sampler.result(edits, edits[-1].seed if edits else seed)
-        return _noted(result, *runner.notes, *[ALIGNED_NOTE] * onward.aligned, *spending(onward))
+        job = Job(replace(agent, onward=onward), baseline, scoring, repeats_strays=agent.contain)
+        async with aclosing(Driver(job)) as driver:
+            result = await driver.result(edits, edits[-1].seed if edits else seed)
+        return _noted(result, *driver.notes, *closing_notes(onward))
 
 
-async def judged(baseline: Baseline, run: Cassette, scoring: Scoring) -> Result:
-    result = judge(baseline, run)
-    return result if scoring == _UNSCORED else await asyncio.to_thread(score, result, scoring)
+def closing_notes(onward: Onward) -> tuple[str, ...]:
+    """How runs went on past the recording, and what that cost."""
+    return (*[ALIGNED_NOTE] * onward.aligned, *spending(onward))
 
 
 def _noted(result: Result, *notes: str) -> Result:

@@ -10,6 +10,7 @@ from replay.model.continuation import Continuation
 from replay.model.http import Chunk, Headers, Response
 from replay.model.jsonvalue import Json, get, parse
 from replay.model.limits import MAX_BODY_BYTES
+from replay.playback.questions import Question
 from replay.store.files import AnyPath, explained, read_bytes, write_atomically
 from replay.wire.text import decode_text
 
@@ -34,6 +35,9 @@ class Continuations:
                 self._folder.mkdir(parents=True, exist_ok=True)
             if not os.access(self._folder, os.W_OK):
                 raise ReplayError(f"cannot write {self._folder}. Name another folder with --continuations.")
+
+    def answer(self, question: Question) -> Continuation | None:
+        return self.get(question.key, question.sample)
 
     def get(self, key: str, sample: int) -> Continuation | None:
         if self._folder is None:

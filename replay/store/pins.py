@@ -1,4 +1,4 @@
-"""Pins on disk: NAME.pin.json, with NAME.cassette, test_NAME.py and maybe NAME.start beside it."""
+"""Pins on disk: NAME.pin.json, and the files of that name beside it."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from typing import Self
 
 from replay.errors import ReplayError
 from replay.settings.pin import Pin
+from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath, write_atomically
 
 DEFAULT_PINS = "tests/pins"
@@ -41,6 +42,10 @@ class PinFiles:
     @property
     def start(self) -> Path:
         return self.folder / f"{self.name}.start"
+
+    @property
+    def continuations(self) -> Path:
+        return Path(folder_beside(self.cassette))
 
     @property
     def test(self) -> Path:

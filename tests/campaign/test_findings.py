@@ -150,7 +150,7 @@ def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter
     (baseline,) = touchy.baselines.values()
     agent, execution = Agent(tuple(touchy.command)), Execution(1)
 
-    with open_crew(agent, proven_baseline("touchy", baseline, agent, execution), execution) as crew:
+    with open_crew(proven_baseline("touchy", baseline, agent, execution)) as crew:
         (report,) = crew.run([Order(0, padded, 9)])
         (smallest,) = shrunk(crew, [report.order], [report.trial.cause])
 

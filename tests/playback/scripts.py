@@ -1,7 +1,7 @@
 """Agents that are only a list of requests, played without any process."""
 
 from replay.playback.baseline import Baseline
-from replay.playback.questions import Course
+from replay.playback.questions import AnswerChoice
 from replay.playback.recognising import with_known_noise
 from replay.playback.session import Session
 from replay.redact.redactor import Redactor
@@ -30,7 +30,9 @@ def conversation(results, system="Be brief.", task="Go.", stdout="Done.", as_use
 
 def playing(baseline, learning=False, edits=()):
     play = Play(baseline.cassette)
-    play.session = Session(play.baseline, edits, play.session.created, Redactor(), Course(learning=learning))
+    play.session = Session(
+        play.baseline, edits, play.session.created, Redactor(), AnswerChoice(learning=learning)
+    )
     return play
 
 

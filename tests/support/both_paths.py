@@ -19,7 +19,7 @@ def verdicts(baseline, command, mutants, *, plain, workers=1):
     """The verdict for each mutant's faults. Fails if the fast path was asked for and not taken."""
     orders = [Order(mutant.number, mutant.faults, mutant.seed) for mutant in mutants]
     agent, execution = Agent(tuple(command)), Execution(workers, plain=plain)
-    with open_crew(agent, proven_baseline("the recording", baseline, agent, execution), execution) as crew:
+    with open_crew(proven_baseline("the recording", baseline, agent, execution)) as crew:
         reports = list(crew.run(orders))
     assert not [note for report in reports for note in report.notes if "fresh process" in note]
     return {" ".join(report.order.faults): report.trial.verdict for report in reports}

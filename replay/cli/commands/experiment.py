@@ -112,7 +112,7 @@ def _conduct(
     if not cassette and (timeout or config):
         raise click.UsageError("--timeout and --config are for an offline experiment. Add --cassette FILE.")
     if cassette:
-        started = Agent(agent, timeout=timeout, contain=contain)
+        started = Agent(agent, timeout=timeout, contain=contain).with_answers_of(cassette)
         results = conduct_offline(plans, open_cassette(cassette), load_settings(config), started, records)
     else:
         # A job that is cancelled rolls back and leaves its records, as after Ctrl-C.

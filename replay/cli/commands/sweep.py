@@ -63,7 +63,6 @@ def command(
 
     from replay.api.campaigns import options_of
     from replay.api.options import agent_of
-    from replay.campaign.groundwork import refuse_live_on_cluster
     from replay.campaign.sweep import SweepOptions, parse_rates
     from replay.campaign.variants import VariantOptions
     from replay.cli.output import FINDINGS
@@ -79,7 +78,6 @@ def command(
     baselines = campaigns.open_baselines(files, given)
     with opened_account(subject.onward) as onward, campaigns.baseline_explained(as_json):
         subject = replace(subject, onward=onward)
-        refuse_live_on_cluster(subject, how)
         if kinds:
             texts = load_probes(paraphrases) if paraphrases else ()
             asked = VariantOptions(tuple(kinds), faults, texts, repeats, seed, failing, how)

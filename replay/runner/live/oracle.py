@@ -12,7 +12,7 @@ from replay.model.exchange import Exchange
 from replay.model.http import Request, Response
 from replay.model.jsonvalue import get_dict, get_text, parse
 from replay.model.text import one_line
-from replay.playback.questions import Question
+from replay.playback.questions import Question, Source
 from replay.runner.live.account import Account, CapReached
 from replay.runner.live.options import KEY_VARIABLE, Live, Onward, Tariff
 from replay.runner.live.outgoing import outgoing
@@ -44,11 +44,10 @@ class Oracle:
         self.notes: dict[str, None] = {}
         """Why questions went unanswered."""
         self._kept = Continuations(onward.folder)
+        self.sources: tuple[Source, ...] = (self._kept.answer,)
+        """What a session asks after the recording. `ask` comes after them all."""
 
-    def kept(self, question: Question, sample: int) -> Continuation | None:
-        return self._kept.get(question.key, sample)
-
-    async def ask(self, question: Question, sample: int) -> Continuation | None:
+    async def ask(self, question: Question) -> Continuation | None:
         """None if the run has to stay undecided."""
         if (live := self.onward.live) is None:
             return None
@@ -58,18 +57,16 @@ class Oracle:
         request = outgoing(request, live.model_url, self._env.get(KEY_VARIABLE, "").strip())
         self._kept.prepare()
         try:
-            return await self._ask_patiently(question, sample, request, live)
+            return await self._ask_patiently(question, request, live)
         except CapReached as cap:
             self.notes[f"The cap {cap} was reached, so runs that needed more stay needs_model."] = None
             return None
 
-    async def _ask_patiently(
-        self, question: Question, sample: int, request: Request, live: Live
-    ) -> Continuation | None:
+    async def _ask_patiently(self, question: Question, request: Request, live: Live) -> Continuation | None:
         host = one_line(request.address.netloc.rpartition("@")[2])
         for pause in (*_PAUSES, None):
             try:
-                answer = await self._ask_once(question, sample, request, live)
+                answer = await self._ask_once(question, request, live)
             except NoAnswer as why:
                 trouble = f"gave no answer ({one_line(str(why))})"
             else:
@@ -90,22 +87,20 @@ class Oracle:
             "Check the address, the key and the provider's limits; the answers so far are kept."
         )
 
-    async def _ask_once(
-        self, question: Question, sample: int, request: Request, live: Live
-    ) -> Continuation | Response:
+    async def _ask_once(self, question: Question, request: Request, live: Live) -> Continuation | Response:
         """The response itself if it is no answer."""
         account, model = Account(self.onward.account, live), question.codec.prompt(request).model
         tariff = Tariff(live, self._settings)
         # No token is shorter than a byte.
         used = Usage(len(request.body), _output_limit(request))
-        name, cost = f"{self.onward.folder} {question.key} {sample}", tariff.cost(model, used)
+        name, cost = f"{self.onward.folder} {question.key} {question.sample}", tariff.cost(model, used)
         while True:
-            if known := self.kept(question, sample):
+            if known := self._kept.answer(question):
                 return known
             if call := account.reserve(name, used.input_tokens + used.output_tokens, cost):
                 break
             await asyncio.sleep(_LOOK_EVERY)
-        if known := self.kept(question, sample):
+        if known := self._kept.answer(question):
             account.cancel(call)
             return known
         try:
@@ -115,7 +110,7 @@ class Oracle:
                 used = Usage()
             elif answer.succeeded and answer.answer and answer.answer.locations:
                 used = _usage_of(answer)
-                return self._kept.add(question.key, sample, question.continuation(response, model))
+                return self._kept.add(question.key, question.sample, question.continuation(response, model))
             return response
         except NoAnswer as why:
             used = used if why.was_sent else Usage()

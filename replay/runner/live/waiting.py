@@ -24,9 +24,9 @@ class Waits:
     """Follows one run."""
 
     def __init__(
-        self, oracle: Oracle, sample: int, session: Session, clock: Clock, stop: Callable[[Stopped], None]
+        self, oracle: Oracle, session: Session, clock: Clock, stop: Callable[[Stopped], None]
     ) -> None:
-        self._oracle, self._sample, self._session = oracle, sample, session
+        self._oracle, self._session = oracle, session
         self._clock, self._stop = clock, stop
         self._asking: list[asyncio.Task[Response]] = []
         self._waiting, self._since, self._waited = 0, 0.0, 0.0
@@ -34,12 +34,7 @@ class Waits:
         self._trouble: ReplayError | None = None
         self._alarm: asyncio.Future[None] | None = None
 
-    def answer(self, question: Question) -> Response | asyncio.Future[Response]:
-        if known := self._oracle.kept(question, self._sample):
-            return self._session.continued(question, known)
-        if not self._oracle.onward.live:
-            self._stop(Stopped.MISS)
-            return SILENCE
+    def answer(self, question: Question) -> asyncio.Future[Response]:
         hold = ExitStack()
         hold.enter_context(self._clock.held())
         hold.callback(self._count_wait, -1)
@@ -80,7 +75,7 @@ class Waits:
     async def _ask(self, question: Question, hold: ExitStack) -> Response:
         with hold:
             try:
-                if continuation := await self._oracle.ask(question, self._sample):
+                if continuation := await self._oracle.ask(question):
                     return self._session.continued(question, continuation)
             except ReplayError as trouble:
                 self._trouble = self._trouble or trouble

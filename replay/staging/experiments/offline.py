@@ -1,20 +1,19 @@
 """An experiment against a recording, on the virtual clock."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing
 from dataclasses import replace
 
-from replay.checks.judge import judge
+from replay.comparison.result import Result
 from replay.comparison.verdict import CLEAN
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
+from replay.runner.driver import Driver, Job
 from replay.runner.proving import Proof, prove
 from replay.runner.replaying import Agent, time_limit
-from replay.runner.runners import Runner, open_runner
 from replay.settings.schema import Settings
 from replay.staging.experiments import timeline
 from replay.staging.experiments.judging import Report, checks, never_started, report, tripped, unsteady
@@ -50,33 +49,32 @@ class DryRun:
         # Port 0 is nobody's: the post reaches Replay as the agent's proxy, or nothing at all.
         agent = replace(agent, env={**agent.env, ALERT_VARIABLE: f"http://127.0.0.1:0{timeline.ALERT_PATH}"})
         proof = await prove(agent, self._baseline, rehearse=True)
-        async with self._runner(agent, proof) as runner:
-            made = await self._conduct(runner, proof, webhook)
-        models = sorted({*made.models, *timeline.model_versions(self._baseline.trace)})
-        return replace(
-            made, models=tuple(models), notes=(*dict.fromkeys((*proof.notes, *runner.notes)), *made.notes)
-        )
-
-    @asynccontextmanager
-    async def _runner(self, agent: Agent, proof: Proof) -> AsyncIterator[Runner]:
-        """On the virtual clock a run may sit out every fault. In real time that would take too long."""
+        # On the virtual clock a run may sit out every fault. In real time that would take too long.
         usual = time_limit(self._baseline, ())
         patient = usual + self._experiment.settle + sum(stage.duration for stage in self._experiment.fault)
-        async with (
-            open_runner(replace(agent, timeout=agent.timeout or usual), proof.baseline) as plain,
-            open_runner(replace(agent, timeout=agent.timeout or patient), proof.baseline) as fast,
-        ):
-            if not proof.failure:
-                await fast.speed_up(proof.rehearsal)
-            plain.notes = fast.notes
-            yield fast if fast.is_fast else plain
+        job = Job(
+            replace(agent, timeout=agent.timeout or patient),
+            proof.baseline,
+            fast=not proof.failure,
+            rehearsal=proof.rehearsal,
+        )
+        async with aclosing(Driver(job)) as driver:
+            made = await self._conduct(driver, agent.timeout or usual, proof, webhook)
+        models = sorted({*made.models, *timeline.model_versions(self._baseline.trace)})
+        return replace(
+            made, models=tuple(models), notes=(*dict.fromkeys((*proof.notes, *driver.notes)), *made.notes)
+        )
 
-    async def _conduct(self, runner: Runner, proof: Proof, webhook: Webhook) -> Report:
-        plan, experiment = self.plan, self._experiment
-        count = experiment.runs if runner.is_fast else min(experiment.runs, _PLAIN_RUNS)
+    async def _conduct(self, driver: Driver, plain_limit: float, proof: Proof, webhook: Webhook) -> Report:
+        plan, experiment, is_fast = self.plan, self._experiment, await driver.is_fast()
+
+        async def tried(edits: tuple[Edit, ...]) -> Result:
+            return await (driver.result(edits, 0) if is_fast else driver.plain_result(edits, 0, plain_limit))
+
+        count = experiment.runs if is_fast else min(experiment.runs, _PLAIN_RUNS)
         spacing = experiment.fault[0].duration / count
         # Runs under a fault are measured against a clean one on the same clock.
-        clean = proof.failure or judge(proof.baseline, await runner.run(()))
+        clean = proof.failure or await tried(())
         usual = (timeline.summary("baseline", 0.0, clean, clean.cassette),)
         alerts = () if experiment.alerts else None
         baseline = Window(usual, spacing, usual, alerts, experiment.fallback_model)
@@ -95,7 +93,7 @@ class DryRun:
             if spent > _REAL_SECONDS_A_STAGE * max(1, count / 10):
                 skipped += 1
                 continue
-            result = judge(runner.baseline, await runner.run(self._edits(slot, number)))
+            result = await tried(self._mutator.edits(load_faults(slot.specs), number))
             run = timeline.summary(f"run-{number}", slot.start, result, clean.cassette)
             window = replace(window, runs=(*window.runs, run), seconds=window.seconds + spacing)
             if fired := [f for f in timeline.firings(result.cassette, slot.start) if f.name not in standing]:
@@ -104,6 +102,3 @@ class DryRun:
                 break
         notes = (f"Runs were slow in real time, so {skipped} of them were left out.",) if skipped else ()
         return replace(report(plan, _MODE, window, baseline, trip), notes=notes)
-
-    def _edits(self, slot: timeline.Slot, seed: int) -> tuple[Edit, ...]:
-        return self._mutator.edits(load_faults(slot.specs), seed)

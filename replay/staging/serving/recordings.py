@@ -1,5 +1,6 @@
 """The recordings on offer, the faults that fit them, and which one a request belongs to."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -14,7 +15,9 @@ from replay.mutation.mutator import Mutator
 from replay.mutation.spec import Spec
 from replay.playback.baseline import Baseline
 from replay.playback.matcher import Matcher
+from replay.playback.questions import AnswerChoice
 from replay.settings.schema import Settings
+from replay.store.continuations import Continuations, folder_beside
 from replay.trace.build import classed_step
 from replay.trace.nature import Nature
 
@@ -33,6 +36,9 @@ class Recording:
         self.name, self.baseline = name, Baseline(cassette, settings)
         self.own_edits = () if cassette.is_run else _servable(cassette.edits, name)
         """Those of a mutated cassette."""
+        self.choice = AnswerChoice(self.own_edits[-1].seed if self.own_edits else seed)
+        folder = folder_beside(name)
+        self.sources = (Continuations(folder).answer,) if os.path.isdir(folder) else ()
         self._mutator, self._seed = Mutator(self.baseline.trace), seed
         self.edits = lru_cache(maxsize=256)(self._edits)
 

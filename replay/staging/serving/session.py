@@ -24,7 +24,7 @@ class ServedSession(Session):
     def __init__(
         self, recording: Recording, name: str, created: float, redactor: Redactor, paced: bool
     ) -> None:
-        super().__init__(recording.baseline, (), created, redactor)
+        super().__init__(recording.baseline, (), created, redactor, recording.choice, recording.sources)
         self.served = Served(Label.STUB)
         """How the latest request was answered."""
         self._recording, self._name, self._paced = recording, name, paced
