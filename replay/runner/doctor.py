@@ -70,8 +70,8 @@ async def diagnose(
         with (
             sandbox.shared_path("notes") as (ours, theirs),
             open(ours, "w+", encoding="utf-8", errors="replace") as file,
-            probing(sandbox.listener, authority.server_context) as seen,
         ):
+            seen = await stack.enter_async_context(probing(sandbox.listener, authority.server_context))
             env = agent_environment(env, sandbox.listener.getsockname()[1], authority.ca_file)
             watcher = asyncio.create_task(_watch(sandbox.pid, notes))
             try:

@@ -20,7 +20,7 @@ needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not in
 TUNNEL = """
 import os, socket, ssl
 link = socket.create_connection(("127.0.0.1", int(os.environ["HTTPS_PROXY"].rpartition(":")[2])))
-link.sendall(b"CONNECT ADDRESS HTTP/1.1\\r\\n\\r\\n")
+link.sendall(b"CONNECT ADDRESS HTTP/1.1\\r\\nHost: ADDRESS\\r\\n\\r\\n")
 link.recv(100)
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 """

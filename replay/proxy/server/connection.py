@@ -30,10 +30,24 @@ class Peer:
 
     port: int
     tunnel_headers: Headers = field(default_factory=Headers)
+    tunnel: str = ""
+    """The host and port that it asked to be connected to."""
     branch: str | None = None
     """For the responder to fill in once, since finding out is slow."""
     is_there: bool = True
     hang_up: Callable[[], None] = lambda: None
+
+
+@dataclass
+class Opening:
+    """How a connection began."""
+
+    tunnel: str = ""
+    raw: bytes = b""
+    """The first bytes, inside the tunnel if there is one."""
+    plain: bytes = b""
+    """The same after decryption."""
+    tls_error: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,8 @@ class Services:
     transmit: Callable[[Response, str, str, bool], Transmission] = transmission
     guard: Callable[[Headers], Response | None] = lambda _: None
     """May turn a CONNECT away, before a certificate is made for it."""
+    unanswered: Callable[[Opening], None] = lambda _: None
+    """Is told of each connection that ends without a whole request."""
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -71,6 +87,7 @@ class Connection(asyncio.BufferedProtocol):
         self._sending: asyncio.Task[None] | None = None
         self._is_listening = True
         self._frames: Frames | None = None
+        self._opening: Opening | None = Opening()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -82,6 +99,8 @@ class Connection(asyncio.BufferedProtocol):
         self._peer.is_there, self._peer.hang_up = False, lambda: None
         if self._sending:
             self._sending.cancel()
+        if self._opening:
+            self._services.unanswered(self._opening)
 
     def abort(self) -> None:
         self._transport.abort()
@@ -96,7 +115,9 @@ class Connection(asyncio.BufferedProtocol):
     def _guarded[*A](self, work: Callable[[*A], None], *arguments: *A) -> None:
         try:
             work(*arguments)
-        except ssl.SSLError:
+        except ssl.SSLError as error:
+            if self._opening:
+                self._opening.tls_error = str(error.reason)
             self.abort()
         except h11.RemoteProtocolError:
             self._refuse(400, "Replay speaks HTTP/1.1 only, and could not read this request.")
@@ -108,6 +129,8 @@ class Connection(asyncio.BufferedProtocol):
             self.abort()
 
     def _receive(self, data: bytes) -> None:
+        if opening := self._opening:
+            opening.raw = opening.raw or data
         if self._is_tunnel_new:
             self._is_tunnel_new = False
             if data.startswith(HANDSHAKE):
@@ -115,6 +138,8 @@ class Connection(asyncio.BufferedProtocol):
         if self._tls:
             data = self._tls.decrypt(data)
             self._write(b"")
+        if opening:
+            opening.plain = opening.plain or data
         if data and self._frames:
             self._send_frames(self._frames, self._frames.receive(data))
         elif data:
@@ -167,13 +192,14 @@ class Connection(asyncio.BufferedProtocol):
         if refusal := self._services.guard(head.headers):
             self._close_with(refusal)
             return
-        self._peer.tunnel_headers = head.headers
+        self._peer.tunnel_headers, self._peer.tunnel = head.headers, self._tunnel
+        self._opening = Opening(self._tunnel)
         self._write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         if rest:
             self._receive(rest)
 
     def _answer(self, head: Head, body: bytes) -> None:
-        url, keep_open = head.target, head.keep_open
+        url, keep_open, self._opening = head.target, head.keep_open, None
         if self._tunnel and (url.startswith("/") or url == "*"):
             # As it is recorded: by where the tunnel leads, whatever the Host header says.
             scheme, usual_port = ("https", ":443") if self._tls else ("http", ":80")
