@@ -1,6 +1,7 @@
 """An exchange, as a fault sees it."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from replay.codecs.answer import Answer
@@ -9,7 +10,7 @@ from replay.codecs.decoded import Decoded
 from replay.model.edit import Edit
 from replay.model.failure import Failure
 from replay.model.http import Response
-from replay.model.jsonvalue import Json
+from replay.model.jsonvalue import Json, dump, leaves
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
 from replay.wire.body import Body
@@ -23,7 +24,7 @@ class NotApplicable(Exception):
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What the rest of the run tells about a site. On live traffic none of it is known."""
+    """What the rest of the run tells about a site. On real traffic, only what has come so far."""
 
     writing_tools: frozenset[str] = frozenset()
     written_values: frozenset[str] = frozenset()
@@ -40,6 +41,25 @@ class Surroundings:
     """The steps that are one leg of several: a branch, or one of a model's parallel calls."""
     tokens_before: dict[int, int] = field(default_factory=dict)
     """For each model step, the tokens that the run had used by then."""
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], written: Sequence[tuple[int, Json]]) -> "Surroundings":
+        """What any stretch of traffic shows. `written` has the step and the arguments of each effect."""
+        by_tool: dict[str, list[Step]] = {}
+        tokens_before, tokens = {}, 0
+        for step in steps:
+            by_tool.setdefault(step.tool, []).append(step)
+            if step.nature is Nature.MODEL:
+                tokens_before[step.number], usage = tokens, step.decoded.turn.usage
+                tokens += usage.input_tokens + usage.output_tokens
+        values = (value for _, arguments in written for _, value in leaves(arguments))
+        whole = (int(each) if isinstance(each, float) and each.is_integer() else each for each in values)
+        return cls(
+            written_values=frozenset(map(dump, whole)),
+            steps_by_tool=by_tool,
+            first_effect=written[0][0] if written else 0,
+            tokens_before=tokens_before,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Fault specs made into edits of one recording."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import islice
 
 from replay.cassette.writer import digest
 from replay.codecs.decoded import Decoded
@@ -13,7 +13,6 @@ from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site, Surroundings
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
-from replay.model.jsonvalue import dump, leaves
 from replay.mutation.engine import edits_at
 from replay.mutation.observed import ObservedStep
 from replay.mutation.spec import Spec, parse_spec
@@ -157,30 +156,18 @@ class Mutator:
 def _surroundings(trace: Trace) -> Surroundings:
     answers = [step for step in trace.model_steps if step.decoded.turn.text]
     models = Counter(step.decoded.model for step in trace.model_steps)
-    by_tool = defaultdict(list)
-    for step in trace.steps:
-        by_tool[step.tool].append(step)
     outcome = trace.cassette.outcome
     calls_in = Counter(tie.asked_in for tie in trace.ties)
     legs = {number for tie in trace.ties if calls_in[tie.asked_in] > 1 for number in tie.exchanges}
-    usages = [step.decoded.turn.usage for step in trace.model_steps]
-    spent = accumulate((usage.input_tokens + usage.output_tokens for usage in usages), initial=0)
-    return Surroundings(
+    return replace(
+        Surroundings.of(trace.steps, [(effect.number, effect.body) for effect in trace.effects]),
         writing_tools=frozenset(
             name for name, use in trace.tools.items() if use.classed.nature is Nature.EFFECT
-        ),
-        written_values=frozenset(
-            dump(int(value) if isinstance(value, float) and value.is_integer() else value)
-            for effect in trace.effects
-            for _, value in leaves(effect.body)
         ),
         final_answer=answers[-1].decoded.turn.text if answers else "",
         final_step=answers[-1].number if answers else 0,
         model=models.most_common(1)[0][0] if models else "",
         stdin=outcome.stdin if outcome else b"",
-        steps_by_tool=dict(by_tool),
         first_step=trace.compared_steps[0].number if trace.compared_steps else 0,
-        first_effect=trace.effects[0].number if trace.effects else 0,
         fanned_out=frozenset(legs | {step.number for step in trace.steps if step.branch}),
-        tokens_before={step.number: tokens for step, tokens in zip(trace.model_steps, spent, strict=False)},
     )

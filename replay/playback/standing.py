@@ -28,16 +28,23 @@ class Standing:
 
     def answer(self, asked: Step, request: Request) -> tuple[Response, Served] | None:
         """`request` is what the model would be sent."""
-        tokens = len(request.body) // BYTES_PER_TOKEN
-        if self._window is not None and tokens > (window := self._edits[self._window].window or 0):
-            response = asked.decoded.codec.error(asked.request, Failure.overflow(tokens, window))
-            return response, Served(Label.STUB, edit=self._window)
-        if self._loop is not None:
-            edit = self._edits[self._loop]
-            if answer := answering(asked, edit.response).answer:
-                response = with_fresh_call_ids(answer, Random(asked.number)).body.into(edit.response)
-                return response, Served(Label.STUB, edit.exchange, edit=self._loop, committed=True)
+        for index in (self._window, self._loop):
+            if index is not None and (
+                response := standing_response(edit := self._edits[index], asked, request)
+            ):
+                source = edit.exchange if response.accepted else None
+                return response, Served(Label.STUB, source, edit=index, committed=response.accepted)
         return None
+
+
+def standing_response(edit: Edit, asked: Step, request: Request) -> Response | None:
+    """What an edit that fired earlier gives a later model request, if anything."""
+    tokens = len(request.body) // BYTES_PER_TOKEN
+    if edit.window and tokens > edit.window:
+        return asked.decoded.codec.error(asked.request, Failure.overflow(tokens, edit.window))
+    if edit.loops and (answer := answering(asked, edit.response).answer):
+        return with_fresh_call_ids(answer, Random(asked.number)).body.into(edit.response)
+    return None
 
 
 def answering(step: Step, response: Response) -> Decoded:

@@ -8,18 +8,16 @@ from random import Random
 
 from replay.faults.site import NotApplicable, Site
 from replay.model.edit import Edit, Schedule
-from replay.model.failure import Failure
 from replay.model.http import Response
 from replay.mutation.engine import edits_at
 from replay.mutation.trigger import Trigger
-from replay.playback.refit import with_fresh_call_ids
+from replay.playback.standing import standing_response
 from replay.staging.control.switchboard import Armed, Switchboard
 from replay.staging.hosts import Hosts, named_by
 from replay.staging.live.calls import Call
 from replay.staging.live.rules import target_of
 from replay.staging.live.run import LiveRun
 from replay.staging.live.sites import Sites
-from replay.trace.prices import BYTES_PER_TOKEN
 from replay.trace.selector import Selector
 
 
@@ -136,18 +134,11 @@ class Injection:
             Selector.of("model"), run, call
         ):
             return None
-        site, tokens = self._sites.before_answer(run, call), len(call.request.body) // BYTES_PER_TOKEN
-        if edit.window and tokens > edit.window:
-            response = site.error(Failure.overflow(tokens, edit.window))
-        elif edit.loops and (answer := site.with_response(edit.response).decoded.answer):
-            response = with_fresh_call_ids(answer, self._draws).body.into(edit.response)
-        else:
-            return None
-        return (
-            Firing(armed, replace(edit, response=response, committed=False))
-            if self._board.spend(armed)
-            else None
-        )
+        # Its number seeds the ids of a looping answer, and that of a site starts anew in each part of a run.
+        step = replace(self._sites.step(run, call), number=self._draws.getrandbits(63))
+        if (response := standing_response(edit, step, call.request)) and self._board.spend(armed):
+            return Firing(armed, replace(edit, response=response, committed=False))
+        return None
 
 
 @lru_cache(maxsize=4096)

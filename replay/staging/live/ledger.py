@@ -6,12 +6,14 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from replay.model.limits import MIB
 from replay.staging.control.runlog import RunLog
 from replay.staging.live.calls import Call
 from replay.staging.live.closing import Closing
 from replay.staging.live.run import LiveRun
+from replay.staging.open_runs import OpenRuns
 from replay.staging.runs import RunTags
 
 MAX_OPEN_RUNS = 10_000
@@ -27,7 +29,9 @@ class Ledger:
 
     def __init__(self, closing: Closing, idle: float) -> None:
         self._closing, self._idle = closing, idle
-        self._runs: dict[tuple[str, ...], LiveRun] = {}
+        self._runs = OpenRuns[LiveRun](
+            MAX_OPEN_RUNS, partial(self._close_part, over=True), lambda run: run.under_way > 0
+        )
         self._noted: dict[LiveRun, tuple[int, int]] = {}
         self._worker = ThreadPoolExecutor(1)
         self._lock = threading.RLock()
@@ -44,11 +48,9 @@ class Ledger:
         if run := self._runs.get(key):
             run.tags = run.tags.filled_from(tags)
         else:
-            if len(self._runs) >= MAX_OPEN_RUNS:
-                self._make_room()
-            run = self._runs[key] = LiveRun(replace(tags, name=name or f"unnamed {client}"), bool(name))
+            run = LiveRun(replace(tags, name=name or f"unnamed {client}"), bool(name))
         run.under_way += 1
-        return run
+        return self._runs.heard(key, run)
 
     def begin(self, run: LiveRun, call: Call) -> None:
         if len(run.calls) >= MAX_PART_CALLS or run.size > _MAX_PART_BYTES:
@@ -65,11 +67,9 @@ class Ledger:
 
     def sweep(self) -> None:
         quiet_since = time.monotonic() - self._idle
-        for key, run in list(self._runs.items()):
-            if not run.under_way and run.last_seen < quiet_since:
-                self._end(key)
+        self._runs.end(lambda run: not run.under_way and run.last_seen < quiet_since)
         if self._held > MAX_HELD_BYTES:
-            for run in sorted(self._runs.values(), key=lambda run: -run.size):
+            for run in sorted(self._runs.all(), key=lambda run: -run.size):
                 if self._held > MAX_HELD_BYTES // 2:
                     self._close_part(run, over=False)
 
@@ -85,26 +85,18 @@ class Ledger:
 
     def close(self) -> None:
         """Returns once every run is dealt with."""
-        for key in list(self._runs):
-            self._end(key)
+        self._runs.end()
         with self._lock:
             self._is_closed = True
         self._worker.shutdown()
 
     def _note_progress(self) -> None:
         noted = {}
-        for run in list(self._runs.values()):
+        for run in self._runs.all():
             noted[run] = run.ended_calls, run.under_way
             if noted[run] != self._noted.get(run):
                 self._closing.note_progress(run, list(run.calls))
         self._noted = noted
-
-    def _make_room(self) -> None:
-        if key := next((key for key, run in self._runs.items() if not run.under_way), None):
-            self._end(key)
-
-    def _end(self, key: tuple[str, ...]) -> None:
-        self._close_part(self._runs.pop(key), over=True)
 
     def _close_part(self, run: LiveRun, over: bool) -> None:
         calls = [call for call in run.calls if call.ending or over]

@@ -1,6 +1,5 @@
 """A live request as the engine sees a recorded one: classed, tied to its tool, and numbered."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +12,6 @@ from replay.model.cassette import Cassette
 from replay.model.conversation import Turn
 from replay.model.exchange import Exchange
 from replay.model.http import Response
-from replay.model.jsonvalue import dump, leaves
 from replay.mutation.targets import aims_at
 from replay.playback.canonical import canonical
 from replay.playback.masks import Masks
@@ -101,26 +99,18 @@ class Sites:
         return replace(step, tool=tied.tool, classed=tied.classed)
 
     def _surroundings(self, run: LiveRun, calls: Sequence[Call]) -> Surroundings:
-        by_tool: dict[str, list[Step]] = defaultdict(list)
-        model, tokens, effects = "", 0, list[Step]()
-        first = max(0, len(calls) - 1 - _RECENT_CALLS)
-        for number, call in enumerate(calls[first:-1], first + 1):
-            step = replace(self._answered(run, call), number=number)
-            if step.nature is Nature.MODEL:
-                model, usage = step.decoded.model, step.decoded.turn.usage
-                tokens += usage.input_tokens + usage.output_tokens
-            elif call.ending:
-                by_tool[step.tool].append(step)
-                effects += [step] * (step.nature is Nature.EFFECT and step.committed)
-        asking = self.step(run, calls[-1]).decoded
-        declared = (tool.name for tool in asking.prompt().tools if is_write_name(tool.name))
-        return Surroundings(
+        recent = list(enumerate(calls, 1))[-1 - _RECENT_CALLS :]
+        steps = [
+            replace(self._answered(run, call), number=number) for number, call in recent[:-1] if call.ending
+        ]
+        asking = replace(self.step(run, calls[-1]), number=len(calls))
+        effects = [step for step in steps if step.nature is Nature.EFFECT and step.committed]
+        declared = (tool.name for tool in asking.decoded.prompt().tools if is_write_name(tool.name))
+        models = [step.decoded.model for step in (*steps, asking) if step.nature is Nature.MODEL]
+        return replace(
+            Surroundings.of([*steps, asking], [(step.number, step.payload) for step in effects]),
             writing_tools=frozenset([*declared, *(step.tool for step in effects)]),
-            written_values=frozenset(dump(value) for step in effects for _, value in leaves(step.payload)),
-            model=asking.model or model,
-            steps_by_tool=by_tool,
-            first_effect=effects[0].number if effects else 0,
-            tokens_before={len(calls): tokens},
+            model=next(filter(None, reversed(models)), ""),
         )
 
     def _answered(self, run: LiveRun, call: Call) -> Step:

@@ -22,6 +22,7 @@ from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.switchboard import Armed, Switchboard
 from replay.staging.hosts import Hosts
+from replay.staging.open_runs import OpenRuns
 from replay.staging.outbound import Address
 from replay.staging.runs import RunSummary, RunTags, secret_variables, split_base_url, tags_of
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
@@ -74,8 +75,8 @@ class Desk:
         self.board.set_rules(orders, faults)
         self._recordings, self._manner, self._on_finish = list(recordings), manner, on_finish
         self._secrets = secret_variables()
-        self._runs: dict[str | Recording, ServedRun] = {}
-        """By name, least recently heard first. Unnamed clients have one for each recording."""
+        self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._finish)
+        """By name. Unnamed clients have one for each recording."""
         self._crowd: ServedRun | None = None
         self._repeats = Repeats(recordings)
         self._matched = 0
@@ -95,7 +96,11 @@ class Desk:
         tags = _tags(request.headers, peer.tunnel_headers, name)
         if request.url == END_PATH and request.method == "POST":
             return self._end(tags.name, request.body)
-        faults = [armed for armed in self.board.active() if _reaches(armed, tags, request, self._runs)]
+        faults = [
+            armed
+            for armed in self.board.active()
+            if _reaches(armed, tags, request, self._runs.get(tags.name))
+        ]
         if tags.name:
             return self._match(self._named(tags, request), request, peer, faults)
         return self._answer_crowd(request, peer, faults)
@@ -103,32 +108,28 @@ class Desk:
     def sweep(self) -> None:
         """To be called a few times a second."""
         now = time.monotonic()
-        for key in [key for key, run in self._runs.items() if run.is_over(now, self._manner.idle)]:
-            self._finish(key)
+        self._runs.end(lambda run: run.is_over(now, self._manner.idle))
 
     def refresh(self) -> None:
         """Brings the open runs in the log up to date."""
-        for run in self._runs.values():
+        for run in self._runs.all():
             if run.summarised < run.requests and (summary := run.standing(over=False).summary).requests:
                 self.log.update(summary)
 
     def close(self) -> None:
-        for key in list(self._runs):
-            self._finish(key)
+        self._runs.end()
 
     def _named(self, tags: RunTags, request: Request) -> ServedRun:
         run = self._runs.get(tags.name)
         if run is None or not run.is_placed:
             recording, fits = self._nearest(request, run)
             if run and fits and run.recording is not recording:
-                self._finish(tags.name)
+                self._finish(self._runs.pop(tags.name))
                 run = None
             run = run or self._open(tags, recording, ServedSession)
             run.is_placed = fits
         run.tags = run.tags.filled_from(tags)
-        self._runs.pop(tags.name, None)
-        self._runs[tags.name] = run
-        return run
+        return self._runs.heard(tags.name, run)
 
     def _answer_crowd(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
         key = self._repeats.key(request)
@@ -138,9 +139,8 @@ class Desk:
             self._crowd = run
             return response
         recording, _ = self._nearest(request, self._crowd)
-        if recording not in self._runs:
-            self._runs[recording] = self._open(RunTags(), recording, CrowdSession)
-        run = self._crowd = self._runs[recording]
+        run = self._runs.get(recording) or self._open(RunTags(), recording, CrowdSession)
+        self._crowd = self._runs.heard(recording, run)
         if not run.requests % _REQUESTS_TO_A_REDACTOR:
             # A redactor remembers every secret that it has met.
             run.session.redactor = self._redactor(recording)
@@ -175,15 +175,13 @@ class Desk:
         return Redactor(self._secrets, recording.baseline.cassette.salt)
 
     def _open(self, tags: RunTags, recording: Recording, kind: type[ServedSession]) -> ServedRun:
-        if len(self._runs) >= MAX_OPEN_RUNS:
+        if self._runs.is_full:
             notice = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
             self.notices.extend([notice] * (notice not in self.notices))
-            self._finish(next(iter(self._runs)))
         session = kind(recording, tags.name, time.time(), self._redactor(recording), self._manner.paced)
         return ServedRun(tags, recording, session, self.board)
 
-    def _finish(self, key: str | Recording, outcome: Outcome | None = None) -> Standing:
-        run = self._runs.pop(key)
+    def _finish(self, run: ServedRun, outcome: Outcome | None = None) -> Standing:
         if not run.tags.name:
             self._repeats.answers.clear()
         standing = run.standing(over=True, outcome=outcome)
@@ -193,20 +191,20 @@ class Desk:
         return standing
 
     def _end(self, name: str, body: bytes) -> Response:
-        if name not in self._runs:
+        if self._runs.get(name) is None:
             return Response.of_json(404, {"error": f"No run named {one_line(name)!r} is open."})
         try:
             said = _Report.model_validate_json(body) if body.strip() else None
         except ValidationError:
             shape = 'Send no body, or JSON such as {"exit_code": 0, "stdout": "...", "stderr": ""}.'
             return Response.of_json(400, {"error": shape})
-        run, outcome = self._runs[name], None
+        run, outcome = self._runs.pop(name), None
         if said:
             printed = (text.encode("utf-8", "replace") for text in (said.stdout, said.stderr))
             outcome = Outcome(
                 said.exit_code, next(printed), next(printed), duration=time.time() - run.session.created
             )
-        standing = self._finish(name, outcome)
+        standing = self._finish(run, outcome)
         summary, document = standing.summary, standing.result.to_json() if standing.result else {}
         if standing.result and summary.verdict != standing.result.verdict:
             document |= {"verdict": summary.verdict, "summary": "the traffic ends before the task does"}
@@ -220,10 +218,9 @@ def _admit(recordings: Sequence[Recording], spec: Spec, order: FaultOrder) -> No
     check_fault(recordings, spec)
 
 
-def _reaches(armed: Armed, tags: RunTags, request: Request, runs: dict[str | Recording, ServedRun]) -> bool:
+def _reaches(armed: Armed, tags: RunTags, request: Request, run: ServedRun | None) -> bool:
     """A client that uses the server as its base URL names no host, and so meets every fault."""
     order = armed.order
     if order.hosts and (to := Address.of(request.url)) and not Hosts.of(order.hosts).names(to.host, to.port):
         return False
-    run = runs.get(tags.name)
     return order.scope.takes(run.tags.filled_from(tags) if run else tags, request.headers)
