@@ -24,7 +24,7 @@ from replay.runner.sandbox import Sandbox, Surroundings
 def lay_project():
     for each in Path().iterdir():
         shutil.rmtree(each) if each.is_dir() and not each.is_symlink() else each.unlink()
-    for name in ("a", "d/a", "d/e/b", "e/b"):
+    for name in ("a", "d/a", "d/e/b", "e/b", "x:[1] (deleted)"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"real {name}\n")
     os.symlink("a", "to-a")

@@ -9,9 +9,10 @@ import stat
 import struct
 from functools import partial
 
+from ..mounts import is_within
 from .files import Files
 from .listing import Listings
-from .resolving import WORKING_FOLDER, Place, Resolver, open_location
+from .resolving import WORKING_FOLDER, Place, Resolver, has_name, open_location
 from .tracing import Call, failure
 
 TYPE_CHECKING = False
@@ -143,7 +144,7 @@ class Paths:
     def _working_folder(self, call: Call) -> None:
         location = open_location(call.pid, WORKING_FOLDER)
         name = self._resolver.name_of(location)
-        if name != location and not location.endswith(" (deleted)"):
+        if name != location and has_name(location):
             data = os.fsencode(name) + b"\0"
             if len(data) > call.arguments[1]:
                 raise failure(errno.ERANGE)
@@ -204,11 +205,7 @@ class Paths:
     def _copy_of_open(self, call: Call, fd: int) -> str:
         """Nothing, unless a real file is open. Even one that is open only for reading can be changed."""
         location = open_location(call.pid, fd)
-        if (
-            not location.startswith("/")
-            or location.endswith(" (deleted)")
-            or self._resolver.is_hidden(location)
-        ):
+        if not has_name(location) or self._resolver.is_hidden(location):
             return ""
         return self._changeable(self._resolver.find(call.pid, fd, self._resolver.name_of(location), False))
 
@@ -261,6 +258,10 @@ class Paths:
             raise failure(errno.ENOENT)
         if new.mode and flags & _NO_REPLACE:
             raise failure(errno.EEXIST)
+        if old.path != new.path and is_within(new.path, old.path):
+            raise failure(errno.EINVAL)
+        if old.path != new.path and is_within(old.path, new.path):
+            raise failure(errno.ENOTEMPTY)
         is_in_the_way = stat.S_ISDIR(new.mode) and new.path != old.path and not flags & _EXCHANGE
         if is_in_the_way and not stat.S_ISDIR(old.mode):
             raise failure(errno.EISDIR)

@@ -123,8 +123,8 @@ class Resolver:
                 continue
             target = os.readlink(location)
             if path.startswith("/proc/"):
-                if ":[" in target or target.endswith(" (deleted)"):
-                    break  # A pipe, a socket or a file without a name: only the kernel can follow this.
+                if (":" in target or target.startswith("/")) and not has_name(target):
+                    break  # Only the kernel can follow this.
                 target = self.name_of(target)
             if (links := links + 1) > _MOST_LINKS:
                 raise failure(errno.ELOOP)
@@ -135,6 +135,11 @@ class Resolver:
         path = path or "/"
         is_shared = is_system(path) or is_within(path, self._scratch)
         return Place(path, files.copies + path if is_owned else path, mode, is_elsewhere, is_shared)
+
+
+def has_name(location: str) -> bool:
+    """Whether what is open can be found on the disk, unlike a pipe, a socket or a deleted file."""
+    return location.startswith("/") and (not location.endswith(" (deleted)") or os.path.lexists(location))
 
 
 def open_location(pid: int, fd: int) -> str:
