@@ -24,6 +24,9 @@ jobs:
           python-version: "3.12"
       - name: Install the agent, Replay and pytest
         run: pip install -r requirements-dev.txt
+      # The agent is contained without this step too, but more slowly.
+      - name: Allow user namespaces
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Pinned findings stay fixed
         run: pytest tests/pins
       - name: No new finding among the most telling mutants

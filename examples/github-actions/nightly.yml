@@ -29,6 +29,9 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install -r requirements-dev.txt
+      # The agent is contained without this step too, but more slowly.
+      - name: Allow user namespaces
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       # Status 1 means findings, which the merge reports.
       - name: Run this shard
         run: replay test refund.cassette --shard "$SHARD/4" --db "shard-$SHARD.db" -- python agent.py || [ $? = 1 ]
