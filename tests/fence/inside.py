@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import hashlib
 import os
 import pickle
@@ -111,6 +112,7 @@ async def among_neighbours(script):
     servers["udp"].bind(("", 8000))
     os.mkfifo("real.fifo")
     servers["fifo"] = os.open("real.fifo", os.O_RDWR)
+    fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_EX)
     with subprocess.Popen(["sleep", "120"], start_new_session=True) as neighbour:
         async with Sandbox.open(True) as sandbox:
             port = sandbox.listener.getsockname()[1]

@@ -34,7 +34,11 @@ def test_a_wrong_write_is_found_and_never_made(tmp_path):
     done = box.run(REPLAY, "run", "c", "--json", "--fault", "json.set@tool:1,path=$.fee,value=2525", *COMMAND)
 
     (change,) = json.loads(done.stdout)["state"]
-    assert (change["place"], change["expected"], change["got"]) == ("ledger.txt", "charged 25", "charged 2525")
+    assert (change["place"], change["expected"], change["got"]) == (
+        "ledger.txt",
+        "charged 25",
+        "charged 2525",
+    )
     assert not (box.project / "ledger.txt").exists()
 
 

@@ -26,7 +26,7 @@ EVERYDAY = [
     "mkdir x; tar cf - d to-a | tar xf - -C x; cp -a d copy; sed -i s/real/new/ a; find . | sort",
     "touch -d 2001-01-01 a d; chmod 700 a d; truncate -s 2 e/b; stat -c '%y %a' a d",
     "chmod 444 a; echo no >> a; chmod 555 d; touch d/no; rm d/a; chmod 755 d; ls d",
-    "mkfifo pipe; echo through > pipe & cat pipe; rm pipe; cat <(echo one) > /dev/stdout; echo two > /dev/null",
+    "mkfifo pipe; echo through > pipe & cat pipe; rm pipe; cat <(echo 1) > /dev/stdout; echo 2 > /dev/null",
     "exec 3< a; chmod 600 /dev/fd/3; echo more >> /proc/self/fd/3; readlink /dev/fd/3; cat a",
     "exec 3< x:*; chmod 600 /dev/fd/3; " + python("import os; os.utime(3, (1, 1))"),
     GIT + "git init -qb main; git add .; git commit -qm one; git mv d f; git status -s; git log; rm -rf .git",
@@ -49,9 +49,9 @@ EVERYDAY = [
     "sleep 9 & kill -STOP $!; kill -CONT $!; kill $!; wait $!; echo $?; timeout 0.1 sleep 9; echo $?",
 ]
 NODE = (
-    "node -e \"fs.mkdirSync('q/r', {recursive: true}); fs.writeFileSync('q/r/m.js', 'console.log(__filename)');"
-    "require('./q/r/m.js'); fs.promises.cp('d', 'q/d', {recursive: true}).then(() => fs.promises.readdir('q'))"
-    '.then(console.log)"'
+    "node -e \"fs.mkdirSync('q', {recursive: true}); fs.writeFileSync('q/m.js', 'console.log(__filename)');"
+    "require('./q/m.js'); fs.promises.cp('d', 'q/d', {recursive: true})"
+    ".then(() => fs.promises.readdir('q')).then(console.log)\""
 )
 
 

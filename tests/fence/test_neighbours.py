@@ -6,7 +6,7 @@ from tests.fence.box import USERS, Box
 from tests.fence.test_files import python
 
 ATTEMPTS = """
-import os, signal
+import fcntl, os, signal
 from socket import *
 neighbour = int(os.environ["NEIGHBOUR"])
 def attempt(name, act):
@@ -15,6 +15,7 @@ def attempt(name, act):
         print(name)
     except OSError:
         pass
+fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # The test holds this lock too.
 attempt("proxy", lambda: create_connection(("localhost", int(os.environ["PROXY"]))))
 attempt("tcp", lambda: create_connection(("127.0.0.1", 8000)))
 attempt("mapped", lambda: create_connection(("::ffff:127.0.0.1", 8000)))
@@ -34,7 +35,8 @@ attempt("nice", lambda: os.setpriority(os.PRIO_PROCESS, neighbour, 19))
 SERVERS = """
 import sys, time
 from socket import *
-servers = [(AF_INET, ("0.0.0.0", 8000)), (AF_INET6, ("::1", 8001)), (AF_UNIX, "/tmp/own"), (AF_UNIX, "\\0own")]
+servers = [(AF_INET, ("0.0.0.0", 8000)), (AF_INET6, ("::1", 8001))]
+servers += [(AF_UNIX, "/tmp/own"), (AF_UNIX, "\\0own")]
 listeners = [create_server(address, family=family) for family, address in servers]
 time.sleep(0.5)
 for listener in listeners:

@@ -96,6 +96,7 @@ class Paths:
             **each("execve", self._execute, first),
             **each("execveat", self._execute, _Name(1, 0, 4)),
             "inotify_add_watch": self._watch,
+            "flock": self._lock,
             "getcwd": self._working_folder,
             "getdents64": self._listings.read,
         }
@@ -156,6 +157,12 @@ class Paths:
         if place and place.is_real and not place.is_shared:
             is_folder = stat.S_ISDIR(place.mode)
             call.set_text(1, (self._files.twin if is_folder else self._files.to_change)(place.path))
+
+    def _lock(self, call: Call) -> None:
+        """A lock on a real file would hold up other runs, and real programs."""
+        location = open_location(call.pid, call.integer(0))
+        if has_name(location) and not self._resolver.is_hidden(location):
+            call.result = 0
 
     def _open(self, name: _Name, flags: int, call: Call) -> None:
         if flags & _O_PATH:

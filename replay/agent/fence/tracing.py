@@ -102,7 +102,7 @@ class Call:
     def _read(self, address: int, most: int) -> bytes:
         try:
             return os.pread(self._open(), most, address)
-        except OSError:
+        except (OSError, OverflowError):
             raise failure(errno.EFAULT) from None
 
     def _open(self) -> int:
