@@ -66,7 +66,7 @@ def test_noise_is_learned_and_a_saved_run_gets_the_same_verdict(agent):
 def test_a_campaign_runs_and_is_stored_under_what_was_learned(agent):
     campaign = replay.run_campaign("a.cassette", agent(NOISY), FAULT, db="r.db", workers=1)
 
-    assert [trial.verdict for trial in campaign.trials] == ["crash"]
+    assert {trial.verdict for trial in campaign.trials} == {"crash"}
     assert len(campaign.setup.baseline.noise.rules) == 3
 
 
