@@ -14,6 +14,7 @@ from replay.comparison.state import held_against
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.playback.baseline import Baseline
+from replay.playback.recognising import with_known_noise
 from replay.runner.loops import wait_for
 from replay.runner.scoring import score
 from replay.runner.trial import try_edits
@@ -91,5 +92,9 @@ def diff(
         raise ReplayError(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
-    result = assess(Baseline(before, settings_of(options)), held_against(before, after))
+    baseline = Baseline(before, settings_of(options))
+    # A run's noise names the recording's values, and not its own.
+    result = assess(
+        with_known_noise(baseline) if before.noise.rules else baseline, held_against(before, after)
+    )
     return score(in_mode(result, chosen) if chosen else result, scoring)

@@ -36,13 +36,13 @@ class Alignment:
     matcher: Matcher
 
 
-def align(baseline: Baseline, run: Cassette) -> Alignment:
+def align(baseline: Baseline, run: Cassette, *, explains: bool = True) -> Alignment:
     """A run is judged under the noise that it was made under."""
     if run.noise not in (NO_NOISE, baseline.noise) and run.parent == baseline.digest:
         baseline = baseline.with_noise(run.noise)
     trace = build_trace(run, baseline.settings, baseline.trace)
     matcher = Matcher(baseline, run.created, baseline.inputs(run))
-    matcher.model_was_changed = True
+    matcher.model_was_changed, matcher.explains = True, explains
     bindings, damage = matcher.bindings, Damage(baseline, run)
     if not (run.is_run or run.parent):
         bindings.ignore_tokens()

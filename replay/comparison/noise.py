@@ -22,7 +22,7 @@ _MOST_NAMED = 3
 
 def learned_from(baseline: Baseline, cassettes: Sequence[Cassette], are_apart: bool = True) -> Learned:
     """An effect teaches nothing, so no difference in one is ever noise."""
-    runs = [align(baseline, replace(each, noise=baseline.noise)) for each in cassettes]
+    runs = [align(baseline, replace(each, noise=baseline.noise), explains=False) for each in cassettes]
     asked = requests_of(baseline, runs)
     seen: list[Sequence[Json]] = [each for step, each in asked if step.nature in (Nature.MODEL, Nature.READ)]
     recorded = baseline.cassette.outcome

@@ -16,7 +16,6 @@ from replay.comparison.findings import Campaign, Finding
 from replay.comparison.verdict import FAILING, Verdict
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
-from replay.model.noise import NO_NOISE
 from replay.model.text import one_line, printable
 from replay.pins.effects import mismatch
 from replay.pins.source import source_of_test
@@ -107,8 +106,7 @@ def pin_incident(
 
 
 def _cleaned(cassette: Cassette) -> Cassette:
-    """Learned noise quotes the recording, and a pin learns it anew."""
-    return Redactor(os.environ, cassette.salt).cassette(replace(cassette, noise=NO_NOISE))
+    return Redactor(os.environ, cassette.salt).cassette(cassette)
 
 
 def _passing(campaign: Campaign, finding: Finding) -> tuple[Passing, ...]:

@@ -21,7 +21,7 @@ from replay.playback.recognising import Rules, recognised, rule_at
 _NUMBER = r"\d+(?:\.\d+)?(?:e-\d+)?"
 _TOKEN = re.compile(rf"{_NUMBER}(?=(?:m?s|[kKMG]i?B)?(?![\w-]))|[\w-]+|\S")
 _UNIT = re.compile(r" ?(?:ms|s|secs?|seconds|tokens)\b")
-_PATH = re.compile(r"[\w./-]*[./][\w.-]+/?(?::.*)?")
+_PATH = re.compile(r"[\w./-]{0,400}[./][\w.-]{1,255}/?(?::.*)?")
 _MOST_PASSES = 3
 _SHORTEST_NAME = 4
 

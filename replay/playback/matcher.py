@@ -36,6 +36,8 @@ class Matcher:
         """Set once an answer differs from the recorded one: its echo in later requests is no news."""
         self.tools_were_changed = False
         """Set once a tool's response was edited: other tool declarations are then a new question."""
+        self.explains = True
+        """Unset for a run that is only learned from: saying how each request differs costs the most."""
         self._used: set[int] = set()
 
     def match(self, asked: Step) -> Match:
@@ -149,7 +151,7 @@ class Matcher:
         return max(waiting_first[:_MOST_WEIGHED], key=closeness, default=None)
 
     def _explained(self, match: Match, asked: Step) -> Match:
-        if match.step is None:
+        if match.step is None or not self.explains:
             return match
         masks, recorded = self.baseline.masks, self.baseline.forms[match.step.number]
         before = meaning(match.step.decoded.codec, match.step.request, masks)

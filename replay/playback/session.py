@@ -62,6 +62,7 @@ class Session:
         self._course = course
         self._inputs = baseline.inputs(baseline.cassette)
         self._matcher = Matcher(baseline, created, self._inputs)
+        self._matcher.explains = not course.learning
         self._may_go_on = not edits or bool(inputs)
         """Leaving the recording before any fault has fired means that the baseline does not replay."""
         self._rewrites = Rewrites(baseline.masks)

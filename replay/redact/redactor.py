@@ -7,6 +7,7 @@ from dataclasses import replace
 from replay.model.cassette import Cassette, Outcome
 from replay.model.exchange import Exchange
 from replay.model.http import Request
+from replay.model.noise import NO_NOISE
 from replay.redact.passes import Form, Pass, Passes
 from replay.redact.traffic import visit_cassette, visit_exchange, visit_outcome, visit_request
 
@@ -48,7 +49,10 @@ class Redactor:
 
     def cassette(self, cassette: Cassette) -> Cassette:
         """Also finds a secret in exchanges before the one that gives it away."""
-        return replace(self._clean(cassette, visit_cassette), salt=self._salt or cassette.salt)
+        clean = self._clean(cassette, visit_cassette)
+        # Learned noise quotes fragments of the traffic, in which no secret could be recognised.
+        noise = NO_NOISE if cassette.noise != NO_NOISE and clean != cassette else cassette.noise
+        return replace(clean, salt=self._salt or cassette.salt, noise=noise)
 
     def _clean[T](self, value: T, walk: Callable[[T, Pass], T]) -> T:
         walk(value, self._passes.learn)

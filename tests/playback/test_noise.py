@@ -6,11 +6,13 @@ from random import Random
 
 import pytest
 
+from replay import api
 from replay.cassette.records import BINARY
 from replay.comparison.compare import compare
 from replay.comparison.noise import described, learned_from
 from replay.model.noise import Noise
 from replay.playback.baseline import Baseline
+from replay.redact.redactor import Redactor
 from replay.settings.schema import Settings
 from tests.playback.scripts import conversation, known, playing, replayed
 from tests.support.builders import (
@@ -257,3 +259,20 @@ def test_a_miss_shows_the_real_difference_and_not_the_noise():
     play.send(conversation(["pid 13", "balance 6"]).exchanges[-1].request)
 
     assert [each.after for each in play.end().changes[0].differences] == ['"balance 6"']
+
+
+def test_two_runs_of_one_recording_are_the_same():
+    baseline = known(conversation(["pid 12"]))
+    one, other = (replayed(baseline, conversation([text])).cassette for text in ("pid 13", "pid 14"))
+
+    assert api.diff(one, other).verdict == "same"
+
+
+def test_noise_keeps_no_piece_of_what_is_redacted_later():
+    def agent(port):
+        return conversation([f"ada@example.org:{port}"])
+
+    run = replayed(taught(agent(8001), agent(8002), agent(8003)), agent(8004)).cassette
+
+    assert "ada@" in repr(Redactor().cassette(run).noise)
+    assert "ada@" not in repr(Redactor(salt="s").cassette(run).noise)
