@@ -198,19 +198,18 @@ def _matters(original: Original) -> bool:
 
 def _refusal(start: Start, originals: Sequence[Original], has_file: bool) -> str:
     lines = ["a replay begins where the recording began, and these files are no longer as they were:"]
+    ways = "Put them back as they were before the recording, or record again."
     if left_out := [original.path for original in originals if original.left_out]:
         lines += [f"  {listed(left_out, 20)}", f"They were not kept, being unreadable or past {LIMITS}."]
     if lost := [original.path for original in originals if not original.left_out]:
-        name = one_line(os.path.basename(start.kept_in)) or "the start file"
         lines.append(f"  {listed(lost, 20)}")
         if has_file or not start.id:
             lines.append("Their content was left out of the start file.")
         else:
-            lines.append(
-                f"Their content is in {name}, which is missing here, damaged or another recording's."
-            )
-            lines.append("Copy that file beside the cassette, or do without it:")
-    return "\n".join([*lines, "Put the files back as they were before the recording, or record again."])
+            name = one_line(os.path.basename(start.kept_in)) or "the start file"
+            lines.append(f"Their content is in {name}, which is missing, damaged or another recording's.")
+            ways = "Copy it beside the cassette, put them back as they were, or record again."
+    return "\n".join([*lines, ways])
 
 
 def mentions(cassette: Cassette, words: str) -> bool:
