@@ -24,7 +24,7 @@ def lay(upper: str, point: str, entries: Iterable[Entry], folders: Iterable[str]
     """
     tree = _Tree(upper, point)
     for path, kind, data, mode, modified in entries:
-        if path != point and tree.make_folder(os.path.dirname(path), must_exist=kind == "absent"):
+        if path == point or tree.make_folder(os.path.dirname(path), must_exist=kind == "absent"):
             tree.add(path, kind, data, mode, modified)
     for folder in folders:
         tree.make_folder(folder, must_exist=True)
@@ -54,15 +54,18 @@ class _Tree:
         self._folders: dict[str, tuple[int, int] | None] = {point: None}
         """With the mode and the time that an entry gave it."""
         self._others: set[str] = set()
+        self._real: dict[str, bool] = {}
 
     def make_folder(self, path: str, must_exist: bool) -> bool:
-        if path in self._folders:
-            return True
-        is_possible = path not in self._others and (not must_exist or os.path.isdir(path))
-        if not (is_possible and self.make_folder(os.path.dirname(path), must_exist)):
-            return False
-        os.mkdir(self._copy(path))
-        self._folders[path] = None
+        missing = []
+        while path not in self._folders:
+            if path in self._others or (must_exist and not self._is_real_folder(path)):
+                return False
+            missing.append(path)
+            path = os.path.dirname(path)
+        for path in reversed(missing):
+            os.mkdir(self._copy(path))
+            self._folders[path] = None
         return True
 
     def add(self, path: str, kind: str, data: bytes, mode: int, modified: int) -> None:
@@ -70,7 +73,10 @@ class _Tree:
             if self.make_folder(path, must_exist=False):
                 self._folders[path] = mode, modified
             return
-        if path in self._folders or path in self._others or (kind == "absent" and not os.path.lexists(path)):
+        if path in self._folders or path in self._others:
+            return
+        # Where there is nothing to hide, a whiteout would itself be listed.
+        if kind == "absent" and not (self._is_real_folder(os.path.dirname(path)) and os.path.lexists(path)):
             return
         copy = self._copy(path)
         self._others.add(path)
@@ -88,9 +94,15 @@ class _Tree:
         for path, given in reversed(self._folders.items()):
             if given:
                 self._stamp(path, *given)
-            elif os.path.isdir(path):
+            elif self._is_real_folder(path):
                 copy_attributes(path, os.stat(path), self._copy(path))
         return [self._copy(path) for path in (*self._folders, *self._others)]
+
+    def _is_real_folder(self, path: str) -> bool:
+        """As the overlay sees it, which follows no link."""
+        if path not in self._real:
+            self._real[path] = os.path.isdir(path) and os.path.realpath(path) == path
+        return self._real[path]
 
     def _stamp(self, path: str, mode: int | None, modified: int) -> None:
         copy = self._copy(path)

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 STAGE = "/dev/pts"
 """Where the parts are put together. A world has terminals of its own, so this hides nothing that it needs."""
 MAILBOX = "/dev/replay"
-"""The one folder that a world shares with Replay."""
+"""The one folder that a world shares with Replay. It outlasts a run, so it is read-only but for `NOTES`."""
+NOTES = "notes"
 
 _ROOT = f"{STAGE}/root"
 _NO_DEVICES, _BIND, _RECURSIVE, _PRIVATE, _DETACH = 4, 0x1000, 0x4000, 0x40000, 2
 _MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "dri", "kfd", "dxg")
 _DEVICE_LINKS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
-_KERNEL_CONTROLS = ("sys", "sysrq-trigger", "irq", "bus")
 # These can hold no socket, so it is safe to show them read-only where no overlay can be had.
 _WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
 _MOST_COPIED = 64 * 1024 * 1024
@@ -61,11 +61,12 @@ def is_within(path: str, folder: str) -> bool:
 
 def mounted_types() -> dict[str, str]:
     with open("/proc/self/mountinfo", "rb") as file:
-        rows = [line.split() for line in file]
-    return {
-        os.fsdecode(row[4].decode("unicode_escape").encode("latin-1")): row[row.index(b"-") + 1].decode()
-        for row in rows
-    }
+        rows = [line.split(b" ") for line in file]
+    return {_unescaped(row[4]): _unescaped(row[row.index(b"-") + 1]) for row in rows}
+
+
+def _unescaped(field: bytes) -> str:
+    return os.fsdecode(field.decode("unicode_escape").encode("latin-1"))
 
 
 def open_stage() -> None:
@@ -75,6 +76,7 @@ def open_stage() -> None:
     for name in ("root", "proc", "dev", "mailbox"):
         os.mkdir(f"{STAGE}/{name}")
     _mount("tmpfs", "mailbox", f"{STAGE}/mailbox", 0, "mode=755,size=16m")
+    os.mknod(f"{STAGE}/mailbox/{NOTES}")
 
 
 def mount_processes(are_own: bool) -> None:
@@ -83,6 +85,12 @@ def mount_processes(are_own: bool) -> None:
         _mount("proc", "proc", f"{STAGE}/proc")
     else:
         _mount(None, "/proc", f"{STAGE}/proc", _BIND | _RECURSIVE)
+
+
+def set_kernel_value(name: str, value: int) -> None:
+    """One that belongs to a namespace of ours. A container may not allow it."""
+    with contextlib.suppress(OSError), open(f"{STAGE}/proc/sys/{name}", "w") as file:
+        file.write(str(value))
 
 
 class _Bind:
@@ -105,12 +113,12 @@ class _Overlay:
         self.folders: list[str] = []
         self._lower, self._options = lower, options
         self._home = f"{STAGE}/{number}"
-        self._laid: dict[str, tuple[int, ...]] = {}
+        self._laid: dict[str, tuple[int, ...]] | None = None
         os.mkdir(self._home)
 
     def mount(self) -> None:
         upper, work = f"{self._home}/upper", f"{self._home}/work"
-        if self._laid:
+        if os.path.exists(upper):
             _detach(self._home)
         _mount("tmpfs", "writes", self._home, 0, self._options[0])
         os.mkdir(upper)
@@ -123,10 +131,12 @@ class _Overlay:
             _mount("overlay", "world", _ROOT + self.point, _NO_DEVICES, layers)
         finally:
             os.close(lower)
-        self._laid = {path: _stamp(path) for path in laid}
+        # A write through a memory map changes no time, so nothing shows that a file is still as it was laid.
+        has_files = any(entry[1] == "file" for entry in self.entries)
+        self._laid = None if has_files else {path: _stamp(path) for path in laid}
 
     def is_used(self) -> bool:
-        return any(_stamp(path) != stamp for path, stamp in self._laid.items())
+        return self._laid is None or any(_stamp(path) != stamp for path, stamp in self._laid.items())
 
 
 def _stamp(path: str) -> tuple[int, ...]:
@@ -145,6 +155,7 @@ class Tree:
         self._types, self._plan = types, plan
         self._parts: list[_Bind | _Overlay] = []
         self._room_for_copies = _MOST_COPIED
+        self._replaced = {entry[0] for entry in plan["entries"] if entry[1] != "folder"}
         self.attributes = _attribute_space()
         """The extended attributes that the overlays use: `trusted` or `user`."""
         manner = "userxattr" if self.attributes == "user" else "redirect_dir=off,metacopy=off,index=off"
@@ -155,9 +166,8 @@ class Tree:
         self._add_system()
         self._share_out()
         for part in list(self._parts):
-            self._mount_first(part)
-        self._add_other_path()
-        self._world = self._seal()
+            self._mount_or_leave_out(part)
+        self._world: int | None = None
 
     @property
     def overlays(self) -> list[tuple[str, int]]:
@@ -166,18 +176,29 @@ class Tree:
 
     def fresh_world(self) -> int:
         """A mount namespace that bears no trace of an earlier run."""
-        used = [part.point for part in self._parts if part.is_used()]
-        if used:
+        for name, mode in (("pts", 0o755), ("pts/ptmx", 0o666)):  # All else in /dev is read-only.
+            with contextlib.suppress(OSError):  # Then no agent could change it either.
+                os.chmod(f"{STAGE}/dev/{name}", mode)
+        if self._world is not None:
+            if not (used := [part.point for part in self._parts if part.is_used()]):
+                return self._world
             os.close(self._world)
-            self._remove_other_path()
-            stale = [part for part in self._parts if any(is_within(part.point, point) for point in used)]
-            for part in reversed(stale):
-                _detach(_ROOT + part.point)
-            for part in stale:
-                part.mount()
-            self._add_other_path()
-            self._world = self._seal()
+            self._renew(used)
+        self._world = self._seal()
         return self._world
+
+    def separate_world(self) -> int:
+        """One that shares nothing with those that follow, for the supervisor. Ask for it first."""
+        world = self._seal()
+        self._renew(["/"])
+        return world
+
+    def _renew(self, points: list[str]) -> None:
+        stale = [part for part in self._parts if any(is_within(part.point, point) for point in points)]
+        for part in reversed(stale):
+            _detach(_ROOT + part.point)
+        for part in stale:
+            self._mount_or_leave_out(part)
 
     def _seal(self) -> int:
         """Not a chroot, inside which an agent could not make a sandbox of its own."""
@@ -185,6 +206,7 @@ class Tree:
         os.chdir(_ROOT)
         call("pivot_root", b".", b".")
         _detach(".")
+        self._add_other_path()
         world = os.open("ns/mnt", os.O_RDONLY, dir_fd=self._proc)
         call("setns", self._outside, MOUNTS)
         return world
@@ -202,16 +224,20 @@ class Tree:
                 self._add_to_frame(os.path.join(folder, name), os.path.join(frame, name))
 
     def _names_in(self, folder: str) -> list[str]:
-        try:
-            return sorted(os.listdir(folder))
-        except OSError:
-            known = (path for path in (*self._types, *self._plan["folders"]) if is_within(path, folder))
-            return sorted({os.path.relpath(path, folder).partition("/")[0] for path in known} - {"."})
+        if self._types.get(folder) != "autofs":
+            with contextlib.suppress(OSError):
+                return sorted(os.listdir(folder))
+        known = (path for path in (*self._types, *self._plan["folders"]) if is_within(path, folder))
+        return sorted({os.path.relpath(path, folder).partition("/")[0] for path in known} - {"."})
 
     def _add_to_frame(self, path: str, copy: str) -> None:
         # Merely looking at an automount would start it.
-        if path in ("/proc", "/sys", "/dev") or self._types.get(path) == "autofs":
+        is_waiting = self._types.get(path) == "autofs" and not self._has_mounts(path)
+        if path in ("/proc", "/sys", "/dev") or is_waiting:
             os.mkdir(copy)
+            return
+        if path in self._replaced:  # A mount there would cover what the beginning has.
+            (os.mkdir if os.path.isdir(path) else os.mknod)(copy)
             return
         status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode):
@@ -232,17 +258,19 @@ class Tree:
                     self._parts.append(_Bind(path, path, is_read_only=True))
             copy_attributes(path, status, copy)
 
+    def _has_mounts(self, folder: str) -> bool:
+        return any(point != folder and is_within(point, folder) for point in self._types)
+
     def _add_folder(self, path: str) -> None:
-        if any(point != path and is_within(point, path) for point in self._types):
+        if self._has_mounts(path):
             self._add_frame(path)
         elif not _is_empty(path) or any(is_within(each, path) for each in self._plan["folders"]):
             self._add_overlay(path, path)
 
     def _add_system(self) -> None:
-        if os.geteuid() == 0:
-            for control in (f"{STAGE}/proc/{name}" for name in _KERNEL_CONTROLS):
-                if os.path.exists(control):
-                    _show(control, control)
+        # Or the port of a server that one run closed would be taken in the next.
+        set_kernel_value("net/ipv4/tcp_max_tw_buckets", 0)
+        _guard_the_kernel(f"{STAGE}/proc")
         _make_devices(f"{STAGE}/dev")
         self._parts.append(_Bind("/proc", f"{STAGE}/proc", is_read_only=False))
         self._parts.append(_Bind("/dev", f"{STAGE}/dev", is_read_only=False))
@@ -265,32 +293,29 @@ class Tree:
             if overlay := overlay_of(folder):
                 overlay.folders.append(folder)
 
-    def _mount_first(self, part: _Bind | _Overlay) -> None:
+    def _mount_or_leave_out(self, part: _Bind | _Overlay) -> None:
         try:
             part.mount()
         except OSError as error:
             is_needed = is_within(self._plan["project"], part.point) or part.point in ("/proc", "/dev")
-            if is_needed or error.errno == errno.ENOSPC:
+            if is_needed or error.errno == errno.ENOSPC or (isinstance(part, _Overlay) and part.entries):
                 raise OSError(error.errno, f"{error.strerror} at {part.point}") from None
             at = self._parts.index(part)
             del self._parts[at]
-            if self._types.get(part.point) in _WITHOUT_SOCKETS:
+            if isinstance(part, _Overlay) and self._types.get(part.point) in _WITHOUT_SOCKETS:
                 self._parts.insert(at, _Bind(part.point, part.point, is_read_only=True))
                 self._parts[at].mount()
 
     def _add_other_path(self) -> None:
-        """The project also shows where it was recorded, with what the command still needs from there."""
-        project, other = _ROOT + self._plan["project"], self._plan["recorded_in"]
+        """The project also shows where it was recorded, with what the command still needs from there.
+
+        Only from inside the world: outside it, a link on the way would lead to a real folder.
+        """
+        project, other = self._plan["project"], self._plan["recorded_in"]
         if other:
             for name in self._plan["still_needed"]:
-                _mount(None, f"{_ROOT}{other}/{name}", f"{project}/{name}", _BIND | _RECURSIVE)
-            _mount(None, project, _ROOT + other, _BIND | _RECURSIVE)
-
-    def _remove_other_path(self) -> None:
-        if other := self._plan["recorded_in"]:
-            for point in (other, *(f"{self._plan['project']}/{name}" for name in self._plan["still_needed"])):
-                with contextlib.suppress(OSError):  # The agent removed the folder, and the mount with it.
-                    _detach(_ROOT + point)
+                _mount(None, f"{other}/{name}", f"{project}/{name}", _BIND | _RECURSIVE)
+            _mount(None, project, other, _BIND | _RECURSIVE)
 
 
 def _is_empty(folder: str) -> bool:
@@ -306,6 +331,14 @@ def _attribute_space() -> str:
             os.setxattr(STAGE, f"{space}.replay", b"")
             return space
     raise OSError(errno.EOPNOTSUPP, "an ordinary user needs Linux 6.6 for an overlay in memory")
+
+
+def _guard_the_kernel(proc: str) -> None:
+    """The machine's root needs no privilege to change these, and even their modes are the whole system's."""
+    if os.stat(proc).st_uid == os.geteuid():
+        for path in (f"{proc}/{name}" for name in os.listdir(proc) if not name.isdigit()):
+            if not os.path.islink(path):
+                _show(path, path)
 
 
 def _make_devices(folder: str) -> None:
@@ -324,5 +357,7 @@ def _make_devices(folder: str) -> None:
     for name in ("pts", "shm", os.path.basename(MAILBOX)):
         os.mkdir(f"{folder}/{name}")
     _mount("devpts", "terminals", f"{folder}/pts", 0, "newinstance,ptmxmode=666,mode=620")
-    _mount(None, f"{STAGE}/mailbox", f"{folder}/{os.path.basename(MAILBOX)}", _BIND)
+    mailbox = f"{folder}/{os.path.basename(MAILBOX)}"
+    _show(f"{STAGE}/mailbox", mailbox)
+    _mount(None, f"{STAGE}/mailbox/{NOTES}", f"{mailbox}/{NOTES}", _BIND)
     _make_read_only(folder, flags=0)

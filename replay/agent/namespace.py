@@ -14,12 +14,14 @@ PROCESSES = 0x20000000
 _IPC = 0x08000000
 _USERS = 0x10000000
 _NETWORK = 0x40000000
+_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_CAP_AMBIENT, _RAISE = 47, 2
 _SIOCSIFFLAGS = 0x8914
 _UP_LOOPBACK_RUNNING = 0x49
 _AF_NETLINK = 16
+_LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF, _SIGNAL_SCOPE = 444, 446, 2
 
 _CAPABILITIES_V3 = 0x20080522
 # What root needs for its files, users and processes. With none of it can a mount be undone or a disk opened.
@@ -47,6 +49,10 @@ def adopt_orphans() -> bool:
     return False
 
 
+def die_with_parent() -> None:
+    call("prctl", _PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+
+
 def enter() -> None:
     """Move this process, which must have one thread, into new namespaces for mounts and the network.
 
@@ -72,6 +78,8 @@ def enter() -> None:
 
 def limit_privileges() -> None:
     """For a supervisor: even after an exec it has what its agents get, and the right to enter a world."""
+    if os.getpid() != 1:
+        _shut_out_other_processes()
     held = _held_capabilities()
     _set_capabilities(held, inheritable=_bits(_TO_ENTER_A_WORLD))
     for capability in _TO_ENTER_A_WORLD:
@@ -83,6 +91,8 @@ def limit_privileges() -> None:
 
 def enter_world(world: int) -> None:
     """For an agent: there is no way back. Its working folder is then the root."""
+    if os.getppid() != 1:
+        _shut_out_other_processes()
     call("setns", world, MOUNTS)
     os.close(world)
     with contextlib.suppress(OSError):  # A kernel without System V IPC has none to share.
@@ -92,6 +102,16 @@ def enter_world(world: int) -> None:
 
 def keep_capabilities(kept: tuple[int, ...]) -> None:
     _set_capabilities(_held_capabilities() & _bits(kept), inheritable=0)
+
+
+def _shut_out_other_processes() -> None:
+    """Where the process namespace is shared: no signal to them, and no way through their `/proc/PID/root`."""
+    with contextlib.suppress(OSError):  # It takes Linux 6.12.
+        ruleset = call("syscall", _LANDLOCK_CREATE_RULESET, struct.pack("QQQ", 0, 0, _SIGNAL_SCOPE), 24, 0)
+        try:
+            call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+        finally:
+            os.close(ruleset)
 
 
 def _bits(capabilities: tuple[int, ...]) -> int:

@@ -201,6 +201,8 @@ class _Supervisor:
             if self._attempts and tap in ready:
                 self._attempts.read(tap)
         signals = set(self._wakeup.recv(4096)) if self._wakeup in ready else set()
+        if self._pid == 1:  # Then it is the agent's `pkill python`: the maker of worlds only ever kills.
+            signals.clear()
         # A fork of Replay may hold the control socket open after Replay itself has died.
         if signals - {signal.SIGCHLD} or os.getppid() != self._parent:
             raise EOFError

@@ -11,11 +11,15 @@ import os
 import select
 import signal
 import socket
+import time
 
 from . import channel, mounts, namespace, renames, seccomp
 from .attempts import Attempts, open_taps
+from .processes import descendants
 
 _LOOK_FOR_REPLAY = 1.0
+_KILL_PATIENCE = 10.0
+_POLL = 0.02
 
 
 def start(line: socket.socket, control: socket.socket) -> Attempts:
@@ -57,7 +61,7 @@ def _start(line: socket.socket, control: socket.socket) -> Attempts:
     try:
         tree = mounts.Tree(types, plan)
         with link:
-            channel.send(link, ("world",), [tree.fresh_world()])
+            channel.send(link, ("world",), [tree.separate_world()])
             listeners = [seccomp.Listener(fd) for fd in channel.receive(link)[1]]
         helpers = [renames.Renames(each, types, plan["project"], plan["recorded_in"]) for each in listeners]
         stage = os.open(mounts.STAGE, os.O_PATH)
@@ -76,9 +80,23 @@ def _start(line: socket.socket, control: socket.socket) -> Attempts:
                     waiting.unregister(fd)
         raise EOFError
     finally:
-        # The first process of a namespace takes all the others with it. Any other must end them itself.
-        os.kill(supervisor, signal.SIGKILL if has_own_processes else signal.SIGTERM)
+        # The first process of a namespace takes all the others with it.
+        os.kill(supervisor, signal.SIGKILL)
         os.waitpid(supervisor, 0)
+        _end_orphans()
+
+
+def _end_orphans() -> None:
+    deadline = time.monotonic() + _KILL_PATIENCE
+    with contextlib.suppress(ChildProcessError):
+        while time.monotonic() < deadline:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            for process in descendants(os.getpid(), -1):
+                with contextlib.suppress(OSError):
+                    # Killing its group also takes the children that were forked since the table was read.
+                    os.kill(process.pid if process.group == os.getpgrp() else -process.group, signal.SIGKILL)
+            time.sleep(_POLL)
 
 
 def _fork_into_own_processes() -> tuple[int, socket.socket]:
@@ -100,8 +118,7 @@ def _fork_into_own_processes() -> tuple[int, socket.socket]:
             outer_pid = int(os.readlink("/proc/self"))
             mounts.mount_processes(are_own=True)
             # Or every run would have the same process ids, which would then pass for constants.
-            with contextlib.suppress(OSError), open("/proc/sys/kernel/ns_last_pid", "w") as last:
-                last.write(str(outer_pid))
+            mounts.set_kernel_value("kernel/ns_last_pid", outer_pid)
             channel.send(theirs, ("forked", outer_pid))
             return 0, theirs
     except OSError:
@@ -123,4 +140,6 @@ def _as_supervisor(link: socket.socket) -> Attempts:
     namespace.call("setns", world, namespace.MOUNTS)
     os.close(world)
     namespace.limit_privileges()
+    if os.getpid() == 1:  # Which cannot see its parent.
+        namespace.die_with_parent()
     return attempts

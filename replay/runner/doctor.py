@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from replay.agent.mounts import NOTES
 from replay.agent.notes import changes
 from replay.agent.processes import short_name
 from replay.errors import ReplayError
@@ -68,7 +69,7 @@ async def diagnose(
                 ) from None
             sandbox = await stack.enter_async_context(Sandbox.open(contain=False))
         with (
-            sandbox.shared_path("notes") as (ours, theirs),
+            sandbox.shared_path(NOTES) as (ours, theirs),
             open(ours, "w+", encoding="utf-8", errors="replace") as file,
             probing(sandbox.listener, authority.server_context) as seen,
         ):

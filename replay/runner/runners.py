@@ -190,6 +190,7 @@ def _open_sandbox(agent: Agent, begun: Begun) -> AbstractAsyncContextManager[San
 @asynccontextmanager
 async def open_runner(agent: Agent, baseline: Baseline) -> AsyncIterator[Runner]:
     """Its runs are fresh processes in real time, until `speed_up`."""
+    Authority.load()  # A world may not show a file that is made after it.
     begun = Begun()
     if agent.contain:
         begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)

@@ -146,12 +146,13 @@ class Sandbox:
         """Why that failed, or nothing."""
         if self._maker is None:
             return ""
+        self.is_broken = True  # Until there is a supervisor to wait for.
         plan = plan_for(self.beginning, self.project, surroundings.command, surroundings.env)
         if refusal := await self._maker.start(plan):
             if surroundings.forker:
                 raise without_namespaces(refusal)
             return refusal
-        self.pid = self._maker.supervisor
+        self.pid, self.is_broken = self._maker.supervisor, False
         return ""
 
     @property

@@ -1,11 +1,14 @@
 """A run's disposable world, as Replay sees it from outside."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from mmap import PAGESIZE
 from typing import NamedTuple, Protocol
 
+from replay.errors import ReplayError
 from replay.model.limits import MIB
 from replay.model.state import Beginning, Entry, Type
 
@@ -56,9 +59,16 @@ class World(Protocol):
 
 def room(beginning: Beginning) -> int:
     """How many bytes a run may write."""
-    given = os.environ.get(_ROOM_VARIABLE, "")
-    mib = int(given) if given.isdecimal() and 0 < len(given) < 10 and int(given) else _ROOM_MIB
-    return mib * MIB + sum(len(entry.data) for entry in beginning.entries)
+    given = os.environ.get(_ROOM_VARIABLE) or str(_ROOM_MIB)
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", given):
+        raise ReplayError(
+            f"{_ROOM_VARIABLE} is {given[:40]!r}. Set it to the MiB that a run may write, a whole number "
+            f"from 1 to 999999999, or unset it for {_ROOM_MIB}."
+        )
+    # Memory is handed out in whole pages.
+    return int(given) * MIB + sum(
+        len(entry.data) + -len(entry.data) % PAGESIZE for entry in beginning.entries
+    )
 
 
 def resolved(beginning: Beginning) -> Beginning:

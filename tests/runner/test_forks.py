@@ -224,7 +224,7 @@ def test_what_a_rehearsal_learns_never_lies_on_disk(tmp_path, contain):
         f"{FETCH}import os, pathlib, subprocess, sys\n"
         "subprocess.run([sys.executable, '-c', 'pass'])\n"
         "place = pathlib.Path(os.environ['REPLAY_LEARN'])\n"
-        "print(place.is_socket(), set(os.listdir(place.parent)) - {'run'} == {place.name})"
+        "print(place.is_socket(), set(os.listdir(place.parent)) - {'run', 'notes'} == {place.name})"
     )
     deep = tmp_path / ("long" * 40)
     deep.mkdir()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-_PATIENCE = 120
+_PATIENCE = 60
 
 
 def marked(marker):
