@@ -96,8 +96,10 @@ class Watch:
             mark = self._versions.marks.get(path)
             is_folder = mark.type is Type.FOLDER if mark else os.path.isdir(path)
             if self._folders.is_unread(path + "/" * is_folder):
-                if mark and not self._folders.is_unread(os.path.dirname(path) + "/"):
-                    self.footprint.unread.add(self._folders.name(path) + "/" * is_folder)
+                # Outside the project, such as a library's bytecode, there are too many to be of interest.
+                name = self._folders.name(path)
+                if mark and name[0] not in "~/" and not self._folders.is_unread(os.path.dirname(path) + "/"):
+                    self.footprint.unread.add(name + "/" * is_folder)
             elif (found := _REPOSITORY.fullmatch(path)) and not _GIT_SETTINGS.fullmatch(found[2] or ""):
                 yield from [found[1]] * bool(_GIT_REFERENCES.fullmatch(found[2] or ""))
             elif path.endswith(COMPANIONS) and self._is_database(database := path.rpartition("-")[0]):

@@ -3,13 +3,14 @@
 import re
 import struct
 import zlib
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from itertools import accumulate
 from pathlib import Path
 
 import msgpack
 import pytest
 
+from replay.cassette.records import stored_fields
 from replay.cassette.writer import encode
 from replay.wire.zstd import ZstdDecompressor
 from tests.cassette.values import SAMPLE, model_classes, random_cassette
@@ -60,5 +61,7 @@ def test_a_reader_written_from_the_specification_finds_the_same_traffic():
 @pytest.mark.parametrize("kind", sorted(model_classes(), key=repr), ids=lambda kind: kind.__name__)
 def test_every_stored_field_and_choice_is_specified(kind):
     section = SPECIFICATION.partition(f"### {kind.__name__}\n")[2].partition("\n#")[0]
-    names = [field.name for field in fields(kind)] if is_dataclass(kind) else [each.value for each in kind]
+    names = (
+        [field.name for field in stored_fields(kind)] if is_dataclass(kind) else [each.value for each in kind]
+    )
     assert [name for name in names if f"`{name}`" not in section] == []

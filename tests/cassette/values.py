@@ -1,11 +1,12 @@
 """Cassettes for tests: seeded random ones that follow the model's own fields, and a fixed sample."""
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from enum import Enum
 from random import Random
 from types import UnionType
 from typing import get_args, get_origin, get_type_hints
 
+from replay.cassette.records import stored_fields
 from replay.model.cassette import Cassette, Outcome, Stopped
 from replay.model.edit import Edit, Schedule
 from replay.model.exchange import Difference, Exchange, Label, Message, Served
@@ -27,7 +28,7 @@ def random_value(kind, rng):
         return tuple(random_value(get_args(kind)[0], rng) for _ in range(rng.randrange(4)))
     if is_dataclass(kind):
         hints = get_type_hints(kind)
-        value = kind(**{field.name: random_value(hints[field.name], rng) for field in fields(kind)})
+        value = kind(**{field.name: random_value(hints[field.name], rng) for field in stored_fields(kind)})
         return replace(value, status=rng.choice([0, 200, 529])) if kind is Response else value
     if issubclass(kind, Enum):
         return rng.choice(list(kind))
@@ -60,7 +61,8 @@ def model_classes(kind=Cassette):
     """Every dataclass and enumeration that a cassette can hold."""
     found = {each for argument in get_args(kind) for each in model_classes(argument)}
     if is_dataclass(kind):
-        return {kind}.union(*map(model_classes, get_type_hints(kind).values()))
+        hints = get_type_hints(kind)
+        return {kind}.union(*(model_classes(hints[field.name]) for field in stored_fields(kind)))
     return {kind} if isinstance(kind, type) and issubclass(kind, Enum) else found
 
 

@@ -1,0 +1,4 @@
+version: 1
+files:
+  judged: [out/**]
+  ignored: ["*.log", "app.db:sessions"]
