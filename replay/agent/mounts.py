@@ -105,6 +105,9 @@ class _Bind:
     def is_used(self) -> bool:
         return False
 
+    def discard(self) -> None:
+        pass
+
 
 class _Overlay:
     def __init__(self, point: str, lower: str, number: int, options: tuple[str, str]) -> None:
@@ -117,18 +120,26 @@ class _Overlay:
         os.mkdir(self._home)
 
     def mount(self) -> None:
+        """It is kept on the stage, so that it outlasts the frame that it shows in."""
+        view = f"{self._home}/view"
+        if not os.path.exists(view):
+            self._make(view)
+        _mount(None, view, _ROOT + self.point, _BIND)
+
+    def discard(self) -> None:
+        _detach(self._home)
+
+    def _make(self, view: str) -> None:
         upper, work = f"{self._home}/upper", f"{self._home}/work"
-        if os.path.exists(upper):
-            _detach(self._home)
         _mount("tmpfs", "writes", self._home, 0, self._options[0])
-        os.mkdir(upper)
-        os.mkdir(work)
+        for folder in (upper, work, view):
+            os.mkdir(folder)
         laid = lay(upper, self.point, self.entries, self.folders)
         # By descriptor, since a comma or a colon in the folder's name would break the options.
         lower = os.open(self._lower, os.O_PATH)
         try:
             layers = f"lowerdir=/proc/self/fd/{lower},upperdir={upper},workdir={work},{self._options[1]}"
-            _mount("overlay", "world", _ROOT + self.point, _NO_DEVICES, layers)
+            _mount("overlay", "world", view, _NO_DEVICES, layers)
         finally:
             os.close(lower)
         # A write through a memory map changes no time, so nothing shows that a file is still as it was laid.
@@ -180,7 +191,7 @@ class Tree:
             with contextlib.suppress(OSError):  # Then no agent could change it either.
                 os.chmod(f"{STAGE}/dev/{name}", mode)
         if self._world is not None:
-            if not (used := [part.point for part in self._parts if part.is_used()]):
+            if not (used := [part for part in self._parts if part.is_used()]):
                 return self._world
             os.close(self._world)
             self._renew(used)
@@ -190,15 +201,20 @@ class Tree:
     def separate_world(self) -> int:
         """One that shares nothing with those that follow, for the supervisor. Ask for it first."""
         world = self._seal()
-        self._renew(["/"])
+        self._renew(list(self._parts))
         return world
 
-    def _renew(self, points: list[str]) -> None:
-        stale = [part for part in self._parts if any(is_within(part.point, point) for point in points)]
-        for part in reversed(stale):
-            _detach(_ROOT + part.point)
-        for part in stale:
-            self._mount_or_leave_out(part)
+    def _renew(self, used: list[_Bind | _Overlay]) -> None:
+        """The parts are in order, each after the frame that it shows in, and go when that is detached."""
+        detached: list[str] = []
+        for part in used:
+            part.discard()
+            if not any(is_within(part.point, point) for point in detached):
+                _detach(_ROOT + part.point)
+                detached.append(part.point)
+        for part in list(self._parts):
+            if any(is_within(part.point, point) for point in detached):
+                self._mount_or_leave_out(part)
 
     def _seal(self) -> int:
         """Not a chroot, inside which an agent could not make a sandbox of its own."""
