@@ -3,27 +3,15 @@
 import os
 import shutil
 import sys
-from xml.etree import ElementTree
 
 import pytest
 
 from replay.store.cassettes import load
+from tests.pytest_plugin.projects import ALONE, outcomes
 from tests.support.commands import run
-from tests.support.library import LIBRARY, ROOT
+from tests.support.library import LIBRARY
 from tests.support.upstream import API_KEY, Upstream
 
-# By its entry point, and without the other plugins that happen to be installed.
-ALONE = ("--disable-plugin-autoload", "-p", "replay")
-AGENTS = """
-import asyncio, os, subprocess, sys, threading, urllib.request
-import aiohttp, httpx, pytest, replay
-import agent, careful_agent
-from bare_chat import conversation, converse, next_request, opening
-
-URL, TASK = os.environ["SHOP"], "Please refund order A-1001."
-RESET, CUT = "http.reset@tool:issue_refund,how=head", "stream.truncate@model:last,part=text"
-mark = pytest.mark.replay
-"""
 REPLAYS = """
 @mark("refund.cassette", faults=[None, RESET, CUT, [RESET, CUT], "http.reset@tool:issue_refund,nth=9"])
 def test_naive(replayer):
@@ -98,6 +86,8 @@ def test_afterwards():
     assert urllib.request.urlopen(URL + "/orders/A-1002").status == 200
 """
 CLIENTS = """
+import aiohttp, httpx
+
 EARLY = httpx.Client(base_url=URL, verify=__import__("ssl").create_default_context())
 
 @replay.tool
@@ -148,21 +138,6 @@ MODES = """
 def test_it(replayer):
     replayer.call(agent.work, URL, os.environ.get("TASK", TASK))
 """
-
-
-def outcomes(folder, tests, upstream, *options, **env):
-    """Each case's message of failure; empty if it passed."""
-    for name in ("replay/demo/agent.py", "replay/demo/careful_agent.py"):
-        shutil.copy(ROOT / name, folder)
-    shutil.copy(LIBRARY["refund"].cassette, folder)
-    heading = AGENTS if tests is CLIENTS else AGENTS.replace("aiohttp, httpx, ", "")
-    (folder / "test_agent.py").write_text(heading + tests)
-    env |= {"SHOP": upstream.url, "CA": upstream.ca, "PYTHONPATH": ROOT / "tests/agents"}
-    options = [*ALONE, "--strict-markers", "--junitxml=out.xml", *options]
-    done = run(sys.executable, "-m", "pytest", *options, cwd=folder, env=env)
-    assert done.status in (0, 1), done.output
-    cases = ElementTree.parse(folder / "out.xml").iter("testcase")
-    return {case.get("name"): "".join(case.itertext()) for case in cases}
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from replay.runner.inprocess.objects import instances
 
 _CLIENTS = (
     "http.client:HTTPConnection",
-    "aiohttp.connector:BaseConnector",
+    "aiohttp.connector:TCPConnector",
     *(
         f"{package}:{manner}HTTP{version}Connection"
         for package in ("httpcore", "httpcore2")
@@ -41,6 +41,7 @@ def drop_idle_connections() -> None:
                 client._conns.clear()
                 for protocol in idle:
                     client._loop.call_soon_threadsafe(protocol.close)
+                client.clear_dns_cache()
             elif client.is_idle():
                 client._expire_at = 0.0
 

@@ -66,8 +66,6 @@ class Descriptors:
 
         self.peers: list[str] = []
         """Where the connections led."""
-        self.files: dict[str, os.stat_result] = {}
-        """The regular files that have a name, as they are on the real disk."""
         self._openers: dict[int, tuple[_Opener, bool]] = {}
         self._nameless: list[int] = []
         self._pipes: dict[int, tuple[int, int]] = {}
@@ -110,8 +108,6 @@ class Descriptors:
         with suppress(OSError):
             offset = os.lseek(fd, 0, os.SEEK_CUR)
         if status.st_nlink:
-            if stat.S_ISREG(status.st_mode):
-                self.files[path] = status
             return partial(_reopened, path, flags, offset)
         with suppress(OSError):
             if status.st_size <= _LARGEST_COPY:
@@ -129,7 +125,9 @@ class Descriptors:
                 peer = sock.getpeername()
             except OSError:
                 return lambda: socket.socket(*kind).detach()
-            return partial(_connected, peer, *kind) if sock.type == socket.SOCK_DGRAM else _closed_by_peer
+            if sock.type == socket.SOCK_DGRAM:
+                return partial(_connected, peer, *kind)
+            return partial(_tcp_closed_by_peer, *kind) if sock.family in _INTERNET else _closed_by_peer
 
     def _pipe_end(self, inode: int, access: int) -> int:
         """A pipe to another process takes anything, and gives nothing."""
@@ -160,6 +158,14 @@ def _closed_by_peer() -> int:
     ours, theirs = socket.socketpair()
     theirs.close()
     return ours.detach()
+
+
+def _tcp_closed_by_peer(family: int, kind: int, protocol: int) -> int:
+    """Of the same family, since a client may ask for its addresses before it finds it closed."""
+    with socket.socket(fileno=_idle_listener(family, kind, protocol)) as listener:
+        fd = _connected(listener.getsockname(), family, kind, protocol)
+        listener.accept()[0].close()
+    return fd
 
 
 def _idle_listener(family: int, kind: int, protocol: int) -> int:
