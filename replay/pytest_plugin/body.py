@@ -45,4 +45,4 @@ def restore_traceback(item: pytest.Item, error: BaseException, report: pytest.Te
     if report.failed and (data := vars(error).get(_REPORT)):
         in_fork = item.config.hook.pytest_report_from_serializable(config=item.config, data=data)
         report.longrepr = in_fork.longrepr
-        report.sections += [("Replay", note) for note in getattr(error, "__notes__", ())]
+        report.sections += [("Replay", "\n".join(notes))] if (notes := vars(error).get("__notes__")) else []

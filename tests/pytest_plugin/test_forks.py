@@ -77,14 +77,16 @@ def test_threads(replayer):
     asyncio.run_coroutine_threadsafe(asyncio.to_thread(int), loop).result(), pool.submit(int).result()
     local.seen = []
     random.seed(1)
+    os.register_at_fork(after_in_child=lambda: open("forked", "a").write("x"))
 
     def work():
+        assert open("forked").read() == "x"
         assert local.seen == [] and random.random() == random.Random(1).random()
         local.seen.append(pool.submit(int).result())
         asyncio.run_coroutine_threadsafe(asyncio.to_thread(finish), loop).result()
 
     replayer.call(work)
-    assert local.seen == []
+    assert local.seen == [] and not os.path.exists("forked")
 
 @mark("refund.cassette", timeout=0.3)
 def test_lost_thread(replayer):

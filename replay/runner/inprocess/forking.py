@@ -17,7 +17,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NoReturn, Self
 
@@ -30,6 +30,7 @@ from replay.runner.inprocess.calling import Work, as_fatal, ending_of, text_stre
 from replay.runner.inprocess.connections import drop_idle_connections
 from replay.runner.inprocess.covering import add_measured, measured
 from replay.runner.inprocess.descriptors import Descriptors, nowhere, point_at
+from replay.runner.inprocess.handlers import Handlers, fork_without_handlers, run_handlers
 from replay.runner.inprocess.mappings import unshare_memory
 from replay.runner.inprocess.objects import instances
 from replay.runner.inprocess.routing import routed
@@ -58,9 +59,10 @@ class Forks:
         ours.settimeout(_PATIENCE)
         theirs.settimeout(None)
         with ours, tempfile.TemporaryFile("a+b", buffering=0) as reports:
-            with theirs, threads.held_in_forks():
-                if (pid := _fork()) == 0:
-                    _serve(theirs, reports, threads, work)
+            with theirs:
+                pid, handlers = _fork()
+                if pid == 0:
+                    _serve(theirs, reports, work, _Resumption(threads, handlers))
             try:
                 yield cls(ours, reports, threads.lost)
             finally:
@@ -91,9 +93,10 @@ class Forks:
         lost = [f"the connection to {peer}" for peer in self._lost_peers]
         lost += [f"the thread {name}" for name in self._lost_threads]
         return [
-            f"A function is replayed in a fork, which lacks {listed([*lost, 'pipes to other processes'])}. "
-            "Files that its recording changed are not put back. If it depends on any of these, set that up "
-            "inside the function, or record and replay it with `replayer.run`."
+            "A function is replayed in a fork, which reaches no other process, and the files that its "
+            "recording changed are not put back.",
+            *[f"The fork went without {listed(lost)}."] * bool(lost),
+            "If that is the cause, set it up inside the function, or use `replayer.run`.",
         ]
 
     def _ask(self, *message: object, fds: Sequence[int] = ()) -> Any:
@@ -128,26 +131,43 @@ def _unforkable(reason: str) -> ReplayError:
     return ReplayError(f"this process cannot be forked to replay a function ({reason}). {_INSTEAD}")
 
 
-def _fork() -> int:
+@dataclass(frozen=True)
+class _Resumption:
+    """What waits until a run is inside its world."""
+
+    threads: Threads
+    handlers: Handlers
+    has_collector: bool = field(default_factory=gc.isenabled)
+    socket_timeout: float | None = field(default_factory=socket.getdefaulttimeout)
+
+    def resume(self) -> None:
+        socket.setdefaulttimeout(self.socket_timeout)
+        run_handlers(self.handlers)
+        self.threads.resume()
+        if self.has_collector:
+            gc.enable()
+
+
+def _fork() -> tuple[int, Handlers]:
     with warnings.catch_warnings():
         # Python warns of a fork among threads. `Threads` sees to them, and a run that hangs is killed.
         warnings.simplefilter("ignore", DeprecationWarning)
-        return os.fork()
+        try:
+            return fork_without_handlers()
+        except OSError as error:
+            raise _unforkable(str(error)) from None
 
 
-def _serve(line: socket.socket, reports: IO[bytes], threads: Threads, work: Work) -> NoReturn:
+def _serve(line: socket.socket, reports: IO[bytes], work: Work, resumption: _Resumption) -> NoReturn:
     """Nothing below here may return or raise into the test."""
     try:
-        had_collector = gc.isenabled()
         gc.disable()  # A finalizer would act on real files.
         os.setsid()
         descriptors = Descriptors(keep=(line.fileno(), reports.fileno()))
         channel.send(line, ("ready", sorted(set(descriptors.peers))))
-        default_timeout = socket.getdefaulttimeout()
         socket.setdefaulttimeout(None)
         env = _serve_runs(_fork_supervisors(line))
-        socket.setdefaulttimeout(default_timeout)
-        _run(work, env, descriptors, threads, reports, had_collector)
+        _run(work, env, descriptors, resumption, reports)
     except OSError as error:
         channel.send(line, ("failed", str(error)))
     finally:
@@ -162,7 +182,7 @@ def _fork_supervisors(line: socket.socket) -> list[socket.socket]:
         if message[0] == "end":
             os.kill(message[1], signal.SIGKILL)
             channel.send(line, ("ended", os.waitpid(message[1], 0)[1]))
-        elif pid := _fork():
+        elif pid := os.fork():
             for fd in fds:
                 os.close(fd)
             channel.send(line, ("started", pid))
@@ -182,23 +202,17 @@ def _serve_runs(sockets: Sequence[socket.socket]) -> dict[str, str]:
 
 
 def _run(
-    work: Work,
-    env: dict[str, str],
-    descriptors: Descriptors,
-    threads: Threads,
-    reports: IO[bytes],
-    has_collector: bool,
+    work: Work, env: dict[str, str], descriptors: Descriptors, resumption: _Resumption, reports: IO[bytes]
 ) -> NoReturn:
     report: dict[str, Any] = {"failure": "", "error": None}
     status, pid = 1, os.getpid()
     try:
-        _take_output()
+        outputs = _take_output()
         descriptors.reopen()
         unshare_memory()
         with routed(Run(int(env["REPLAY_PROXY_PORT"]), is_recording=False), Path(env["REPLAY_CA_FILE"])):
-            threads.resume()
-            if has_collector:
-                gc.enable()
+            resumption.resume()
+            os.register_at_fork(after_in_child=lambda: _silence(*outputs))
             status, error = _ending_of(work)
             if os.getpid() != pid:  # The function's own fork has returned.
                 os._exit(status)
@@ -224,17 +238,17 @@ def _ending_of(work: Work) -> tuple[int, BaseException | None]:
         return 1, outcome
 
 
-def _take_output() -> None:
+def _take_output() -> tuple[int, int]:
     """A recording sees only what this process writes to `sys.stdout` and `sys.stderr`, so a run does too."""
     out, err = os.dup(1), os.dup(2)
     sys.stdout, sys.stderr = (text_stream(io.FileIO(fd, "w", closefd=False)) for fd in (out, err))
+    _silence(1, 2)
+    return out, err
 
-    def silence(*fds: int) -> None:
-        for fd in fds:
-            point_at(fd, nowhere())
 
-    silence(1, 2)
-    os.register_at_fork(after_in_child=lambda: silence(out, err))
+def _silence(*fds: int) -> None:
+    for fd in fds:
+        point_at(fd, nowhere())
 
 
 def _leave_tidily() -> None:

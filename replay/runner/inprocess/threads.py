@@ -1,13 +1,11 @@
 """A fork has one thread. This gives pools and event loops theirs back, as far as that can be done."""
 
 import asyncio
-import os
 import queue
 import random
 import selectors
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from replay.runner.inprocess.objects import instances
@@ -33,35 +31,14 @@ class Threads:
         policy = getattr(asyncio.events, "_event_loop_policy", None)
         self._current_loop = getattr(getattr(policy, "_local", None), "_loop", None)
         self._random = random.getstate()
-        self._start = threading.Thread.start
-        self._held: list[tuple[int, threading.Thread]] = []
         replaced = [*self._workers, *(thread for pool in self._pools for thread in pool._threads)]
         kept = {threading.get_ident(), *(loop._thread_id for loop in self._elsewhere)}
         kept.update(thread.ident for thread in replaced)
         self.lost = sorted({thread.name for thread in threading.enumerate() if thread.ident not in kept})
         """The names of those that a run goes without."""
 
-    @contextmanager
-    def held_in_forks(self) -> Iterator[None]:
-        """A library may start a thread after every fork. None may run before it is inside a world."""
-        pid = os.getpid()
-
-        def start(thread: threading.Thread) -> None:
-            if os.getpid() == pid:
-                self._start(thread)
-            else:
-                self._held.append((os.getpid(), thread))
-
-        threading.Thread.start = start  # type: ignore[method-assign, assignment]
-        try:
-            yield
-        finally:
-            if os.getpid() == pid:
-                threading.Thread.start = self._start  # type: ignore[method-assign]
-
     def resume(self) -> None:
         """In a run, once its descriptors are its own. The loop of this thread is left ready to be run."""
-        threading.Thread.start = self._start  # type: ignore[method-assign]
         random.setstate(self._random)
         for pool in self._pools:
             pool._threads, pool._work_queue = set(), queue.SimpleQueue()
@@ -75,9 +52,6 @@ class Threads:
             asyncio.set_event_loop(self._current_loop)
         for loop in self._elsewhere:
             threading.Thread(target=loop.run_forever, daemon=True).start()
-        for pid, thread in self._held:
-            if pid == os.getpid():
-                thread.start()
 
 
 def _make_runnable(loop: Any) -> None:
