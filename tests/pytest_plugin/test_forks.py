@@ -94,6 +94,20 @@ def test_lost_thread(replayer):
     threading.Thread(target=lambda: asked.wait() and answered.set(), name="clerk", daemon=True).start()
     replayer.call(lambda: asked.set() or answered.wait())
 
+@mark("refund.cassette", faults="http.status@model:1,status=503")
+def test_state(replayer):
+    ledger, send = open("ledger.txt", "a"), urllib.request.urlopen
+
+    def work():
+        def charged(request, *args, **kwargs):
+            ledger.write("fee 25\\n")
+            return send(request, *args, **kwargs)
+
+        urllib.request.urlopen = charged
+        finish()
+
+    replayer.call(work)
+
 def test_skip():
     pytest.skip("not today")
 
@@ -152,6 +166,7 @@ EXPECTED = {
     "test_files": [],
     "test_threads": [],
     "test_lost_thread": ["HANG", "the thread clerk", "`replayer.run`"],
+    "test_state[http.status@model:1,status=503]": ["HARM", "ledger.txt"],
     "test_skip": ["not today"],
     "test_subtest": ["assert 'noted' == 'raised'"],
     "test_unittest": ['>       self.assertEqual("noted", "raised")'],

@@ -21,6 +21,7 @@ _CLIENTS = (
         for version in ("11", "2")
     ),
 )
+_TCP_INFO = 11
 _BYTES_ACKNOWLEDGED = struct.Struct("120xQ")
 
 
@@ -60,7 +61,7 @@ def _bytes_sent() -> dict[tuple[int, str], int]:
     rows, listening = [], set()
     for fd in open_descriptors() if sys.platform == "linux" else ():
         with suppress(OSError, struct.error), borrowed_socket(fd) as sock:
-            info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKNOWLEDGED.size)
+            info = sock.getsockopt(socket.IPPROTO_TCP, _TCP_INFO, _BYTES_ACKNOWLEDGED.size)
             if peer := peer_of(sock):
                 size = _BYTES_ACKNOWLEDGED.unpack(info)[0]
                 rows.append((sock.getsockname()[1], (os.fstat(fd).st_ino, peer), size))

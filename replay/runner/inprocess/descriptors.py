@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from replay.agent.namespace import call
 from replay.model.limits import MIB
 
 _LARGEST_COPY = 1024 * MIB
@@ -56,6 +57,15 @@ def point_at(fd: int, new: int) -> None:
 
 def nowhere(flags: int = os.O_RDWR) -> int:
     return os.open(os.devnull, flags)
+
+
+def file_in_memory() -> int:
+    return call("memfd_create", b"copy", 0)  # Builds of Python for old systems lack it in `os`.
+
+
+def has_named_files() -> bool:
+    statuses = map(os.fstat, open_descriptors())
+    return any(stat.S_ISREG(status.st_mode) and status.st_nlink for status in statuses)
 
 
 class Descriptors:
@@ -139,15 +149,14 @@ class Descriptors:
 
 
 def _reopened(path: str, flags: int, offset: int) -> int:
-    # O_TMPFILE shares a bit with O_DIRECTORY, and stays set on a file that has since been given a name.
-    fd = os.open(path, flags & ~os.O_TMPFILE & ~os.O_NOFOLLOW)
+    fd = os.open(path, flags & (os.O_ACCMODE | os.O_APPEND))
     if offset:
         os.lseek(fd, offset, os.SEEK_SET)
     return fd
 
 
 def _copied(source: int, size: int, flags: int, offset: int) -> int:
-    with open(os.memfd_create("copy"), "wb", buffering=0) as copy:
+    with open(file_in_memory(), "wb", buffering=0) as copy:
         done = 0
         while done < size and (sent := os.sendfile(copy.fileno(), source, done, size - done)):
             done += sent

@@ -29,7 +29,7 @@ from replay.model.text import listed
 from replay.runner.inprocess.calling import Work, as_fatal, ending_of, text_stream
 from replay.runner.inprocess.connections import drop_idle_connections
 from replay.runner.inprocess.covering import add_measured, measured
-from replay.runner.inprocess.descriptors import Descriptors, nowhere, point_at
+from replay.runner.inprocess.descriptors import Descriptors, has_named_files, nowhere, point_at
 from replay.runner.inprocess.handlers import Handlers, fork_without_handlers, run_handlers
 from replay.runner.inprocess.mappings import unshare_memory
 from replay.runner.inprocess.objects import instances
@@ -37,6 +37,7 @@ from replay.runner.inprocess.routing import routed
 from replay.runner.inprocess.threads import Threads
 
 _PATIENCE = 60.0
+_BUFFERED = ("io:TextIOWrapper", "io:BufferedWriter", "io:BufferedRandom")
 _INSTEAD = "Run the agent as a command, with `replayer.run`."
 
 
@@ -253,7 +254,7 @@ def _silence(*fds: int) -> None:
 
 def _leave_tidily() -> None:
     """The real process would live on: it would flush its files, and its children would be no orphans."""
-    for file in instances("io:TextIOWrapper", "io:BufferedWriter", "io:BufferedRandom"):
+    for file in instances(*_BUFFERED) if has_named_files() else ():
         with suppress(Exception):
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 file.flush()

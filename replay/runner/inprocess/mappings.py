@@ -7,6 +7,8 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
+from replay.runner.inprocess.descriptors import file_in_memory
+
 _FIXED = 0x10
 _PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": 4} if sys.platform == "linux" else {}
 
@@ -49,7 +51,7 @@ def _file_in_world(mapping: _Mapping) -> int | None:
 
 
 def _copy_of(mapping: _Mapping) -> int:
-    fd = os.memfd_create("copy")
+    fd = file_in_memory()
     os.ftruncate(fd, mapping.size)
     rest = memoryview((ctypes.c_char * mapping.size).from_address(mapping.start))
     # The kernel reads it, and so a page past the file's end is an error and not a signal.
