@@ -4,6 +4,8 @@ import shutil
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.support.commands import run
 from tests.support.library import LIBRARY, ROOT
 
@@ -21,7 +23,14 @@ mark = pytest.mark.replay
 """
 
 
-def outcomes(folder, tests, upstream, *options, **env):
+def outcomes(*arguments, **env):
+    # Not by Replay's own word, or a fault in making worlds would skip these tests.
+    if not shutil.which("unshare") or run("unshare", "--map-current-user", "--mount", "--net", "true").status:
+        pytest.skip("without namespaces, no function can be contained")
+    return all_outcomes(*arguments, **env)
+
+
+def all_outcomes(folder, tests, upstream, *options, launcher=(), **env):
     """Each case's message of failure; empty if it passed."""
     for name in ("replay/demo/agent.py", "replay/demo/careful_agent.py"):
         shutil.copy(ROOT / name, folder)
@@ -29,7 +38,7 @@ def outcomes(folder, tests, upstream, *options, **env):
     (folder / "test_agent.py").write_text(AGENTS + tests)
     env |= {"SHOP": upstream.url, "CA": upstream.ca, "PYTHONPATH": ROOT / "tests/agents"}
     options = [*ALONE, "--strict-markers", "--junitxml=out.xml", *options]
-    done = run(sys.executable, "-m", "pytest", *options, cwd=folder, env=env)
+    done = run(*launcher, sys.executable, "-m", "pytest", *options, cwd=folder, env=env)
     assert done.status in (0, 1), done.output
     cases = ElementTree.parse(folder / "out.xml").iter("testcase")
     return {case.get("name"): "".join(case.itertext()) for case in cases}

@@ -1,12 +1,14 @@
 """A replayed function reaches nothing real through what the test had open, and still finds it usable."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from replay.store.cassettes import load
-from tests.pytest_plugin.projects import outcomes
+from tests.pytest_plugin.projects import all_outcomes, outcomes
+from tests.support.commands import run
 from tests.support.upstream import Upstream
 
 INHERITED = """
@@ -94,13 +96,13 @@ def test_lost_thread(replayer):
     threading.Thread(target=lambda: asked.wait() and answered.set(), name="clerk", daemon=True).start()
     replayer.call(lambda: asked.set() or answered.wait())
 
-@mark("refund.cassette", faults="http.status@model:1,status=503")
+@mark("refund.cassette", faults=RESET)
 def test_state(replayer):
     ledger, send = open("ledger.txt", "a"), urllib.request.urlopen
 
     def work():
         def charged(request, *args, **kwargs):
-            ledger.write("fee 25\\n")
+            ledger.write("fee 25\\n" * request.full_url.endswith("/refunds"))
             return send(request, *args, **kwargs)
 
         urllib.request.urlopen = charged
@@ -161,12 +163,25 @@ def test_other_connection(replayer):
     with server, socket.create_connection(server.getsockname()) as database:
         replayer.call(lambda: database.sendall(b"pay") or print(requests.get(order, verify=CA)))
 """
+UNCONTAINED = """
+def work(name):
+    open(name, "w").close()
+    return agent.work(URL, TASK)
+
+@mark("refund.cassette")
+def test_refused(replayer):
+    replayer.call(work, "refused")
+
+@mark("refund.cassette", contain=False)
+def test_allowed(replayer):
+    replayer.call(work, "allowed")
+"""
 EXPECTED = {
     "test_sockets": [],
     "test_files": [],
     "test_threads": [],
     "test_lost_thread": ["HANG", "the thread clerk", "`replayer.run`"],
-    "test_state[http.status@model:1,status=503]": ["HARM", "ledger.txt"],
+    "test_state[http.reset@tool:issue_refund,how=head]": ["HARM", "ledger.txt"],
     "test_skip": ["not today"],
     "test_subtest": ["assert 'noted' == 'raised'"],
     "test_unittest": ['>       self.assertEqual("noted", "raised")'],
@@ -204,3 +219,16 @@ def test_a_kept_alive_connection_is_recorded_and_then_reaches_nothing(tmp_path, 
     assert [each.request.url for each in exchanges[:4]] == [f"{upstream.url}/orders/A-1002"] * 4
     assert [request.path for request in upstream.requests].count("/orders/A-1002") == 4
     assert len(upstream.refunds) == 1
+
+
+def test_without_namespaces_a_function_runs_only_if_the_marker_says_so(tmp_path, plain_upstream):
+    # A user whom its namespace does not map can make no other.
+    unmapped = ("unshare", "--user")
+    if not shutil.which("unshare") or run(*unmapped, "true").status:
+        unmapped = ()
+
+    cases = all_outcomes(tmp_path, UNCONTAINED, plain_upstream, launcher=unmapped)
+
+    assert "`replayer.run`" in cases["test_refused"] and "contain=False" in cases["test_refused"]
+    assert cases["test_allowed"] == "" and not plain_upstream.requests
+    assert [(tmp_path / name).exists() for name in ("refused", "allowed")] == [False, True]
