@@ -98,14 +98,14 @@ def test_lost_thread(replayer):
 
 @mark("refund.cassette", faults=RESET)
 def test_state(replayer):
-    ledger, send = open("ledger.txt", "a"), urllib.request.urlopen
+    ledger, send = open("ledger.txt", "a"), agent.urlopen
 
     def work():
         def charged(request, *args, **kwargs):
             ledger.write("fee 25\\n" * request.full_url.endswith("/refunds"))
             return send(request, *args, **kwargs)
 
-        urllib.request.urlopen = charged
+        agent.urlopen = charged
         finish()
 
     replayer.call(work)

@@ -54,7 +54,9 @@ def test_unnoticeable(replayer):
 
 @mark("refund.cassette", faults=[LOST])
 def test_unnoticeable_and_untidy(replayer):
-    command = ["sh", "-c", f"sleep 30 & {sys.executable} agent.py"]
+    whole = "I have refunded $49 for order A-1001. The money will reach your card within five days."
+    script = 'said=$("$0" agent.py); echo "$said"; [ "$said" = "$1" ] || { sleep 30 & }'
+    command = ["sh", "-c", script, sys.executable, whole]
     assert replayer.run(command).verdict == "orphaned"
 
 @mark("refund.cassette", faults=[LOST], fail_on="silent")
