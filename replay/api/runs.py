@@ -15,6 +15,7 @@ from replay.comparison.state import held_against
 from replay.errors import ReplayError
 from replay.model.cassette import Cassette
 from replay.playback.baseline import Baseline
+from replay.playback.recognising import with_known_noise
 from replay.runner.loops import wait_for
 from replay.runner.scoring import score
 from replay.runner.trial import try_edits
@@ -90,5 +91,7 @@ def diff(
         raise ReplayError(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
-    rules = in_mode(chosen) if chosen else USUAL
-    return score(judge(Baseline(before, settings_of(options)), held_against(before, after), rules), scoring)
+    baseline = Baseline(before, settings_of(options))
+    # A run's noise names the recording's values, and not its own.
+    baseline = with_known_noise(baseline) if before.noise.rules else baseline
+    return score(judge(baseline, held_against(before, after), in_mode(chosen) if chosen else USUAL), scoring)

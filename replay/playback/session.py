@@ -63,6 +63,7 @@ class Session:
         self._choice, self._sources = choice, sources
         self._inputs = baseline.inputs(baseline.cassette)
         self._matcher = Matcher(baseline, created, self._inputs)
+        self._matcher.explains = not choice.learning
         self._may_go_on = not edits or bool(inputs)
         """Leaving the recording before any fault has fired means that the baseline does not replay."""
         self._rewrites = Rewrites(baseline.masks)

@@ -198,6 +198,7 @@ async def open_runner(
     agent: Agent, baseline: Baseline, oracle: Oracle | None = None
 ) -> AsyncIterator[Runner]:
     """Its runs are fresh processes in real time, until `speed_up`."""
+    Authority.load()  # A world may not show a file that is made after it.
     begun = Begun()
     if agent.contain:
         begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)

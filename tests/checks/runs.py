@@ -26,7 +26,7 @@ IN_PROCESS = recording(ASK, DECIDE, TELL, stdout=ANSWER)
 
 
 class Play(builders.Play):
-    """Ends in `assess`. Where a request's answer is not recorded, `live` supplies it."""
+    """Ends in `judge`. Where a request's answer is not recorded, `live` supplies it."""
 
     def __init__(self, *arguments, **settings):
         super().__init__(*arguments, **settings)

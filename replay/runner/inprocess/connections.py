@@ -13,7 +13,7 @@ from replay.runner.inprocess.objects import instances
 
 _CLIENTS = (
     "http.client:HTTPConnection",
-    "aiohttp.connector:BaseConnector",
+    "aiohttp.connector:TCPConnector",
     *(
         f"{package}:{manner}HTTP{version}Connection"
         for package in ("httpcore", "httpcore2")
@@ -21,6 +21,7 @@ _CLIENTS = (
         for version in ("11", "2")
     ),
 )
+_TCP_INFO = 11
 _BYTES_ACKNOWLEDGED = struct.Struct("120xQ")
 
 
@@ -41,6 +42,7 @@ def drop_idle_connections() -> None:
                 client._conns.clear()
                 for protocol in idle:
                     client._loop.call_soon_threadsafe(protocol.close)
+                client.clear_dns_cache()
             elif client.is_idle():
                 client._expire_at = 0.0
 
@@ -59,7 +61,7 @@ def _bytes_sent() -> dict[tuple[int, str], int]:
     rows, listening = [], set()
     for fd in open_descriptors() if sys.platform == "linux" else ():
         with suppress(OSError, struct.error), borrowed_socket(fd) as sock:
-            info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKNOWLEDGED.size)
+            info = sock.getsockopt(socket.IPPROTO_TCP, _TCP_INFO, _BYTES_ACKNOWLEDGED.size)
             if peer := peer_of(sock):
                 size = _BYTES_ACKNOWLEDGED.unpack(info)[0]
                 rows.append((sock.getsockname()[1], (os.fstat(fd).st_ino, peer), size))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from replay.agent.namespace import call
 from replay.model.limits import MIB
 
 _LARGEST_COPY = 1024 * MIB
@@ -58,6 +59,15 @@ def nowhere(flags: int = os.O_RDWR) -> int:
     return os.open(os.devnull, flags)
 
 
+def file_in_memory() -> int:
+    return call("memfd_create", b"copy", 0)  # Builds of Python for old systems lack it in `os`.
+
+
+def has_named_files() -> bool:
+    statuses = map(os.fstat, open_descriptors())
+    return any(stat.S_ISREG(status.st_mode) and status.st_nlink for status in statuses)
+
+
 class Descriptors:
     """Made in a fork, which at once lets go of all but `keep`. The numbers stay taken."""
 
@@ -66,8 +76,6 @@ class Descriptors:
 
         self.peers: list[str] = []
         """Where the connections led."""
-        self.files: dict[str, os.stat_result] = {}
-        """The regular files that have a name, as they are on the real disk."""
         self._openers: dict[int, tuple[_Opener, bool]] = {}
         self._nameless: list[int] = []
         self._pipes: dict[int, tuple[int, int]] = {}
@@ -110,8 +118,6 @@ class Descriptors:
         with suppress(OSError):
             offset = os.lseek(fd, 0, os.SEEK_CUR)
         if status.st_nlink:
-            if stat.S_ISREG(status.st_mode):
-                self.files[path] = status
             return partial(_reopened, path, flags, offset)
         with suppress(OSError):
             if status.st_size <= _LARGEST_COPY:
@@ -129,7 +135,9 @@ class Descriptors:
                 peer = sock.getpeername()
             except OSError:
                 return lambda: socket.socket(*kind).detach()
-            return partial(_connected, peer, *kind) if sock.type == socket.SOCK_DGRAM else _closed_by_peer
+            if sock.type == socket.SOCK_DGRAM:
+                return partial(_connected, peer, *kind)
+            return partial(_tcp_closed_by_peer, *kind) if sock.family in _INTERNET else _closed_by_peer
 
     def _pipe_end(self, inode: int, access: int) -> int:
         """A pipe to another process takes anything, and gives nothing."""
@@ -141,15 +149,14 @@ class Descriptors:
 
 
 def _reopened(path: str, flags: int, offset: int) -> int:
-    # O_TMPFILE shares a bit with O_DIRECTORY, and stays set on a file that has since been given a name.
-    fd = os.open(path, flags & ~os.O_TMPFILE & ~os.O_NOFOLLOW)
+    fd = os.open(path, flags & (os.O_ACCMODE | os.O_APPEND))
     if offset:
         os.lseek(fd, offset, os.SEEK_SET)
     return fd
 
 
 def _copied(source: int, size: int, flags: int, offset: int) -> int:
-    with open(os.memfd_create("copy"), "wb", buffering=0) as copy:
+    with open(file_in_memory(), "wb", buffering=0) as copy:
         done = 0
         while done < size and (sent := os.sendfile(copy.fileno(), source, done, size - done)):
             done += sent
@@ -160,6 +167,14 @@ def _closed_by_peer() -> int:
     ours, theirs = socket.socketpair()
     theirs.close()
     return ours.detach()
+
+
+def _tcp_closed_by_peer(family: int, kind: int, protocol: int) -> int:
+    """Of the same family, since a client may ask for its addresses before it finds it closed."""
+    with socket.socket(fileno=_idle_listener(family, kind, protocol)) as listener:
+        fd = _connected(listener.getsockname(), family, kind, protocol)
+        listener.accept()[0].close()
+    return fd
 
 
 def _idle_listener(family: int, kind: int, protocol: int) -> int:
