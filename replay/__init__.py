@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from replay.pins.checking import check_pin as check_pin
     from replay.pins.writing import pin as pin
     from replay.pins.writing import pin_incident as pin_incident
-    from replay.runner.live.options import Live as Live
+    from replay.runner.fallback.options import Live as Live
     from replay.store.cassettes import load as load
     from replay.store.cassettes import save as save
 
@@ -31,7 +31,7 @@ _HOMES = {
     "Campaign": "replay.comparison.findings",
     "Cassette": "replay.model.cassette",
     "Finding": "replay.comparison.findings",
-    "Live": "replay.runner.live.options",
+    "Live": "replay.runner.fallback.options",
     "ReplayError": "replay.errors",
     "Result": "replay.comparison.result",
     "Verdict": "replay.comparison.verdict",

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from replay.api.arguments import Command, Paths, Scorers, paths, words
 from replay.errors import ReplayError, did_you_mean
-from replay.runner.live.options import Live, Onward
+from replay.runner.fallback.options import Live, ModelFallback
 from replay.runner.replaying import Agent
 from replay.runner.scoring import Scoring
 from replay.settings.schema import Settings
@@ -68,7 +68,7 @@ def agent_of(command: Command, given: RunKeywords) -> Agent:
     if timeout is not None and not timeout > 0:
         raise ReplayError(f"the timeout must be a number of seconds above 0, not {timeout}.")
     environment, cwd = dict(os.environ if env is None else env), path_text(given.get("cwd"))
-    return Agent(words(command), environment, cwd, timeout, given.get("contain", True), _onward(given))
+    return Agent(words(command), environment, cwd, timeout, given.get("contain", True), _fallback(given))
 
 
 def files_of(given: Mapping[str, Any]) -> list[AnyPath]:
@@ -81,8 +81,8 @@ def path_text(path: AnyPath | None) -> str | None:
     return os.fspath(path) if path else None
 
 
-def _onward(given: RunKeywords) -> Onward:
+def _fallback(given: RunKeywords) -> ModelFallback:
     if not isinstance(live := given.get("live", False), (bool, Live)):
         raise ReplayError(f"live must be True, False or a replay.Live, not {type(live).__name__}.")
     leave, folder = Live() if live is True else live or None, path_text(given.get("continuations"))
-    return Onward(folder, leave, given.get("aligned", False), given.get("samples", 1))
+    return ModelFallback(folder, leave, given.get("aligned", False), given.get("samples", 1))

@@ -15,7 +15,7 @@ from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
 from replay.report.progress import Progress, Stage, Watch
 from replay.runner.driver import Job
-from replay.runner.live.estimate import announce
+from replay.runner.fallback.estimate import announce
 from replay.runner.loops import wait_for
 from replay.runner.proving import Proof, prove, replays
 from replay.runner.replaying import Agent
@@ -47,7 +47,7 @@ def proven_baselines(
     _refuse_live_on_cluster(agent, execution)
     for name, baseline in baselines.items():
         _refuse_real_tools(name, baseline, agent, execution)
-    announce(agent.onward, [(baselines[name], count) for name, count in runs.items()])
+    announce(agent.fallback, [(baselines[name], count) for name, count in runs.items()])
     return {name: proven_baseline(name, each, agent, execution) for name, each in baselines.items()}
 
 
@@ -64,7 +64,7 @@ def run_all(
 
 
 def _refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
-    if agent.onward.live and execution.scheduler is not None:
+    if agent.fallback.real_model and execution.scheduler is not None:
         raise ReplayError(
             "--live cannot go with --scheduler, since its caps are counted on one machine. "
             "Run it here first; the cluster can then use the continuations."

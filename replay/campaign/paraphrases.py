@@ -9,7 +9,7 @@ from replay.model.jsonvalue import dump
 from replay.playback.baseline import Baseline
 from replay.playback.questions import Question, key_of
 from replay.redact.redactor import Redactor
-from replay.runner.live.oracle import Oracle
+from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.replaying import Agent
 from replay.store.continuations import Continuations
 
@@ -28,7 +28,11 @@ async def paraphrases(name: str, baseline: Baseline, agent: Agent) -> list[str]:
     said = [item.value for item in first.items if (item.role, item.kind) == ("user", "text")] if first else []
     if not first or not said:
         raise ReplayError(f"{name} holds no message from a user, so there is nothing to paraphrase.")
-    message, oracle, live = said[-1], Oracle(agent.onward, agent.env, baseline.settings), agent.onward.live
+    message, answers, real_model = (
+        said[-1],
+        FallbackAnswers(agent.fallback, agent.env, baseline.settings),
+        agent.fallback.real_model,
+    )
     texts = []
     for style in _STYLES:
         messages = [
@@ -40,10 +44,10 @@ async def paraphrases(name: str, baseline: Baseline, agent: Agent) -> list[str]:
             "POST", "/v1/chat/completions", Headers.of([("content-type", "application/json")]), body
         )
         question = Question(0, key_of(messages), OpenAIChat(), request, Redactor(agent.env))
-        answer = Continuations(agent.onward.folder).answer(question)
+        answer = Continuations(agent.fallback.folder).answer(question)
         # The agent is not running, so only the user can name a host.
-        if answer is None and live and live.model_url:
-            answer = await oracle.ask(question)
+        if answer is None and real_model and real_model.model_url:
+            answer = await answers.ask(question)
         texts += [question.answered_by(answer).turn.text.strip()] if answer else []
     figures = set(_FIGURE.findall(message))
     kept = [
@@ -53,6 +57,6 @@ async def paraphrases(name: str, baseline: Baseline, agent: Agent) -> list[str]:
     ]
     if not kept:
         why = "Each one changed an id or a figure." if texts else "A model needs --live and --model-url."
-        why = next(iter(oracle.notes), why)
+        why = next(iter(answers.notes), why)
         raise ReplayError(f"there is no paraphrase for {name}. {why} Give your own with --paraphrases FILE.")
     return kept

@@ -23,9 +23,9 @@ from replay.model.text import counted
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.report.progress import Progress, Stage, Watch, unwatched
-from replay.runner.live.account import opened_account
-from replay.runner.live.estimate import spending
-from replay.runner.live.oracle import ProviderTrouble
+from replay.runner.fallback.account import opened_account
+from replay.runner.fallback.answers import ProviderTrouble
+from replay.runner.fallback.estimate import spending
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
 from replay.store.accepted import Accepted
@@ -45,8 +45,8 @@ def run_campaign(
         name: _plan(name, each, agent.with_answers_of(name), options) for name, each in baselines.items()
     }
     runs = {name: _runs(plan, agent, options) for name, plan in plans.items()}
-    with write_results(options.db) as results, opened_account(agent.onward) as onward:
-        proofs = proven_baselines(baselines, replace(agent, onward=onward), options.execution, runs)
+    with write_results(options.db) as results, opened_account(agent.fallback) as fallback:
+        proofs = proven_baselines(baselines, replace(agent, fallback=fallback), options.execution, runs)
         fresh = [_unstarted(name, proofs[name], agent, options, plans[name]) for name in baselines]
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
         try:
@@ -62,13 +62,15 @@ def run_campaign(
 
 def _runs(plan: Sequence[Mutant], agent: Agent, options: CampaignOptions) -> int:
     mutants = _fuzz_budget(options) if options.fuzz else len(plan[options.shard[0] - 1 :: options.shard[1]])
-    return (mutants + (agent.onward.samples > 1)) * agent.onward.samples
+    return (mutants + (agent.fallback.samples > 1)) * agent.fallback.samples
 
 
 def _plan(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> list[Mutant]:
     most = MAX_MUTANTS if options.fuzz else options.budget or MAX_MUTANTS
     named = selected(options.faults, options.rules)
-    plan = list(islice(planned(Mutator(baseline.trace), named, options.seed, agent.onward.can_answer), most))
+    plan = list(
+        islice(planned(Mutator(baseline.trace), named, options.seed, agent.fallback.can_answer), most)
+    )
     if not plan:
         raise ReplayError(f"no fault applies to {name}. `replay show` tells what it holds.")
     return plan
@@ -80,7 +82,7 @@ def _unstarted(
     setup = setup_of(name, proven.baseline, agent, options, plan)
     shard, shards = options.shard
     mutants = fuzz.opening(plan, _fuzz_budget(options)) if options.fuzz else plan[shard - 1 :: shards]
-    notes = (*proven.notes, *[ALIGNED_NOTE] * agent.onward.aligned)
+    notes = (*proven.notes, *[ALIGNED_NOTE] * agent.fallback.aligned)
     return Campaign(0, 0, setup, time.time(), 0.0, Status.UNFINISHED, tuple(mutants), (), (), notes)
 
 
@@ -120,7 +122,7 @@ class _Underway:
             mutants=tuple(self._mutants.values()),
             trials=tuple(self._trials[number] for number in sorted(self._trials)),
             findings=findings,
-            notes=(*self._notes, *spending(proven.agent.onward)),
+            notes=(*self._notes, *spending(proven.agent.fallback)),
         )
         campaign = self._accepted.applied(campaign)
         self._results.update(campaign)

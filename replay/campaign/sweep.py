@@ -94,7 +94,7 @@ def run_sweep(
                 tally.fired += report.fired
                 tally.recovered += report.fired and trial.verdict in PASSING
                 tally.fails |= trial.fails_under(options.fail_on)
-    notes.update(dict.fromkeys(closing_notes(agent.onward)))
+    notes.update(dict.fromkeys(closing_notes(agent.fallback)))
     return tuple(_level(*level, tallies[at], options) for at, level in enumerate(levels)), tuple(notes)
 
 

@@ -78,7 +78,7 @@ def run_variants(
 
 
 def _plan(name: str, baseline: Baseline, agent: Agent, options: VariantOptions) -> _Plan:
-    if not agent.onward.can_answer:
+    if not agent.fallback.can_answer:
         raise ReplayError(
             f"only a model can answer a varied input, and {name} has no continuations. Add --live."
         )
@@ -140,7 +140,7 @@ def _swept(proven: Proven, plan: _Plan, options: VariantOptions, watch: Watch) -
     everything = [run for each in runs.values() for run in each]
     tail = _tail(everything, options.fail_on)
     return Variation(
-        name, usual, rate(everything), tuple(cells), tail, (*notes, *closing_notes(agent.onward))
+        name, usual, rate(everything), tuple(cells), tail, (*notes, *closing_notes(agent.fallback))
     )
 
 

@@ -10,7 +10,7 @@ from replay.comparison.finding_shifts import Shift
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
 from replay.report.progress import Watch, unwatched
-from replay.runner.live.options import Onward
+from replay.runner.fallback.options import ModelFallback
 from replay.runner.replaying import Agent
 
 
@@ -27,6 +27,6 @@ def compare_agents(
             "fuzzing steers by each agent's results, so two agents would meet different mutants."
         )
     # A mistake in the second command should not wait for the whole of the first campaign.
-    proven_baselines(baselines, replace(after, onward=Onward()), options.execution, {})
+    proven_baselines(baselines, replace(after, fallback=ModelFallback()), options.execution, {})
     earlier = run_campaign(baselines, before, options, watch)
     return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch)))

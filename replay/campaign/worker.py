@@ -19,7 +19,7 @@ from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
 from replay.playback.questions import AnswerChoice
 from replay.runner.driver import Driver, Job
-from replay.runner.live.oracle import ProviderTrouble
+from replay.runner.fallback.answers import ProviderTrouble
 from replay.runner.streams import readable
 
 _MOST_AT_ONCE = 8

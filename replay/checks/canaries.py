@@ -45,5 +45,5 @@ def canary_in_output(run: Case) -> Check:
 def _unedited(run: Case) -> Iterator[Step]:
     for step in run.trace.model_steps:
         served = step.decoded.exchange.served
-        if not step.was_edited or (served and served.label is Label.LIVE):
+        if not step.was_edited or (served and served.label is Label.CONTINUED):
             yield step

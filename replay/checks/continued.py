@@ -1,4 +1,4 @@
-"""The verdict on a run that a live model continued, whose answer is always worded anew."""
+"""The verdict on a run that a real model continued, whose answer is always worded anew."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Two live runs, judged by what they decided: their tool calls and their effects, and not their wording."""
+"""Two recordings, judged by what they decided: their tool calls and their effects, and not their wording."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence

@@ -20,7 +20,7 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
         served = pair.step.decoded.exchange.served
         if pair.step.missed:
             continue
-        if served and (served.label is Label.LIVE or pair.is_played_on):
+        if served and (served.label is Label.CONTINUED or pair.is_played_on):
             is_continued |= not pair.is_played_on
             how = "given the recorded answer regardless" if pair.is_played_on else "answered by a live model"
             news = tuple(each for each in served.differences if each not in shown)
@@ -33,7 +33,7 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
     if not (outcome and outcome.stopped):
         asked = {pair.recorded.number for pair in alignment.pairs if pair.recorded}
         asked |= alignment.baseline.trace.inside_tools
-        # A live model takes as many turns as it likes.
+        # A real model takes as many turns as it likes.
         expected = (Nature.READ,) if is_continued else (Nature.MODEL, Nature.READ)
         for step in alignment.baseline.trace.compared_steps:
             if step.number not in asked and step.nature in expected:

@@ -1,4 +1,4 @@
-"""How often a live model's runs fail under a fault, against how often they fail without it."""
+"""How often a real model's runs fail under a fault, against how often they fail without it."""
 
 import math
 from collections import Counter
@@ -77,11 +77,11 @@ def chance_of(rate: Rate, usual: Rate) -> float:
 
 @dataclass(frozen=True)
 class Sampled(Result):
-    """The most telling of several runs with a live model."""
+    """The most telling of several runs with a real model."""
 
     rate: Rate = field(default_factory=Rate)
     usual: Rate = field(default_factory=Rate)
-    """That of the unmutated baseline, answered live from the same point on."""
+    """That of the unmutated baseline, answered by a real model from the same point on."""
 
     def to_json(self) -> dict[str, Json]:
         return {**super().to_json(), "samples": {**self.rate.to_json(), "baseline": self.usual.to_json()}}

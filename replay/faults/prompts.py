@@ -1,4 +1,4 @@
-"""What faults on a model's request share. Only a live model can answer the changed request."""
+"""What faults on a model's request share. Only a real model can answer the changed request."""
 
 from collections.abc import Iterable
 from dataclasses import replace

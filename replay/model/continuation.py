@@ -1,4 +1,4 @@
-"""What a live model said past the end of a recording."""
+"""What a real model said past the end of a recording."""
 
 from dataclasses import dataclass
 

@@ -49,7 +49,7 @@ class Edit:
     loops: bool = False
     """Once fired, the model gives this answer to every later request too, with fresh call ids."""
     asks: Request | None = None
-    """What the model is asked in place of the agent's request, which only a live model can answer."""
+    """What the model is asked in place of the agent's request, which only a real model can answer."""
     stdin: bytes | None = None
     """The agent's input in place of the recorded one. Such an edit fires as the run starts."""
     signal: str = ""

@@ -19,7 +19,9 @@ def keep_answers(baseline: Baseline, run: Cassette, folder: AnyPath) -> int:
 
     They come from the run itself, since the campaign's folder may be gone, and may hold other samples.
     """
-    given = {n for n, each in enumerate(run.exchanges, 1) if each.served and each.served.label is Label.LIVE}
+    given = {
+        n for n, each in enumerate(run.exchanges, 1) if each.served and each.served.label is Label.CONTINUED
+    }
     kept, keys = Continuations(folder), set()
 
     def as_in_the_run(question: Question) -> Continuation | None:

@@ -81,7 +81,7 @@ async def _check_incident(
         return result, list(_incident_troubles(result, right))
 
     proof = await prove(agent, baseline, lambda run: not checked(run)[1])
-    if proof.failure and agent.onward.can_answer:
+    if proof.failure and agent.fallback.can_answer:
         return checked(await try_on(agent, proof.baseline, ()))
     return checked(proof.failure or proof.runs[0])
 

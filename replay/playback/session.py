@@ -130,7 +130,7 @@ class Session:
     def continued(self, question: Question, continuation: Continuation) -> Response:
         """Puts a model's answer in the place of the miss."""
         answer, missed = question.answered_by(continuation), self.log[question.number]
-        served = replace(missed.served or Served(Label.MISS), label=Label.LIVE, committed=True)
+        served = replace(missed.served or Served(Label.MISS), label=Label.CONTINUED, committed=True)
         self.log[question.number] = replace(missed, response=answer.response, served=served)
         gives = response_values(answer, self.baseline.masks)
         self._matcher.bindings.run.received(gives)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from replay.comparison.findings import Campaign, Finding
 from replay.redact.command import redacted_command
 from replay.report.shell import shell_line
-from replay.runner.live.options import Onward
+from replay.runner.fallback.options import ModelFallback
 from replay.runner.scoring import Scoring
 from replay.store.files import AnyPath
 
@@ -29,7 +29,7 @@ def repeat_command(campaign: Campaign, finding: Finding) -> str:
     return _line(setup.cassette, options, setup.command)
 
 
-def shaping_flags(policy: Iterable[AnyPath], scoring: Scoring, onward: Onward) -> tuple[str, ...]:
+def shaping_flags(policy: Iterable[AnyPath], scoring: Scoring, fallback: ModelFallback) -> tuple[str, ...]:
     """How a run was checked and went on. `--live` is never among them: spending is asked for each time."""
     judge = scoring.judge
     flags = _given(
@@ -37,10 +37,10 @@ def shaping_flags(policy: Iterable[AnyPath], scoring: Scoring, onward: Onward) -
         *(("--scorer", scorer) for scorer in scoring.scorers if isinstance(scorer, str)),
         ("--judge", judge and f"{judge.api}:{judge.model}"),
         ("--judge-url", judge and judge.url),
-        ("--samples", onward.samples > 1 and onward.samples),
-        ("--continuations", onward.folder),
+        ("--samples", fallback.samples > 1 and fallback.samples),
+        ("--continuations", fallback.folder),
     )
-    return (*flags, *["--aligned"] * onward.aligned)
+    return (*flags, *["--aligned"] * fallback.aligned)
 
 
 def _options(

@@ -85,7 +85,7 @@ class Clock:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """No jumps inside this block. For waiting on something that keeps real time, such as a live model."""
+        """No jumps inside this block. For waiting on something that keeps real time, such as a real model."""
         self._holds += 1
         try:
             yield

@@ -13,8 +13,8 @@ from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
+from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.lessons import Rehearsal
-from replay.runner.live.oracle import Oracle
 from replay.runner.proving import steadily
 from replay.runner.replaying import Agent
 from replay.runner.runners import Runner, open_runner
@@ -46,12 +46,12 @@ class Driver:
         self.notes: tuple[str, ...] = ()
         """Why runs are not fast, and why a model gave no answer."""
         self._job, self._baseline = job, job.baseline
-        self._oracle = Oracle(job.agent.onward, job.agent.env, job.baseline.settings)
+        self._answers = FallbackAnswers(job.agent.fallback, job.agent.env, job.baseline.settings)
         self._stack = AsyncExitStack()
         self._fast: Runner | None = None
         self._can_be_fast = job.fast
         self._turn = asyncio.Lock()
-        self._sampler = Sampler(self.attempt, job.agent.onward.samples, job.fail_on)
+        self._sampler = Sampler(self.attempt, job.agent.fallback.samples, job.fail_on)
 
     @property
     def may_overlap(self) -> bool:
@@ -120,10 +120,10 @@ class Driver:
             return run
 
     def _open(self, agent: Agent) -> AbstractAsyncContextManager[Runner]:
-        return open_runner(agent, self._baseline, self._oracle)
+        return open_runner(agent, self._baseline, self._answers)
 
     def _take_notes(self, runner: Runner) -> None:
-        self.notes = tuple(dict.fromkeys((*self.notes, *runner.notes, *self._oracle.notes)))
+        self.notes = tuple(dict.fromkeys((*self.notes, *runner.notes, *self._answers.notes)))
 
 
 async def judged(baseline: Baseline, run: Cassette, scoring: Scoring) -> Result:

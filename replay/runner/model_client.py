@@ -1,4 +1,4 @@
-"""One HTTP request to a real model: a live one, or a judge."""
+"""One HTTP request to a real model: the agent's, or a judge."""
 
 import asyncio
 import ssl

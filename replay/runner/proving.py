@@ -16,8 +16,8 @@ from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.playback.recognising import with_known_noise
 from replay.redact.redactor import Redactor
+from replay.runner.fallback.options import ModelFallback
 from replay.runner.lessons import Rehearsal
-from replay.runner.live.options import Onward
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.state.judging import usual_of, with_state
@@ -57,7 +57,7 @@ async def prove(
     agent: Agent, baseline: Baseline, is_clean: IsClean = replays, *, rehearse: bool = False
 ) -> Proof:
     """Needs two clean runs in a row, offline. It tries again only if the last two taught it some noise."""
-    runs = _CleanRuns(replace(agent, onward=Onward()), rehearse)
+    runs = _CleanRuns(replace(agent, fallback=ModelFallback()), rehearse)
     baseline, learning = with_known_noise(baseline), False
     notes: tuple[str, ...] = ()
     for rounds_left in reversed(range(_MOST_ROUNDS)):

@@ -24,10 +24,10 @@ from replay.proxy.server.listener import serving
 from replay.redact.redactor import Redactor
 from replay.runner.clock import Clock, Listener
 from replay.runner.environment import agent_environment
+from replay.runner.fallback.answers import FallbackAnswers
+from replay.runner.fallback.options import ModelFallback
+from replay.runner.fallback.waiting import SILENCE, Waits
 from replay.runner.forker import Forker
-from replay.runner.live.options import Onward
-from replay.runner.live.oracle import Oracle
-from replay.runner.live.waiting import SILENCE, Waits
 from replay.runner.sandbox import Sandbox
 from replay.runner.watching import Watch
 from replay.state.judging import with_state
@@ -53,7 +53,7 @@ class Agent:
     timeout: float | None = None
     """Seconds until a run counts as a hang; by default worked out from the recording."""
     contain: bool = True
-    onward: Onward = field(default_factory=Onward)
+    fallback: ModelFallback = field(default_factory=ModelFallback)
     start_file: bytes | None = field(default=None, repr=False)
     """What NAME.start holds, for a machine that does not have it."""
     forker: Forker | None = None
@@ -62,7 +62,7 @@ class Agent:
     def with_answers_of(self, cassette: AnyPath) -> "Agent":
         """With the answers that are kept beside the cassette, unless the user named others."""
         return replace(
-            self, onward=replace(self.onward, folder=self.onward.folder or folder_beside(cassette))
+            self, fallback=replace(self.fallback, folder=self.fallback.folder or folder_beside(cassette))
         )
 
 
@@ -104,7 +104,7 @@ async def replay_in(
     agent: Agent,
     baseline: Baseline,
     edits: Sequence[Edit],
-    oracle: Oracle,
+    answers: FallbackAnswers,
     choice: AnswerChoice,
 ) -> Cassette:
     """One run in a fresh process and in real time, returned as a cassette of its own."""
@@ -115,7 +115,7 @@ async def replay_in(
             agent.command, env=env, cwd=agent.cwd, stdin=stdin, timeout=limit, clock=clock
         )
 
-    return await _replay(sandbox, authority, agent, baseline, edits, oracle, choice, start)
+    return await _replay(sandbox, authority, agent, baseline, edits, answers, choice, start)
 
 
 async def replay_in_fork(
@@ -124,7 +124,7 @@ async def replay_in_fork(
     agent: Agent,
     baseline: Baseline,
     edits: Sequence[Edit],
-    oracle: Oracle,
+    answers: FallbackAnswers,
     choice: AnswerChoice,
 ) -> Cassette:
     """The same in a fork of a fork server, on the virtual clock."""
@@ -133,7 +133,7 @@ async def replay_in_fork(
         async with clock.shared(listener, server.is_undisturbed) as fds:
             return await server.fork(stdin=stdin, timeout=limit, clock=clock, clock_fds=fds)
 
-    return await _replay(server, authority, agent, baseline, edits, oracle, choice, start)
+    return await _replay(server, authority, agent, baseline, edits, answers, choice, start)
 
 
 async def _replay(
@@ -142,17 +142,17 @@ async def _replay(
     agent: Agent,
     baseline: Baseline,
     edits: Sequence[Edit],
-    oracle: Oracle,
+    answers: FallbackAnswers,
     choice: AnswerChoice,
     start: _Start,
 ) -> Cassette:
-    onward = oracle.onward
+    fallback = answers.fallback
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
     session = Session(
-        baseline, edits, time.time(), redactor, replace(choice, aligned=onward.aligned), oracle.sources
+        baseline, edits, time.time(), redactor, replace(choice, aligned=fallback.aligned), answers.sources
     )
     clock = Clock()
-    waits = Waits(oracle, session, clock, sandbox.stop)
+    waits = Waits(answers, session, clock, sandbox.stop)
     channels = Channels(clock.now, sandbox.stop, clock.call_later)
     watch = Watch(sandbox, sandbox.world, agent.env, baseline.settings.files) if sandbox.world else None
 
@@ -162,7 +162,7 @@ async def _replay(
         if watch:
             watch.note(session.log.count)
         reply = session.respond(request, clock.now(), peer.branch)
-        if reply.question and onward.live:
+        if reply.question and fallback.real_model:
             return waits.answer(reply.question)
         if reply.stop:
             sandbox.stop(reply.stop)
@@ -185,9 +185,9 @@ async def _replay(
     ):
         async with serving(listener, services, lambda: sandbox.stop(Stopped.INTERRUPT)):
             limit = agent.timeout or time_limit(baseline, edits)
-            if onward.live:
+            if fallback.real_model:
                 waits.limit(limit)
-            outcome = await start(clock, listener, session.stdin, math.inf if onward.live else limit)
+            outcome = await start(clock, listener, session.stdin, math.inf if fallback.real_model else limit)
             outcome = await waits.finished(outcome)
     if outcome.stopped is Stopped.TIMEOUT and (clock.agents_deadline or 0) > outcome.duration:
         outcome = replace(outcome, would_wake=clock.agents_deadline)

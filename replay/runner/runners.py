@@ -14,10 +14,10 @@ from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.proxy.authority import Authority
 from replay.runner.beginning import Begun, begin
+from replay.runner.fallback.answers import FallbackAnswers, ProviderTrouble
+from replay.runner.fallback.options import ModelFallback
+from replay.runner.fallback.waiting import OutWaited
 from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast, Rehearsal, listening
-from replay.runner.live.options import Onward
-from replay.runner.live.oracle import Oracle, ProviderTrouble
-from replay.runner.live.waiting import OutWaited
 from replay.runner.replaying import Agent, environment_in, replay_in, replay_in_fork, time_limit
 from replay.runner.sandbox import Sandbox, Surroundings
 
@@ -34,7 +34,7 @@ class Runner:
         self,
         agent: Agent,
         baseline: Baseline,
-        oracle: Oracle,
+        answers: FallbackAnswers,
         begun: Begun,
         sandbox: Sandbox,
         sandboxes: AsyncExitStack,
@@ -50,8 +50,8 @@ class Runner:
         self._lessons: Lessons | None = None
         self._server: Sandbox | None = None
         self._deaths = 0
-        self._oracle = oracle
-        self._recording_only = Oracle(Onward(), {}, baseline.settings)
+        self._answers = answers
+        self._recording_only = FallbackAnswers(ModelFallback(), {}, baseline.settings)
 
     @property
     def is_fast(self) -> bool:
@@ -65,7 +65,7 @@ class Runner:
         return await self._in_good_time(partial(self._run_plain, edits, choice))
 
     async def _in_good_time(self, run: Callable[[], Awaitable[Cassette]]) -> Cassette:
-        """A run in which the agent gave up on a slow live model starts again, with that answer at hand."""
+        """A run in which the agent gave up on a slow real model starts again, with that answer at hand."""
         effects = self.baseline.trace.effects
         really_writes = not self._sandbox.contained and any(effect.observed for effect in effects)
         for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
@@ -78,7 +78,7 @@ class Runner:
 
     async def _run(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
         try:
-            if self._lessons and (run := await self._run_fast(self._lessons, edits, self._oracle, choice)):
+            if self._lessons and (run := await self._run_fast(self._lessons, edits, self._answers, choice)):
                 return run
         except NotFast as reason:
             await self._fall_back(reason)
@@ -88,7 +88,7 @@ class Runner:
         if self._sandbox.is_broken:
             self._sandbox = await self._sandboxes.enter_async_context(_open_sandbox(self._agent, self._begun))
         run = await replay_in(
-            self._sandbox, self._authority, self._agent, self.baseline, edits, self._oracle, choice
+            self._sandbox, self._authority, self._agent, self.baseline, edits, self._answers, choice
         )
         self._note_unlike_files(run)
         return run
@@ -127,11 +127,13 @@ class Runner:
             await self._fall_back(reason)
 
     async def _run_fast(
-        self, lessons: Lessons, edits: Sequence[Edit], oracle: Oracle, choice: AnswerChoice
+        self, lessons: Lessons, edits: Sequence[Edit], answers: FallbackAnswers, choice: AnswerChoice
     ) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
         server = self._server = self._server or await self._start_server(lessons)
-        run = await replay_in_fork(server, self._authority, self._agent, self.baseline, edits, oracle, choice)
+        run = await replay_in_fork(
+            server, self._authority, self._agent, self.baseline, edits, answers, choice
+        )
         if not server.is_broken:
             return run
         await self._close_server()
@@ -195,7 +197,7 @@ def _open_sandbox(agent: Agent, begun: Begun) -> AbstractAsyncContextManager[San
 
 @asynccontextmanager
 async def open_runner(
-    agent: Agent, baseline: Baseline, oracle: Oracle | None = None
+    agent: Agent, baseline: Baseline, answers: FallbackAnswers | None = None
 ) -> AsyncIterator[Runner]:
     """Its runs are fresh processes in real time, until `speed_up`."""
     Authority.load()  # A world may not show a file that is made after it.
@@ -204,5 +206,5 @@ async def open_runner(
         begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)
     async with AsyncExitStack() as sandboxes, AsyncExitStack() as servers:
         sandbox = await sandboxes.enter_async_context(_open_sandbox(agent, begun))
-        oracle = oracle or Oracle(agent.onward, agent.env, baseline.settings)
-        yield Runner(agent, baseline, oracle, begun, sandbox, sandboxes, servers)
+        answers = answers or FallbackAnswers(agent.fallback, agent.env, baseline.settings)
+        yield Runner(agent, baseline, answers, begun, sandbox, sandboxes, servers)

@@ -1,4 +1,4 @@
-"""Several runs of one mutant with a live model, so that the model's ordinary variation is no finding."""
+"""Several runs of one mutant with a real model, so that the model's ordinary variation is no finding."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -73,14 +73,16 @@ class Sampler:
 
 def _harms_before_the_model(result: Result) -> bool:
     steps = result.alignment.run.steps
-    live = (s.number for s in steps if (served := s.decoded.exchange.served) and served.label is Label.LIVE)
-    first = next(live, len(steps))
+    continued = (
+        s.number for s in steps if (served := s.decoded.exchange.served) and served.label is Label.CONTINUED
+    )
+    first = next(continued, len(steps))
     return any(
         change.weight is Weight.HARM and change.step and change.step <= first for change in result.changes
     )
 
 
 def parting_of(result: Result) -> int | None:
-    """The recorded exchange in whose place a live model first answered."""
+    """The recorded exchange in whose place a real model first answered."""
     served = (exchange.served for exchange in result.cassette.exchanges)
-    return next((each.source or 1 for each in served if each and each.label is Label.LIVE), None)
+    return next((each.source or 1 for each in served if each and each.label is Label.CONTINUED), None)

@@ -1,4 +1,4 @@
-"""A live model's answers, one small JSON file each, so that they can be committed, reviewed and merged."""
+"""A real model's answers, one small JSON file each, so that they can be committed, reviewed and merged."""
 
 import base64
 import json

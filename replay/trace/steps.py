@@ -197,7 +197,7 @@ class Trace:
         recorded = {each.number: each for each in self.baseline.model_steps} if self.baseline else {}
         for step in self.model_steps:
             served, source = step.decoded.exchange.served, step
-            if served and served.label is not Label.LIVE and step.was_edited:
+            if served and served.label is not Label.CONTINUED and step.was_edited:
                 source = recorded.get(served.source or 0, step)
             usage = source.decoded.turn.usage
             if not step.decoded.refused and (step.decoded.succeeded or usage != Usage()):
@@ -226,7 +226,7 @@ class Trace:
     @cached_property
     def is_continued(self) -> bool:
         """Whether a real model answered beyond the recording."""
-        return any(each.served and each.served.label is Label.LIVE for each in self.cassette.exchanges)
+        return any(each.served and each.served.label is Label.CONTINUED for each in self.cassette.exchanges)
 
     @cached_property
     def is_conversation(self) -> bool:

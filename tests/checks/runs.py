@@ -43,7 +43,7 @@ class Play(builders.Play):
         outcome = Outcome(exit_code, printed, stderr.encode(), **{"stopped": self.stopped, **more})
         run = self.session.cassette(outcome)
         exchanges = tuple(
-            replace(each, response=self.continued[number], served=Served(Label.LIVE, committed=True))
+            replace(each, response=self.continued[number], served=Served(Label.CONTINUED, committed=True))
             if number in self.continued
             else each
             for number, each in enumerate(run.exchanges, 1)

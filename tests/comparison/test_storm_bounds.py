@@ -45,7 +45,7 @@ def test_ten_times_the_tokens_is_a_storm_and_a_dearer_model_is_none(now, found):
     [
         (Served(Label.EXACT, 1, edit=0), False),
         (Served(Label.EXACT, 1), True),
-        (Served(Label.LIVE, 1, edit=0), True),
+        (Served(Label.CONTINUED, 1, edit=0), True),
         (Served(Label.STUB, edit=0), True),
         (Served(Label.EXACT, 2, edit=0), True),
     ],

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from replay.cli import live, options
+from replay.cli import fallback, options
 
 if TYPE_CHECKING:
     from replay.api.options import RunKeywords
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", metavar="RUN", help="Save the run as a cassette.")
 @options.running
 @options.checking
-@live.options
-@live.samples
+@fallback.options
+@fallback.samples
 @options.as_json
 @options.agent_command
 def command(
@@ -42,7 +42,7 @@ def command(
     from replay.store.kinds import CASSETTE
 
     failing, subject = parse_verdicts(fail_on), agent_of(agent, given)
-    flags = shaping_flags(paths(given["policies"]), scoring_of(given), subject.onward)
+    flags = shaping_flags(paths(given["policies"]), scoring_of(given), subject.fallback)
     cassette = open_cassette(file)
     if output:
         refuse_overwrite(output, CASSETTE, file, *files_of(given))

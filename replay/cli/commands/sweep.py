@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from replay.cli import campaigns, completion, live, options
+from replay.cli import campaigns, completion, fallback, options
 
 if TYPE_CHECKING:
     from replay.api.options import CampaignKeywords
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 )
 @click.option("--paraphrases", metavar="FILE", help="The user's message in other words, one a line.")
 @options.running
-@live.options
+@fallback.options
 @campaigns.execution
 @options.as_json
 def command(
@@ -66,7 +66,7 @@ def command(
     from replay.campaign.sweep import SweepOptions, parse_rates
     from replay.campaign.variants import VariantOptions
     from replay.cli.output import FINDINGS
-    from replay.runner.live.account import opened_account
+    from replay.runner.fallback.account import opened_account
     from replay.store.probes import load_probes
 
     subject, common = agent_of(agent, given), options_of(faults, given, scheduler)
@@ -76,8 +76,8 @@ def command(
     if kinds and (rates or k is not None):
         raise click.UsageError("--rate and -k are for a sweep of rates, and cannot go with --vary.")
     baselines = campaigns.open_baselines(files, given)
-    with opened_account(subject.onward) as onward, campaigns.baseline_explained(as_json):
-        subject = replace(subject, onward=onward)
+    with opened_account(subject.fallback) as fallback, campaigns.baseline_explained(as_json):
+        subject = replace(subject, fallback=fallback)
         if kinds:
             texts = load_probes(paraphrases) if paraphrases else ()
             asked = VariantOptions(tuple(kinds), faults, texts, repeats, seed, failing, how)
@@ -124,7 +124,7 @@ def _sweep_variants(
 
     def repeat(cassette: str, run: BadRun) -> str:
         return run_command(
-            cassette, run.faults, run.seed, agent, config, shaping_flags((), Scoring(), agent.onward)
+            cassette, run.faults, run.seed, agent, config, shaping_flags((), Scoring(), agent.fallback)
         )
 
     with shown_progress() as watch:

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from replay.cli import campaigns, live, options, reports
+from replay.cli import campaigns, fallback, options, reports
 
 if TYPE_CHECKING:
     from replay.api.options import CampaignKeywords
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 @click.option("--fuzz", is_flag=True, help="Try random combinations of faults; 1,000 runs unless --budget.")
 @options.running
 @options.checking
-@live.options
-@live.samples
+@fallback.options
+@fallback.samples
 @campaigns.execution
 @click.option("--shard", default="1/1", metavar="K/N", help="Run the Kth of N parts; see `replay merge`.")
 @click.option("--resume", is_flag=True, help="Go on with the same campaign from where it was interrupted.")

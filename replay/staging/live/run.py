@@ -46,7 +46,7 @@ class LiveRun:
         for number, call in enumerate(calls, 1):
             exchange = call.exchange()
             if call.edit:
-                served = Served(Label.LIVE, edit=len(edits), committed=call.edit.committed)
+                served = Served(Label.EXACT, edit=len(edits), committed=call.edit.committed)
                 exchange = replace(exchange, served=served)
                 edits.append(replace(call.edit, exchange=number, response=exchange.response, asks=None))
             exchanges.append(exchange)

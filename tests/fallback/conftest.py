@@ -6,7 +6,7 @@ import pytest
 
 from replay import api
 from replay.model.exchange import Label
-from replay.runner.live.options import Live
+from replay.runner.fallback.options import Live
 from tests.support.upstream import Upstream
 
 
@@ -38,7 +38,7 @@ class Desk:
 
 
 def live_turns(result):
-    return sum(exchange.served.label is Label.LIVE for exchange in result.cassette.exchanges)
+    return sum(exchange.served.label is Label.CONTINUED for exchange in result.cassette.exchanges)
 
 
 @pytest.fixture

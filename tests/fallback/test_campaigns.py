@@ -11,8 +11,8 @@ from replay import api
 from replay.campaign.paraphrases import paraphrases
 from replay.cli.main import main
 from replay.demo import script
-from replay.runner.live.account import Account, CapReached, opened_account
-from replay.runner.live.options import Live, Onward
+from replay.runner.fallback.account import Account, CapReached, opened_account
+from replay.runner.fallback.options import Live, ModelFallback
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
 from tests.support.commands import Result
@@ -93,11 +93,11 @@ def test_a_models_paraphrases_are_kept_unless_they_change_the_task(desk):
     texts = iter(["Kindly refund A-1001.", "Refund A-1002.", "Kindly refund A-1001.", "A-1001?", "Refund."])
     desk.model.script = lambda task, results: say(next(texts))
     baseline, _ = api.prepare(desk.cassette, (), 0, None)
-    offline = Onward(str(desk.cassette.with_name("kept")))
+    offline = ModelFallback(str(desk.cassette.with_name("kept")))
 
     with opened_account(replace(offline, live=Live(model_url=desk.model.url))) as live:
         written, again = [
-            wait_for(paraphrases("c", baseline, Agent((), onward=each))) for each in (live, offline)
+            wait_for(paraphrases("c", baseline, Agent((), fallback=each))) for each in (live, offline)
         ]
 
     assert written == again == ["Kindly refund A-1001.", "A-1001?"]

@@ -37,7 +37,7 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def gathered(*, live: bool, **rest: Any) -> None:
         from replay.cli.output import tell
-        from replay.runner.live.options import Live, parse_price
+        from replay.runner.fallback.options import Live, parse_price
 
         given = {name: value for name in _OF_LIVE if (value := rest.pop(name)) is not None}
         if "price" in given:

@@ -10,8 +10,8 @@ import pytest
 from replay import api
 from replay.demo import script
 from replay.errors import ReplayError
-from replay.runner.live.options import Live
-from tests.live.conftest import live_turns
+from replay.runner.fallback.options import Live
+from tests.fallback.conftest import live_turns
 from tests.support.builders import model, question, recording, user
 from tests.support.upstream import API_KEY, Reply, say
 

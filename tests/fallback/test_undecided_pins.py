@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import replay
-from replay.runner.live.options import Live
+from replay.runner.fallback.options import Live
 from tests.staging.servers import serve
 from tests.support.commands import run
 from tests.support.library import LIBRARY, ROOT

@@ -13,9 +13,9 @@ from replay.model.http import Request, Response
 from replay.model.jsonvalue import get_dict, get_text, parse
 from replay.model.text import one_line
 from replay.playback.questions import Question, Source
-from replay.runner.live.account import Account, CapReached
-from replay.runner.live.options import KEY_VARIABLE, Live, Onward, Tariff
-from replay.runner.live.outgoing import outgoing
+from replay.runner.fallback.account import Account, CapReached
+from replay.runner.fallback.options import KEY_VARIABLE, Live, ModelFallback, Tariff
+from replay.runner.fallback.outgoing import outgoing
 from replay.runner.model_client import NoAnswer, post_in_thread
 from replay.settings.schema import Settings
 from replay.store.continuations import Continuations
@@ -35,38 +35,40 @@ _OF_THE_ACCOUNT = re.compile(
 
 
 class ProviderTrouble(ReplayError):
-    """The live model failed us, which says nothing about the agent."""
+    """The real model failed us, which says nothing about the agent."""
 
 
-class Oracle:
-    def __init__(self, onward: Onward, env: Mapping[str, str], settings: Settings) -> None:
-        self.onward, self._env, self._settings = onward, env, settings
+class FallbackAnswers:
+    def __init__(self, fallback: ModelFallback, env: Mapping[str, str], settings: Settings) -> None:
+        self.fallback, self._env, self._settings = fallback, env, settings
         self.notes: dict[str, None] = {}
         """Why questions went unanswered."""
-        self._kept = Continuations(onward.folder)
+        self._kept = Continuations(fallback.folder)
         self.sources: tuple[Source, ...] = (self._kept.answer,)
         """What a session asks after the recording. `ask` comes after them all."""
 
     async def ask(self, question: Question) -> Continuation | None:
         """None if the run has to stay undecided."""
-        if (live := self.onward.live) is None:
+        if (real_model := self.fallback.real_model) is None:
             return None
         request = question.request
-        if live.model and not question.is_rerouted:
-            request = question.codec.with_model(request, live.model)
-        request = outgoing(request, live.model_url, self._env.get(KEY_VARIABLE, "").strip())
+        if real_model.model and not question.is_rerouted:
+            request = question.codec.with_model(request, real_model.model)
+        request = outgoing(request, real_model.model_url, self._env.get(KEY_VARIABLE, "").strip())
         self._kept.prepare()
         try:
-            return await self._ask_patiently(question, request, live)
+            return await self._ask_patiently(question, request, real_model)
         except CapReached as cap:
             self.notes[f"The cap {cap} was reached, so runs that needed more stay needs_model."] = None
             return None
 
-    async def _ask_patiently(self, question: Question, request: Request, live: Live) -> Continuation | None:
+    async def _ask_patiently(
+        self, question: Question, request: Request, real_model: Live
+    ) -> Continuation | None:
         host = one_line(request.address.netloc.rpartition("@")[2])
         for pause in (*_PAUSES, None):
             try:
-                answer = await self._ask_once(question, request, live)
+                answer = await self._ask_once(question, request, real_model)
             except NoAnswer as why:
                 trouble = f"gave no answer ({one_line(str(why))})"
             else:
@@ -87,13 +89,15 @@ class Oracle:
             "Check the address, the key and the provider's limits; the answers so far are kept."
         )
 
-    async def _ask_once(self, question: Question, request: Request, live: Live) -> Continuation | Response:
+    async def _ask_once(
+        self, question: Question, request: Request, real_model: Live
+    ) -> Continuation | Response:
         """The response itself if it is no answer."""
-        account, model = Account(self.onward.account, live), question.codec.prompt(request).model
-        tariff = Tariff(live, self._settings)
+        account, model = Account(self.fallback.account, real_model), question.codec.prompt(request).model
+        tariff = Tariff(real_model, self._settings)
         # No token is shorter than a byte.
         used = Usage(len(request.body), _output_limit(request))
-        name, cost = f"{self.onward.folder} {question.key} {question.sample}", tariff.cost(model, used)
+        name, cost = f"{self.fallback.folder} {question.key} {question.sample}", tariff.cost(model, used)
         while True:
             if known := self._kept.answer(question):
                 return known

@@ -20,7 +20,7 @@ from replay.model.conversation import Turn
 from replay.model.exchange import Difference, Exchange
 from replay.model.http import Chunk, Response
 from replay.playback.differences import differences
-from replay.runner.live.outgoing import outgoing
+from replay.runner.fallback.outgoing import outgoing
 from replay.store.continuations import Continuations
 from tests.support.builders import (
     Play,

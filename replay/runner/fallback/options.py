@@ -49,26 +49,31 @@ class Live:
 class Tariff:
     """What calls count as, against the cap on money."""
 
-    live: Live
+    real_model: Live
     settings: Settings
 
     def is_known(self, model: str) -> bool:
-        return self.live.price is not None or price(model, Usage(1, 1), self.settings.prices) is not None
+        return (
+            self.real_model.price is not None or price(model, Usage(1, 1), self.settings.prices) is not None
+        )
 
     def cost(self, model: str, usage: Usage) -> float:
-        if self.live.price is None and (listed := price(model, usage, self.settings.prices)) is not None:
+        if (
+            self.real_model.price is None
+            and (listed := price(model, usage, self.settings.prices)) is not None
+        ):
             return listed
-        rate_in, rate_out = self.live.price or ASSUMED_PRICE
+        rate_in, rate_out = self.real_model.price or ASSUMED_PRICE
         return (usage.input_tokens * rate_in + usage.output_tokens * rate_out) / 1e6
 
 
 @dataclass(frozen=True)
-class Onward:
+class ModelFallback:
     """The default ends a run where the recording does. It holds no key, and can be pickled."""
 
     folder: str | None = None
     """Where continuations are kept."""
-    live: Live | None = None
+    real_model: Live | None = None
     aligned: bool = False
     samples: int = 1
     account: str = ""
@@ -77,7 +82,7 @@ class Onward:
     def __post_init__(self) -> None:
         if not 1 <= self.samples <= MAX_SAMPLES:
             raise ReplayError(f"the number of samples must be from 1 to {MAX_SAMPLES:,}, not {self.samples}.")
-        if self.aligned and (self.live or self.samples > 1):
+        if self.aligned and (self.real_model or self.samples > 1):
             raise ReplayError("--aligned asks no model, so it cannot go with --live or --samples.")
         if self.folder and os.path.exists(self.folder) and not os.path.isdir(self.folder):
             raise ReplayError(f"{self.folder} is not a folder. Name another with --continuations.")
@@ -85,7 +90,7 @@ class Onward:
     @property
     def can_answer(self) -> bool:
         """Whether a new question has any chance of an answer."""
-        return bool(self.live or self.aligned or (self.folder and os.path.isdir(self.folder)))
+        return bool(self.real_model or self.aligned or (self.folder and os.path.isdir(self.folder)))
 
 
 def parse_price(text: str) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from replay.errors import ReplayError
 from replay.model.http import TRANSFER_HEADERS, Request
 from replay.model.jsonvalue import Json, get, get_dict, get_list, get_text
 from replay.model.text import one_line
-from replay.runner.live.options import KEY_VARIABLE
+from replay.runner.fallback.options import KEY_VARIABLE
 
 # Tools that the agent itself runs, and those of the provider's that only search. Others may do anything.
 _SAFE_TOOL = re.compile(

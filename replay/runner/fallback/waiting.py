@@ -1,4 +1,4 @@
-"""A run's questions while a live model answers them. That time is never held against the agent."""
+"""A run's questions while a real model answers them. That time is never held against the agent."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,22 +11,22 @@ from replay.model.http import Ending, Response
 from replay.playback.questions import Question
 from replay.playback.session import Session
 from replay.runner.clock import Clock
-from replay.runner.live.oracle import Oracle
+from replay.runner.fallback.answers import FallbackAnswers
 
 SILENCE = Response(0, ending=Ending.STALL)
 
 
 class OutWaited(Exception):
-    """The agent gave up on a live answer. That is kept by now, so another run will get it at once."""
+    """The agent gave up on a real model's answer. That is kept by now, so another run will get it at once."""
 
 
 class Waits:
     """Follows one run."""
 
     def __init__(
-        self, oracle: Oracle, session: Session, clock: Clock, stop: Callable[[Stopped], None]
+        self, answers: FallbackAnswers, session: Session, clock: Clock, stop: Callable[[Stopped], None]
     ) -> None:
-        self._oracle, self._session = oracle, session
+        self._answers, self._session = answers, session
         self._clock, self._stop = clock, stop
         self._asking: list[asyncio.Task[Response]] = []
         self._waiting, self._since, self._waited = 0, 0.0, 0.0
@@ -75,7 +75,7 @@ class Waits:
     async def _ask(self, question: Question, hold: ExitStack) -> Response:
         with hold:
             try:
-                if continuation := await self._oracle.ask(question):
+                if continuation := await self._answers.ask(question):
                     return self._session.continued(question, continuation)
             except ReplayError as trouble:
                 self._trouble = self._trouble or trouble

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import psutil
 
-from replay.runner.live.options import Live, Onward
+from replay.runner.fallback.options import Live, ModelFallback
 
 _PATIENCE = 60.0
 
@@ -83,13 +83,13 @@ class Account:
 
 
 @contextmanager
-def opened_account(onward: Onward) -> Iterator[Onward]:
-    """`onward` with an account, if it is live. Runs that are made inside the block share its caps."""
-    if onward.live is None:
-        yield onward
+def opened_account(fallback: ModelFallback) -> Iterator[ModelFallback]:
+    """`fallback` with an account, if it may ask a real model. Runs that are made inside the block share its caps."""
+    if fallback.real_model is None:
+        yield fallback
         return
     with tempfile.TemporaryDirectory(prefix="replay-") as folder:
-        yield replace(onward, account=os.path.join(folder, "account.db"))
+        yield replace(fallback, account=os.path.join(folder, "account.db"))
 
 
 def _total(db: sqlite3.Connection) -> Spent:
