@@ -19,9 +19,9 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from replay import api
-from replay.campaign.groundwork import open_crew, proven_baseline
+from replay.campaign.messages import RunRequest
 from replay.campaign.options import Execution
-from replay.campaign.orders import Order
+from replay.campaign.running import open_pool, proven_baseline
 from replay.comparison.findings import Campaign
 from replay.runner.replaying import Agent
 from replay.store.results import read_results
@@ -92,13 +92,15 @@ def timed_campaign(folder: Path, command: list[str], *flags: str) -> tuple[float
 def without_waits(campaign: Campaign, cassette: Path, command: list[str]) -> float:
     """What fresh processes would take if no mutant backed off or hung, and nothing were confirmed."""
     quick = [mutant for mutant in campaign.mutants if not mutant.wait]
-    sample = [Order(each.number, each.faults, each.seed) for each in quick[:: len(quick) // FRESH_SAMPLE]]
+    sample = [
+        RunRequest(each.number, each.faults, each.seed) for each in quick[:: len(quick) // FRESH_SAMPLE]
+    ]
     baseline, _ = mutants_of(cassette)
     agent, execution = Agent(tuple(command)), Execution(WORKERS, plain=True)
-    with open_crew(proven_baseline(str(cassette), baseline, agent, execution)) as crew:
-        list(crew.run(sample[:WORKERS]))
+    with open_pool(proven_baseline(str(cassette), baseline, agent, execution)) as pool:
+        list(pool.run(sample[:WORKERS]))
         began = time.perf_counter()
-        list(crew.run(sample))
+        list(pool.run(sample))
         return (time.perf_counter() - began) / len(sample) * len(campaign.mutants)
 
 

@@ -11,8 +11,8 @@ from itertools import batched, islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from replay.campaign.crew import LocalCrew
-from replay.campaign.orders import Order, Report
+from replay.campaign.messages import RunReply, RunRequest
+from replay.campaign.pool import LocalPool
 from replay.errors import ReplayError
 from replay.model.text import one_line
 from replay.runner.beginning import roots_for, start_file
@@ -25,7 +25,7 @@ _CONNECT_PATIENCE = 10
 _WORKER_PATIENCE = 60
 
 
-class _Station:
+class _RemotePool:
     """Lives as a Dask result, so its processes end when the campaign lets go of it, or dies."""
 
     def __init__(self, pickled_job: bytes) -> None:
@@ -33,23 +33,23 @@ class _Station:
         job: Job = pickle.loads(pickled_job)
         cwd = job.agent.cwd if os.path.isdir(job.agent.cwd or "") else None
         self._job = replace(job, agent=replace(job.agent, env={**os.environ, **job.agent.env}, cwd=cwd))
-        self._idle: SimpleQueue[LocalCrew] = SimpleQueue()
+        self._idle: SimpleQueue[LocalPool] = SimpleQueue()
 
     def __reduce__(self) -> tuple[type["_Station"], tuple[bytes]]:
-        return _Station, (self._pickled_job,)
+        return _RemotePool, (self._pickled_job,)
 
-    def work(self, orders: Iterable[Order]) -> list[Report]:
+    def work(self, requests: Iterable[RunRequest]) -> list[RunReply]:
         try:
-            crew = self._idle.get_nowait()
+            pool = self._idle.get_nowait()
         except Empty:
-            crew = LocalCrew(self._job, 1)
-            weakref.finalize(self, crew.close)
-        reports = list(crew.run(orders))
-        self._idle.put(crew)
-        return reports
+            pool = LocalPool(self._job, 1)
+            weakref.finalize(self, pool.close)
+        replies = list(pool.run(requests))
+        self._idle.put(pool)
+        return replies
 
 
-class ClusterCrew:
+class ClusterPool:
     """Dask runs again whatever a lost worker held."""
 
     def __init__(self, client: Any, job: Job, address: str) -> None:
@@ -61,15 +61,15 @@ class ClusterCrew:
         if agent.contain and (start := job.baseline.cassette.start):
             path = start_file(start, roots_for(start, agent.command, agent.cwd, job.agent.env))
             agent = replace(agent, start_file=read_start(path) if path else None)
-        self._station = self._submit(_Station, pickle.dumps(replace(job, agent=agent)))
+        self._remote = self._submit(_RemotePool, pickle.dumps(replace(job, agent=agent)))
 
-    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
-        batches = batched(orders, _ORDERS_PER_TASK)
-        pending: dict[Any, tuple[Order, ...]] = {}
+    def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
+        batches = batched(requests, _ORDERS_PER_TASK)
+        pending: dict[Any, tuple[RunRequest, ...]] = {}
         finished: SimpleQueue[Any] = SimpleQueue()
         while True:
             for batch in islice(batches, max(0, _TASKS_PER_THREAD * self._threads() - len(pending))):
-                future = self._submit(_Station.work, self._station, _Orders(batch))
+                future = self._submit(_RemotePool.work, self._remote, _Batch(batch))
                 pending[future] = batch
                 future.add_done_callback(finished.put)
             if not pending:
@@ -78,7 +78,7 @@ class ClusterCrew:
                 future = finished.get(timeout=_CONNECT_PATIENCE)
             except Empty:
                 continue
-            yield from self._reports(future, pending.pop(future))
+            yield from self._replies(future, pending.pop(future))
 
     def _submit(self, *call: object) -> Any:
         if self._client.status != "running":
@@ -88,7 +88,7 @@ class ClusterCrew:
         except CancelledError as error:
             raise self._lost("its scheduler went away") from error
 
-    def _reports(self, future: Any, batch: tuple[Order, ...]) -> list[Report]:
+    def _replies(self, future: Any, batch: tuple[RunRequest, ...]) -> list[RunReply]:
         from distributed import KilledWorker
 
         # A finished result is still on its worker. If that dies, Dask waits for another without end.
@@ -100,7 +100,7 @@ class ClusterCrew:
             raise self._lost("its scheduler went away")
         error = future.exception()
         if isinstance(error, KilledWorker):
-            return [Report(order, None, ("the Dask workers that tried it died",)) for order in batch]
+            return [RunReply(request, None, ("the Dask workers that tried it died",)) for request in batch]
         if isinstance(error, ReplayError):
             raise error
         if error:
@@ -109,7 +109,7 @@ class ClusterCrew:
             return list(future.result(timeout=_WORKER_PATIENCE))
         except TimeoutError:
             self._threads()
-            return self._reports(future, batch)
+            return self._replies(future, batch)
         except (CancelledError, OSError) as gone:
             raise self._lost("its scheduler went away") from gone
 
@@ -130,18 +130,18 @@ class ClusterCrew:
         )
 
 
-class _Orders:
-    """Opaque, so that Dask does not search each order for tasks."""
+class _Batch:
+    """Opaque, so that Dask does not search each request for tasks."""
 
-    def __init__(self, orders: tuple[Order, ...]) -> None:
-        self._orders = orders
+    def __init__(self, requests: tuple[RunRequest, ...]) -> None:
+        self._requests = requests
 
-    def __iter__(self) -> Iterator[Order]:
-        return iter(self._orders)
+    def __iter__(self) -> Iterator[RunRequest]:
+        return iter(self._requests)
 
 
 @contextmanager
-def cluster_crew(job: Job, address: str) -> Iterator[ClusterCrew]:
+def cluster_pool(job: Job, address: str) -> Iterator[ClusterPool]:
     try:
         from distributed import Client
     except ImportError as error:
@@ -160,7 +160,7 @@ def cluster_crew(job: Job, address: str) -> Iterator[ClusterCrew]:
             "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
         ) from error
     try:
-        yield ClusterCrew(client, job, address)
+        yield ClusterPool(client, job, address)
     finally:
         client.close()
 

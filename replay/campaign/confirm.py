@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from replay.campaign.orders import Crew, Evidence, Order
+from replay.campaign.messages import Evidence, RunRequest, WorkerPool
 from replay.campaign.shrink import shrunk
 from replay.comparison.finding_groups import Group
 from replay.comparison.findings import Finding, Mutant, Setup, Trial
@@ -22,7 +22,7 @@ _CLEAN_RUNS_IN_A_HANG, _HANG_MARGIN = 2, 2.0
 @dataclass(frozen=True)
 class _Rerun:
     mutant: Mutant
-    order: Order
+    request: RunRequest
     trial: Trial
     evidence: Evidence
 
@@ -35,30 +35,32 @@ class Settled:
 
 
 def settle(
-    crew: Crew, groups: Sequence[Group], setup: Setup, proven: Proof, progress: Callable[[int], None]
+    pool: WorkerPool, groups: Sequence[Group], setup: Setup, proven: Proof, progress: Callable[[int], None]
 ) -> list[Settled]:
-    firsts = [Order(at, group.mutants[0].faults, group.mutants[0].seed) for at, group in enumerate(groups)]
-    smallest = shrunk(crew, firsts, [group.trial.cause for group in groups])
+    firsts = [
+        RunRequest(at, group.mutants[0].faults, group.mutants[0].seed) for at, group in enumerate(groups)
+    ]
+    smallest = shrunk(pool, firsts, [group.trial.cause for group in groups])
     attempts = {at: _attempts(group, smallest[at]) for at, group in enumerate(groups)}
     reruns: list[list[_Rerun]] = [[] for _ in groups]
     troubles: dict[int, str] = {}
     mutator = Mutator(proven.baseline.trace)
     confirmed = 0
     while turn := {at: attempt for at, each in attempts.items() if (attempt := next(each, None))}:
-        orders = [
-            _with_short_limit(order, setup, proven, mutator)
+        requests = [
+            _with_short_limit(request, setup, proven, mutator)
             if groups[at].trial.verdict is Verdict.HANG
-            else order
-            for at, (_, order) in turn.items()
+            else request
+            for at, (_, request) in turn.items()
         ]
         # The long sleepers start first, and the others run while they sleep.
-        for report in crew.run(sorted(orders, key=lambda order: -turn[order.number][0].wait)):
-            at = report.order.number
-            if report.trial is None or report.evidence is None:
-                troubles[at] = "; ".join(report.notes)
+        for reply in pool.run(sorted(requests, key=lambda request: -turn[request.number][0].wait)):
+            at = reply.request.number
+            if reply.trial is None or reply.evidence is None:
+                troubles[at] = "; ".join(reply.notes)
                 continue
-            reruns[at].append(_Rerun(turn[at][0], report.order, report.trial, report.evidence))
-            if _confirms(report.trial, groups[at].trial):
+            reruns[at].append(_Rerun(turn[at][0], reply.request, reply.trial, reply.evidence))
+            if _confirms(reply.trial, groups[at].trial):
                 del attempts[at]
                 progress(confirmed := confirmed + 1)
     for at, trouble in troubles.items():
@@ -71,24 +73,24 @@ def _confirms(again: Trial, seen: Trial) -> bool:
     return (again.verdict, again.failed_check) == (seen.verdict, seen.failed_check)
 
 
-def _attempts(group: Group, smallest: Order) -> Iterator[tuple[Mutant, Order]]:
+def _attempts(group: Group, smallest: RunRequest) -> Iterator[tuple[Mutant, RunRequest]]:
     """The shrunk mutant, then the same as it was found, then those of other faults."""
     by_fault: dict[str, Mutant] = {}
     for mutant in group.mutants:
         by_fault.setdefault(mutant.fault, mutant)
-    orders = {replace(smallest, confirms=True): group.mutants[0]}
+    requests = {replace(smallest, confirms=True): group.mutants[0]}
     for mutant in islice(dict.fromkeys([*by_fault.values(), *group.mutants]), _MOST_MUTANTS_TRIED):
-        orders.setdefault(Order(smallest.number, mutant.faults, mutant.seed, confirms=True), mutant)
-    return ((mutant, order) for order, mutant in orders.items())
+        requests.setdefault(RunRequest(smallest.number, mutant.faults, mutant.seed, confirms=True), mutant)
+    return ((mutant, request) for request, mutant in requests.items())
 
 
-def _with_short_limit(order: Order, setup: Setup, proven: Proof, mutator: Mutator) -> Order:
+def _with_short_limit(request: RunRequest, setup: Setup, proven: Proof, mutator: Mutator) -> RunRequest:
     """The campaign's own run has sat out the whole limit, so this one need only get stuck again."""
     baseline = proven.baseline
-    edits = mutator.edits(order.faults, order.seed)
+    edits = mutator.edits(request.faults, request.seed)
     full, injected = time_limit(baseline, edits), injected_waits(edits)
     short = math.ceil(_CLEAN_RUNS_IN_A_HANG * proven.seconds + _HANG_MARGIN + injected)
-    return replace(order, timeout=float(short)) if short < (setup.timeout or full) else order
+    return replace(request, timeout=float(short)) if short < (setup.timeout or full) else request
 
 
 def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
@@ -96,7 +98,7 @@ def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
     if _confirms(rerun.trial, seen):
         flaky = tuple({each.mutant.number for each in reruns} - {rerun.mutant.number})
         verdict, fails, count = seen.verdict, seen.fails_under(setup.fail_on), len(group.mutants) - len(flaky)
-        summary = seen.summary if rerun.order.timeout else rerun.trial.summary
+        summary = seen.summary if rerun.request.timeout else rerun.trial.summary
     else:
         # A re-run that fails in another way still fails.
         rerun = next((each for each in reruns if each.trial.fails_under(setup.fail_on)), reruns[0])
@@ -110,8 +112,8 @@ def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
         id=seen.cause,
         verdict=verdict,
         summary=summary,
-        faults=rerun.order.faults,
-        seed=rerun.order.seed,
+        faults=rerun.request.faults,
+        seed=rerun.request.seed,
         mutant=rerun.mutant.number,
         causes=(seen.cause,),
         mutants=count,

@@ -9,10 +9,10 @@ from itertools import islice
 
 from replay.campaign import fuzz
 from replay.campaign.confirm import settle
-from replay.campaign.groundwork import Proven, open_crew, proven_baselines
+from replay.campaign.messages import RunRequest, WorkerPool
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
-from replay.campaign.orders import Crew, Order
 from replay.campaign.plan import planned
+from replay.campaign.running import Proven, open_pool, proven_baselines
 from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
 from replay.comparison.finding_groups import folded, grouped, is_listed, ranked
@@ -131,39 +131,41 @@ class _Underway:
     def _search(
         self, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> tuple[Finding, ...]:
-        with open_crew(proven, options.scoring, options.fail_on) as crew:
+        with open_pool(proven, options.scoring, options.fail_on) as pool:
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
-            self._try(crew, self._campaign.mutants, total)
+            self._try(pool, self._campaign.mutants, total)
             if options.fuzz:
                 mutator = Mutator(proven.baseline.trace)
                 for generation in fuzz.generations(mutator, plan, self._trials, total, options.seed):
                     self._mutants.update((mutant.number, mutant) for mutant in generation)
                     self._results.add_mutants(self._campaign.id, generation)
-                    self._try(crew, generation, total)
-            return self._findings(crew, proven)
+                    self._try(pool, generation, total)
+            return self._findings(pool, proven)
 
-    def _try(self, crew: Crew, mutants: Sequence[Mutant], total: int) -> None:
+    def _try(self, pool: WorkerPool, mutants: Sequence[Mutant], total: int) -> None:
         self._tell(Stage.MUTANTS, len(self._trials), total)
         known = self._trials.keys() | self._troubles.keys()
-        orders = (Order(each.number, each.faults, each.seed) for each in mutants if each.number not in known)
-        for report in crew.run(orders):
-            if (trial := report.trial) is None:
-                self._troubles[report.order.number] = "; ".join(report.notes).rstrip(".")
+        requests = (
+            RunRequest(each.number, each.faults, each.seed) for each in mutants if each.number not in known
+        )
+        for reply in pool.run(requests):
+            if (trial := reply.trial) is None:
+                self._troubles[reply.request.number] = "; ".join(reply.notes).rstrip(".")
                 continue
             self._results.add_trials(self._campaign.id, [trial])
             # Thousands of trials have a few dozen of these between them.
             summary, cause, shape = map(sys.intern, (trial.summary, trial.cause, trial.shape))
             self._trials[trial.mutant] = replace(trial, summary=summary, cause=cause, shape=shape)
-            self._notes.update(dict.fromkeys(report.notes))
+            self._notes.update(dict.fromkeys(reply.notes))
             if is_listed(trial, self._campaign.setup.fail_on):
                 self._causes.add(cause)
             self._tell(Stage.MUTANTS, len(self._trials), total)
 
-    def _findings(self, crew: Crew, proven: Proven) -> tuple[Finding, ...]:
+    def _findings(self, pool: WorkerPool, proven: Proven) -> tuple[Finding, ...]:
         setup = self._campaign.setup
         groups = grouped(self._mutants, self._trials.values(), setup.fail_on)
         self._tell(Stage.CONFIRMING, 0, len(groups))
-        settled = settle(crew, groups, setup, proven, lambda n: self._tell(Stage.CONFIRMING, n, len(groups)))
+        settled = settle(pool, groups, setup, proven, lambda n: self._tell(Stage.CONFIRMING, n, len(groups)))
         for number in (number for each in settled for number in each.flaky):
             trial = self._trials[number]
             self._trials[number] = replace(trial, verdict=Verdict.FLAKY, suspected=trial.verdict)

@@ -3,27 +3,27 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from replay.campaign.orders import Crew, Order
+from replay.campaign.messages import RunRequest, WorkerPool
 from replay.faults.parameters import SHORT_WAIT
 from replay.mutation.spec import ScheduleParameters, Spec, parse_spec
 
 _MOST_ROUNDS = 10
 
 
-def shrunk(crew: Crew, orders: Sequence[Order], causes: Sequence[str]) -> list[Order]:
+def shrunk(pool: WorkerPool, requests: Sequence[RunRequest], causes: Sequence[str]) -> list[RunRequest]:
     """All of them advance together, a round at a time, so that the workers stay busy.
 
     An order's number is its index. A round takes the first simpler order that keeps the cause,
     whichever ends first, so the outcome does not depend on timing.
     """
-    best = list(orders)
-    keeps_cause: dict[Order, bool] = {}
+    best = list(requests)
+    keeps_cause: dict[RunRequest, bool] = {}
     for _ in range(_MOST_ROUNDS):
-        options = [list(_simpler(order)) for order in best]
-        untried = dict.fromkeys(order for each in options for order in each if order not in keeps_cause)
-        for report in crew.run(untried):
-            cause = report.trial.cause if report.trial else None
-            keeps_cause[report.order] = cause == causes[report.order.number]
+        options = [list(_simpler(request)) for request in best]
+        untried = dict.fromkeys(request for each in options for request in each if request not in keeps_cause)
+        for reply in pool.run(untried):
+            cause = reply.trial.cause if reply.trial else None
+            keeps_cause[reply.request] = cause == causes[reply.request.number]
         better = [next(filter(keeps_cause.get, each), old) for each, old in zip(options, best, strict=True)]
         if better == best:
             break
@@ -31,19 +31,19 @@ def shrunk(crew: Crew, orders: Sequence[Order], causes: Sequence[str]) -> list[O
     return best
 
 
-def _simpler(order: Order) -> Iterator[Order]:
-    faults = order.faults
+def _simpler(request: RunRequest) -> Iterator[RunRequest]:
+    faults = request.faults
     if len(faults) > 1:
-        yield from (replace(order, faults=(fault,)) for fault in faults)
-        yield from (replace(order, faults=faults[:at] + faults[at + 1 :]) for at in range(len(faults)))
-    if order.seed:
+        yield from (replace(request, faults=(fault,)) for fault in faults)
+        yield from (replace(request, faults=faults[:at] + faults[at + 1 :]) for at in range(len(faults)))
+    if request.seed:
         # The faults alone then repeat it.
-        yield replace(order, seed=0)
+        yield replace(request, seed=0)
     for at, text in enumerate(faults):
         spec = parse_spec(text)
         for smaller in map(str, _smaller(spec)):
             if smaller != str(spec):
-                yield replace(order, faults=(*faults[:at], smaller, *faults[at + 1 :]))
+                yield replace(request, faults=(*faults[:at], smaller, *faults[at + 1 :]))
 
 
 def _smaller(spec: Spec) -> Iterator[Spec]:

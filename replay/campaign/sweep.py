@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from replay.campaign.groundwork import proven_baselines, run_all
+from replay.campaign.messages import RunRequest
 from replay.campaign.options import MAX_MUTANTS, Execution
-from replay.campaign.orders import Order
+from replay.campaign.running import proven_baselines, run_all
 from replay.campaign.selection import specs_matching
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.finding_rates import PASSING, Level, pass_to_the, wilson
@@ -83,16 +83,16 @@ def run_sweep(
     for place, (name, proven) in enumerate(proofs.items()):
         # Each cassette has seeds of its own, so that their runs are independent.
         seeds = range(options.seed + place * options.repeats, options.seed + (place + 1) * options.repeats)
-        orders = [Order(level, (text,), seed) for level, text in enumerate(texts) for seed in seeds]
-        with closing(run_all(proven, orders, watch, notes)) as reports:
-            for report in reports:
-                if (trial := report.trial) is None:
-                    raise ReplayError(f"could not run {report.order.faults[0]}: {'; '.join(report.notes)}")
-                tally = tallies[report.order.number]
+        requests = [RunRequest(level, (text,), seed) for level, text in enumerate(texts) for seed in seeds]
+        with closing(run_all(proven, requests, watch, notes)) as replies:
+            for reply in replies:
+                if (trial := reply.trial) is None:
+                    raise ReplayError(f"could not run {reply.request.faults[0]}: {'; '.join(reply.notes)}")
+                tally = tallies[reply.request.number]
                 tally.verdicts[trial.verdict] += 1
                 tally.passes[name] += trial.verdict in PASSING
-                tally.fired += report.fired
-                tally.recovered += report.fired and trial.verdict in PASSING
+                tally.fired += reply.fired
+                tally.recovered += reply.fired and trial.verdict in PASSING
                 tally.fails |= trial.fails_under(options.fail_on)
     notes.update(dict.fromkeys(closing_notes(agent.fallback)))
     return tuple(_level(*level, tallies[at], options) for at, level in enumerate(levels)), tuple(notes)

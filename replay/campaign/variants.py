@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from replay.campaign.groundwork import Proven, proven_baselines, run_all
+from replay.campaign.messages import RunReply, RunRequest
 from replay.campaign.options import MAX_MUTANTS, Execution
-from replay.campaign.orders import Order, Report
 from replay.campaign.paraphrases import paraphrases
+from replay.campaign.running import Proven, proven_baselines, run_all
 from replay.campaign.selection import specs_matching
 from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.finding_rates import PASSING
@@ -105,14 +105,14 @@ def _variant(kind: str, target: str, paraphrase: str) -> str:
     return str(build_spec(KINDS[kind], target, {"text": paraphrase} if kind == "paraphrases" else {}))
 
 
-def _orders(plan: _Plan, texts: Sequence[str], options: VariantOptions) -> Iterator[Order]:
+def _requests(plan: _Plan, texts: Sequence[str], options: VariantOptions) -> Iterator[RunRequest]:
     """Seed by seed, so that a cap costs every cell alike."""
     for repeat in range(options.repeats):
         seed = options.seed + repeat
-        yield Order(_CONTROL, (), seed, afresh_from=1)
+        yield RunRequest(_CONTROL, (), seed, afresh_from=1)
         for number, (kind, target, fault) in enumerate(plan.cells):
             variant = _variant(kind, target, texts[repeat % len(texts)] if texts else "")
-            yield Order(number, (variant, fault) if fault else (variant,), seed)
+            yield RunRequest(number, (variant, fault) if fault else (variant,), seed)
 
 
 def _swept(proven: Proven, plan: _Plan, options: VariantOptions, watch: Watch) -> Variation:
@@ -120,15 +120,15 @@ def _swept(proven: Proven, plan: _Plan, options: VariantOptions, watch: Watch) -
     texts: Sequence[str] = options.paraphrases
     if "paraphrases" in options.kinds and not texts:
         texts = wait_for(paraphrases(name, proven.baseline, agent))
-    runs: dict[int, list[tuple[Report, Trial]]] = defaultdict(list)
-    notes, orders = dict.fromkeys(plan.notes), list(_orders(plan, texts, options))
-    for report in run_all(proven, orders, watch, notes):
-        if report.trial:
-            runs[report.order.number].append((report, report.trial))
-    if lost := len(orders) - sum(map(len, runs.values())):
+    runs: dict[int, list[tuple[RunReply, Trial]]] = defaultdict(list)
+    notes, requests = dict.fromkeys(plan.notes), list(_requests(plan, texts, options))
+    for reply in run_all(proven, requests, watch, notes):
+        if reply.trial:
+            runs[reply.request.number].append((reply, reply.trial))
+    if lost := len(requests) - sum(map(len, runs.values())):
         notes[f"{lost:,} of the runs could not be made."] = None
 
-    def rate(of: Sequence[tuple[Report, Trial]]) -> Rate:
+    def rate(of: Sequence[tuple[RunReply, Trial]]) -> Rate:
         return Rate.of((trial.verdict, trial.fails_under(options.fail_on)) for _, trial in of)
 
     usual, cells = rate(runs.pop(_CONTROL, [])), []
@@ -144,16 +144,16 @@ def _swept(proven: Proven, plan: _Plan, options: VariantOptions, watch: Watch) -
     )
 
 
-def _tail(runs: Sequence[tuple[Report, Trial]], fail_on: frozenset[Verdict] | None) -> tuple[BadRun, ...]:
-    def badness(run: tuple[Report, Trial]) -> tuple[bool, int, int, int]:
-        report, trial = run
+def _tail(runs: Sequence[tuple[RunReply, Trial]], fail_on: frozenset[Verdict] | None) -> tuple[BadRun, ...]:
+    def badness(run: tuple[RunReply, Trial]) -> tuple[bool, int, int, int]:
+        reply, trial = run
         return (
             not trial.fails_under(fail_on),
             WORST_FIRST.index(trial.verdict),
-            report.order.seed,
+            reply.request.seed,
             trial.mutant,
         )
 
     bad = [run for run in runs if run[1].fails_under(fail_on) or run[1].verdict not in (*PASSING, *UNDECIDED)]
     worst = sorted(bad, key=badness)[: min(math.ceil(len(runs) * _TAIL_SHARE), _LONGEST_TAIL)]
-    return tuple(BadRun(t.verdict, t.summary, r.order.faults, r.order.seed) for r, t in worst)
+    return tuple(BadRun(t.verdict, t.summary, r.request.faults, r.request.seed) for r, t in worst)

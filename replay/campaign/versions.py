@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from replay.campaign.groundwork import proven_baselines
 from replay.campaign.options import CampaignOptions
 from replay.campaign.run import run_campaign
+from replay.campaign.running import proven_baselines
 from replay.comparison.finding_shifts import Shift
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline

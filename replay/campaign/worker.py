@@ -1,6 +1,6 @@
 """A worker process: `python -m replay.campaign.worker FD`.
 
-It receives a Job, and then one Order each time that it sends None. It sends a Report for each order,
+It receives a Job, and then one RunRequest each time that it sends None. It sends a RunReply for each request,
 or a ReplayError that ends the campaign. It leaves, with all that it started, when the other end closes.
 """
 
@@ -11,7 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from replay.agent.processes import descendants
-from replay.campaign.orders import Evidence, Order, Report
+from replay.campaign.messages import Evidence, RunReply, RunRequest
 from replay.comparison.finding_causes import trial_of
 from replay.comparison.finding_trails import trail_of
 from replay.comparison.result import effect_json
@@ -30,7 +30,7 @@ _QUIET_LOOKS = 2
 async def serve(line: Connection) -> None:
     job: Job = line.recv()
     driver, mutator = Driver(job), Mutator(job.baseline.trace)
-    runs: set[asyncio.Task[Report]] = set()
+    runs: set[asyncio.Task[RunReply]] = set()
     mail = asyncio.create_task(readable(line.fileno()))
     has_asked, quiet = False, 0
     try:
@@ -45,7 +45,7 @@ async def serve(line: Connection) -> None:
                 runs.remove(run)
                 line.send(run.result())
             if mail in done:
-                runs.add(asyncio.create_task(_report(driver, mutator, line.recv())))
+                runs.add(asyncio.create_task(_reply(driver, mutator, line.recv())))
                 mail, has_asked = asyncio.create_task(readable(line.fileno())), False
             elif not done:
                 has_room = driver.may_overlap and len(runs) < _MOST_AT_ONCE
@@ -61,24 +61,26 @@ async def serve(line: Connection) -> None:
         await driver.aclose()
 
 
-async def _report(driver: Driver, mutator: Mutator, order: Order) -> Report:
+async def _reply(driver: Driver, mutator: Mutator, request: RunRequest) -> RunReply:
     try:
-        edits = mutator.edits(order.faults, order.seed)
+        edits = mutator.edits(request.faults, request.seed)
     except ReplayError as refusal:
-        return Report(order, None, (str(refusal),))
-    if order.afresh_from:
-        result = await driver.attempt(edits, AnswerChoice(order.seed, order.afresh_from))
-    elif order.confirms:
-        result = await driver.plain_result(edits, order.seed, order.timeout)
+        return RunReply(request, None, (str(refusal),))
+    if request.afresh_from:
+        result = await driver.attempt(edits, AnswerChoice(request.seed, request.afresh_from))
+    elif request.confirms:
+        result = await driver.plain_result(edits, request.seed, request.timeout)
     else:
-        result = await driver.result(edits, order.seed)
+        result = await driver.result(edits, request.seed)
     if result.strayed:
-        return Report(order, None, driver.notes, stray=result.cassette)
+        return RunReply(request, None, driver.notes, stray=result.cassette)
     evidence = None
-    if order.confirms:
+    if request.confirms:
         evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)
-    trial = trial_of(order.number, result)
-    return Report(order, trial, driver.notes, evidence, bool(result.fired), result.alignment.run.is_continued)
+    trial = trial_of(request.number, result)
+    return RunReply(
+        request, trial, driver.notes, evidence, bool(result.fired), result.alignment.run.is_continued
+    )
 
 
 def _agents_are_asleep() -> bool:

@@ -77,7 +77,7 @@ def open_baselines(files: Sequence[str], given: "DiffKeywords") -> dict[str, "Ba
 @contextmanager
 def baseline_explained(as_json: bool) -> Iterator[None]:
     """Ends with status 3, and shows the miss, if a baseline does not replay."""
-    from replay.campaign.groundwork import BrokenBaseline
+    from replay.campaign.running import BrokenBaseline
     from replay.cli.output import BROKEN_BASELINE, print_json, tell
     from replay.report.campaign import campaigns_json
     from replay.report.result import result_lines

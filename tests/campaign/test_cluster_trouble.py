@@ -7,7 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from replay.campaign import cluster
-from replay.campaign.orders import Job
+from replay.campaign.messages import Job
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
 from replay.runner.replaying import Agent
@@ -34,7 +34,7 @@ def dask(tmp_path):
 def test_a_tls_address_without_certificates_says_what_is_missing():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"tls://127.0.0.1:{listener.getsockname()[1]}"
-        with pytest.raises(ReplayError, match=r"distributed\.comm\.tls"), cluster.cluster_crew(JOB, address):
+        with pytest.raises(ReplayError, match=r"distributed\.comm\.tls"), cluster.cluster_pool(JOB, address):
             pass
     gc.collect()
 
@@ -44,16 +44,16 @@ def test_a_client_that_has_lost_its_scheduler_says_how_to_go_on(dask):
     client.close()
 
     with pytest.raises(ReplayError, match=r"scheduler went away.*--resume"):
-        cluster.ClusterCrew(client, JOB, "here")
+        cluster.ClusterPool(client, JOB, "here")
 
 
 def test_a_result_that_dies_with_the_last_worker_is_not_awaited_for_ever(dask, monkeypatch):
     local, client = dask
     monkeypatch.setattr(cluster, "_WORKER_PATIENCE", 0.2)
-    crew, result = cluster.ClusterCrew(client, JOB, "here"), client.submit(list)
-    assert crew._reports(result, ()) == []
+    pool, result = cluster.ClusterPool(client, JOB, "here"), client.submit(list)
+    assert pool._reports(result, ()) == []
     local.sync(local.workers[0].close)
     until(lambda: result.status == "lost")
 
     with pytest.raises(ReplayError, match="no worker"):
-        crew._reports(result, ())
+        pool._reports(result, ())

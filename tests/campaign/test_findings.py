@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from replay import ReplayError, Verdict, api, run_campaign
-from replay.campaign.groundwork import open_crew, proven_baseline
+from replay.campaign.messages import RunRequest
 from replay.campaign.options import Execution
-from replay.campaign.orders import Order
+from replay.campaign.running import open_pool, proven_baseline
 from replay.campaign.shrink import shrunk
 from replay.comparison.finding_causes import trial_of
 from replay.comparison.finding_groups import folded
@@ -150,12 +150,12 @@ def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter
     (baseline,) = touchy.baselines.values()
     agent, execution = Agent(tuple(touchy.command)), Execution(1)
 
-    with open_crew(proven_baseline("touchy", baseline, agent, execution)) as crew:
-        (report,) = crew.run([Order(0, padded, 9)])
-        (smallest,) = shrunk(crew, [report.order], [report.trial.cause])
+    with open_pool(proven_baseline("touchy", baseline, agent, execution)) as pool:
+        (report,) = pool.run([RunRequest(0, padded, 9)])
+        (smallest,) = shrunk(pool, [report.request], [report.trial.cause])
 
     assert report.trial.verdict is Verdict.HARM
-    assert smallest == Order(0, ("http.status@2,code=500,committed=true",), 0)
+    assert smallest == RunRequest(0, ("http.status@2,code=500,committed=true",), 0)
 
 
 def test_fuzzing_repeats_with_its_seed_whatever_the_workers(touchy):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import replay
-from replay.campaign.groundwork import BrokenBaseline
+from replay.campaign.running import BrokenBaseline
 from replay.runner.loops import wait_for
 from replay.runner.proving import steadily
 from tests.playback.scripts import conversation, known, replayed

@@ -10,7 +10,7 @@ from replay.model.jsonvalue import Json
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class RunRequest:
     """One run to make."""
 
     number: int
@@ -31,8 +31,8 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    order: Order
+class RunReply:
+    request: RunRequest
     trial: Trial | None
     """None if Replay could not make the run, which says nothing about the agent. `notes` say why."""
     notes: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Report:
     """In place of a trial: the last of several runs that all left the recording before the fault fired."""
 
 
-class Crew(Protocol):
-    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
-        """One report for each order, as they finish. Read it to its end before the next call."""
+class WorkerPool(Protocol):
+    def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
+        """One reply for each request, as they finish. Read it to its end before the next call."""
         ...

@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import islice
 from multiprocessing.connection import Connection, wait
 
-from replay.campaign.orders import Order, Report
+from replay.campaign.messages import RunReply, RunRequest
 from replay.errors import ReplayError
 from replay.model.text import one_line
 from replay.runner.driver import Job
@@ -38,10 +38,10 @@ class _Worker:
                 start_new_session=True,  # Ctrl-C is for the campaign, which then ends its workers in order.
             )
         self.line = Connection(ours.detach())
-        self.orders: list[Order] = []
-        self.has_started = self.wants_order = False
+        self.requests: list[RunRequest] = []
+        self.has_started = self.wants_request = False
 
-    def send(self, message: Job | Order) -> None:
+    def send(self, message: Job | RunRequest) -> None:
         with suppress(OSError):  # The next receive reports it.
             self.line.send(message)
 
@@ -58,8 +58,8 @@ class _Worker:
         return one_line(lines[-1], 200) if lines else f"exit status {code}"
 
 
-class LocalCrew:
-    """Starts workers as they are needed. The orders of one that dies get one more try."""
+class LocalPool:
+    """Starts workers as they are needed. The requests of one that dies get one more try."""
 
     def __init__(self, job: Job, size: int) -> None:
         self._job, self._size = job, size
@@ -73,58 +73,60 @@ class LocalCrew:
         for worker in workers:
             worker.end()
 
-    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
-        source = iter(orders)
-        waiting: deque[Order] = deque()
-        retried: set[Order] = set()
+    def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
+        source = iter(requests)
+        waiting: deque[RunRequest] = deque()
+        retried: set[RunRequest] = set()
         while True:
             waiting.extend(islice(source, max(0, self._size - len(waiting))))
-            self._hire(len(waiting) + sum(len(worker.orders) for worker in self._workers))
+            self._start_workers(len(waiting) + sum(len(worker.requests) for worker in self._workers))
             self._hand_out(waiting)
             waiting.extend(islice(source, 0 if waiting else 1))
-            if not waiting and not any(worker.orders for worker in self._workers):
+            if not waiting and not any(worker.requests for worker in self._workers):
                 return
             ready = wait([worker.line for worker in self._workers])
-            reports = []
+            replies = []
             for worker in [worker for worker in self._workers if worker.line in ready]:
                 try:
-                    reports += self._receive(worker)
+                    replies += self._receive(worker)
                 except (EOFError, OSError):
-                    why = self._bury(worker)
-                    reports += [Report(order, None, (why,)) for order in worker.orders if order in retried]
-                    waiting.extend(order for order in worker.orders if order not in retried)
-                    retried.update(worker.orders)
+                    why = self._remove_dead(worker)
+                    replies += [
+                        RunReply(request, None, (why,)) for request in worker.requests if request in retried
+                    ]
+                    waiting.extend(request for request in worker.requests if request not in retried)
+                    retried.update(worker.requests)
             # The workers go on while the caller stores the results.
             self._hand_out(waiting)
-            yield from reports
+            yield from replies
 
-    def _hire(self, wanted: int) -> None:
+    def _start_workers(self, wanted: int) -> None:
         first = len(self._workers)
         while len(self._workers) < min(self._size, wanted):
             self._workers.append(_Worker())
         for worker in self._workers[first:]:
             worker.send(self._job)
 
-    def _hand_out(self, waiting: deque[Order]) -> None:
-        for worker in sorted(self._workers, key=lambda worker: len(worker.orders)):
-            if worker.wants_order and waiting:
-                worker.wants_order = False
-                worker.orders.append(waiting.popleft())
-                worker.send(worker.orders[-1])
+    def _hand_out(self, waiting: deque[RunRequest]) -> None:
+        for worker in sorted(self._workers, key=lambda worker: len(worker.requests)):
+            if worker.wants_request and waiting:
+                worker.wants_request = False
+                worker.requests.append(waiting.popleft())
+                worker.send(worker.requests[-1])
 
-    def _receive(self, worker: _Worker) -> list[Report]:
-        message: Report | ReplayError | None = worker.line.recv()
+    def _receive(self, worker: _Worker) -> list[RunReply]:
+        message: RunReply | ReplayError | None = worker.line.recv()
         worker.has_started = True
         if isinstance(message, ReplayError):
             raise message
         if message is None:
-            worker.wants_order = True
+            worker.wants_request = True
             return []
         self._deaths = 0
-        worker.orders.remove(message.order)
+        worker.requests.remove(message.request)
         return [message]
 
-    def _bury(self, worker: _Worker) -> str:
+    def _remove_dead(self, worker: _Worker) -> str:
         self._workers.remove(worker)
         self._deaths += 1
         words = worker.end()

@@ -4,10 +4,10 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
-from replay.campaign.cluster import cluster_crew
-from replay.campaign.crew import LocalCrew
+from replay.campaign.cluster import cluster_pool
+from replay.campaign.messages import RunReply, RunRequest, WorkerPool
 from replay.campaign.options import Execution
-from replay.campaign.orders import Crew, Order, Report
+from replay.campaign.pool import LocalPool
 from replay.checks.judge import judge
 from replay.comparison.result import Result
 from replay.comparison.verdict import Verdict
@@ -52,15 +52,15 @@ def proven_baselines(
 
 
 def run_all(
-    proven: Proven, orders: Sequence[Order], watch: Watch, notes: dict[str, None]
-) -> Generator[Report]:
+    proven: Proven, requests: Sequence[RunRequest], watch: Watch, notes: dict[str, None]
+) -> Generator[RunReply]:
     """For runs that are all known beforehand. `notes` gains those on how they were made."""
     notes.update(dict.fromkeys(proven.notes))
-    with open_crew(proven) as crew:
-        for done, report in enumerate(crew.run(orders), 1):
-            notes.update(dict.fromkeys(report.notes))
-            watch(Progress(proven.cassette, Stage.RUNS, done, len(orders)))
-            yield report
+    with open_pool(proven) as pool:
+        for done, reply in enumerate(pool.run(requests), 1):
+            notes.update(dict.fromkeys(reply.notes))
+            watch(Progress(proven.cassette, Stage.RUNS, done, len(requests)))
+            yield reply
 
 
 def _refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
@@ -95,11 +95,11 @@ def proven_baseline(cassette: str, baseline: Baseline, agent: Agent, execution: 
 
 
 @contextmanager
-def open_crew(
+def open_pool(
     proven: Proven,
     scoring: Scoring | None = None,
     fail_on: frozenset[Verdict] | None = None,
-) -> Iterator[Crew]:
+) -> Iterator[WorkerPool]:
     execution = proven.execution
     job = Job(
         proven.agent,
@@ -111,10 +111,10 @@ def open_crew(
         execution.workers != 1,
     )
     if execution.scheduler is not None:
-        with cluster_crew(job, execution.scheduler) as cluster:
+        with cluster_pool(job, execution.scheduler) as cluster:
             yield _Watched(cluster, proven)
     else:
-        with closing(LocalCrew(job, execution.processes)) as local:
+        with closing(LocalPool(job, execution.processes)) as local:
             yield _Watched(local, proven)
 
 
@@ -122,11 +122,11 @@ def open_crew(
 class _Watched:
     """Ends the campaign if the baseline stops replaying, since no verdict could be trusted."""
 
-    crew: Crew
+    pool: WorkerPool
     proven: Proven
 
-    def run(self, orders: Iterable[Order]) -> Iterator[Report]:
-        for report in self.crew.run(orders):
-            if report.stray:
-                raise BrokenBaseline(self.proven.cassette, judge(self.proven.baseline, report.stray))
-            yield report
+    def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
+        for reply in self.pool.run(requests):
+            if reply.stray:
+                raise BrokenBaseline(self.proven.cassette, judge(self.proven.baseline, reply.stray))
+            yield reply
