@@ -34,21 +34,21 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
     for fd in descriptors:
         os.set_inheritable(fd, False)
     control, *taps = [socket.socket(fileno=fd) for fd in descriptors]
-    (_, lessons, contained), _ = channel.receive(control)
+    (_, profile, contained), _ = channel.receive(control)
 
     leaving = Exit()
     clock = Clock()
     waits.install(clock, proxy_port)
     gc.disable()
     try:
-        generators = warming.load_libraries(lessons)
+        generators = warming.load_libraries(profile)
     except warming.Unforkable as refusal:
         channel.send(control, ("unforkable", refusal.package, refusal.deed))
         return
     if contained:
         warming.cheapen_tls(ca_file)
-    warming.warm(lessons)
-    warming.compile_ahead(lessons["sources"])
+    warming.warm(profile)
+    warming.compile_ahead(profile["sources"])
     sys.stdout.flush()
     sys.stderr.flush()
     leaving.keep_loaded_modules()

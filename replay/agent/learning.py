@@ -77,7 +77,7 @@ def _tell(address: str, watcher: _Watcher, start: dict[str, Any], script: str) -
         if name.partition(".")[0] in packages or not _is_library(module)
     ]
     libraries = [name for name in loaded if name not in own and not name.startswith("_replay_agent")]
-    lessons = {
+    profile = {
         **start,
         "environments": watcher.environments,
         "libraries": [(name, watcher.imports[name]) for name in libraries],
@@ -94,7 +94,7 @@ def _tell(address: str, watcher: _Watcher, start: dict[str, Any], script: str) -
     try:
         line.settimeout(None)
         line.connect(address)
-        line.sendall(marshal.dumps(lessons, _MARSHAL_VERSION))
+        line.sendall(marshal.dumps(profile, _MARSHAL_VERSION))
     except OSError:
         pass  # Replay then runs fresh processes, and says so.
     finally:

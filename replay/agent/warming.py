@@ -23,11 +23,11 @@ class Unforkable(Exception):
         self.package, self.deed = package, deed
 
 
-def load_libraries(lessons: dict[str, Any]) -> list[random.Random]:
+def load_libraries(profile: dict[str, Any]) -> list[random.Random]:
     """Returns the random generators that they made and did not seed."""
     unseeded = []
     generator: Any = random.Random
-    seed, environments = generator.seed, lessons["environments"]
+    seed, environments = generator.seed, profile["environments"]
 
     def noting_seed(self: random.Random, a: Any = None, *args: Any, **kwargs: Any) -> None:
         if a is None:
@@ -35,10 +35,10 @@ def load_libraries(lessons: dict[str, Any]) -> list[random.Random]:
         seed(self, a, *args, **kwargs)
 
     generator.seed = noting_seed
-    own, descriptors = set(lessons["own"]), _descriptors()
+    own, descriptors = set(profile["own"]), _descriptors()
     for name in own:
         sys.modules.pop(name, None)  # A standard module that we use, and that one of the agent's hides.
-    for name, environment in lessons["libraries"]:
+    for name, environment in profile["libraries"]:
         if name in sys.modules:
             continue
         # What cannot be imported here, for whatever reason, is left for the run to import or to fail on.
@@ -82,20 +82,20 @@ def _descriptors() -> set[str]:
     return {name for name in os.listdir("/dev/fd") if os.path.exists(f"/dev/fd/{name}")}
 
 
-def warm(lessons: dict[str, Any]) -> None:
+def warm(profile: dict[str, Any]) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Whatever fails here is left for the run to do.
-        for model in filter(None, map(_named, lessons["models"])):
+        for model in filter(None, map(_named, profile["models"])):
             with contextlib.suppress(Exception):
                 model.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
-        for function, argument, keywords in lessons["memos"]:
+        for function, argument, keywords in profile["memos"]:
             if _named(function) and _named(argument):
                 with contextlib.suppress(Exception):
                     _named(function)(_named(argument), **keywords)
-        for pattern, flags in lessons["patterns"]:
+        for pattern, flags in profile["patterns"]:
             re.compile(pattern, flags)
-    if lessons["asks_platform"]:
+    if profile["asks_platform"]:
         with contextlib.suppress(Exception):
             sys.modules["platform"].platform()  # SDKs name it in a header, and it starts `uname` to find out.
     if ssl := sys.modules.get("ssl"):

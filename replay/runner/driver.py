@@ -14,7 +14,7 @@ from replay.model.edit import Edit
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.runner.fallback.answers import FallbackAnswers
-from replay.runner.lessons import Rehearsal
+from replay.runner.import_profile import Rehearsal
 from replay.runner.proving import steadily
 from replay.runner.replaying import Agent
 from replay.runner.runners import Runner, open_runner

@@ -17,7 +17,7 @@ from replay.playback.questions import AnswerChoice
 from replay.playback.recognising import with_known_noise
 from replay.redact.redactor import Redactor
 from replay.runner.fallback.options import ModelFallback
-from replay.runner.lessons import Rehearsal
+from replay.runner.import_profile import Rehearsal
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.state.judging import usual_of, with_state

@@ -17,7 +17,7 @@ from replay.runner.beginning import Begun, begin
 from replay.runner.fallback.answers import FallbackAnswers, ProviderTrouble
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import OutWaited
-from replay.runner.lessons import LEARN_VARIABLE, Lessons, NotFast, Rehearsal, listening
+from replay.runner.import_profile import LEARN_VARIABLE, ImportProfile, NotFast, Rehearsal, listening
 from replay.runner.replaying import Agent, environment_in, replay_in, replay_in_fork, time_limit
 from replay.runner.sandbox import Sandbox, Surroundings
 
@@ -47,7 +47,7 @@ class Runner:
         self._agent, self._begun, self._sandbox = agent, begun, sandbox
         self._sandboxes, self._servers = sandboxes, servers
         self._authority = Authority.load()
-        self._lessons: Lessons | None = None
+        self._profile: ImportProfile | None = None
         self._server: Sandbox | None = None
         self._deaths = 0
         self._answers = answers
@@ -55,7 +55,7 @@ class Runner:
 
     @property
     def is_fast(self) -> bool:
-        return self._lessons is not None
+        return self._profile is not None
 
     async def run(self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL) -> Cassette:
         return await self._in_good_time(partial(self._run, edits, choice))
@@ -78,7 +78,7 @@ class Runner:
 
     async def _run(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
         try:
-            if self._lessons and (run := await self._run_fast(self._lessons, edits, self._answers, choice)):
+            if self._profile and (run := await self._run_fast(self._profile, edits, self._answers, choice)):
                 return run
         except NotFast as reason:
             await self._fall_back(reason)
@@ -108,7 +108,7 @@ class Runner:
             return Rehearsal(run, NotFast("a clean run did not reach its end"))
         try:
             given = environment_in(self._sandbox, watched, self._authority)
-            return Rehearsal(run, Lessons.read(told, self._agent, given))
+            return Rehearsal(run, ImportProfile.read(told, self._agent, given))
         except NotFast as reason:
             return Rehearsal(run, reason)
 
@@ -116,9 +116,9 @@ class Runner:
         """Starts a fork server, in which a clean run must go as the rehearsal did. By default one is made."""
         rehearsal = rehearsal or await self.rehearse()
         try:
-            if isinstance(rehearsal.lessons, NotFast):
-                raise rehearsal.lessons
-            fast = await self._run_fast(rehearsal.lessons, (), self._recording_only, _USUAL)
+            if isinstance(rehearsal.profile, NotFast):
+                raise rehearsal.profile
+            fast = await self._run_fast(rehearsal.profile, (), self._recording_only, _USUAL)
             if fast is None:
                 raise NotFast("its fork server died")
             if difference := _difference(self.baseline, rehearsal.run, fast):
@@ -127,10 +127,10 @@ class Runner:
             await self._fall_back(reason)
 
     async def _run_fast(
-        self, lessons: Lessons, edits: Sequence[Edit], answers: FallbackAnswers, choice: AnswerChoice
+        self, profile: ImportProfile, edits: Sequence[Edit], answers: FallbackAnswers, choice: AnswerChoice
     ) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
-        server = self._server = self._server or await self._start_server(lessons)
+        server = self._server = self._server or await self._start_server(profile)
         run = await replay_in_fork(
             server, self._authority, self._agent, self.baseline, edits, answers, choice
         )
@@ -142,27 +142,27 @@ class Runner:
             raise NotFast("its fork server keeps dying")
         return None
 
-    async def _start_server(self, lessons: Lessons) -> Sandbox:
+    async def _start_server(self, profile: ImportProfile) -> Sandbox:
         left_out: list[str] = []
         while True:
             server = await self._servers.enter_async_context(_open_sandbox(self._agent, self._begun))
-            env = lessons.environment(environment_in(server, self._agent, self._authority))
+            env = profile.environment(environment_in(server, self._agent, self._authority))
             try:
                 async with asyncio.timeout(time_limit(self.baseline, ())):
                     refusal = await server.become_fork_server(
-                        lessons.command, env, lessons.cwd, lessons.facts
+                        profile.command, env, profile.cwd, profile.facts
                     )
             except (EOFError, TimeoutError):
                 raise NotFast("its libraries could not be loaded ahead of it") from None
             if refusal is None:
-                self._lessons = lessons
+                self._profile = profile
                 return server
             package, deed = refusal
             if len(left_out) >= _MOST_PACKAGES_LEFT_OUT:
                 raise NotFast(f"importing {package} {deed}")
             await self._close_server()
             left_out.append(package)
-            lessons = lessons.without(package)
+            profile = profile.without(package)
             self.notes += (f"Each run loads {package} anew, since importing it {deed}.",)
 
     async def _close_server(self) -> None:
@@ -170,7 +170,7 @@ class Runner:
         await self._servers.aclose()
 
     async def _fall_back(self, reason: NotFast) -> None:
-        self._lessons = None
+        self._profile = None
         self.notes += (f"Each run is a fresh process in real time, since {reason}.",)
         await self._close_server()
 

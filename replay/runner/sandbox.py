@@ -178,7 +178,7 @@ class Sandbox:
             ours.unlink(missing_ok=True)
 
     async def become_fork_server(
-        self, command: Sequence[str], env: Mapping[str, str], cwd: str, lessons: Mapping[str, Any]
+        self, command: Sequence[str], env: Mapping[str, str], cwd: str, profile: Mapping[str, Any]
     ) -> tuple[str, str] | None:
         """Turn the supervisor into this Python command, held at its start. From then on, use `fork`.
 
@@ -187,7 +187,7 @@ class Sandbox:
         self.is_broken = True
         self._send("become", list(command), dict(env), cwd)
         # In a thread, since the server reads this only once it has started.
-        await asyncio.to_thread(self._send, "warm", dict(lessons), self.contained)
+        await asyncio.to_thread(self._send, "warm", dict(profile), self.contained)
         message, _ = await self._receive()
         self.is_broken = message[0] != "ready"
         return (message[1], message[2]) if self.is_broken else None

@@ -238,4 +238,4 @@ def test_what_a_rehearsal_learns_never_lies_on_disk(tmp_path, contain):
         rehearsal = wait_for(rehearse())
 
     assert rehearsal.run.outcome.stdout == b"True True\n"
-    assert rehearsal.lessons.command == (sys.executable, str(script))
+    assert rehearsal.profile.command == (sys.executable, str(script))

@@ -11,13 +11,13 @@ import pytest
 from replay.demo.server import Reply, Server
 from replay.errors import ReplayError
 from replay.staging.control.access import Access
+from replay.staging.control.active_faults import ActiveFaults
 from replay.staging.control.client import ControlClient
 from replay.staging.control.kill_switch import stop_everything
 from replay.staging.control.messages import LARGEST_BUDGET, LONGEST_EXPIRY, Band, ExperimentStatus, FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.server import control_port
-from replay.staging.control.switchboard import Switchboard
 from replay.staging.control.transport import ControlError
 from replay.staging.live.rules import admit
 from replay.staging.runs import RunState, RunSummary
@@ -31,7 +31,7 @@ HOSTILE = '<img src=x onerror="document.title=1">\\\n'
 
 @dataclass
 class Served:
-    switchboard: Switchboard
+    active_faults: ActiveFaults
     log: RunLog = field(default_factory=RunLog)
     kind = "proxy"
     url = "http://127.0.0.1:8080"
@@ -44,7 +44,7 @@ class Served:
 @pytest.fixture
 def served(tmp_path, monkeypatch):
     monkeypatch.setenv("REPLAY_HOME", str(tmp_path))
-    served = Served(Switchboard(StopMark("test"), admit))
+    served = Served(ActiveFaults(StopMark("test"), admit))
     served.log.finish(RunSummary("first", RunState.COMPLETED, 10, 12, "refund", cost=0.25, tool_calls=2))
     served.log.finish(RunSummary(HOSTILE, RunState.ORPHANED, 20, 21, HOSTILE, faults=("model.503",)))
     served.log.update(RunSummary("third", RunState.OPEN, 21, 21))
@@ -125,15 +125,15 @@ def test_a_bad_request_gets_its_reason(client, method, path, body, status, reaso
 
 def test_a_lease_lasts_while_it_is_renewed_and_never_past_the_expiry(served):
     now = [0.0]
-    board = Switchboard(StopMark("test"), admit, lambda: now[0])
-    fault = board.add(FaultOrder(spec="model.503", lease=10, expires=25))
+    active_faults = ActiveFaults(StopMark("test"), admit, lambda: now[0])
+    fault = active_faults.add(FaultOrder(spec="model.503", lease=10, expires=25))
 
     states = []
     for now[0] in (9, 18, 24, 25):
-        states.append(board.renew(fault.id).state)
+        states.append(active_faults.renew(fault.id).state)
 
     assert states == ["active", "active", "active", "expired"]
-    assert not board.active()
+    assert not active_faults.active()
 
 
 def test_runs_and_alerts_are_listed_since_a_time(client):

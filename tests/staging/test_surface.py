@@ -22,7 +22,7 @@ from replay.staging.experiments.metrics import METRICS, Window
 from replay.staging.experiments.plan import load_plan
 from replay.staging.experiments.webhook import Webhook
 from replay.staging.live.script import InjectScript
-from replay.staging.serving.desk import Manner
+from replay.staging.serving.responder import ServeOptions
 from replay.staging.serving.script import PlaybackScript
 from replay.staging.serving.service import ServePlan, Service
 from replay.store.cassettes import save
@@ -59,10 +59,10 @@ def keys(value, prefix=""):
 def service(tmp_path, monkeypatch):
     monkeypatch.setenv("REPLAY_HOME", str(tmp_path))
     save(recording(tool("GET /orders/1")), path := tmp_path / "a.cassette")
-    service = Service(ServePlan([str(path)], ["tool.slow,seconds=0.01"], Manner(Access())), print)
+    service = Service(ServePlan([str(path)], ["tool.slow,seconds=0.01"], ServeOptions(Access())), print)
     # No event loop runs here, and none is needed for a run that has ended.
-    service.run_log = lambda: service.desk.log
-    service.desk.respond(Request("GET", "/run/a/orders/1"), Peer(0))
+    service.run_log = lambda: service.responder.log
+    service.responder.respond(Request("GET", "/run/a/orders/1"), Peer(0))
     return service
 
 
@@ -75,7 +75,7 @@ def control(service):
         assert response.status == 200, response.body
         return response.body.decode()
 
-    service.desk.close()
+    service.responder.close()
     call("POST /api/experiments", {"id": "a", "metrics": [{"name": "completion_rate", "value": 1}]})
     call("POST /api/alerts", {"alerts": [{}]})
     return call
@@ -103,7 +103,7 @@ def test_the_routes_of_the_control_port_and_their_keys(control, route, body, nam
 
 
 def test_the_keys_that_ending_a_run_adds_to_its_result(service):
-    ended = json.loads(service.desk.respond(Request("POST", "/run/a/replay/end"), Peer(0)).body)
+    ended = json.loads(service.responder.respond(Request("POST", "/run/a/replay/end"), Peer(0)).body)
 
     assert {"verdict", "changes", "effects", "outcome", "cassette", "requests"} <= set(ended)
 

@@ -32,9 +32,9 @@ def command(
     """
     from replay.cli.output import tell
     from replay.staging.control.access import Access
-    from replay.staging.serving.desk import Manner
+    from replay.staging.serving.responder import ServeOptions
     from replay.staging.serving.service import ServePlan
     from replay.staging.serving.standalone import run_server
 
-    manner = Manner(Access.from_environment(host, control_name), paced, idle)
-    run_server(ServePlan(files, faults, manner, seed, config, control_port, otlp), port, tell)
+    options = ServeOptions(Access.from_environment(host, control_name), paced, idle)
+    run_server(ServePlan(files, faults, options, seed, config, control_port, otlp), port, tell)

@@ -17,9 +17,9 @@ from replay.errors import ReplayError
 from replay.model.http import Chunk, Headers, Request, Response
 from replay.model.text import one_line
 from replay.staging.control import prometheus
+from replay.staging.control.active_faults import ActiveFaults, FaultsStopped, NoSuchFault
 from replay.staging.control.messages import Alert, ExperimentStatus, FaultOrder, Notification, Status
 from replay.staging.control.runlog import RunLog
-from replay.staging.control.switchboard import FaultsStopped, NoSuchFault, Switchboard
 
 _MAX_EXPERIMENTS = 20
 _MAX_ALERTS = 1000
@@ -38,7 +38,7 @@ class Controlled(Protocol):
     @property
     def url(self) -> str: ...
     @property
-    def switchboard(self) -> Switchboard: ...
+    def active_faults(self) -> ActiveFaults: ...
     @property
     def notices(self) -> Sequence[str]: ...
 
@@ -49,7 +49,7 @@ class Controlled(Protocol):
 class Api:
     def __init__(self, controlled: Controlled) -> None:
         self._controlled = controlled
-        self._board = controlled.switchboard
+        self._active_faults = controlled.active_faults
         self._experiments: dict[str, ExperimentStatus] = {}
         self._alerts: deque[Alert] = deque(maxlen=_MAX_ALERTS)
         self._lock = threading.Lock()
@@ -59,7 +59,7 @@ class Api:
             name, media_type = _PAGES[request.path]
             return _text(files(__package__).joinpath(name).read_bytes(), media_type)
         if request.method == "GET" and request.path == "/metrics":
-            page = prometheus.page(self._status(), self._board.firings, self._controlled.run_log())
+            page = prometheus.page(self._status(), self._active_faults.firings, self._controlled.run_log())
             return _text(page.encode("utf-8", "replace"), "text/plain; version=0.0.4")
         try:
             return _json(200, self._answer(request))
@@ -70,13 +70,13 @@ class Api:
     def _answer(self, request: Request) -> object:
         match request.method, request.path.strip("/").split("/"):
             case "GET", ["api", "faults"]:
-                return self._board.listed()
+                return self._active_faults.listed()
             case "POST", ["api", "faults"]:
-                return self._board.add(_read(FaultOrder, request))
+                return self._active_faults.add(_read(FaultOrder, request))
             case "POST", ["api", "faults", fault_id, "renew"]:
-                return self._board.renew(_fault_id(fault_id))
+                return self._active_faults.renew(_fault_id(fault_id))
             case "DELETE", ["api", "faults", fault_id]:
-                return self._board.remove(_fault_id(fault_id))
+                return self._active_faults.remove(_fault_id(fault_id))
             case "GET", ["api", "runs"]:
                 runs = self._controlled.run_log().since(_number(request, "since"))
                 return runs[-int(_number(request, "last")) :]
@@ -89,9 +89,9 @@ class Api:
             case "POST", ["api", "experiments"]:
                 self._publish(_read(ExperimentStatus, request))
             case "POST", ["api", "stop"]:
-                self._board.stop()
+                self._active_faults.stop()
             case "POST", ["api", "resume"]:
-                self._board.resume()
+                self._active_faults.resume()
             case "GET", ["api", "status"]:
                 pass
             case _:
@@ -105,8 +105,8 @@ class Api:
             kind=self._controlled.kind,
             url=self._controlled.url,
             now=time.time(),
-            stopped=self._board.stopped,
-            faults=self._board.listed(),
+            stopped=self._active_faults.stopped,
+            faults=self._active_faults.listed(),
             experiments=experiments,
             notices=tuple(self._controlled.notices),
         )

@@ -38,7 +38,7 @@ def control_port(controlled: Controlled, access: Access, port: int = 0) -> Itera
             "Choose another with --control-port."
         ) from error
     url = url_of(access.host, server.server_address[1])
-    entry = Entry(controlled.kind, controlled.switchboard.mark.identity, controlled.url, url)
+    entry = Entry(controlled.kind, controlled.active_faults.mark.identity, controlled.url, url)
     with server, registered(entry):
         threading.Thread(target=server.serve_forever, args=(MARK_POLL_SECONDS,), daemon=True).start()
         try:
@@ -55,12 +55,12 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, controlled: Controlled, access: Access, port: int) -> None:
         self.api, self.access = Api(controlled), access
-        self._board = controlled.switchboard
+        self._active_faults = controlled.active_faults
         self.address_family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
         super().__init__((access.host, port), _Visit)
 
     def service_actions(self) -> None:
-        self._board.heed_mark()
+        self._active_faults.heed_mark()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):

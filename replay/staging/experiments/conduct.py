@@ -16,8 +16,8 @@ from replay.settings.schema import Settings
 from replay.staging.control.client import ControlClient
 from replay.staging.experiments import records
 from replay.staging.experiments.judging import Report
-from replay.staging.experiments.live import Drill
-from replay.staging.experiments.offline import DryRun
+from replay.staging.experiments.live import LiveExperiment
+from replay.staging.experiments.offline import OfflineExperiment
 from replay.staging.experiments.plan import Plan
 from replay.staging.experiments.webhook import Webhook
 
@@ -57,11 +57,11 @@ class Conducted:
 def conduct_offline(
     plans: Sequence[Plan], cassette: Cassette, settings: Settings, agent: Agent, folder: Path
 ) -> Iterator[Conducted]:
-    dry_runs = [DryRun(plan, cassette, settings) for plan in plans]
+    experiments = [OfflineExperiment(plan, cassette, settings) for plan in plans]
     records.prepare(folder)
-    for dry_run in dry_runs:
-        webhook = Webhook(dry_run.plan.experiment)
-        report = wait_for(dry_run.run(agent, webhook))
+    for experiment in experiments:
+        webhook = Webhook(experiment.plan.experiment)
+        report = wait_for(experiment.run(agent, webhook))
         if report.aborted:
             webhook.send("abort", report.aborted)
         yield _concluded(report, webhook, folder)
@@ -77,7 +77,7 @@ def conduct_live(
     records.prepare(folder)
     for left, plan in zip(range(len(plans) - 1, -1, -1), plans, strict=True):
         webhook = Webhook(plan.experiment)
-        report = Drill(plan, client, command, webhook).run()
+        report = LiveExperiment(plan, client, command, webhook).run()
         if report.aborted and left:
             note = f"The suite ends here, with {counted(left, 'experiment')} not run."
             report = replace(report, notes=(*report.notes, note))

@@ -29,7 +29,7 @@ class _Abort(Exception):
     pass
 
 
-class Drill:
+class LiveExperiment:
     def __init__(self, plan: Plan, client: ControlClient, command: Sequence[str], webhook: Webhook) -> None:
         self._plan, self._experiment, self._client, self._webhook = plan, plan.experiment, client, webhook
         status = client.status()

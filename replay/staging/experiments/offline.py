@@ -28,7 +28,7 @@ _PLAIN_RUNS = 3
 _REAL_SECONDS_A_STAGE = 20
 
 
-class DryRun:
+class OfflineExperiment:
     """Making one checks that every stage fits the recording."""
 
     def __init__(self, plan: Plan, cassette: Cassette, settings: Settings) -> None:

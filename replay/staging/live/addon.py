@@ -13,7 +13,7 @@ from replay.proxy.recording.quirks import hang_up, is_interim, mend_framing
 from replay.staging.control.access import is_loopback
 from replay.staging.live.calls import Call
 from replay.staging.live.clients import Clients, wait
-from replay.staging.live.doorway import Doorway
+from replay.staging.live.ingress import Ingress
 from replay.staging.live.injection import Awaited, Firing
 from replay.staging.live.run import LiveRun
 from replay.staging.live.service import LiveService
@@ -34,16 +34,16 @@ class _Flight:
 class LiveTraffic:
     """mitmproxy logs an exception from a hook and sends the request on, which suits all but a policy."""
 
-    def __init__(self, service: LiveService, doorway: Doorway, clients: Clients) -> None:
+    def __init__(self, service: LiveService, ingress: Ingress, clients: Clients) -> None:
         self.control_port = 0
-        self._service, self._doorway, self._clients = service, doorway, clients
+        self._service, self._ingress, self._clients = service, ingress, clients
         self._flights: dict[str, _Flight] = {}
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
-        arrival, request = self._doorway.receive(flow), flow.request
+        arrival, request = self._ingress.receive(flow), flow.request
         if arrival is None or (request.port == self.control_port and is_loopback(request.host)):
             return
-        run = self._service.ledger.arrive(arrival.tags, flow.client_conn.peername[0])
+        run = self._service.tracker.arrive(arrival.tags, flow.client_conn.peername[0])
         call = Call(Capture(request, run.elapsed(), ""), arrival.is_inbound)
         self._flights[flow.id] = _Flight(run, call, time.monotonic(), (request.host, request.port))
 
@@ -53,7 +53,7 @@ class LiveTraffic:
         run, call, request = flight.run, flight.call, flow.request
         call.capture.request_body(request.raw_content)
         flight.size += len(request.raw_content or b"")
-        self._service.ledger.begin(run, call)
+        self._service.tracker.begin(run, call)
         if call.is_inbound or request.stream or await self._is_denied(flow, flight):
             return
         flight.pending = self._service.injection.at_request(run, call, *flight.address)
@@ -76,8 +76,10 @@ class LiveTraffic:
             return
         mend_framing(flow.response)
         if isinstance(firing, Firing) and firing.only_delays:
-            board = self._service.switchboard
-            await wait(flow.client_conn, firing.edit.response.delay, lambda: board.holds(firing.armed))
+            active_faults = self._service.active_faults
+            await wait(
+                flow.client_conn, firing.edit.response.delay, lambda: active_faults.holds(firing.armed)
+            )
             if not flow.client_conn.connected:
                 return
         flight.call.capture.head(flow.response)
@@ -124,8 +126,10 @@ class LiveTraffic:
 
     async def _play(self, flow: http.HTTPFlow, flight: _Flight, firing: Firing) -> None:
         """If the fault ends before any of it is sent, the flow goes on as if it had never fired."""
-        board = self._service.switchboard
-        if sent := await self._clients.send(flow, firing.edit.response, lambda: board.holds(firing.armed)):
+        active_faults = self._service.active_faults
+        if sent := await self._clients.send(
+            flow, firing.edit.response, lambda: active_faults.holds(firing.armed)
+        ):
             self._answered(flow, flight, sent)
 
     def _answered(self, flow: http.HTTPFlow, flight: _Flight, response: Response) -> None:
@@ -140,7 +144,7 @@ class LiveTraffic:
     def _finish(self, flow: http.HTTPFlow, ending: Ending) -> None:
         if flight := self._flights.pop(flow.id, None):
             flight.call.settle(ending)
-            self._service.ledger.finish(flight.run, flight.call, flight.size + flight.call.capture.size)
+            self._service.tracker.finish(flight.run, flight.call, flight.size + flight.call.capture.size)
 
 
 def _ask_instead(request: http.Request, asked: Request, instead: Request) -> None:

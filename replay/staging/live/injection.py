@@ -12,7 +12,7 @@ from replay.model.http import Response
 from replay.mutation.engine import edits_at
 from replay.mutation.trigger import Trigger
 from replay.playback.standing import standing_response
-from replay.staging.control.switchboard import Armed, Switchboard
+from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.hosts import Hosts, named_by
 from replay.staging.live.calls import Call
 from replay.staging.live.rules import target_of
@@ -50,14 +50,16 @@ class Awaited:
 
 
 class Injection:
-    def __init__(self, board: Switchboard, sites: Sites, allowed: Callable[[], Hosts], seed: int) -> None:
-        self._board, self._sites, self._allowed, self._seed = board, sites, allowed, seed
+    def __init__(
+        self, active_faults: ActiveFaults, sites: Sites, allowed: Callable[[], Hosts], seed: int
+    ) -> None:
+        self._active_faults, self._sites, self._allowed, self._seed = active_faults, sites, allowed, seed
         self._draws = Random(seed)
 
     def at_request(self, run: LiveRun, call: Call, host: str, port: int) -> Firing | Awaited | None:
         if run.standing and (firing := self._standing(run, call, host, port)):
             return firing
-        active = self._board.active()
+        active = self._active_faults.active()
         aimed = [armed for armed in active if self._takes(armed, run, call, host, port)]
         if not aimed:
             return None
@@ -119,7 +121,7 @@ class Injection:
         return candidate
 
     def _fire(self, run: LiveRun, firing: Firing | None) -> Firing | None:
-        if firing is None or not self._board.spend(firing.armed):
+        if firing is None or not self._active_faults.spend(firing.armed):
             return None
         edit = replace(firing.edit, specs=(firing.armed.order.spec,))
         if edit.loops or edit.window:
@@ -136,7 +138,7 @@ class Injection:
             return None
         # Its number seeds the ids of a looping answer, and that of a site starts anew in each part of a run.
         step = replace(self._sites.step(run, call), number=self._draws.getrandbits(63))
-        if (response := standing_response(edit, step, call.request)) and self._board.spend(armed):
+        if (response := standing_response(edit, step, call.request)) and self._active_faults.spend(armed):
             return Firing(armed, replace(edit, response=response, committed=False))
         return None
 

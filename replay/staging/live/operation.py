@@ -10,7 +10,7 @@ from replay.staging.control.access import url_of
 from replay.staging.control.server import control_port
 from replay.staging.live.addon import LiveTraffic
 from replay.staging.live.clients import Clients
-from replay.staging.live.doorway import Doorway
+from replay.staging.live.ingress import Ingress
 from replay.staging.live.service import LiveService
 
 _TICK_SECONDS = 0.2
@@ -19,9 +19,9 @@ _TICK_SECONDS = 0.2
 class Operation:
     def __init__(self, service: LiveService) -> None:
         self.service = service
-        self.doorway, clients = Doorway(service.plan.access), Clients()
-        self._traffic = LiveTraffic(service, self.doorway, clients)
-        self.addons = [self.doorway, clients, self._traffic]
+        self.ingress, clients = Ingress(service.plan.access), Clients()
+        self._traffic = LiveTraffic(service, self.ingress, clients)
+        self.addons = [self.ingress, clients, self._traffic]
         self._stack = ExitStack()
         self._stack.callback(service.close)
 
@@ -42,13 +42,13 @@ class Operation:
         control = self._stack.enter_context(control_port(service, access, service.plan.control_port))
         self._traffic.control_port = int(control.rpartition(":")[2])
         self._stack.callback(asyncio.create_task(self._keep_ticking()).cancel)
-        for fault in service.switchboard.listed():
+        for fault in service.active_faults.listed():
             order = fault.order
             limits = f"{order.scope}, for {order.expires:g} s, at most {order.budget:,} times"
             tell(f"Fault {fault.id}: {order.spec} ({limits})")
-        if service.switchboard.stopped:
+        if service.active_faults.stopped:
             tell("Faults are stopped here. `replay control resume` allows them again.")
-        elif not service.hosts.patterns and service.switchboard.listed():
+        elif not service.hosts.patterns and service.active_faults.listed():
             tell("No host is listed, so a fault reaches only loopback and the hosts that it names.")
         tell(f"Proxy at {service.url}, dashboard and control at {control}")
 

@@ -9,7 +9,7 @@ from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.model.exchange import Label, Served
 from replay.mutation.trigger import Trigger
-from replay.staging.control.switchboard import Armed
+from replay.staging.control.active_faults import Armed
 from replay.staging.live.calls import Call
 from replay.staging.runs import RunSummary, RunTags
 

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from replay.errors import ReplayError
 from replay.staging.control.access import Access
+from replay.staging.control.active_faults import ActiveFaults
 from replay.staging.control.otlp import TraceExporter
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
-from replay.staging.control.switchboard import Switchboard
 from replay.staging.hosts import Hosts
 from replay.staging.live.archive import Archive
 from replay.staging.live.closing import Closing, Recording
 from replay.staging.live.enforcement import Enforcement
 from replay.staging.live.injection import Injection
-from replay.staging.live.ledger import Ledger
 from replay.staging.live.rules import admit, load_live_rules
 from replay.staging.live.sites import Sites
+from replay.staging.live.tracker import RunTracker
 from replay.store.policies import load_policies
 from replay.store.settings import load_settings
 
@@ -62,18 +62,20 @@ class LiveService:
         self._given_hosts = self.hosts = Hosts.of(plan.allowed_hosts)
         # On a port that is chosen anew each time, a proxy is never the same one again.
         identity = os.path.realpath(plan.rules) if plan.rules else f"port {plan.port or time.time_ns()}"
-        self.switchboard = Switchboard(StopMark(f"proxy {identity}"), admit)
+        self.active_faults = ActiveFaults(StopMark(f"proxy {identity}"), admit)
         self._loaded = self._seen = _stamp(plan.rules)
         self._load_rules()
         settings = load_settings(plan.config)
         sites = Sites(settings)
-        self.injection = Injection(self.switchboard, sites, lambda: self.hosts, plan.seed)
+        self.injection = Injection(self.active_faults, sites, lambda: self.hosts, plan.seed)
         policies = tuple(load_policies(plan.policies))
         self.enforcement = Enforcement(policies, plan.audit, sites, self.notice) if policies else None
         archive = Archive(Path(plan.record), plan.max_disk) if plan.record else None
         recording = Recording(archive, plan.sample, plan.personal) if archive else None
         self._exporter = TraceExporter(plan.otlp, self.notice) if plan.otlp else None
-        self.ledger = Ledger(Closing(settings, RunLog(), self.notice, recording, self._exporter), plan.idle)
+        self.tracker = RunTracker(
+            Closing(settings, RunLog(), self.notice, recording, self._exporter), plan.idle
+        )
 
     @property
     def notices(self) -> Sequence[str]:
@@ -85,10 +87,10 @@ class LiveService:
             self._tell(text)
 
     def run_log(self) -> RunLog:
-        return self.ledger.brought_up_to_date()
+        return self.tracker.brought_up_to_date()
 
     def tick(self) -> None:
-        self.ledger.sweep()
+        self.tracker.sweep()
         # A file is read once it has stayed the same for a tick, and so is not half written.
         before, self._seen = self._seen, _stamp(self.plan.rules)
         if self._seen == before != self._loaded:
@@ -101,7 +103,7 @@ class LiveService:
             self._tell(self._reload_trouble or f"Reloaded {self.plan.rules}.")
 
     def close(self) -> None:
-        self.ledger.close()
+        self.tracker.close()
         if self._exporter:
             self._exporter.close()
 
@@ -109,7 +111,7 @@ class LiveService:
         if self.plan.rules:
             rules = load_live_rules(self.plan.rules)
             self.hosts = self._given_hosts + rules.hosts
-            self.switchboard.set_rules(
+            self.active_faults.set_rules(
                 [order for order, _ in rules.faults], [spec for _, spec in rules.faults]
             )
 

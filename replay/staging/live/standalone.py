@@ -20,7 +20,7 @@ from replay.proxy.recording.engine import Crashes, engine, listening_ports
 from replay.proxy.recording.route import Route
 from replay.proxy.recording.troubles import Troubles
 from replay.staging.control.access import is_loopback, url_of
-from replay.staging.live.doorway import upstream_at
+from replay.staging.live.ingress import upstream_at
 from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
 from replay.staging.outbound import Address
@@ -31,7 +31,7 @@ _COLLECTOR_THRESHOLDS = (20_000, 2, 2)
 
 
 @dataclass(frozen=True)
-class Ways:
+class Upstreams:
     """Where traffic is sent on to."""
 
     reverse: str | None = None
@@ -40,21 +40,21 @@ class Ways:
     upstream_ca: str | None = None
 
 
-def run_proxy(plan: ProxyPlan, ways: Ways, tell: Callable[[str], None]) -> None:
+def run_proxy(plan: ProxyPlan, upstreams: Upstreams, tell: Callable[[str], None]) -> None:
     """Returns after SIGINT or SIGTERM, once every open run is dealt with."""
-    reverse = upstream_at(ways.reverse) if ways.reverse else None
+    reverse = upstream_at(upstreams.reverse) if upstreams.reverse else None
     if reverse:
         plan = replace(plan, allowed_hosts=(*plan.allowed_hosts, reverse.authority))
-    route = _without_itself(Route.of(os.environ, ways.upstream_ca), plan.port)
+    route = _without_itself(Route.of(os.environ, upstreams.upstream_ca), plan.port)
     operation = Operation(LiveService(plan, tell))
-    doorway, host = operation.doorway, plan.access.host
+    ingress, host = operation.ingress, plan.access.host
     modes = [_mode(reverse, host, plan.port)]
     if reverse:
-        doorway.upstreams[modes[0]] = reverse
-    if ways.inbound:
-        agent = upstream_at(ways.inbound)
-        modes.append(_mode(agent, host, ways.inbound_port or _free_port(host)))
-        doorway.inbound_mode, doorway.upstreams[modes[1]] = modes[1], agent
+        ingress.upstreams[modes[0]] = reverse
+    if upstreams.inbound:
+        agent = upstream_at(upstreams.inbound)
+        modes.append(_mode(agent, host, upstreams.inbound_port or _free_port(host)))
+        ingress.inbound_mode, ingress.upstreams[modes[1]] = modes[1], agent
     with closing(operation):
         # Not asyncio.run, which would wait for every open connection and name lookup.
         asyncio.new_event_loop().run_until_complete(_serve(operation, modes, route, tell))

@@ -14,7 +14,7 @@ from replay.playback.reply import Reply
 from replay.proxy.server.answers import Answer
 from replay.proxy.server.channels import Channels
 from replay.proxy.server.connection import Peer
-from replay.staging.control.switchboard import Armed, Switchboard
+from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.runs import RunState, RunSummary, RunTags, summarise
 from replay.staging.serving.recordings import Recording
 from replay.staging.serving.session import ServedSession
@@ -44,7 +44,7 @@ class _Wait:
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunSoFar:
     summary: RunSummary
     trace: Trace
     result: Result | None
@@ -52,7 +52,7 @@ class Standing:
 
 class ServedRun:
     def __init__(
-        self, tags: RunTags, recording: Recording, session: ServedSession, board: Switchboard
+        self, tags: RunTags, recording: Recording, session: ServedSession, active_faults: ActiveFaults
     ) -> None:
         self.tags, self.recording, self.session = tags, recording, session
         self.requests = 0
@@ -61,7 +61,7 @@ class ServedRun:
         self.is_placed = False
         """Whether a request has shown that this is the run's recording."""
         self.heard = self._began = time.monotonic()
-        self._board = board
+        self._active_faults = active_faults
         self._channels = Channels(lambda: time.monotonic() - self._began, lambda _: None)
         self._waits: list[_Wait] = []
         self._is_flood = False
@@ -77,7 +77,7 @@ class ServedRun:
         self.requests += 1
         served, armed = self.session.served, None
         if served.edit is not None and (armed := self._armed_of(served.edit, groups)):
-            self._board.spend(armed)
+            self._active_faults.spend(armed)
         if self.tags.name:
             limit = self.session.request_limit + _MOST_UNCOUNTED_REQUESTS
             self._is_flood = reply.stop is Stopped.FLOOD or self.requests > limit
@@ -87,7 +87,9 @@ class ServedRun:
     def is_over(self, now: float, idle: float) -> bool:
         """Also lets go of the clients that a fault was holding, once that fault is off."""
         for wait in self._waits:
-            is_off = self._board.stopped or (wait.armed is not None and not self._board.holds(wait.armed))
+            is_off = self._active_faults.stopped or (
+                wait.armed is not None and not self._active_faults.holds(wait.armed)
+            )
             if wait.is_injected and is_off and now < wait.until:
                 wait.peer.hang_up()
         if self._waits:
@@ -95,7 +97,7 @@ class ServedRun:
             self.heard = max(self.heard, now)
         return now - self.heard >= idle
 
-    def standing(self, over: bool, outcome: Outcome | None = None) -> Standing:
+    def so_far(self, over: bool, outcome: Outcome | None = None) -> RunSoFar:
         self.summarised = self.requests
         baseline, cassette = self.recording.baseline, self.session.cassette(outcome)
         prices = baseline.settings.prices
@@ -104,15 +106,15 @@ class ServedRun:
             trace = build_trace(cassette, baseline.settings, baseline.trace)
             ended = self.session.created + min(self.heard, time.monotonic()) - self._began
             summary = summarise(self.tags, trace, over=over, prices=prices)
-            return Standing(replace(summary, requests=self.requests, ended=ended), trace, None)
+            return RunSoFar(replace(summary, requests=self.requests, ended=ended), trace, None)
         result = judge(baseline, cassette)
         summary = summarise(self.tags, result.alignment.run, over=over, prices=prices)
         verdict = result.verdict if outcome else _from_traffic(result.verdict, summary.state, over)
-        return Standing(replace(summary, verdict=verdict), result.alignment.run, result)
+        return RunSoFar(replace(summary, verdict=verdict), result.alignment.run, result)
 
     def _groups(self, faults: Sequence[Armed]) -> dict[_Group, Sequence[Edit]]:
         """Those from the command line build on each other, as in `replay run`. Later ones stand alone."""
-        has_own = bool(self.recording.own_edits) and not self._board.stopped
+        has_own = bool(self.recording.own_edits) and not self._active_faults.stopped
         if not faults and not has_own:
             return {}
         keys = [(has_own, tuple(armed for armed in faults if armed.source == "rules"))]

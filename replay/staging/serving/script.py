@@ -16,7 +16,7 @@ from replay.proxy.recording.capture import headers_of, whole_response
 from replay.proxy.recording.quirks import hang_up
 from replay.proxy.server.connection import Peer
 from replay.staging.control.access import Access, url_of
-from replay.staging.serving.desk import Manner
+from replay.staging.serving.responder import ServeOptions
 from replay.staging.serving.service import ServePlan, Service
 from replay.wire.transfer import plain_request
 
@@ -57,7 +57,7 @@ class PlaybackScript:
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
         headers = self._client(flow)[0].tunnel_headers = headers_of(flow.request)
-        if refusal := self._started().desk.access.turned_away(headers):
+        if refusal := self._started().responder.access.turned_away(headers):
             flow.response = whole_response(refusal)
 
     async def request(self, flow: http.HTTPFlow) -> None:
@@ -66,7 +66,7 @@ class PlaybackScript:
         sent, (peer, gone) = flow.request, self._client(flow)
         url = sent.path if isinstance(flow.client_conn.proxy_mode, ReverseMode) else sent.pretty_url
         request = plain_request(Request(sent.method, url, headers_of(sent), sent.raw_content or b""))
-        answer = self._started().desk.respond(request, peer)
+        answer = self._started().responder.respond(request, peer)
         response = answer if isinstance(answer, Response) else _NEEDS_SERVE
         delay = response.delay + sum(chunk.delay for chunk in response.chunks)
         if delay or response.ending is Ending.STALL:
@@ -90,9 +90,9 @@ class PlaybackScript:
                 raise ReplayError("name a cassette with --set replay_cassette=FILE.")
             addresses = ctx.master.addons.get("proxyserver").listen_addrs()
             host, port, *_ = addresses[0] if addresses else ("127.0.0.1", 0)
-            manner = Manner(Access.from_environment(host))
+            options = ServeOptions(Access.from_environment(host))
             service = Service(
-                ServePlan(ctx.options.replay_cassette, ctx.options.replay_fault, manner), _log.info
+                ServePlan(ctx.options.replay_cassette, ctx.options.replay_fault, options), _log.info
             )
             _log.info("Dashboard and control API: %s", service.start(url_of(host, port)))
             self._service = service

@@ -1,4 +1,4 @@
-"""What surrounds a desk, whichever server brings it requests: the control port, traces and the sweep."""
+"""What surrounds a responder, whichever server brings it requests: the control port, traces and the sweep."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ from replay.staging.control.otlp import TraceExporter
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.server import control_port
 from replay.staging.runs import RunSummary
-from replay.staging.serving.desk import Desk, Manner
 from replay.staging.serving.recordings import Recording
+from replay.staging.serving.responder import Responder, ServeOptions
 from replay.store.cassettes import load
 from replay.store.rules import load_faults
 from replay.store.settings import load_settings
@@ -24,7 +24,7 @@ _REFRESH_SECONDS = 5
 class ServePlan:
     files: Sequence[str]
     faults: Sequence[str]
-    manner: Manner
+    options: ServeOptions
     seed: int = 0
     config: str | None = None
     control_port: int = 0
@@ -41,33 +41,33 @@ class Service:
             if cassette.cut:
                 tell(f"Warning: {file} was cut short. It holds the exchanges that had finished.")
             recordings.append(Recording(file, cassette, settings, plan.seed))
-        self.desk = Desk(recordings, load_faults(plan.faults), plan.manner, self._finished)
-        self.switchboard = self.desk.board
+        self.responder = Responder(recordings, load_faults(plan.faults), plan.options, self._finished)
+        self.active_faults = self.responder.active_faults
         self._plan, self._tell, self._stack = plan, tell, ExitStack()
         self._export: Callable[[RunSummary, Trace], None] | None = None
         if plan.otlp:
             exporter = TraceExporter(plan.otlp, tell)
             self._export = exporter.export
             self._stack.callback(exporter.close)
-        self._stack.callback(self.desk.close)
+        self._stack.callback(self.responder.close)
 
     @property
     def url(self) -> str:
-        return self.desk.url
+        return self.responder.url
 
     @property
     def notices(self) -> Sequence[str]:
-        return tuple(self.desk.notices)
+        return tuple(self.responder.notices)
 
     def start(self, url: str) -> str:
         """To be called in the event loop that serves `url`. Gives the control port's address."""
-        self.desk.url, self._loop = url, asyncio.get_running_loop()
+        self.responder.url, self._loop = url, asyncio.get_running_loop()
         control = self._stack.enter_context(
-            control_port(self, self._plan.manner.access, self._plan.control_port)
+            control_port(self, self._plan.options.access, self._plan.control_port)
         )
         self._sweep()
         self._stack.callback(lambda: self._timer.cancel())
-        if self.switchboard.stopped:
+        if self.active_faults.stopped:
             self._tell("Faults are off since `replay stop`. `replay control resume` allows them again.")
         return control
 
@@ -77,15 +77,15 @@ class Service:
 
     def run_log(self) -> RunLog:
         async def refresh() -> None:
-            self.desk.refresh()
+            self.responder.refresh()
 
         with suppress(TimeoutError):
             asyncio.run_coroutine_threadsafe(refresh(), self._loop).result(_REFRESH_SECONDS)
-        return self.desk.log
+        return self.responder.log
 
     def _sweep(self) -> None:
         self._timer = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
-        self.desk.sweep()
+        self.responder.sweep()
 
     def _finished(self, run: RunSummary, trace: Trace) -> None:
         if self._export:

@@ -27,7 +27,7 @@ _LARGEST_KEPT = 256 * 1024
 
 def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
     """Returns after SIGINT or SIGTERM."""
-    host = plan.manner.access.host
+    host = plan.options.access.host
     service, authority = Service(plan, tell), Authority.load()
     try:
         listener = socket.create_server(
@@ -38,11 +38,11 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
 
     def respond(request: Request, peer: Peer) -> Answer:
         try:
-            return service.desk.respond(request, peer)
+            return service.responder.respond(request, peer)
         except Exception as error:  # noqa: BLE001
             # One request must not end the other clients' runs. The error's text could quote a secret.
             notice = f"Replay could not handle a request ({type(error).__name__})."
-            service.desk.notices.append(notice)
+            service.responder.notices.append(notice)
             return Response.of_json(500, {"error": notice})
 
     async def serve() -> None:
@@ -53,11 +53,11 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
             respond,
             authority.server_context,
             transmit=_Transmissions(),
-            guard=service.desk.access.turned_away,
+            guard=service.responder.access.turned_away,
         )
 
         def complain() -> None:
-            service.desk.notices.append("Replay could not handle a connection, and closed it.")
+            service.responder.notices.append("Replay could not handle a connection, and closed it.")
 
         with closing(service):
             async with serving(listener, services, complain):
@@ -72,7 +72,7 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
 
 
 def _directions(url: str, control: str, ca_file: Path, plan: ServePlan) -> Iterator[str]:
-    login = f"NAME:${TOKEN_VARIABLE}@" if plan.manner.access.token else ""
+    login = f"NAME:${TOKEN_VARIABLE}@" if plan.options.access.token else ""
     proxy = url.replace("//", f"//{login}")
     yield f"Serving {', '.join(plan.files)} at {url}"
     yield f"As a base URL: {url}/v1, or {url}/run/NAME/v1 for a run with its own verdict"

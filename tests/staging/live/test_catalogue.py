@@ -8,9 +8,9 @@ from replay.faults.registry import catalogue
 from replay.model.http import Ending
 from replay.proxy.recording.capture import Capture
 from replay.settings.schema import Settings
+from replay.staging.control.active_faults import ActiveFaults
 from replay.staging.control.messages import FaultOrder
 from replay.staging.control.registry import StopMark
-from replay.staging.control.switchboard import Switchboard
 from replay.staging.hosts import Hosts
 from replay.staging.live.calls import Call
 from replay.staging.live.injection import Awaited, Injection
@@ -42,9 +42,9 @@ RUN = [
 
 def firings(spec):
     """For each firing: whether the upstream had been asked by then, and the edit."""
-    board = Switchboard(StopMark("catalogue"), admit)
-    board.add(FaultOrder(spec=spec))
-    injection = Injection(board, Sites(Settings()), lambda: Hosts.of(["*"]), 0)
+    active_faults = ActiveFaults(StopMark("catalogue"), admit)
+    active_faults.add(FaultOrder(spec=spec))
+    injection = Injection(active_faults, Sites(Settings()), lambda: Hosts.of(["*"]), 0)
     run = LiveRun(RunTags("a"), True)
     for exchange in RUN:
         request, response = exchange.request, exchange.response

@@ -14,7 +14,7 @@ from replay.demo.server import Reply, Server
 from replay.errors import ReplayError
 from replay.staging.drive import Load, drive, load_scripts
 from replay.staging.live.archive import Archive, read_size
-from replay.staging.live.ledger import MAX_PART_CALLS
+from replay.staging.live.tracker import MAX_PART_CALLS
 from replay.staging.scopes import is_among
 from replay.store.cassettes import load
 from tests.staging.live.proxies import CHAT, question, refund, running_proxy, until

@@ -13,26 +13,28 @@ from replay.proxy.server.connection import Peer
 from replay.settings.schema import Settings
 from replay.staging.control.access import Access
 from replay.staging.control.messages import FaultOrder
-from replay.staging.serving.desk import Desk, Manner
 from replay.staging.serving.recordings import Recording
+from replay.staging.serving.responder import Responder, ServeOptions
 from tests.support.builders import recording, tool
 
 JOB = str(uuid.uuid4())
 
 
-def desk_for(*faults):
+def responder_for(*faults):
     cassette = recording(tool(f"GET /jobs/{JOB}", result={"job": JOB}))
     recordings = [Recording("jobs", cassette, Settings(), 0)]
-    return Desk(recordings, [parse_spec(each) for each in faults], Manner(Access()), lambda *_: None)
+    return Responder(
+        recordings, [parse_spec(each) for each in faults], ServeOptions(Access()), lambda *_: None
+    )
 
 
 def test_unnamed_clients_get_their_own_ids_and_leave_nothing_behind():
-    desk = desk_for()
+    responder = responder_for()
 
     def blocks_after(requests):
         for _ in range(requests):
             job = str(uuid.uuid4())
-            assert job.encode() in desk.respond(Request("GET", f"/jobs/{job}"), Peer(0)).body
+            assert job.encode() in responder.respond(Request("GET", f"/jobs/{job}"), Peer(0)).body
         gc.collect()
         return sys.getallocatedblocks()
 
@@ -41,20 +43,20 @@ def test_unnamed_clients_get_their_own_ids_and_leave_nothing_behind():
 
 
 def test_a_fault_that_fires_by_chance_strikes_some_runs_and_not_others():
-    desk = desk_for("http.status@1,code=503,p=0.5")
+    responder = responder_for("http.status@1,code=503,p=0.5")
     requests = (Request("GET", f"/jobs/{JOB}", Headers.of([("Replay-Run", str(n))])) for n in range(40))
 
-    assert 10 <= sum(desk.respond(request, Peer(0)).status == 503 for request in requests) <= 30
+    assert 10 <= sum(responder.respond(request, Peer(0)).status == 503 for request in requests) <= 30
 
 
 @pytest.mark.parametrize(
     ("host", "status"), [("https://shop.example/", 503), ("shop.example:443", 503), ("shop.example:80", 200)]
 )
 def test_a_fault_is_narrowed_to_hosts_as_on_the_live_proxy(host, status):
-    desk = desk_for()
-    desk.board.add(FaultOrder(spec="http.status@1,code=503", hosts=[host]))
+    responder = responder_for()
+    responder.active_faults.add(FaultOrder(spec="http.status@1,code=503", hosts=[host]))
 
-    assert desk.respond(Request("GET", f"https://shop.example/jobs/{JOB}"), Peer(0)).status == status
+    assert responder.respond(Request("GET", f"https://shop.example/jobs/{JOB}"), Peer(0)).status == status
 
 
 def test_remembered_answers_are_those_that_matching_gives():
@@ -66,14 +68,14 @@ def test_remembered_answers_are_those_that_matching_gives():
         tool("POST /search", {"a": own, "b": "2023-11-14T22:13:20"}, {"echo": own}),
     )
     recordings = [Recording("search", cassette, Settings(), 0)]
-    desk, remembered = Desk(recordings, [], Manner(Access()), lambda *_: None), 0
+    responder, remembered = Responder(recordings, [], ServeOptions(Access()), lambda *_: None), 0
     for number in range(300):
         values = [own, given, str(uuid.uuid4()), str(uuid.uuid4()), f"2030-01-01T10:00:{number % 60:02}"]
         body = json.dumps({"a": rng.choice(values), "b": rng.choice(values)}).encode()
         unnamed = Request("POST", "/search", Headers(), body)
-        remembered += desk._repeats.key(unnamed) in desk._repeats.answers
+        remembered += responder._repeats.key(unnamed) in responder._repeats.answers
 
         named = replace(unnamed, url=f"/run/{number}/search")
-        answers = [desk.respond(each, Peer(0)) for each in (unnamed, named)]
+        answers = [responder.respond(each, Peer(0)) for each in (unnamed, named)]
         assert len({each.body if each.accepted else each.status for each in answers}) == 1, body
     assert remembered > 30

@@ -24,7 +24,7 @@ _BYTES_PER_CALL = 4096
 _MAX_SHELVED_BYTES = 16 * MIB
 
 
-class Ledger:
+class RunTracker:
     """Used on the event loop, but for `brought_up_to_date`. All slow work is on one thread of its own."""
 
     def __init__(self, closing: Closing, idle: float) -> None:

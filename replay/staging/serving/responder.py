@@ -17,17 +17,17 @@ from replay.proxy.server.answers import Answer
 from replay.proxy.server.connection import Peer
 from replay.redact.redactor import Redactor
 from replay.staging.control.access import Access
+from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.control.messages import LARGEST_BUDGET, LONGEST_EXPIRY, FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
-from replay.staging.control.switchboard import Armed, Switchboard
 from replay.staging.hosts import Hosts
 from replay.staging.open_runs import OpenRuns
 from replay.staging.outbound import Address
 from replay.staging.runs import RunSummary, RunTags, secret_variables, split_base_url, tags_of
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
 from replay.staging.serving.repeats import Repeats
-from replay.staging.serving.run import ServedRun, Standing
+from replay.staging.serving.run import RunSoFar, ServedRun
 from replay.staging.serving.session import CrowdSession, ServedSession
 from replay.trace.steps import Trace
 
@@ -39,7 +39,7 @@ _tags = lru_cache(maxsize=64)(tags_of)
 
 
 @dataclass(frozen=True)
-class Manner:
+class ServeOptions:
     access: Access
     paced: bool = False
     idle: float = 30
@@ -53,27 +53,27 @@ class _Report(BaseModel, extra="forbid"):
     stderr: str = ""
 
 
-class Desk:
-    """For one thread, apart from `log`, `board` and `notices`."""
+class Responder:
+    """For one thread, apart from `log`, `active_faults` and `notices`."""
 
     def __init__(
         self,
         recordings: Sequence[Recording],
         faults: Sequence[Spec],
-        manner: Manner,
+        options: ServeOptions,
         on_finish: Callable[[RunSummary, Trace], None],
     ) -> None:
-        self.url, self.access = "", manner.access
+        self.url, self.access = "", options.access
         self.log, self.notices = RunLog(), deque[str](maxlen=20)
         identity = "\n".join(["serve", *sorted(os.path.realpath(each.name) for each in recordings)])
-        self.board = Switchboard(StopMark(identity), partial(_admit, recordings))
+        self.active_faults = ActiveFaults(StopMark(identity), partial(_admit, recordings))
         for spec in faults:
             check_fault(recordings, spec)
         orders = [
             FaultOrder(spec=str(each), expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET) for each in faults
         ]
-        self.board.set_rules(orders, faults)
-        self._recordings, self._manner, self._on_finish = list(recordings), manner, on_finish
+        self.active_faults.set_rules(orders, faults)
+        self._recordings, self._options, self._on_finish = list(recordings), options, on_finish
         self._secrets = secret_variables()
         self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._finish)
         """By name. Unnamed clients have one for each recording."""
@@ -98,7 +98,7 @@ class Desk:
             return self._end(tags.name, request.body)
         faults = [
             armed
-            for armed in self.board.active()
+            for armed in self.active_faults.active()
             if _reaches(armed, tags, request, self._runs.get(tags.name))
         ]
         if tags.name:
@@ -108,12 +108,12 @@ class Desk:
     def sweep(self) -> None:
         """To be called a few times a second."""
         now = time.monotonic()
-        self._runs.end(lambda run: run.is_over(now, self._manner.idle))
+        self._runs.end(lambda run: run.is_over(now, self._options.idle))
 
     def refresh(self) -> None:
         """Brings the open runs in the log up to date."""
         for run in self._runs.all():
-            if run.summarised < run.requests and (summary := run.standing(over=False).summary).requests:
+            if run.summarised < run.requests and (summary := run.so_far(over=False).summary).requests:
                 self.log.update(summary)
 
     def close(self) -> None:
@@ -178,17 +178,17 @@ class Desk:
         if self._runs.is_full:
             notice = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
             self.notices.extend([notice] * (notice not in self.notices))
-        session = kind(recording, tags.name, time.time(), self._redactor(recording), self._manner.paced)
-        return ServedRun(tags, recording, session, self.board)
+        session = kind(recording, tags.name, time.time(), self._redactor(recording), self._options.paced)
+        return ServedRun(tags, recording, session, self.active_faults)
 
-    def _finish(self, run: ServedRun, outcome: Outcome | None = None) -> Standing:
+    def _finish(self, run: ServedRun, outcome: Outcome | None = None) -> RunSoFar:
         if not run.tags.name:
             self._repeats.answers.clear()
-        standing = run.standing(over=True, outcome=outcome)
-        if standing.trace.compared_steps:
-            self.log.finish(standing.summary)
-            self._on_finish(standing.summary, standing.trace)
-        return standing
+        ended = run.so_far(over=True, outcome=outcome)
+        if ended.trace.compared_steps:
+            self.log.finish(ended.summary)
+            self._on_finish(ended.summary, ended.trace)
+        return ended
 
     def _end(self, name: str, body: bytes) -> Response:
         if self._runs.get(name) is None:
@@ -204,9 +204,9 @@ class Desk:
             outcome = Outcome(
                 said.exit_code, next(printed), next(printed), duration=time.time() - run.session.created
             )
-        standing = self._finish(run, outcome)
-        summary, document = standing.summary, standing.result.to_json() if standing.result else {}
-        if standing.result and summary.verdict != standing.result.verdict:
+        ended = self._finish(run, outcome)
+        summary, document = ended.summary, ended.result.to_json() if ended.result else {}
+        if ended.result and summary.verdict != ended.result.verdict:
             document |= {"verdict": summary.verdict, "summary": "the traffic ends before the task does"}
         return Response.of_json(
             200, {**document, "cassette": run.recording.name, "requests": summary.requests}

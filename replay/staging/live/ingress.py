@@ -28,7 +28,7 @@ class Arrival:
     is_inbound: bool
 
 
-class Doorway:
+class Ingress:
     """Also an addon, for CONNECT."""
 
     def __init__(self, access: Access) -> None:

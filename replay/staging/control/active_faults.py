@@ -25,14 +25,14 @@ class NoSuchFault(ReplayError):
 
 @dataclass(eq=False)
 class Armed:
-    """One fault on the board. Only the board changes it."""
+    """One fault that is switched on. Only `ActiveFaults` changes it."""
 
     id: int
     order: FaultOrder
     spec: Spec
     source: str
     since: float
-    """When it was added, on the board's clock."""
+    """When it was added, on the clock of `ActiveFaults`."""
     renewed: float
     firings: int = 0
 
@@ -41,7 +41,7 @@ class Armed:
         return min(self.since + self.order.expires, self.renewed + (self.order.lease or math.inf))
 
 
-class Switchboard:
+class ActiveFaults:
     def __init__(
         self,
         mark: StopMark,

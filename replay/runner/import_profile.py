@@ -25,7 +25,7 @@ class NotFast(Exception):
 
 
 @dataclass(frozen=True)
-class Lessons:
+class ImportProfile:
     command: tuple[str, ...]
     """The interpreter itself, with no shim or launcher."""
     cwd: str
@@ -63,7 +63,7 @@ class Rehearsal:
     """A clean run in a fresh process. It holds that process's environment, so it stays on this machine."""
 
     run: Cassette
-    lessons: Lessons | NotFast
+    profile: ImportProfile | NotFast
 
 
 @asynccontextmanager
