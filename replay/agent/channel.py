@@ -11,7 +11,7 @@ A message is a tuple of plain values whose first item is its kind:
 ("watch", settings) with a file keeps what later runs change. ("kept",) asks for the list, and is answered
 in kind.
 
-("become", command, env, cwd) makes the supervisor a fork server. It is then sent ("warm", lessons,
+("become", command, env, cwd) makes the supervisor a fork server. It is then sent ("warm", profile,
 contained), and answers ("ready",) or ("unforkable", package, deed). Its runs also get the clock's two
 descriptors.
 

@@ -19,7 +19,7 @@ from replay.runner.beginning import roots_for, start_file
 from replay.runner.driver import Job
 from replay.store.starts import read_start
 
-_ORDERS_PER_TASK = 8
+_REQUESTS_PER_TASK = 8
 _TASKS_PER_THREAD = 2
 _CONNECT_PATIENCE = 10
 _WORKER_PATIENCE = 60
@@ -35,7 +35,7 @@ class _RemotePool:
         self._job = replace(job, agent=replace(job.agent, env={**os.environ, **job.agent.env}, cwd=cwd))
         self._idle: SimpleQueue[LocalPool] = SimpleQueue()
 
-    def __reduce__(self) -> tuple[type["_Station"], tuple[bytes]]:
+    def __reduce__(self) -> tuple[type["_RemotePool"], tuple[bytes]]:
         return _RemotePool, (self._pickled_job,)
 
     def work(self, requests: Iterable[RunRequest]) -> list[RunReply]:
@@ -64,7 +64,7 @@ class ClusterPool:
         self._remote = self._submit(_RemotePool, pickle.dumps(replace(job, agent=agent)))
 
     def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
-        batches = batched(requests, _ORDERS_PER_TASK)
+        batches = batched(requests, _REQUESTS_PER_TASK)
         pending: dict[Any, tuple[RunRequest, ...]] = {}
         finished: SimpleQueue[Any] = SimpleQueue()
         while True:

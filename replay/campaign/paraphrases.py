@@ -28,11 +28,8 @@ async def paraphrases(name: str, baseline: Baseline, agent: Agent) -> list[str]:
     said = [item.value for item in first.items if (item.role, item.kind) == ("user", "text")] if first else []
     if not first or not said:
         raise ReplayError(f"{name} holds no message from a user, so there is nothing to paraphrase.")
-    message, answers, real_model = (
-        said[-1],
-        FallbackAnswers(agent.fallback, agent.env, baseline.settings),
-        agent.fallback.real_model,
-    )
+    message, real_model = said[-1], agent.fallback.real_model
+    answers = FallbackAnswers(agent.fallback, agent.env, baseline.settings)
     texts = []
     for style in _STYLES:
         messages = [

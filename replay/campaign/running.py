@@ -1,4 +1,4 @@
-"""What comes before any mutant: a baseline that replays, and workers to run them."""
+"""The loop that campaigns and sweeps share: prove each baseline, and then have workers make its runs."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager

@@ -78,7 +78,7 @@ async def listening(sandbox: Sandbox) -> AsyncIterator[tuple[str, list[bytes]]]:
         with closing(writer), suppress(ConnectionError):
             told.append(await reader.read())
 
-    with sandbox.shared_path("lessons") as (ours, theirs):
+    with sandbox.shared_path("profile") as (ours, theirs):
         async with await asyncio.start_unix_server(hear, ours):
             yield theirs, told
 

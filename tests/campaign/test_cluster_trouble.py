@@ -15,7 +15,7 @@ from replay.settings.schema import Settings
 from tests.staging.live.proxies import until
 from tests.support.builders import recording
 
-JOB = Job(Agent(("true",), {}), Baseline(recording(), Settings()), False, False)
+JOB = Job(Agent(("true",), {}), Baseline(recording(), Settings()))
 
 
 @pytest.fixture
@@ -51,9 +51,9 @@ def test_a_result_that_dies_with_the_last_worker_is_not_awaited_for_ever(dask, m
     local, client = dask
     monkeypatch.setattr(cluster, "_WORKER_PATIENCE", 0.2)
     pool, result = cluster.ClusterPool(client, JOB, "here"), client.submit(list)
-    assert pool._reports(result, ()) == []
+    assert pool._replies(result, ()) == []
     local.sync(local.workers[0].close)
     until(lambda: result.status == "lost")
 
     with pytest.raises(ReplayError, match="no worker"):
-        pool._reports(result, ())
+        pool._replies(result, ())

@@ -36,5 +36,5 @@ def command(
     from replay.staging.serving.service import ServePlan
     from replay.staging.serving.standalone import run_server
 
-    options = ServeOptions(Access.from_environment(host, control_name), paced, idle)
-    run_server(ServePlan(files, faults, options, seed, config, control_port, otlp), port, tell)
+    serving = ServeOptions(Access.from_environment(host, control_name), paced, idle)
+    run_server(ServePlan(files, faults, serving, seed, config, control_port, otlp), port, tell)

@@ -76,8 +76,8 @@ def command(
     if kinds and (rates or k is not None):
         raise click.UsageError("--rate and -k are for a sweep of rates, and cannot go with --vary.")
     baselines = campaigns.open_baselines(files, given)
-    with opened_account(subject.fallback) as fallback, campaigns.baseline_explained(as_json):
-        subject = replace(subject, fallback=fallback)
+    with opened_account(subject.fallback) as opened, campaigns.baseline_explained(as_json):
+        subject = replace(subject, fallback=opened)
         if kinds:
             texts = load_probes(paraphrases) if paraphrases else ()
             asked = VariantOptions(tuple(kinds), faults, texts, repeats, seed, failing, how)

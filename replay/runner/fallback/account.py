@@ -84,7 +84,7 @@ class Account:
 
 @contextmanager
 def opened_account(fallback: ModelFallback) -> Iterator[ModelFallback]:
-    """`fallback` with an account, if it may ask a real model. Runs that are made inside the block share its caps."""
+    """`fallback` with an account, if it may ask a real model. Runs inside the block share its caps."""
     if fallback.real_model is None:
         yield fallback
         return

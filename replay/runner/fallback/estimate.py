@@ -30,9 +30,10 @@ def estimate(real_model: Live, runs: Iterable[tuple[Baseline, int]]) -> str:
             tokens += count * (usage.input_tokens + usage.output_tokens)
             cost += count * tariff.cost(model, usage)
             unpriced |= set() if tariff.is_known(model) else {one_line(model, 60) or "the model"}
+    caps = _amounts(real_model.max_calls, real_model.max_tokens, real_model.max_cost)
     text = (
         f"Live estimate for {counted(total, 'run')}, if the model answers every turn of each: "
-        f"{_amounts(calls, tokens, cost)}. Caps: {_amounts(real_model.max_calls, real_model.max_tokens, real_model.max_cost)}."
+        f"{_amounts(calls, tokens, cost)}. Caps: {caps}."
     )
     if unpriced:
         rate_in, rate_out = ASSUMED_PRICE

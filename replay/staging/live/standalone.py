@@ -92,7 +92,7 @@ async def _serve(operation: Operation, modes: list[str], route: Route, tell: Cal
 
 
 def _mode(upstream: Address | None, host: str, port: int) -> str:
-    # The doorway sets the scheme: for https, mitmproxy would listen on UDP too.
+    # The ingress sets the scheme: for https, mitmproxy would listen on UDP too.
     return f"{f'reverse:http://{upstream.authority}' if upstream else 'regular'}@{host}:{port}"
 
 
