@@ -7,9 +7,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 from replay.campaign import cluster
-from replay.campaign.messages import Job
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
+from replay.runner.driver import Job
 from replay.runner.replaying import Agent
 from replay.settings.schema import Settings
 from tests.staging.live.proxies import until

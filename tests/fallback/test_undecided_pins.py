@@ -93,3 +93,15 @@ def test_a_pin_carries_the_answers_that_its_finding_needs(plain_upstream):
     assert json.loads(kept.read_text())["said"] == claim
     with pytest.raises(AssertionError, match="the verdict is silent"):
         replay.check_pin("tests/pins/claims.pin.json", COMMAND)
+
+
+def test_a_kept_answer_decides_an_incident_whose_fix_tells_the_model(plain_upstream):
+    plain_upstream.script = lambda task, results: say(APOLOGY)
+    replay.pin_incident("refund.cassette", COMMAND, [], name="unpaid")
+    Path("agent.py").write_text(NAIVE.replace(PAYMENT, "    return {'error': 'refunds are not allowed'}"))
+    with pytest.raises(AssertionError, match=r"commit tests/pins/unpaid\.continuations"):
+        replay.check_pin("tests/pins/unpaid.pin.json", COMMAND)
+
+    replay.run("tests/pins/unpaid.cassette", COMMAND, live=Live(model_url=plain_upstream.url))
+
+    assert replay.check_pin("tests/pins/unpaid.pin.json", COMMAND).effects == ()
