@@ -6,6 +6,7 @@ from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from replay.codecs.base import ToolCodec
+from replay.codecs.mcp_messages import answering, messages_in
 from replay.model import jsonvalue
 from replay.model.failure import Failure
 from replay.model.http import Request, Response
@@ -35,12 +36,19 @@ class PlainHttp(ToolCodec):
         # Before the content type, since curl labels JSON as a form unless told otherwise.
         parse = _parse_upload if len(request.body) > MIB else jsonvalue.parse
         if (value := parse(request.body, _NOT_JSON)) is not _NOT_JSON:
-            return value
+            # A JSON-RPC client numbers its calls, so a retry has a new id.
+            calls = [{key: each[key] for key in each if key != "id"} for each in messages_in(value)]
+            return value if not calls else calls if isinstance(value, list) else calls[0]
         if boundary := _BOUNDARY.search(request.headers.get("content-type")):
             return _multipart(request.body, boundary.group(1).encode())
         if request.headers.media_type == "application/x-www-form-urlencoded":
             return form_fields(request.body.decode("utf-8", "replace"))
         return _text_or_digest(request.body)
+
+    def reply(self, request: Request, recorded: Response) -> Response:
+        if b'"jsonrpc"' not in request.body:
+            return recorded
+        return answering(request, recorded, self.body(request, recorded))
 
     def result(self, body: Body) -> Json:
         if body.streamed or not body.frames:

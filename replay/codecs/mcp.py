@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from replay.codecs.base import ToolCodec
-from replay.codecs.mcp_messages import awaits_reply, is_reply, meaning, replies, sent_messages, with_ids_of
+from replay.codecs.mcp_messages import (
+    answering,
+    awaits_reply,
+    is_reply,
+    meaning,
+    replies,
+    sent_messages,
+)
 from replay.codecs.mcp_results import error_text, tool_value, with_tool_value
 from replay.model.conversation import ToolCall, ToolDeclaration, parse_arguments
 from replay.model.failure import Failure
@@ -119,9 +126,7 @@ class Mcp(ToolCodec):
             # A standing stream ended with its session. Ended at once, it would be opened again and again.
             has_ended = recorded.status == 200 and recorded.ending is Ending.COMPLETE
             return replace(recorded, ending=Ending.STALL) if has_ended else recorded
-        body = self.body(request, recorded)
-        fitted = with_ids_of([each for each in sent_messages(request) if awaits_reply(each)], body)
-        return recorded if fitted == body else fitted.into(recorded)
+        return answering(request, recorded, self.body(request, recorded))
 
     def stand_in(self, request: Request) -> Response | None:
         if request.method != "POST":

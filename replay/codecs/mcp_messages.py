@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from replay.codecs.base import STRAY_ID
-from replay.model.http import Request
+from replay.model.http import Request, Response
 from replay.model.jsonvalue import Json, Path, get, get_dict, get_text, is_number
 from replay.wire.body import Body
 
@@ -65,6 +65,11 @@ def meaning(message: dict[str, Json]) -> Json:
         if key not in _PER_REQUEST_KEYS and not key.startswith(_VERSION_KEYS)
     }
     return {"method": method, "params": {**params, "_meta": meta} if meta else params}
+
+
+def answering(request: Request, recorded: Response, body: Body) -> Response:
+    fitted = with_ids_of([each for each in sent_messages(request) if awaits_reply(each)], body)
+    return recorded if fitted == body else fitted.into(recorded)
 
 
 def with_ids_of(asked: list[dict[str, Json]], body: Body) -> Body:

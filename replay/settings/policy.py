@@ -28,7 +28,7 @@ class Defaults(Section):
 class PolicyRule(Section):
     name: _Name
     tool_name: Annotated[_Name, SELECTS] = Field(
-        description="A tool's name, with `*` for any text, or a URL glob."
+        description="A selector, such as `get_*`, `POST */refunds` or `effect`."
     )
     action: Action
     priority: int = 0

@@ -1,4 +1,4 @@
-"""Reading from an OpenAPI file which operations write. Settings keep the result, and not the path."""
+"""Reading from an OpenAPI file which operations write. Settings keep the result, so it is read once."""
 
 import re
 from collections.abc import Iterator
@@ -34,8 +34,8 @@ def with_operations(settings: Settings, file: AnyPath, keys: tuple[str, ...] = (
                 raise ReplayError(f"there are more operations than the limit of {MAX_OPENAPI_OPERATIONS:,}.")
         except ReplayError as error:
             raise error_at(file, (*keys, "effects", "openapi", index), str(error)) from error
-    kept = {**effects.model_dump(exclude_unset=True, exclude={"openapi"}), "operations": operations}
-    return settings.model_copy(update={"effects": type(effects).model_validate(kept)})
+    kept = effects.model_copy(update={"operations": tuple(operations)})
+    return settings.model_copy(update={"effects": kept})
 
 
 def _read(path: Path) -> list[Operation]:

@@ -61,7 +61,7 @@ def load_pin(files: PinFiles) -> Pin:
     from replay.store.openapi import with_operations
 
     pin = load_document(files.pin, Pin)
-    if not pin.settings.effects.openapi:
+    if pin.settings.effects.operations or not pin.settings.effects.openapi:
         return pin
     return pin.model_copy(update={"settings": with_operations(pin.settings, files.pin, ("settings",))})
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from replay.codecs.base import ToolCodec
 from replay.codecs.decoded import Decoded, decode
+from replay.codecs.http import form_fields
 from replay.model.cassette import Cassette
 from replay.model.conversation import Item, ToolDeclaration
 from replay.model.exchange import Exchange
@@ -17,7 +18,7 @@ from replay.trace.english import NOT_DONE
 from replay.trace.evidence import by_call, by_request, by_settings, plumbing
 from replay.trace.nature import BARE_POST, FORBIDDEN, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
 from replay.trace.operations import operations
-from replay.trace.replies import NEW_ID, Answered, by_replies
+from replay.trace.replies import Answered, by_replies
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
 from replay.trace.ties import Tie, tie_calls
 from replay.trace.verbs import is_write_name, words
@@ -43,8 +44,8 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
         tie.classed, tie.branch = by_call(tie.call, declared.get(tie.tool)), branches[tie.asked_in - 1]
         for number in tie.exchanges:
             steps[number - 1] = _tied(steps[number - 1], tie, baseline)
-    _class_ties(ties, settings.effects, baseline)
     steps = [_settled(step, settings.effects) for step in _with_replies(steps, baseline)]
+    _class_ties(ties, steps, settings.effects, baseline)
     tools = {**_tool_uses(steps, ties), **(baseline.tools if baseline else {})}
     named = tuple(_named([_unless_only_asking(step, baseline) for step in steps], branches))
     effects = sorted(
@@ -142,7 +143,8 @@ def _with_replies(steps: Sequence[Step], baseline: Trace | None) -> Iterator[Ste
         is_open = classed.is_guess or classed.is_by_name or step.request.method == "PATCH"
         calls = answered[step.kind, classed]
         if is_open and len(calls) < _MOST_REPLIES and not decoded.exchange.served and decoded.succeeded:
-            plain = step.payload, decoded.result, step.request, decoded.response
+            sent = step.payload or form_fields(step.request.address.query)
+            plain = sent, decoded.result, step.request, decoded.response
             calls.append(Answered(step.call.arguments, decoded.result) if step.call else Answered(*plain))
     found = {step.number: (step.kind, step.classed) for step in open_steps}
     classes = {key: by_replies(key[1], answered[key]) for key in set(found.values())}
@@ -150,21 +152,28 @@ def _with_replies(steps: Sequence[Step], baseline: Trace | None) -> Iterator[Ste
         yield replace(step, classed=classes[found[step.number]]) if step.number in found else step
 
 
-def _class_ties(ties: Sequence[Tie], effects: Effects, baseline: Trace | None) -> None:
-    """A tool that nothing else speaks for is classed by its results in the recording."""
-    unknown = {tie.tool for tie in ties if tie.classed == UNKNOWN_TOOL}
+def _class_ties(ties: Sequence[Tie], steps: Sequence[Step], effects: Effects, baseline: Trace | None) -> None:
+    """A tool that nothing else speaks for is classed by its requests, or by its results in the recording."""
+    sent: dict[str, list[Step]] = defaultdict(list)
     answered: dict[str, list[Answered]] = defaultdict(list)
-    for tie in baseline.ties if baseline else ties:
-        if tie.tool in unknown and tie.result and len(answered[tie.tool]) < _MOST_REPLIES:
+    unknown = [tie for tie in ties if tie.classed == UNKNOWN_TOOL]
+    for tie in unknown:
+        sent[tie.tool] += [steps[number - 1] for number in tie.exchanges]
+        if tie.result and not baseline and len(answered[tie.tool]) < _MOST_REPLIES:
             answered[tie.tool].append(Answered(tie.call.arguments, _parsed(tie.result)))
-    classes = {name: by_replies(UNKNOWN_TOOL, answered[name]) for name in unknown}
+    classes = {
+        name: _deciding(made).classed if made else by_replies(UNKNOWN_TOOL, answered[name])
+        for name, made in sent.items()
+    }
+    for tie in unknown:
+        known = baseline.tools.get(tie.tool) if baseline else None
+        tie.classed = known.classed if known else classes[tie.tool]
     for tie in ties:
-        if tie.classed == UNKNOWN_TOOL:
-            known = baseline.tools.get(tie.tool) if baseline else None
-            tie.classed = (
-                known.classed if known and known.classed.nature is Nature.READ else classes[tie.tool]
-            )
         tie.classed = by_settings(effects, tie, tie.classed)
+
+
+def _deciding(sent: Sequence[Step]) -> Step:
+    return max(sent, key=lambda step: (step.nature is Nature.EFFECT, step.call is not None))
 
 
 def _unless_only_asking(step: Step, baseline: Trace | None) -> Step:
@@ -231,13 +240,11 @@ def _tool_uses(steps: Sequence[Step], ties: Sequence[Tie]) -> dict[str, ToolUse]
 
 
 def _tool_use(name: str, sent: Sequence[Step], asked: Sequence[Classed]) -> ToolUse:
-    deciding = [step for step in sent if step.nature is Nature.EFFECT] or [step for step in sent if step.call]
-    if deciding:
-        return ToolUse(name, True, deciding[0].classed)
     writes = [each for each in asked if each.nature is Nature.EFFECT]
+    step = _deciding(sent) if sent else None
     # A tool that is meant to write, and sent nothing but reads, does its writing inside the agent.
-    if sent and all(each in (UNKNOWN_TOOL, NEW_ID) for each in writes):
-        return ToolUse(name, True, sent[0].classed)
+    if step and (step.call or step.nature is Nature.EFFECT or not writes):
+        return ToolUse(name, True, step.classed)
     return ToolUse(name, False, (writes or asked)[0])
 
 

@@ -172,7 +172,9 @@ def _by_statement(name: str, arguments: Json) -> Classed | None:
         classed = by_sql(arguments)
     if classed and classed.nature is Nature.READ:
         # `save_report` keeps the query that it is given.
-        is_kept = is_write_name(" ".join(word for word in words(name) if word not in {*RUNS, "start"}))
+        is_kept = is_write_name(
+            " ".join(word for word in words(name) if word not in {*RUNS, "start", "post"})
+        )
         return None if is_kept else replace(classed, is_by_name=True)
     return None if is_read_name(name) and EXAMINES.intersection(words(name)) else classed
 
@@ -194,7 +196,7 @@ def _by_name(name: str, arguments: Json, why: str) -> Classed | None:
 
 def _by_fact(name: str, arguments: Json, why: str) -> Classed | None:
     """A fact is asked for with references alone. A call that brings a value for it, or prose, sets it."""
-    if not names_fact(name) or (is_write_name(name) and words(name)[0] in ("change", "copy", "post", "push")):
+    if not names_fact(name):
         return None
     for path, value in leaves(arguments):
         field = words(str(path[-1])) if path else []

@@ -9,7 +9,6 @@ from replay.model.jsonvalue import Json, get_dict, leaves, walk
 from replay.trace.nature import Classed, Nature
 from replay.trace.verbs import words
 
-NEW_ID = Classed(Nature.EFFECT, "a new id in the reply")
 # As they are without case or punctuation.
 _ASKS_FOR_PART = frozenset(
     """q query filter filters where sort sorts orderby limit offset cursor startcursor page pagesize pagetoken
@@ -51,7 +50,7 @@ def by_replies(classed: Classed, calls: Sequence[Answered]) -> Classed:
         if any(map(_is_page, calls)) and not any(map(_location, calls)):
             return Classed(Nature.READ, "a page of results")
         if any(_has_new_id(each) or _location(each) for each in calls):
-            return replace(NEW_ID, key_name=classed.key_name)
+            return replace(classed, why="a new id in the reply", is_guess=False)
         if any(map(_says_created, calls)):
             return replace(classed, why="201 Created", is_guess=False)
     return classed

@@ -8,7 +8,6 @@ from functools import lru_cache
 from http import HTTPMethod
 from typing import Protocol
 
-from replay.errors import did_you_mean
 from replay.model.http import Request
 from replay.trace.nature import Nature
 
@@ -109,7 +108,8 @@ class Selector:
             return "The name is missing. Give a tool's name, or a URL glob such as 'POST */refunds'."
         if self.kind == "url":
             if self.method not in ("", *_METHODS):
-                hint = did_you_mean(self.method, _METHODS) or " A tool's name with spaces goes after `tool:`."
+                meant = misspelt(self.method, _METHODS)
+                hint = f" Did you mean '{meant}'?" if meant else " A name with spaces goes after `tool:`."
                 return f"{self.method!r} is no HTTP method.{hint}"
             if "/" not in glob and "*" not in glob:
                 return f"A path starts with a slash. Did you mean '{self.method} */{glob}'?"

@@ -29,11 +29,15 @@ _WRITES = RUNS | _set(
     withdraw redeem buy sell increment decrement adjust toggle enqueue dequeue consume receive unlock"""
 )
 _ALSO_NOUNS = _set(
-    """issue transfer book charge refund place commit checkout purchase deposit upload import invite post
-    grant claim lock release merge move copy change start stop close archive trigger dispatch push pop"""
+    """issue transfer book charge refund place commit checkout purchase deposit upload invite claim merge
+    dispatch"""
 )
 """Verbs that write, unless they name what is read: `refund_order`, but `refund_lookup`."""
-_ANY_WRITE = _WRITES | _ALSO_NOUNS
+_OFTEN_NOUNS = _set(
+    "post grant import lock release move copy change start stop close archive trigger push pop"
+)
+"""These make a write only when they stand alone: `release_notes` and `price_change` may be anything."""
+_ANY_WRITE = _WRITES | _ALSO_NOUNS | _OFTEN_NOUNS
 _FACTS = _set("info history status details stats statistics summary metadata balance forecast availability")
 _JOINERS = _set("and or then")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -50,7 +54,7 @@ def is_read_name(name: str) -> bool:
     parts = words(name)
     first_verb = next((word for word in parts if word in _READS or word in _ANY_WRITE), "")
     if first_verb not in _READS:
-        return first_verb in _ALSO_NOUNS and parts[-1] in ("lookup", "search", "get", "list")
+        return first_verb in _ALSO_NOUNS | _OFTEN_NOUNS and parts[-1] in ("lookup", "search", "get", "list")
     rest = parts[parts.index(first_verb) + 1 :]
     if first_verb == "check" and rest[:1] in (["in"], ["out"]):
         return False
@@ -61,7 +65,9 @@ def is_read_name(name: str) -> bool:
 
 
 def is_write_name(name: str) -> bool:
-    return not is_read_name(name) and bool(_ANY_WRITE.intersection(words(name)))
+    parts = words(name)
+    verbs = _ANY_WRITE if len(parts) == 1 else _WRITES | _ALSO_NOUNS
+    return not is_read_name(name) and bool(verbs.intersection(parts))
 
 
 def is_command(name: str) -> bool:
@@ -73,7 +79,8 @@ def is_command(name: str) -> bool:
 def names_fact(name: str) -> bool:
     """An operation that writes needs a verb, and `order_status` or `conversations.history` has none."""
     *before, last = words(name) or [""]
-    return (last in _FACTS and not _WRITES.intersection(before)) or (last == "scan" and not before)
+    has_verb = _WRITES.intersection(before) or _OFTEN_NOUNS.intersection(before[:1])
+    return (last in _FACTS and not has_verb) or (last == "scan" and not before)
 
 
 def describes_read(text: str) -> bool:
