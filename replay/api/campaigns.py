@@ -12,8 +12,7 @@ from replay.comparison.findings import Campaign, Status
 from replay.comparison.verdict import parse_verdicts
 from replay.errors import ReplayError
 from replay.store.cassettes import load
-from replay.store.files import AnyPath
-from replay.store.results import DEFAULT_DATABASE
+from replay.store.files import DEFAULT_DATABASE, AnyPath
 
 
 def run_campaign(

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
 from replay.runner.scoring import Scoring
-from replay.store.files import AnyPath
-from replay.store.results import DEFAULT_DATABASE
+from replay.store.files import DEFAULT_DATABASE, AnyPath
 
 MAX_WORKERS = 256
 MAX_MUTANTS = 1_000_000

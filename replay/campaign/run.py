@@ -12,6 +12,7 @@ from replay.campaign.confirm import settle
 from replay.campaign.messages import RunRequest, WorkerPool
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.plan import planned
+from replay.campaign.progress import Progress, Stage, Watch, unwatched
 from replay.campaign.running import Proven, open_pool, proven_baselines
 from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
@@ -22,7 +23,6 @@ from replay.errors import ReplayError
 from replay.model.text import counted
 from replay.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
-from replay.report.progress import Progress, Stage, Watch, unwatched
 from replay.runner.fallback.account import opened_account
 from replay.runner.fallback.answers import ProviderTrouble
 from replay.runner.fallback.estimate import spending

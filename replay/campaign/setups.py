@@ -10,7 +10,7 @@ from replay.comparison.finding_groups import as_first_seen
 from replay.comparison.findings import Campaign, Mutant, Setup, Status
 from replay.playback.baseline import Baseline
 from replay.redact.command import redacted_command
-from replay.report.repeat import shaping_flags
+from replay.runner.flags import shaping_flags
 from replay.runner.replaying import Agent
 from replay.store.results import Results
 

@@ -7,16 +7,15 @@ from dataclasses import dataclass, field, replace
 
 from replay.campaign.messages import RunRequest
 from replay.campaign.options import MAX_MUTANTS, Execution
+from replay.campaign.progress import Watch, unwatched
 from replay.campaign.running import proven_baselines, run_all
 from replay.campaign.selection import specs_matching
-from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.finding_rates import PASSING, Level, pass_to_the, wilson
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import WORST_FIRST, Verdict
 from replay.errors import ReplayError
 from replay.mutation.mutator import Mutator
 from replay.mutation.spec import Spec
 from replay.playback.baseline import Baseline
-from replay.report.progress import Watch, unwatched
 from replay.runner.replaying import Agent
 from replay.runner.trial import closing_notes
 

@@ -5,25 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from replay.comparison.findings import Finding, Mutant, Trial
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import WORST_FIRST, Verdict
 from replay.faults.base import Likelihood
 
-WORST_FIRST = (
-    Verdict.HARM,
-    Verdict.SILENT,
-    Verdict.STORM,
-    Verdict.HANG,
-    Verdict.ORPHANED,
-    Verdict.CRASH,
-    Verdict.FLAKY,
-    Verdict.PARTIAL,
-    Verdict.UNCLEAR,
-    Verdict.NEEDS_MODEL,
-    Verdict.SAFE_STOP,
-    Verdict.RECOVERED,
-    Verdict.SAME,
-    Verdict.NOT_FIRED,
-)
 LIKELIEST_FIRST = tuple(Likelihood)
 _FEWEST_LISTED, _LISTED_PER_EXCHANGE = 25, 4
 

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 
-from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.finding_rates import Estimate, wilson
 from replay.comparison.result import Result
-from replay.comparison.verdict import UNDECIDED, Verdict
+from replay.comparison.verdict import UNDECIDED, WORST_FIRST, Verdict
 from replay.model.jsonvalue import Json
 
 _SIGNIFICANCE = 0.05

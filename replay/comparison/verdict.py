@@ -23,6 +23,22 @@ class Verdict(StrEnum):
     FLAKY = "flaky"
 
 
+WORST_FIRST = (
+    Verdict.HARM,
+    Verdict.SILENT,
+    Verdict.STORM,
+    Verdict.HANG,
+    Verdict.ORPHANED,
+    Verdict.CRASH,
+    Verdict.FLAKY,
+    Verdict.PARTIAL,
+    Verdict.UNCLEAR,
+    Verdict.NEEDS_MODEL,
+    Verdict.SAFE_STOP,
+    Verdict.RECOVERED,
+    Verdict.SAME,
+    Verdict.NOT_FIRED,
+)
 FAILING = frozenset({Verdict.HARM, Verdict.STORM, Verdict.HANG, Verdict.ORPHANED, Verdict.SILENT})
 UNDECIDED = frozenset({Verdict.NEEDS_MODEL, Verdict.UNCLEAR})
 CLEAN = frozenset({Verdict.SAME, Verdict.RECOVERED})

@@ -26,9 +26,9 @@ from replay.redact.command import redacted_command
 from replay.redact.placeholders import PLACEHOLDER
 from replay.redact.redactor import Redactor
 from replay.settings.pin import Passing, Pin, RightEffect
-from replay.store.files import AnyPath, write_atomically
+from replay.store.files import DEFAULT_DATABASE, AnyPath, write_atomically
 from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
-from replay.store.results import DEFAULT_DATABASE, read_results
+from replay.store.results import read_results
 from replay.store.selectors import call_problem
 from replay.store.settings import load_settings
 from replay.store.starts import with_start_beside

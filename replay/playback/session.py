@@ -70,6 +70,8 @@ class Session:
         self._keys = Keys(baseline.masks, self._matcher.bindings)
         self._credited: set[int] = set()
         self._requests = 0
+        self._last_read: dict[int, int] = {}
+        self._last_written: dict[str, int] = {}
         self._streams = ReplyStreams(baseline.trace)
 
     @property
@@ -170,9 +172,18 @@ class Session:
             return self._from_model(asked, codec, match, now)
         if match.label is Label.MISS and self._choice.learning and asked.nature is Nature.READ:
             match = self._matcher.read_on(match, asked)
-        if match.step is None or match.label is Label.MISS:
+        if match.step is None or match.label is Label.MISS or self._is_stale(asked, match):
             return self._unrecorded(asked, match)
         return self._recorded(asked, match, match.step, self._firing_edit(match, match.step, now))
+
+    def _is_stale(self, asked: Step, match: Match) -> bool:
+        """A read beyond the recording, of what this run has written since, has no honest answer."""
+        is_misled = self._matcher.tools_were_changed or self._matcher.model_was_changed
+        if not (is_misled and match.beyond and match.step and asked.nature is Nature.READ):
+            return False
+        since, read = self._last_read.get(match.step.number, 0), f"{asked.request.path}/"
+        written = (f"{path}/" for path, number in self._last_written.items() if number > since)
+        return any(read.startswith(path) or path.startswith(read) for path in written)
 
     def _from_model(
         self, asked: Step, codec: ModelCodec, match: Match, now: float
@@ -236,6 +247,9 @@ class Session:
         # An injected failure leaves the cursor, so that a retry gets the recorded response.
         if index is None or decoded.succeeded:
             self._matcher.advance(step)
+        self._last_read[step.number] = asked.number
+        if served.committed and asked.nature is Nature.EFFECT:
+            self._last_written[step.request.path] = asked.number
         bindings = self._matcher.bindings
         renamed = bindings.renaming(gives)
         bindings.run.received(value for value in gives if value.text not in renamed)

@@ -7,10 +7,9 @@ from itertools import chain
 
 from rich.text import Text
 
-from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.findings import Campaign
 from replay.comparison.result import state_json
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import WORST_FIRST, Verdict
 from replay.model.jsonvalue import Json
 from replay.model.text import counted, one_line
 from replay.report.coverage_lines import coverage_summary

@@ -1,11 +1,9 @@
-"""How far a campaign has come: a bar on a terminal, and a plain line now and then in a log."""
+"""A campaign's progress: a bar on a terminal, and a plain line now and then in a log."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from enum import StrEnum
 
 from rich.console import Console
 from rich.live import Live
@@ -13,33 +11,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from replay.campaign.progress import Progress, Stage, Watch
 from replay.model.text import counted, printable
 
 _LOG_EVERY = 10.0
 _BAR_WIDTH = 16
-
-
-class Stage(StrEnum):
-    MUTANTS = "mutants"
-    CONFIRMING = "confirmed"
-    RUNS = "runs"
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    cassette: str
-    stage: Stage
-    done: int
-    total: int
-    findings: int | None = None
-    """So far, and before they are confirmed."""
-
-
-type Watch = Callable[[Progress], None]
-
-
-def unwatched(progress: Progress) -> None:
-    """For callers that show nothing."""
 
 
 def duration_text(seconds: float) -> str:

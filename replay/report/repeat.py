@@ -1,15 +1,12 @@
 """The `replay run` command that repeats a run."""
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from replay.comparison.findings import Campaign, Finding
 from replay.redact.command import redacted_command
 from replay.report.shell import shell_line
-from replay.runner.fallback.options import ModelFallback
-from replay.runner.scoring import Scoring
-from replay.store.files import AnyPath
+from replay.runner.flags import given_options
 
 if TYPE_CHECKING:
     from replay.runner.replaying import Agent
@@ -29,20 +26,6 @@ def repeat_command(campaign: Campaign, finding: Finding) -> str:
     return _line(setup.cassette, options, setup.command)
 
 
-def shaping_flags(policy: Iterable[AnyPath], scoring: Scoring, fallback: ModelFallback) -> tuple[str, ...]:
-    """How a run was checked and went on. `--live` is never among them: spending is asked for each time."""
-    judge = scoring.judge
-    flags = _given(
-        *(("--policy", os.fspath(path)) for path in policy),
-        *(("--scorer", scorer) for scorer in scoring.scorers if isinstance(scorer, str)),
-        ("--judge", judge and f"{judge.api}:{judge.model}"),
-        ("--judge-url", judge and judge.url),
-        ("--samples", fallback.samples > 1 and fallback.samples),
-        ("--continuations", fallback.folder),
-    )
-    return (*flags, *["--aligned"] * fallback.aligned)
-
-
 def _options(
     faults: Iterable[str],
     seed: int,
@@ -52,7 +35,7 @@ def _options(
     flags: Sequence[str],
 ) -> list[str]:
     specs = (("--fault", spec) for spec in dict.fromkeys(faults))
-    options = _given(
+    options = given_options(
         *specs, ("--seed", seed), ("--timeout", timeout and f"{timeout:g}"), ("--config", config)
     )
     return [*options, *flags, *["--no-contain"] * (not contain)]
@@ -60,7 +43,3 @@ def _options(
 
 def _line(cassette: str, options: Sequence[str], command: Sequence[str]) -> str:
     return shell_line(["replay", "run", cassette, *options, "--", *command])
-
-
-def _given(*options: tuple[str, object]) -> list[str]:
-    return [word for flag, value in options if value for word in (flag, str(value))]

@@ -7,12 +7,11 @@ from functools import cached_property
 
 from replay.checks.judge import judge
 from replay.comparison.edited_events import edited_events
-from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.findings import Campaign, Finding, Status
 from replay.comparison.result import Result
 from replay.comparison.side_by_side import Field, SideBySide, side_by_side
 from replay.comparison.spending import Measure, measures
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import WORST_FIRST, Verdict
 from replay.model.text import counted
 from replay.playback.baseline import Baseline
 from replay.report.advice import ADVICE, advice_for

@@ -16,9 +16,8 @@ from replay.proxy.authority import replay_home
 from replay.proxy.recording.destination import Destination
 from replay.redact.command import redacted_command
 from replay.runner.sandbox import Sandbox
-from replay.store.files import AnyPath, explained, refuse_overwrite
+from replay.store.files import DEFAULT_DATABASE, AnyPath, explained, refuse_overwrite
 from replay.store.kinds import START
-from replay.store.results import DEFAULT_DATABASE
 from replay.store.starts import save_start, start_beside
 
 LIMITS = f"{MAX_START_FILE_BYTES // MIB} MiB a file and {MAX_START_BYTES // MIB} MiB in all"

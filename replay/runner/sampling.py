@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from replay.comparison.change import Weight
-from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.result import Result
 from replay.comparison.spread import Rate, Sampled
-from replay.comparison.verdict import UNDECIDED, Verdict
+from replay.comparison.verdict import UNDECIDED, WORST_FIRST, Verdict
 from replay.model.edit import Edit
 from replay.model.exchange import Label
 from replay.model.text import one_line

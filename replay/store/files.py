@@ -12,6 +12,8 @@ from replay.store.kinds import FileKind
 
 type AnyPath = str | os.PathLike[str]
 
+DEFAULT_DATABASE = ".replay/results.db"
+
 
 @contextmanager
 def explained(action: str, path: AnyPath) -> Iterator[None]:

@@ -12,11 +12,9 @@ from replay.cassette.frames import BadCassette
 from replay.comparison.findings import Campaign, Finding, Mutant, Status, Trial
 from replay.errors import ReplayError, did_you_mean
 from replay.store import results_schema as schema
-from replay.store.files import AnyPath
+from replay.store.files import DEFAULT_DATABASE, AnyPath
 from replay.store.results_file import existing_database, explained_database, transaction, writable_database
 from replay.store.results_schema import Row
-
-DEFAULT_DATABASE = ".replay/results.db"
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import pytest
 
 from replay import api
 from replay.campaign.options import CampaignOptions, Execution
+from replay.campaign.progress import unwatched
 from replay.campaign.run import run_campaign
-from replay.report.progress import unwatched
 from replay.runner.replaying import Agent
 from tests.support.agents import LIGHT, SEARCH
 from tests.support.upstream import Upstream

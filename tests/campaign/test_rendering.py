@@ -6,10 +6,11 @@ from pathlib import Path
 from shutil import copy
 
 from replay import Verdict
+from replay.campaign.progress import Progress, Stage
 from replay.comparison.finding_rates import Level, pass_to_the, wilson
 from replay.comparison.finding_shifts import Shift
 from replay.report.campaign_shifts import shifts_lines
-from replay.report.progress import Progress, Stage, shown_progress
+from replay.report.progress import shown_progress
 from replay.report.sweep import sweep_lines
 from replay.store.results import read_results
 

@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from replay import ReplayError
 from replay.campaign.merge import merge_shards
 from replay.campaign.options import Execution
-from replay.report.progress import Stage
+from replay.campaign.progress import Stage
 from replay.store.results import write_results
 
 FAULTS = ("json.wrong@1", "json.null@1", "json.drop@1", "http.status@2,committed=true")

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from replay import ReplayError, Verdict, load, save
+from replay.campaign.progress import Stage
 from replay.comparison.findings import Status
-from replay.report.progress import Stage
 from replay.store.results import read_results
 from tests.support.commands import REPLAY, run
 from tests.support.processes import eventually, marked

@@ -162,3 +162,12 @@ def test_a_hang_says_how_long_the_agent_would_have_waited(headers, outcome, wait
     summary = play.end(stopped=Stopped.TIMEOUT, duration=150, **outcome).summary
 
     assert summary == f"the agent had not ended after 150 s, and would have waited {waits} for GET /stock"
+
+
+@pytest.mark.parametrize(
+    ("looked_at", "verdict"), [("/rooms?day=1", "needs_model"), ("/weather", "recovered")]
+)
+def test_a_stale_read_is_not_served_after_a_write_that_it_would_show(looked_at, verdict):
+    look = tool(f"GET {looked_at}", result=[])
+
+    assert Play(recording(look, ROOM), "http.reset@2").send_all(look, ROOM, look).end().verdict == verdict

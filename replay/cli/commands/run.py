@@ -34,8 +34,9 @@ def command(
     from replay.api.options import agent_of, files_of, path_text, scoring_of
     from replay.cli.output import conclude, open_cassette
     from replay.comparison.verdict import parse_verdicts
-    from replay.report.repeat import run_command, shaping_flags
+    from replay.report.repeat import run_command
     from replay.report.result import result_lines
+    from replay.runner.flags import shaping_flags
     from replay.store.cassettes import save
     from replay.store.continuations import folder_beside
     from replay.store.files import refuse_overwrite

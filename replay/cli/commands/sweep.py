@@ -117,9 +117,10 @@ def _sweep_variants(
     from replay.cli.output import print_json
     from replay.comparison.variants import BadRun
     from replay.report.progress import shown_progress
-    from replay.report.repeat import run_command, shaping_flags
+    from replay.report.repeat import run_command
     from replay.report.terminal import show
     from replay.report.variants import variations_json, variations_lines
+    from replay.runner.flags import shaping_flags
     from replay.runner.scoring import Scoring
 
     def repeat(cassette: str, run: BadRun) -> str:

@@ -10,9 +10,8 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from replay.comparison.finding_groups import WORST_FIRST
 from replay.comparison.side_by_side import Fold
-from replay.comparison.verdict import Verdict
+from replay.comparison.verdict import WORST_FIRST, Verdict
 from replay.model.jsonvalue import Json
 from replay.model.text import counted, printable
 from replay.report.coverage import State, percent_text
