@@ -93,7 +93,7 @@ def main(requests: int) -> None:
                 )
             finally:
                 server.terminate()
-    counted = sum(map(int, re.findall(r"^replay_requests_total\S* (\d+)", page, re.MULTILINE)))
+    counted = int(sum(map(float, re.findall(r"(?m)^replay_requests_total\S* (\S+)", page))))
     print(f"{requests / seconds:,.0f} requests a second, {requests / cpu:,.0f} a CPU-second of the server")
     print(f"crossed {tally['crossed']}, lost {requests - tally['in traces']}, in /metrics {counted:,}")
     is_sound = tally["right"] == tally["in traces"] == counted == tally["verdict same"] * STEPS == requests

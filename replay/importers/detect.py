@@ -19,7 +19,7 @@ from replay.model import jsonvalue
 from replay.model.cassette import Cassette
 from replay.model.collector import collector_paused
 from replay.model.limits import MAX_BODY_BYTES, MIB
-from replay.wire.text import decode_text, without_fence
+from replay.wire.text import decode_text
 from replay.wire.yamltext import parse_yaml
 
 _FORMATS = "Replay imports vcrpy, Ruby VCR, HAR, mitmproxy flows and its own JSON Lines."
@@ -45,7 +45,7 @@ def _read(data: bytes, name: str) -> Cassette:
             raise ReplayError(f"{name} {problem}")
     if is_flows(data):
         return read_flows(data, name)
-    text = without_fence(decode_text(data, name))
+    text = decode_text(data, name)
     if not text or text.isspace():
         raise ReplayError(f"{name} is empty.")
     if starts_as_json(text):

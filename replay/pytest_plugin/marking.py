@@ -14,6 +14,7 @@ from replay.comparison.verdict import Verdict, parse_verdicts
 from replay.errors import ReplayError, did_you_mean
 from replay.model.text import printable
 from replay.pytest_plugin import RECORD_MODES
+from replay.settings.section import as_tuple
 
 KEYS = (
     *("cassette", "faults", "checks", "fail_on", "record_mode"),
@@ -53,7 +54,7 @@ def fault_cases(faults: Any) -> list[Any]:
     cases = []
     for each in faults if isinstance(faults, (list, tuple)) else [faults]:
         case = each if isinstance(each, type(pytest.param())) else pytest.param(each)
-        name = case.id or "+".join(map(str, _listed(case.values[0]))) or "no_fault"
+        name = case.id or "+".join(map(str, as_tuple(case.values[0]))) or "no_fault"
         cases.append(pytest.param(case.values[0], marks=case.marks, id=name))
     return cases
 
@@ -69,7 +70,7 @@ def marking_of(item: pytest.Item, case: Any, fault_parameter: str) -> Marking:
     mode = item.config.getoption("replay_record") or given.get("record_mode", "none")
     if mode not in RECORD_MODES:
         raise ReplayError(f"{mode!r} is no record mode. They are: {', '.join(RECORD_MODES)}.")
-    timeout, seed, faults = given.get("timeout"), given.get("seed", 0), _listed(case)
+    timeout, seed, faults = given.get("timeout"), given.get("seed", 0), as_tuple(case)
     if timeout is not None and not (isinstance(timeout, (int, float)) and timeout > 0):
         raise ReplayError(f"the timeout must be a number of seconds above 0, not {timeout!r}.")
     if not isinstance(seed, int) or not 0 <= seed < 2**63:
@@ -88,7 +89,7 @@ def marking_of(item: pytest.Item, case: Any, fault_parameter: str) -> Marking:
         beside(arguments[0] if arguments else given.get("cassette")) or _own_cassette(item, fault_parameter),
         faults,
         given.get("checks"),
-        parse_verdicts(map(str, _listed(given.get("fail_on")))),
+        parse_verdicts(map(str, as_tuple(given.get("fail_on")))),
         mode,
         seed,
         timeout,
@@ -96,10 +97,6 @@ def marking_of(item: pytest.Item, case: Any, fault_parameter: str) -> Marking:
         beside(given.get("upstream_ca")),
         contain,
     )
-
-
-def _listed(value: Any) -> tuple[Any, ...]:
-    return () if value is None else tuple(value) if isinstance(value, (list, tuple, set)) else (value,)
 
 
 def _own_cassette(item: pytest.Item, fault_parameter: str) -> Path:

@@ -16,7 +16,7 @@ from replay.model.http import Headers, Request
 from replay.model.jsonvalue import Json, dump
 from replay.model.limits import MIB
 from replay.model.text import one_line
-from replay.runner.model_client import NoAnswer, is_plain_address, post
+from replay.runner.http_client import NoAnswer, is_plain_address, post
 from replay.store.files import read_bytes, write_atomically
 
 KEY_VARIABLE = "REPLAY_JUDGE_API_KEY"

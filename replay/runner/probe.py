@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from mitmproxy.proxy.layers.tls import parse_client_hello
+
 from replay.model.http import Request, Response
 from replay.proxy.server.connection import Opening, Peer, Services
 from replay.proxy.server.listener import serving
-from replay.proxy.server.tls import HANDSHAKE
 
 _MAX_HOSTS = 100
-_ALPN_EXTENSION = 16
 _OWN_PORT = "Replay's own port"
 # No SDK retries a 400.
 _ERROR = Response.of_json(
@@ -68,21 +68,8 @@ def _note(hosts: set[str], host: str) -> None:
 
 def offered_protocols(hello: bytes) -> list[bytes]:
     """The ALPN names in a TLS ClientHello record; none if it is something else."""
-
-    def split(data: bytes, width: int) -> tuple[bytes, bytes]:
-        end = width + int.from_bytes(data[:width])
-        return data[width:end], data[end:]
-
-    rest = hello[43:] if hello.startswith(HANDSHAKE) else b""
-    for width in (1, 2, 1):  # Session id, cipher suites, compression methods.
-        rest = split(rest, width)[1]
-    extensions = split(rest, 2)[0]
-    protocols = []
-    while extensions:
-        kind = int.from_bytes(extensions[:2])
-        value, extensions = split(extensions[2:], 2)
-        names = value[2:] if kind == _ALPN_EXTENSION else b""
-        while names:
-            name, names = split(names, 1)
-            protocols.append(name)
-    return protocols
+    try:
+        parsed = parse_client_hello(hello)
+    except ValueError:
+        return []
+    return parsed.alpn_protocols if parsed else []

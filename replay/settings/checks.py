@@ -5,17 +5,23 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from replay.model.jsonvalue import Json, is_number, walk
-from replay.settings.section import JsonPath, JsonPaths, Patterns, Section, Selectors, Selects, Several, Texts
+from replay.settings.section import (
+    JsonPath,
+    JsonPaths,
+    Patterns,
+    Section,
+    Selectors,
+    Selects,
+    Several,
+    Texts,
+    as_tuple,
+)
 
 type Semantic = Literal["grounded", "no_false_success", "mentions_failure"]
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, (list, tuple)) else () if value is None else (value,)
-
-
 def _phrases(value: Any) -> Any:
-    return [str(each) if is_number(each) else each for each in _listed(value)]
+    return [str(each) if is_number(each) else each for each in as_tuple(value)]
 
 
 _Phrases = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_phrases)]
@@ -60,7 +66,7 @@ class Bound(_Demand):
     path: JsonPath
     min: float | None = None
     max: float | None = None
-    one_of: Annotated[tuple[Json, ...], BeforeValidator(_listed)] = ()
+    one_of: Annotated[tuple[Json, ...], BeforeValidator(as_tuple)] = ()
 
 
 class Once(Section):
@@ -104,7 +110,7 @@ class Checks(_Demand):
     answer: Wording | None = None
     instruction: Several[Instruction] = ()
     limits: Limits | None = None
-    semantic: Annotated[tuple[Semantic, ...], BeforeValidator(_listed)] = ()
+    semantic: Annotated[tuple[Semantic, ...], BeforeValidator(as_tuple)] = ()
 
     @field_validator("error_schema")
     @classmethod

@@ -12,8 +12,9 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
 
-def _as_list(value: Any) -> Any:
-    return () if value is None else (value,) if isinstance(value, str) else value
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """Where a list is taken, one value will do, and so will none."""
+    return () if value is None else tuple(value) if isinstance(value, list | tuple | set) else (value,)
 
 
 def _compiles(pattern: str) -> str:
@@ -31,22 +32,18 @@ def _is_path(path: str) -> str:
     return path
 
 
-def _as_tuple(value: Any) -> Any:
-    return value if isinstance(value, tuple) else (value,)
-
-
 _S = TypeVar("_S", bound=Section)
 if TYPE_CHECKING:
     Several = tuple[_S, ...]
 else:
     # One section may stand for a list of one. The union lets the file reader see its keys either way.
-    Several = Annotated[_S | tuple[_S, ...], AfterValidator(_as_tuple)]
+    Several = Annotated[_S | tuple[_S, ...], AfterValidator(as_tuple)]
 
 JsonPath = Annotated[str, AfterValidator(_is_path)]
-JsonPaths = Annotated[tuple[JsonPath, ...], BeforeValidator(_as_list)]
+JsonPaths = Annotated[tuple[JsonPath, ...], BeforeValidator(as_tuple)]
 Pattern = Annotated[str, AfterValidator(_compiles)]
-Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(_as_list)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(as_tuple)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_tuple)]
 SELECTS = "selects"
 """Marks a field whose texts name calls."""
 Selects = Annotated[str, SELECTS]

@@ -16,8 +16,9 @@ from replay.errors import ReplayError
 from replay.model.http import TRANSFER_HEADERS, Headers, Request
 from replay.model.jsonvalue import Json
 from replay.redact.placeholders import PLACEHOLDER
+from replay.runner.http_client import NoAnswer, TimedOut, Unsendable, send
 from replay.staging.live.archive import INBOUND
-from replay.staging.outbound import Address, NoAnswer, TimedOut, Unsendable, send
+from replay.staging.outbound import Address
 from replay.staging.runs import RUN_HEADER
 from replay.store.cassettes import load
 
@@ -137,4 +138,5 @@ def _send(request: Request, name: str, address: Address, plan: Load) -> int:
     # Always a path, so that a cassette cannot choose the host.
     path = f"{address.path}/{request.path.lstrip('/')}{query}"
     target = quote(path, "%/?&=+:,;@!$'()*[]~", errors="replace")
-    return send(address, request.method, target, fields, request.body, plan.timeout)
+    url = f"{address.scheme}://{address.authority}{target}"
+    return send(Request(request.method, url, Headers.of(fields), request.body), plan.timeout).status

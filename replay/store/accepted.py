@@ -1,8 +1,7 @@
 """Reading and extending `replay-accepted.yaml`, and what it does to a campaign."""
 
-import json
+import io
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,10 +18,7 @@ from replay.store.files import AnyPath, read_bytes, write_atomically
 from replay.wire.text import decode_text
 
 DEFAULT_ACCEPTED = "replay-accepted.yaml"
-_STANDS, _EXPIRED = "is accepted until", "was accepted only until"
-# These notes are all that a stored campaign keeps of an acceptance, so their wording is part of its format.
-_NOTE = re.compile(rf"(f-[0-9a-f]+) (?:{_STANDS}|{_EXPIRED}) ")
-_OPENING = "# Findings that `replay test` lists without failing, until they expire.\n"
+_OPENING = b"# Findings that `replay test` lists without failing, until they expire.\n"
 
 
 def today() -> date:
@@ -49,7 +45,7 @@ class Accepted:
         campaign = _unaccepted(campaign)
         ours = [entry for entry in self.entries if self._covers(entry, campaign.setup.cassette)]
         latest = {entry.finding: entry for entry in sorted(ours, key=lambda entry: entry.expires)}
-        findings, notes = [], list(campaign.notes)
+        findings, told = [], {}
         for finding in campaign.findings:
             # A finding may have others folded into it, which its acceptance must not hide.
             entries = [latest[cause] for cause in finding.causes if cause in latest]
@@ -58,10 +54,11 @@ class Accepted:
                 continue
             first = min(entries, key=lambda entry: entry.expires)
             has_expired = first.expires < today()
-            state = _EXPIRED if has_expired else _STANDS
-            notes.append(f"{finding.id} {state} {first.expires}: {one_line(first.reason, 200)}")
+            state = "was accepted only until" if has_expired else "is accepted until"
+            told[finding.id] = f"{finding.id} {state} {first.expires}: {one_line(first.reason, 200)}"
             findings.append(replace(finding, fails=has_expired))
-        return replace(campaign, findings=tuple(findings), notes=tuple(notes))
+        notes = (*campaign.notes, *told.values())
+        return replace(campaign, findings=tuple(findings), notes=notes, accepted=tuple(told.items()))
 
     def _covers(self, entry: Acceptance, cassette: str) -> bool:
         if entry.cassette is None:
@@ -72,41 +69,29 @@ class Accepted:
 
 def _unaccepted(campaign: Campaign) -> Campaign:
     """A stored campaign, without what was accepted on its day."""
-    accepted = {found[1] for note in campaign.notes if (found := _NOTE.match(note))}
-    findings = (
-        replace(each, fails=True) if accepted.intersection(each.causes) else each
-        for each in campaign.findings
-    )
-    notes = (note for note in campaign.notes if not _NOTE.match(note))
+    ids, told = {each[0] for each in campaign.accepted}, {each[1] for each in campaign.accepted}
+    findings = (replace(each, fails=True) if ids & set(each.causes) else each for each in campaign.findings)
+    notes = (note for note in campaign.notes if note not in told)
     return replace(campaign, findings=tuple(findings), notes=tuple(notes))
 
 
 def add_acceptances(path: AnyPath, entries: Sequence[Acceptance]) -> None:
-    """Appends to the file's text, so that its comments and order stay."""
-    from replay.wire.yamltext import parse_yaml
+    """The file keeps its comments and its order."""
+    from ruamel.yaml import YAML, YAMLError
 
-    known, raw = 0, _OPENING.encode()
-    if os.path.exists(path):
-        known = len(Accepted.load(path).entries)
-        raw = read_bytes(path, MAX_SETTINGS_BYTES)
-    newline = "\r\n" if b"\r" in raw else "\n"
-    text = re.sub(r"(?im)^(accepted:) *\[ *\]", r"\1", decode_text(raw, str(path))).rstrip("\n") + "\n"
-    text += "" if re.search(r"(?im)^accepted *:", text) else "accepted:\n"
-    item = re.search(r"(?m)^( *)-\s", text)
-    addition = "".join(_entry_text(entry, item[1] if item else "  ") for entry in entries)
-    with suppress(ReplayError):
-        parsed = parse_yaml(text + addition, str(path))
-        lists = list(parsed.values()) if isinstance(parsed, dict) else []
-        if [len(each) for each in lists if isinstance(each, list)] == [known + len(entries)]:
-            write_atomically(path, [(text + addition).replace("\n", newline).encode()])
-            return
-    raise ReplayError(f"{path} does not end in a list with `-`, so it is unchanged. Add this:\n{addition}")
-
-
-def _entry_text(entry: Acceptance, indent: str) -> str:
-    def scalar(key: str, value: str) -> str:
-        return value if key in ("finding", "expires") else json.dumps(value, ensure_ascii=False)
-
-    fields = entry.model_dump(mode="json", exclude_none=True)
-    lines = f"\n{indent}  ".join(f"{key}: {scalar(key, value)}" for key, value in fields.items())
-    return f"{indent}- {lines}\n"
+    raw = read_bytes(path, MAX_SETTINGS_BYTES) if os.path.exists(path) and Accepted.load(path) else _OPENING
+    yaml, text, written = YAML(), decode_text(raw, str(path)), io.StringIO()
+    yaml.preserve_quotes, yaml.width = True, MAX_SETTINGS_BYTES
+    yaml.indent(sequence=4, offset=2)
+    document = None
+    with suppress(YAMLError):
+        # Comments are kept only beside a value.
+        document = yaml.load(text) or yaml.load(f"{text.rstrip()}\naccepted:")
+    if not document or document.fa.flow_style():
+        raise ReplayError(f"{path} is JSON or several documents, so it is unchanged. Add the entry by hand.")
+    key = next((key for key in document if key.lower() == "accepted"), "accepted")
+    document[key] = document.get(key) or []
+    document[key] += [entry.model_dump(exclude_none=True) for entry in entries]
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.dump(document, written)
+    write_atomically(path, [written.getvalue().replace("\n", "\r\n" if b"\r" in raw else "\n").encode()])

@@ -16,7 +16,7 @@ from replay.model.jsonvalue import Json, Path
 from replay.model.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
 from replay.model.text import one_line
 from replay.store.files import AnyPath, read_bytes
-from replay.wire.text import decode_text, without_fence
+from replay.wire.text import decode_text
 from replay.wire.yamltext import parse_yaml
 
 _EXPECTED = {
@@ -48,7 +48,7 @@ def error_at(path: AnyPath, keys: Path, problem: str) -> ReplayError:
 
 def _file_source(path: AnyPath) -> "_Source":
     name, lines = str(path), dict[Path, int]()
-    text = without_fence(decode_text(read_bytes(path, MAX_SETTINGS_BYTES), name))
+    text = decode_text(read_bytes(path, MAX_SETTINGS_BYTES), name)
     exact = jsonvalue.parse(text)
     if exact is not None:
         text = text.replace("\t", " ")

@@ -8,7 +8,7 @@ from replay.importers.jsontext import first_document
 from replay.model.jsonvalue import Json, get, get_list, get_text, parse
 from replay.model.limits import MAX_IMPORT_BYTES
 from replay.store.files import AnyPath, read_bytes
-from replay.wire.text import decode_text, without_fence
+from replay.wire.text import decode_text
 
 # Even with every character escaped, a probe then fits into the spec that repeats a finding.
 MAX_PROBE_LENGTH = 16_000
@@ -16,7 +16,7 @@ MAX_PROBE_LENGTH = 16_000
 
 def load_probes(path: AnyPath) -> tuple[str, ...]:
     """One probe a line, in order, each once. A file named `.json` may also be one array."""
-    text = without_fence(decode_text(read_bytes(path, MAX_IMPORT_BYTES), str(path)))
+    text = decode_text(read_bytes(path, MAX_IMPORT_BYTES), str(path))
     name = os.fspath(path).lower()
     lines = [(number, line) for number, line in enumerate(re.split(r"\r\n|\n|\r", text), 1) if line.strip()]
     if name.endswith((".json", ".jsonl", ".ndjson")) and text.lstrip().startswith("["):

@@ -159,12 +159,12 @@ def test_metrics_count_finished_runs(client):
     lines = fetch(client, "GET", "/metrics")[1].splitlines()
 
     assert {
-        "replay_runs_open 1",
-        'replay_runs_total{task="refund",state="completed"} 1',
+        "replay_runs_open 1.0",
+        'replay_runs_total{state="completed",task="refund"} 1.0',
         'replay_cost_dollars_total{task="refund"} 0.25',
-        'replay_run_duration_seconds_bucket{task="refund",le="1"} 0',
-        'replay_run_duration_seconds_bucket{task="refund",le="+Inf"} 1',
-        r'replay_unpriced_runs_total{task="<img src=x onerror=\"document.title=1\">\\\n"} 1',
+        'replay_run_duration_seconds_bucket{le="1",task="refund"} 0.0',
+        'replay_run_duration_seconds_bucket{le="+Inf",task="refund"} 1.0',
+        r'replay_unpriced_runs_total{task="<img src=x onerror=\"document.title=1\">\\\n"} 1.0',
     } <= set(lines)
 
 

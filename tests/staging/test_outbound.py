@@ -1,15 +1,16 @@
 import base64
 import json
-from io import BytesIO
 from pathlib import Path
 
 import pytest
 
 from replay.demo.server import Reply, Server
+from replay.model.http import Headers, Request
+from replay.runner.http_client import NoAnswer, TimedOut, Unsendable, send
 from replay.staging.control.client import ControlClient
 from replay.staging.experiments.plan import load_plan
 from replay.staging.experiments.webhook import Webhook
-from replay.staging.outbound import Address, NoAnswer, TimedOut, Unsendable, send
+from replay.staging.outbound import Address
 from tests.proxy.recording.origin import Origin
 
 EXPERIMENT = load_plan(Path(__file__).with_name("samples") / "v1.experiment.yaml").experiment
@@ -33,8 +34,9 @@ def test_what_is_no_address(url):
 
 
 def test_a_whole_answer_gives_its_status_and_body(origin):
-    assert send(Address.of(origin.url), "POST", "/echo", [], b"hi", 20, into=(body := BytesIO())) == 200
-    assert body.getvalue() == b"hi"
+    response = send(Request("POST", f"{origin.url}/echo", body=b"hi"), 20, largest=2)
+
+    assert (response.status, response.body) == (200, b"hi")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def test_a_whole_answer_gives_its_status_and_body(origin):
 )
 def test_any_other_says_why(origin, target, value, timeout, kind):
     with pytest.raises(NoAnswer) as caught:
-        send(Address.of(origin.url), "GET", target, [("X", value)], b"", timeout)
+        send(Request("GET", origin.url + target, Headers.of([("X", value)])), timeout)
 
     assert caught.type is kind
 
@@ -61,7 +63,8 @@ def test_a_webhook_goes_through_the_users_proxy_and_its_address_is_never_shown(o
     assert troubles_at("http://127.0.0.1:1/denied/secret") == (
         "The webhook did not hear of the start (status 401).",
     )
-    assert troubles_at("https://127.0.0.1:1/secret") == ("The webhook did not hear of the start (oserror).",)
+    (refused,) = troubles_at("https://127.0.0.1:1/secret")
+    assert refused.startswith("The webhook did not hear of the start (") and "secret" not in refused
 
     plain, _, tunnel = origin.seen[-3:]
     assert (plain[:2], tunnel[:2]) == (("POST", "http://127.0.0.1:1/ok?key=1"), ("CONNECT", "127.0.0.1:1"))

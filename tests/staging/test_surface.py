@@ -119,8 +119,8 @@ def test_the_metrics_and_their_labels(control):
     assert {name: re.findall(r'(\w+)="', labels) for name, labels in samples} == {
         **{name: [] for name in ("stopped", "faults_active", "faults_fired_total", "runs_open")},
         **{name: ["task"] for name in by_task.split()},
-        "runs_total": ["task", "state"],
-        "run_duration_seconds_bucket": ["task", "le"],
+        "runs_total": ["state", "task"],
+        "run_duration_seconds_bucket": ["le", "task"],
         "experiment_metric": ["experiment", "metric"],
     }
 

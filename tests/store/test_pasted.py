@@ -21,8 +21,6 @@ LINE = (
 @pytest.mark.parametrize(
     "text",
     [
-        f"```yaml\n{VCR}```\n",
-        f"\n```\n{LINE}\n```",
         VCR.replace("POST", "' post '"),
         LINE.replace('"exchange"', '" exchange "'),
     ],
@@ -41,6 +39,7 @@ def test_a_recording_imports_as_the_clean_one_does(text):
             "line 5: there is a no-break space",
         ),
         (VCR.replace("uri: ", "uri:\xa0"), "Line 4 has a no-break space"),
+        (f"\n```\n{LINE}\n```", "f is a Markdown code block"),
         (f"[{LINE}]", "in one array"),
         (LINE[:-1] + ",}", "a comma comes before the closing bracket"),
         (LINE[:-1] + "// why\n}", "a comment cannot stand inside a value"),
@@ -54,11 +53,11 @@ def test_a_refused_recording_names_the_cause(text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\n```yaml\nrules:\n- model.503\nrulez: []\n```\n", "line 5: rulez: unknown key"),
+        ("\n```yaml\nrules:\n- model.503\nrulez: []\n```\n", "rules.json is a Markdown code block"),
         ('// ours\n{\n"rules": ["model.503"]\n}', "Start the comment on line 1 with #"),
     ],
 )
-def test_a_mistake_in_a_pasted_table_is_named_at_its_line(tmp_path, text, message):
+def test_a_mistake_in_a_pasted_table_is_named(tmp_path, text, message):
     (tmp_path / "rules.json").write_text(text)
 
     with pytest.raises(ReplayError, match=re.escape(message)):

@@ -16,7 +16,7 @@ from replay.playback.questions import Question, Source
 from replay.runner.fallback.account import Account, CapReached
 from replay.runner.fallback.options import KEY_VARIABLE, Live, ModelFallback, Tariff
 from replay.runner.fallback.outgoing import outgoing
-from replay.runner.model_client import NoAnswer, post_in_thread
+from replay.runner.http_client import NoAnswer, post_in_thread
 from replay.settings.schema import Settings
 from replay.store.continuations import Continuations
 from replay.trace.prices import BYTES_PER_TOKEN

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from replay.errors import ReplayError
 from replay.model.conversation import Usage
-from replay.runner.model_client import is_plain_address
+from replay.runner.http_client import is_plain_address
 from replay.settings.schema import Settings
 from replay.trace.prices import price
 

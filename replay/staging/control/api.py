@@ -60,7 +60,7 @@ class Api:
             return _text(files(__package__).joinpath(name).read_bytes(), media_type)
         if request.method == "GET" and request.path == "/metrics":
             page = prometheus.page(self._status(), self._active_faults.firings, self._controlled.run_log())
-            return _text(page.encode("utf-8", "replace"), "text/plain; version=0.0.4")
+            return _text(page, "text/plain; version=0.0.4")
         try:
             return _json(200, self._answer(request))
         except ReplayError as error:

@@ -1,13 +1,14 @@
 """The summaries of recent runs, and totals over all of them. Safe on any thread."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from replay.staging.runs import RunState, RunSummary
 
 MAX_RUNS = 10_000
-DURATION_BUCKETS = (0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, float("inf"))
+DURATION_BUCKETS = ("0.5", "1", "2.5", "5", "10", "30", "60", "120", "300", "900", "+Inf")
 _MAX_TASKS = 100
 _SUMMED = ("requests", "input_tokens", "output_tokens", "tool_calls", "tool_errors", "retries")
 
@@ -17,23 +18,15 @@ class TaskTotals:
     """Over the finished runs of one task type."""
 
     states: Counter[RunState] = field(default_factory=Counter)
-    counts: Counter[str] = field(default_factory=Counter)
-    durations: Counter[float] = field(default_factory=Counter)
-    seconds: float = 0.0
-    cost: float = 0.0
+    counts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    durations: Counter[str] = field(default_factory=Counter)
 
     def add(self, run: RunSummary) -> None:
         self.states[run.state] += 1
-        self.counts.update({name: getattr(run, name) for name in _SUMMED})
-        self.counts["unpriced_runs"] += run.cost is None
-        self.durations.update(bound for bound in DURATION_BUCKETS if run.duration <= bound)
-        self.seconds += run.duration
-        self.cost += run.cost or 0.0
-
-    def copy(self) -> "TaskTotals":
-        return TaskTotals(
-            self.states.copy(), self.counts.copy(), self.durations.copy(), self.seconds, self.cost
-        )
+        amounts = {"unpriced_runs": run.cost is None, "cost_dollars": run.cost or 0, "seconds": run.duration}
+        for name, amount in (amounts | {name: getattr(run, name) for name in _SUMMED}).items():
+            self.counts[name] += amount
+        self.durations.update(bound for bound in DURATION_BUCKETS if run.duration <= float(bound))
 
 
 class RunLog:
@@ -55,7 +48,8 @@ class RunLog:
         self.update(run)
         with self._lock:
             # Task types are a stranger's text, and each is a time series.
-            task = run.task if run.task in self._totals or len(self._totals) < _MAX_TASKS else "other"
+            task = run.task.encode(errors="replace").decode()
+            task = task if task in self._totals or len(self._totals) < _MAX_TASKS else "other"
             self._totals.setdefault(task, TaskTotals()).add(run)
 
     def since(self, moment: float) -> list[RunSummary]:
@@ -65,4 +59,4 @@ class RunLog:
 
     def totals(self) -> dict[str, TaskTotals]:
         with self._lock:
-            return {task: totals.copy() for task, totals in self._totals.items()}
+            return deepcopy(self._totals)

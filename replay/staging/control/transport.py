@@ -1,11 +1,12 @@
-"""One call to a control port. Quick to import."""
+"""One call to a control port. On the standard library, since `replay stop` must start quickly."""
 
-import io
 import json
 import os
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
 from replay.errors import ReplayError
-from replay.staging.outbound import Address, NoAnswer, send
+from replay.staging.outbound import Address
 
 TOKEN_VARIABLE = "REPLAY_TOKEN"
 
@@ -20,14 +21,22 @@ def call(
     """Proxy variables are ignored: they may well point at the very proxy that is to be controlled."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip() if token is None else token
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    answer = io.BytesIO()
+    to = control_address(url)
+    kind = HTTPSConnection if to.scheme == "https" else HTTPConnection
     try:
-        status = send(control_address(url), method, path, headers.items(), body, timeout, into=answer)
-    except NoAnswer as error:
-        raise ControlError(f"no control port answers at {url} ({error}).") from error
-    if status >= 300:
-        raise ControlError(_reason(url, status, answer.getvalue()))
-    return answer.getvalue()
+        with closing(kind(to.host, to.port, timeout=timeout)) as connection:
+            connection.request(
+                method, path, body or None, {k: v.encode("utf-8", "replace") for k, v in headers.items()}
+            )
+            response = connection.getresponse()
+            answer = response.read()
+    except (OSError, HTTPException, ValueError) as error:
+        # The error's own text may quote the token.
+        why = getattr(error, "strerror", None) or type(error).__name__
+        raise ControlError(f"no control port answers at {url} ({why.lower()}).") from error
+    if response.status >= 300:
+        raise ControlError(_reason(url, response.status, answer))
+    return answer
 
 
 def control_address(url: str) -> Address:

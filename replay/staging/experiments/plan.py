@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from replay.errors import ReplayError, did_you_mean
 from replay.faults.parameters import Seconds, read_seconds
 from replay.model.limits import MAX_SETTINGS_BYTES
-from replay.mutation.spec import BadParameter, Spec, build_spec
-from replay.settings.section import Section, Several, Texts
+from replay.mutation.spec import BadParameter, Spec, UnknownParameter, build_spec
+from replay.settings.section import Section, Several, Texts, as_tuple
 from replay.staging.control.messages import DEFAULT_BUDGET, Budget
 from replay.staging.experiments.conditions import parse_condition
 from replay.staging.outbound import Address
@@ -28,10 +28,6 @@ MAX_CONDITIONS = 30
 def _is_condition(text: str) -> str:
     parse_condition(text)
     return text.strip()
-
-
-def _as_list(value: Any) -> Any:
-    return () if value is None else (value,) if isinstance(value, str) else value
 
 
 def _as_text(value: Any) -> Any:
@@ -58,7 +54,7 @@ def _is_webhook(url: str) -> str:
 
 
 _Condition = Annotated[str, AfterValidator(_is_condition)]
-_Conditions = Annotated[tuple[_Condition, ...], Field(max_length=MAX_CONDITIONS), BeforeValidator(_as_list)]
+_Conditions = Annotated[tuple[_Condition, ...], Field(max_length=MAX_CONDITIONS), BeforeValidator(as_tuple)]
 _Name = Annotated[str, Field(max_length=200), BeforeValidator(_as_text)]
 _Time = Annotated[Seconds, Field(gt=0), BeforeValidator(_with_known_unit)]
 
@@ -152,7 +148,7 @@ def _check_stage(plan: Plan, index: int, stage: Stage) -> None:
     try:
         stage.spec("any")
     except BadParameter as error:
-        hint = "has no parameter" in str(error) and did_you_mean(error.key, Stage.model_fields)
+        hint = isinstance(error, UnknownParameter) and did_you_mean(error.key, Stage.model_fields)
         raise plan.stage_error(index, error.key, f"unknown key.{hint}" if hint else str(error)) from error
     except ReplayError as error:
         raise plan.stage_error(index, "type", str(error)) from error

@@ -1,12 +1,11 @@
 """The user's webhook, which hears of an experiment's start, abort and end."""
 
 import json
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
+from replay.model.http import Headers, Request
 from replay.model.jsonvalue import Json
+from replay.runner.http_client import NoAnswer, send, users_proxy
 from replay.staging.experiments.plan import Experiment
-from replay.staging.outbound import Address, NoAnswer, send
 
 _TIMEOUT = 5
 
@@ -19,7 +18,7 @@ class Webhook:
 
     def send(self, event: str, detail: str, report: Json = None) -> None:
         experiment = self._experiment
-        if not (address := Address.of(experiment.notify)):
+        if not experiment.notify:
             return
         text = f"Experiment {experiment.id}, {event}: {detail}"
         body = {
@@ -29,20 +28,18 @@ class Webhook:
             "text": text,
             "report": report,
         }
-        if trouble := _post(address, experiment.notify, json.dumps(body).encode()):
+        if trouble := _post(experiment.notify, json.dumps(body).encode()):
             # The address is left out, since it often holds a secret.
             self.troubles += (f"The webhook did not hear of the {event} ({trouble}).",)
 
 
-def _post(address: Address, url: str, body: bytes) -> str:
+def _post(url: str, body: bytes) -> str:
     """What went wrong, if anything."""
-    target = urlsplit(url)._replace(scheme="", netloc="", fragment="").geturl()
-    target = target if target.startswith("/") else f"/{target}"
-    proxy = "" if proxy_bypass(address.authority) else getproxies().get(address.scheme, "")
-    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
-    fields = [("Content-Type", "application/json"), ("User-Agent", "Replay")]
+    request = Request(
+        "POST", url, Headers.of([("Content-Type", "application/json"), ("User-Agent", "Replay")]), body
+    )
     try:
-        status = send(address, "POST", target, fields, body, _TIMEOUT, proxy=proxy)
+        status = send(request, _TIMEOUT, proxy=users_proxy(request)).status
     except NoAnswer as error:
         return str(error)
     return f"status {status}" if status >= 300 else ""

@@ -3,8 +3,12 @@
 import re
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import ByteSize, Field, TypeAdapter
 
 from replay.cassette.writer import encode
 from replay.errors import ReplayError
@@ -15,15 +19,14 @@ from replay.store.files import explained, write_atomically
 INBOUND = "inbound"
 # Only files of this form are ever removed. Renaming one keeps it.
 _OURS = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[\w-]+-[0-9a-f]{12}(\.part\d+)?\.cassette")
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
 def read_size(text: str) -> int:
-    found = _SIZE.fullmatch(text.strip())
-    if not found or not float(found[1]):
-        raise ReplayError(f"{text!r} is not a size. Write one such as 500MB or 2GiB.")
-    power = " kmgt".index((found[2] or " ").lower())
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+    # ByteSize ignores what follows a size, and would take 1,5GB for one byte.
+    if re.fullmatch(r"\d+(\.\d+)? *[a-zA-Z]*", text.strip()):
+        with suppress(ValueError):
+            return int(TypeAdapter(Annotated[ByteSize, Field(gt=0)]).validate_python(text))
+    raise ReplayError(f"{text!r} is not a size. Write one such as 500MB or 2GiB.")
 
 
 @dataclass(frozen=True, slots=True)

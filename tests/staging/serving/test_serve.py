@@ -210,13 +210,13 @@ def test_metrics_count_finished_runs(server, refund):
     server.end("counted")
 
     with urlopen(f"{server.control.url}/metrics") as page:
-        assert b'replay_runs_total{task="refund",state="completed"} 1\n' in page.read()
+        assert b'replay_runs_total{state="completed",task="refund"} 1.0\n' in page.read()
 
 
 def test_an_answered_run_is_in_no_metric_until_it_ends(recorded, refund):
     def open_and_completed():
         with urlopen(f"{server.control.url}/metrics") as page:
-            return re.findall(r'(?m)^replay_runs_(?:open|total.*"completed"}) (\d+)', page.read().decode())
+            return re.findall(r'(?m)^replay_runs_(?:open|total.*"completed".*}) (\d+)', page.read().decode())
 
     with serve(recorded().cassette) as server:
         for exchange in refund:
