@@ -77,6 +77,7 @@ def _merged(shards: Sequence[Campaign]) -> Campaign:
         trials=tuple(sorted((t for each in shards for t in each.trials), key=lambda trial: trial.mutant)),
         findings=folded(findings, len(first.setup.baseline.exchanges)),
         notes=tuple(dict.fromkeys(note for each in shards for note in each.notes)),
+        accepted=tuple(dict.fromkeys(pair for each in shards for pair in each.accepted)),
     )
 
 

@@ -53,7 +53,13 @@ def resumed(results: Results, fresh: Sequence[Campaign]) -> list[Campaign] | Non
         if all(history[at].status is Status.FINISHED for at in ids):
             return None
         return [
-            replace(old, setup=new.setup, trials=tuple(map(as_first_seen, old.trials)), notes=new.notes)
+            replace(
+                old,
+                setup=new.setup,
+                trials=tuple(map(as_first_seen, old.trials)),
+                notes=new.notes,
+                accepted=(),
+            )
             for old, new in zip(map(results.campaign, ids), fresh, strict=True)
         ]
     return None

@@ -152,6 +152,8 @@ class Campaign:
     findings: tuple[Finding, ...]
     """Worst first."""
     notes: tuple[str, ...] = ()
+    accepted: tuple[tuple[str, str], ...] = ()
+    """The id of each finding that would fail and has an acceptance, and the note that tells of it."""
 
     @cached_property
     def verdicts(self) -> dict[Verdict, int]:

@@ -10,6 +10,7 @@ from typing import Literal, Self
 from pydantic import Field
 from pydantic_core import from_json
 
+from replay.codecs.decoded import Decoded
 from replay.codecs.location import Kind
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site
@@ -123,13 +124,19 @@ def _frames(site: Site, part: Part | None) -> list[int]:
     return list(dict.fromkeys(place.frame for place in site.answer.find(_KINDS[part])))
 
 
-def event_words(site: Site, index: int) -> str:
-    answer = site.decoded.answer
+def delta_in(decoded: Decoded, index: int) -> tuple[str, Json] | None:
+    """The piece of arguments or of text that an event carries, and which of the two it is."""
+    answer = decoded.answer
     for part, kind in (("argument", Kind.ARGUMENTS), ("text", Kind.TEXT)):
         for place in answer.find(kind) if answer else ():
             if answer and place.frame == index:
-                return f"{part} delta {brief(answer.value(place), 40)}"
-    return f"event {index + 1}"
+                return part, answer.value(place)
+    return None
+
+
+def event_words(site: Site, index: int) -> str:
+    delta = delta_in(site.decoded, index)
+    return f"{delta[0]} delta {brief(delta[1], 40)}" if delta else f"event {index + 1}"
 
 
 def ended_before(stream: Body, index: int) -> Body:

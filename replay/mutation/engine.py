@@ -10,10 +10,10 @@ from replay.mutation.observed import ObservedStep
 from replay.mutation.spec import Spec
 
 
-def edits_at(spec: Spec, site: Site, seed: int) -> Iterator[Edit]:
+def edits_at(spec: Spec, site: Site, seed: int, below: Edit | None = None) -> Iterator[Edit]:
     """One edit for each way to fill in the spec here, most telling first.
 
-    Raises NotApplicable if there is none.
+    Raises NotApplicable if there is none. Their summaries go on from that of the edit `below`.
     """
     reason: NotApplicable | None = NotApplicable("it would change nothing there")
     made: set[Edit] = set()
@@ -32,7 +32,7 @@ def edits_at(spec: Spec, site: Site, seed: int) -> Iterator[Edit]:
             yield replace(
                 edit,
                 specs=(str(Spec(fault, site.step.name, spec.timing)),),
-                summary=f"{site.step.title}: {edit.summary}",
+                summary=(f"{below.summary}; " if below else f"{site.step.title}: ") + edit.summary,
                 schedule=spec.timing.schedule(),
                 seed=seed,
                 noticeable=edit.noticeable and fault.noticeable and not harmless,

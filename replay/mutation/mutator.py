@@ -110,13 +110,12 @@ class Mutator:
         around = self._around if below.stdin is None else replace(self._around, stdin=below.stdin)
         try:
             site = replace(self._as_left_by(below, step), around=around)
-            above = next(edits_at(spec, site, seed))
+            above = next(edits_at(spec, site, seed, below))
         except NotApplicable:
             return None
         return replace(
             above,
             specs=below.specs + above.specs,
-            summary=f"{below.summary}; {above.summary.removeprefix(f'{site.step.title}: ')}",
             rule=below.rule,
             committed=below.committed and (above.committed or not site.step.committed),
             noticeable=below.noticeable or above.noticeable,

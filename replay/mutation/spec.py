@@ -79,6 +79,10 @@ class BadParameter(ReplayError):
         self.key = key
 
 
+class UnknownParameter(BadParameter):
+    pass
+
+
 def parse_spec(text: str) -> Spec:
     try:
         if len(text) > MAX_SPEC_LENGTH:
@@ -109,7 +113,7 @@ def build_spec(name: str, target: str, parameters: Mapping[str, Any]) -> Spec:
     for key in given:
         if key not in known:
             hint = did_you_mean(key, known)
-            raise BadParameter(
+            raise UnknownParameter(
                 f"{kind.name} has no parameter {key!r}.{hint} It takes: {', '.join(known)}.", key
             )
     # As text, so that YAML's `true` is not taken for the number 1.

@@ -1,11 +1,13 @@
 """Moves pins from the recording that they were made on to a new one of the same task."""
 
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from replay.errors import ReplayError
+from replay.faults.events import delta_in
 from replay.faults.site import NotApplicable
 from replay.model.cassette import Cassette
 from replay.model.edit import Edit
@@ -66,26 +68,29 @@ def _moved_edits(edits: tuple[Edit, ...], old: Trace, mutator: Mutator) -> tuple
 
 def _same_damage(specs: list[Spec], edit: Edit, before: Step, after: Step, mutator: Mutator) -> Edit:
     """A spec counts events, and in a new stream the same count may land on another argument."""
-    damage = edit.summary.removeprefix(f"{before.title}: ")
-    if len(specs) == 1 and getattr(specs[0].fault, "at", None) is not None:
-        for candidate in _at_each_event(specs[0], after, mutator, edit.seed):
-            if candidate.summary.removeprefix(f"{after.title}: ") == damage:
-                return candidate
+    if len(specs) == 1 and (pinned := _event(specs[0])):
+        wanted = _content(before, pinned)
+        for at in sorted(range(1, len(after.decoded.body.frames) + 1), key=lambda at: abs(at - pinned)):
+            if _content(after, at) == wanted:
+                with suppress(NotApplicable):
+                    moved = replace(specs[0], fault=specs[0].fault.given(at=at))
+                    return next(edits_at(moved, mutator.site(after), edit.seed))
     made = mutator.edits(specs, edit.seed)
-    counts_events = any(getattr(spec.fault, "at", None) is not None for spec in specs)
-    hits_calls = counts_events and before.decoded.is_model and before.decoded.turn.calls
-    if len(made) != 1 or (hits_calls and made[0].summary.removeprefix(f"{after.title}: ") != damage):
-        raise ReplayError(f"{after.title} has no place for this any more: {damage}.")
+    # Each fault below another may shift its count by one.
+    hit = [at + shift for n, at in enumerate(map(_event, specs)) if at for shift in range(-n, n + 1)]
+    hits_calls = before.decoded.is_model and before.decoded.turn.calls
+    if len(made) != 1 or (hits_calls and any(_content(before, at) != _content(after, at) for at in hit)):
+        raise ReplayError(f"{after.title} has no place for this any more: {edit.summary}.")
     return made[0]
 
 
-def _at_each_event(spec: Spec, step: Step, mutator: Mutator, seed: int) -> Iterator[Edit]:
-    pinned = getattr(spec.fault, "at", 0)
-    for at in sorted(range(len(step.decoded.body.frames) + 1), key=lambda at: abs(at - pinned)):
-        try:
-            yield from edits_at(replace(spec, fault=spec.fault.given(at=at)), mutator.site(step), seed)
-        except NotApplicable:
-            continue
+def _event(spec: Spec) -> int | None:
+    return getattr(spec.fault, "at", None)
+
+
+def _content(step: Step, event: int) -> object:
+    """The piece of text or of arguments that an event carries. One with neither is known by its number."""
+    return delta_in(step.decoded, event - 1) or event
 
 
 def _twins(old: Trace, new: Trace) -> dict[int, Step]:

@@ -77,7 +77,8 @@ def _unaccepted(campaign: Campaign) -> Campaign:
 
 def add_acceptances(path: AnyPath, entries: Sequence[Acceptance]) -> None:
     """The file keeps its comments and its order."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     raw = read_bytes(path, MAX_SETTINGS_BYTES) if os.path.exists(path) and Accepted.load(path) else _OPENING
     yaml, text, written = YAML(), decode_text(raw, str(path)), io.StringIO()

@@ -94,6 +94,7 @@ class Results:
                 tuple(map(schema.read_trial, rows("trials", "mutant"))),
                 tuple(map(schema.read_finding, rows("findings", "rank"))),
                 tuple(json.loads(row["notes"])),
+                schema.read_accepted(row),
             )
 
     def finding(self, name: str) -> tuple[Campaign, Finding]:
@@ -150,6 +151,7 @@ class Results:
             "duration": campaign.duration,
             "baseline": baseline,
             "notes": json.dumps(campaign.notes),
+            "accepted": json.dumps(campaign.accepted),
         }
         self._db.table("campaigns").insert_all([row], replace=True)
         self._db.execute("DELETE FROM findings WHERE campaign = ?", [campaign.id])

@@ -11,7 +11,7 @@ from sqlite_utils import Database
 
 from replay.errors import ReplayError
 from replay.store.files import AnyPath, explained
-from replay.store.results_schema import APPLICATION_ID, TABLES, VERSION
+from replay.store.results_schema import APPLICATION_ID, TABLES, UPGRADES, VERSION
 
 LOCK_PATIENCE = 5.0
 _KEPT = "The results so far are kept; go on with --resume."
@@ -55,7 +55,7 @@ def existing_database(path: AnyPath) -> Iterator[Database]:
         Path(path).open("rb").close()
     with _connected(path) as db:
         with explained_database(path):
-            _check(db, path)
+            _version(db, path)
         yield db
 
 
@@ -73,8 +73,10 @@ def writable_database(path: AnyPath) -> Iterator[Database]:
                     for statement in TABLES:
                         db.conn.execute(statement)
                     db.conn.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                    db.conn.execute(f"PRAGMA user_version = {VERSION}")
-                _check(db, path)
+                    db.conn.execute("PRAGMA user_version = 1")
+                for version in range(_version(db, path), VERSION):
+                    db.conn.execute(UPGRADES[version])
+                    db.conn.execute(f"PRAGMA user_version = {version + 1}")
             _log_ahead(db)
         yield db
 
@@ -111,11 +113,12 @@ def _pragma(db: Database, name: str) -> int:
     return int(db.conn.execute(f"PRAGMA {name}").fetchone()[0])
 
 
-def _check(db: Database, path: AnyPath) -> None:
+def _version(db: Database, path: AnyPath) -> int:
     if _pragma(db, "application_id") != APPLICATION_ID:
         raise ReplayError(f"{path} {_FOREIGN}")
-    if (version := _pragma(db, "user_version")) != VERSION:
+    if not 1 <= (version := _pragma(db, "user_version")) <= VERSION:
         raise ReplayError(
             f"{path} has version {version} of the results format, and this Replay reads version {VERSION}. "
             "Upgrade Replay, or name another file."
         )
+    return version

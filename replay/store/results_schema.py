@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from dataclasses import asdict
 from typing import Any
@@ -17,7 +18,7 @@ from replay.settings.schema import Settings
 
 type Row = dict[str, Any]
 
-VERSION = 1
+VERSION = 2
 APPLICATION_ID = int.from_bytes(b"RPLY")
 
 TABLES = (
@@ -44,6 +45,8 @@ TABLES = (
         likelihood TEXT NOT NULL, fails INTEGER NOT NULL, excused INTEGER NOT NULL, trail TEXT NOT NULL,
         effects TEXT NOT NULL, run BLOB NOT NULL, PRIMARY KEY (campaign, id))""",
 )
+# The statement that leads from each version to the next. A new file begins at version 1.
+UPGRADES = {1: "ALTER TABLE campaigns ADD COLUMN accepted TEXT"}
 
 
 def blob_of(cassette: Cassette) -> bytes:
@@ -82,6 +85,14 @@ def read_setup(row: Row, baseline: bytes) -> Setup:
         bool(row["contain"]),
         tuple(json.loads(row["flags"])),
     )
+
+
+def read_accepted(row: Row) -> tuple[tuple[str, str], ...]:
+    if row.get("accepted") is not None:
+        return tuple((finding, note) for finding, note in json.loads(row["accepted"]))
+    # Version 1 kept an acceptance only as a note, in these words.
+    form = re.compile(r"(f-[0-9a-f]+) (?:is accepted|was accepted only) until ")
+    return tuple((found[1], note) for note in json.loads(row["notes"]) if (found := form.match(note)))
 
 
 def mutant_row(mutant: Mutant) -> Row:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from replay.errors import ReplayError, did_you_mean
 from replay.faults.probes import ProbeFault
-from replay.mutation.spec import BadParameter, Spec, build_spec, parse_spec
+from replay.mutation.spec import BadParameter, Spec, UnknownParameter, build_spec, parse_spec
 from replay.settings.rules import Rule, RuleTable
 from replay.store.files import AnyPath, explained
 from replay.store.probes import load_probes
@@ -63,8 +63,8 @@ def _spec(rule: Rule) -> Spec:
     parameters = rule.model_extra or {}
     try:
         spec = build_spec(rule.fault.strip(), rule.target.strip(), parameters)
-    except BadParameter as error:
-        if "has no parameter" in str(error) and (hint := did_you_mean(error.key, ["target", "optional"])):
+    except UnknownParameter as error:
+        if hint := did_you_mean(error.key, ["target", "optional"]):
             raise BadParameter(f"unknown key.{hint}", error.key) from error
         raise
     return replace(spec, optional=rule.optional)

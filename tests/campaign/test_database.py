@@ -11,6 +11,7 @@ from replay.checks.judge import judge
 from replay.playback.baseline import Baseline
 from replay.redact.command import redacted_command
 from replay.report.repeat import repeat_command
+from replay.store.accepted import Accepted
 from replay.store.results import read_results, write_results
 from tests.support.agents import ROOT
 from tests.support.upstream import API_KEY
@@ -41,6 +42,35 @@ def test_a_version_1_database_holds_all_that_is_needed_to_judge_a_finding_again(
     assert repeat_command(campaign, finding).startswith("replay run refund.cassette --fault ")
 
 
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_an_acceptance_that_version_1_stored_is_shown_and_can_be_withdrawn(sample, is_upgraded):
+    with read_results(sample) as results:
+        (plain,) = results.latest()
+    name = plain.findings[0].id
+    note = f"{name} is accepted until 2999-01-01: known"
+    altered(sample, f"UPDATE campaigns SET notes = json_insert(notes, '$[#]', '{note}')")
+    altered(sample, f"UPDATE findings SET fails = 0 WHERE id = '{name}'")
+
+    with (write_results if is_upgraded else read_results)(sample) as results:
+        if is_upgraded:
+            results.add(results.latest())
+        stored = [results.campaign(each.id) for each in results.history()]
+
+    assert [(each.accepted, each.notes[-1]) for each in stored] == [(((name, note),), note)] * (
+        1 + is_upgraded
+    )
+    assert Accepted(Path()).applied(stored[0]) == plain
+
+
+def test_a_version_2_database_keeps_its_acceptance(tmp_path):
+    with read_results(shutil.copy(Path(__file__).with_name("samples") / "v2.db", tmp_path)) as results:
+        (campaign,) = results.latest()
+
+    first = campaign.findings[0]
+    assert campaign.accepted == ((first.id, f"{first.id} is accepted until 2999-01-01: Known."),)
+    assert not first.fails and Accepted(Path()).applied(campaign).findings[0].fails
+
+
 def test_a_database_holds_many_campaigns_and_the_latest_is_the_last_command(sample):
     with write_results(sample) as results:
         (first,) = results.latest()
@@ -54,7 +84,7 @@ def test_a_database_holds_many_campaigns_and_the_latest_is_the_last_command(samp
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "version 2 of the results format"),
+        ("PRAGMA user_version = 3", "version 3 of the results format"),
         ("PRAGMA application_id = 0", "not a Replay results database"),
         ("UPDATE findings SET run = x'00'", "is damaged"),
         ("UPDATE trials SET verdict = 'fine'", "is damaged"),
