@@ -5,7 +5,8 @@
 The agent is on the `openai` package, and the upstream that it is recorded against is scripted. The two sides
 take turns, run by run, comparison included. The contained side also has its end state read and judged. An
 agent that writes costs more, since the parts of the world that it wrote to are made anew. CPU time covers
-Replay and all its descendants, but not what the kernel frees in the background.
+Replay and all its descendants, but not what the kernel frees in the background. Run it on a quiet machine:
+an uncontained run of over 0.25 s pays for a count of all the machine's processes, which flatters the world.
 """
 
 import argparse

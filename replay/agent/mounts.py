@@ -25,6 +25,8 @@ STAGE = "/dev/pts"
 MAILBOX = "/dev/replay"
 """The one folder that a world shares with Replay. It outlasts a run, so it is read-only but for `NOTES`."""
 NOTES = "notes"
+EMPTY = "empty"
+"""A folder on the stage that stays so."""
 
 _ROOT = f"{STAGE}/root"
 _NO_DEVICES, _BIND, _RECURSIVE, _PRIVATE, _DETACH = 4, 0x1000, 0x4000, 0x40000, 2
@@ -73,7 +75,7 @@ def open_stage() -> None:
     """From here on, no mount of ours shows outside."""
     _mount(None, "none", "/", _RECURSIVE | _PRIVATE)
     _mount("tmpfs", "stage", STAGE, 0, "mode=755")
-    for name in ("root", "proc", "dev", "mailbox"):
+    for name in ("root", "proc", "dev", "mailbox", EMPTY):
         os.mkdir(f"{STAGE}/{name}")
     _mount("tmpfs", "mailbox", f"{STAGE}/mailbox", 0, "mode=755,size=16m")
     os.mknod(f"{STAGE}/mailbox/{NOTES}")

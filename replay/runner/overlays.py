@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from replay import agent
-from replay.agent.mounts import is_within
+from replay.agent.mounts import EMPTY, is_within
 from replay.model.limits import MIB
 from replay.model.state import Beginning, Entry, Type
 from replay.runner.makers import Maker
@@ -74,9 +74,11 @@ class Overlays:
     def __init__(self, stage: int, attributes: str, overlays: Sequence[tuple[str, int]]) -> None:
         self._opaque = f"{attributes}.overlay.opaque"
         self._uppers = {point: f"/proc/self/fd/{stage}/{number}/upper" for point, number in overlays}
+        self._stage, self._on_stage = stage, [(point, f"{number}/upper") for point, number in overlays]
+        self._size_when_empty = os.stat(EMPTY, dir_fd=stage).st_size
 
     def marks(self, skip: Callable[[str], bool]) -> Iterator[tuple[str, Mark]]:
-        waiting = list(reversed(self._uppers.items()))
+        waiting = [(point, self._uppers[point]) for point in reversed(self._in_use())]
         while waiting:
             folder, upper = waiting.pop()
             # The agent may be at work, and may have made a folder that nobody can enter.
@@ -93,8 +95,17 @@ class Overlays:
         return self._uppers[point] + path[len(point.rstrip("/")) :]
 
     def is_full(self) -> bool:
-        rooms = map(os.statvfs, self._uppers.values())
+        rooms = (os.statvfs(self._uppers[point]) for point in self._in_use())
         return any(each.f_bavail * each.f_frsize < MIB // 4 or each.f_favail < 16 for each in rooms)
+
+    def _in_use(self) -> list[str]:
+        """Most overlays stay empty. In memory a folder's size tells, which is quicker than a listing."""
+        found = []
+        for point, upper in self._on_stage:
+            with suppress(OSError):  # The maker has died, and the stage with it.
+                if os.stat(upper, dir_fd=self._stage).st_size != self._size_when_empty:
+                    found.append(point)
+        return found
 
     def _mark(self, entry: os.DirEntry[str]) -> Mark | None:
         try:
