@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import itertools
 import os
 import shutil
 import stat
@@ -35,6 +36,10 @@ def mode_at(path: str) -> int:
 def is_system(path: str) -> bool:
     """The kernel's own files, of which there can be no copy."""
     return f"{path}/".startswith(("/proc/", "/sys/", "/dev/")) and not is_within(path, "/dev/shm")
+
+
+def _from_the_top(path: str) -> Iterable[str]:
+    return itertools.accumulate(f"/{name}" for name in path.split("/") if name)
 
 
 class Files:
@@ -130,56 +135,65 @@ class Files:
         self.dated.add(folder)
 
     def twin(self, folder: str) -> str:
-        copy = self.copies + folder
-        if folder not in self._twins:
-            self.twin(os.path.dirname(folder))
-            status = os.stat(folder)
-            os.mkdir(copy)
-            self._twins.add(folder)
-            os.chmod(copy, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
-            os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
-        return copy
+        for each in () if folder in self._twins else _from_the_top(folder):
+            if each not in self._twins:
+                status = os.stat(each)
+                os.mkdir(self.copies + each)
+                self._twins.add(each)
+                os.chmod(self.copies + each, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+                os.utime(self.copies + each, ns=(status.st_atime_ns, status.st_mtime_ns))
+        return self.copies + folder
 
     def lay(self, entries: Iterable[Entry]) -> None:
         """Nothing is made but inside a folder that was made here, so no link can lead out."""
         folders = []
-        laid: set[str] = set()
         for path, kind, data, mode, modified in entries:
-            if path in laid or path == "/" or is_system(path):
+            if path == "/" or is_system(path) or path == "/dev/shm":
                 continue
-            laid.add(path)
-            if kind == "folder":
-                if self._lay_folder(path):
+            try:
+                if kind == "absent":
+                    self._lay_absence(path)
+                elif kind != "folder":
+                    self._lay_file(path, kind, data, mode, modified)
+                elif self._lay_folder(path):
                     folders.append((path, mode, modified))
-            elif kind == "absent":
-                if os.path.lexists(path) and path not in self._twins and not self.is_owned(path):
-                    self.twin(os.path.dirname(path))
-                    self._own(path)
-            elif self._lay_folder(os.path.dirname(path)) and not mode_at(self.copies + path):
-                self._own(path)
-                if kind == "link":
-                    os.symlink(data, self.copies + path)
-                else:
-                    with open(self.copies + path, "xb") as file:
-                        file.write(data)
-                    os.chmod(self.copies + path, mode & 0o1777)
-                os.utime(self.copies + path, ns=(modified, modified), follow_symlinks=False)
+            except OSError as error:
+                if error.errno != errno.ENAMETOOLONG:  # No run could find such a file.
+                    raise
         for path, mode, modified in reversed(folders):
             os.chmod(self.to_change(path), mode & 0o1777)
             os.utime(self.copies + path, ns=(modified, modified))
 
-    def _lay_folder(self, path: str) -> bool:
-        if path == "/":
-            return True
-        if not self._lay_folder(os.path.dirname(path)):
-            return False
-        if mode := mode_at(self.copies + path):
-            return stat.S_ISDIR(mode)
-        if not self.is_owned(path) and stat.S_ISDIR(mode_at(path)):
-            self.twin(path)
-        else:
+    def _lay_absence(self, path: str) -> None:
+        folder = os.path.dirname(path)
+        is_real = os.path.lexists(path) and os.path.realpath(folder) == folder
+        if is_real and path not in self._twins and not self.is_owned(path):
+            self.twin(folder)
             self._own(path)
-            os.mkdir(self.copies + path)
+
+    def _lay_file(self, path: str, kind: str, data: bytes, mode: int, modified: int) -> None:
+        copy = self.copies + path
+        if not self._lay_folder(os.path.dirname(path)) or mode_at(copy):
+            return
+        self._own(path)
+        if kind == "link":
+            os.symlink(data, copy)
+        else:
+            with open(copy, "xb") as file:
+                file.write(data)
+            os.chmod(copy, mode & 0o1777)
+        os.utime(copy, ns=(modified, modified), follow_symlinks=False)
+
+    def _lay_folder(self, folder: str) -> bool:
+        for path in () if folder in self._twins else _from_the_top(folder):
+            if mode := mode_at(self.copies + path):
+                if not stat.S_ISDIR(mode):
+                    return False
+            elif not self.is_owned(path) and stat.S_ISDIR(mode_at(path)):
+                self.twin(path)
+            else:
+                self._own(path)
+                os.mkdir(self.copies + path)
         return True
 
     def _own(self, path: str) -> None:

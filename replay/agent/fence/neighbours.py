@@ -42,7 +42,9 @@ def _number(path: str, field: str) -> int:
 
 
 def _is_inside(pid: int) -> bool:
-    return _number(f"/proc/{pid}/status", "TracerPid") == os.getpid()
+    """The supervisor, our own child, does not count: an agent's `pkill python` must spare it."""
+    status = f"/proc/{pid}/status"
+    return _number(status, "TracerPid") == os.getpid() != _number(status, "PPid")
 
 
 def _check(call: Call, pid: int) -> None:
@@ -64,8 +66,18 @@ def _kill(call: Call) -> None:
     target = call.integer(0)
     if target > 0:
         _check(call, target)
-    elif target == -1 or (target and not _is_own_group(-target)):
+    elif target == -1:
+        _signal_all(_number(f"/proc/{call.pid}/status", "Tgid"), call.integer(1))
+        call.result = 0
+    elif target and not _is_own_group(-target):
         raise failure(errno.ESRCH)
+
+
+def _signal_all(sender: int, signum: int) -> None:
+    for process in descendants(os.getpid(), -1):
+        with contextlib.suppress(ProcessLookupError):
+            if process.pid != sender and _is_inside(process.pid):
+                os.kill(process.pid, signum)
 
 
 def _is_own_group(group: int) -> bool:

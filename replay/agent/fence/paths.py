@@ -170,8 +170,8 @@ class Paths:
         must_be_new = flags & os.O_CREAT and flags & os.O_EXCL
         place = self._find(name, call, follow=not (must_be_new or flags & os.O_NOFOLLOW))
         location = place.location
-        if not place.mode and not flags & os.O_CREAT:
-            raise failure(errno.ENOENT)
+        if not place.mode and (place.is_shared or not flags & os.O_CREAT):
+            raise failure(errno.EROFS if flags & os.O_CREAT else errno.ENOENT)
         if place.is_shared or stat.S_ISCHR(place.mode) or stat.S_ISBLK(place.mode):
             pass  # Landlock says which of these may be written.
         elif not place.mode:

@@ -50,10 +50,11 @@ class _World:
         self.handlers = {**paths.handlers(), **self.network.handlers(), **neighbours.handlers()}
 
     def watch_room(self, tracer: Tracer) -> None:
-        """No write passes through the tracer, so a run that writes too much can only be ended."""
-        if self._files.is_full or self._gauge.is_past(list(tracer.threads)):
-            self._files.is_full = True
+        """No write passes through the tracer, so a run that writes too many bytes can only be ended."""
+        is_past = self._gauge.is_past(list(tracer.threads))
+        if is_past or self._files.is_full:
             os.close(os.open(self._full, os.O_CREAT, 0o600))
+        if is_past:
             with tracer.lock:
                 tracer.kill(spared=tracer.root)
 
