@@ -123,7 +123,8 @@ def _status(place: Place) -> os.stat_result:
 
 
 @contextlib.contextmanager
-def _opened(place: Place, flags: int = os.O_DIRECTORY) -> Iterator[int]:
+def _opened(place: Place, flags: int | None = None) -> Iterator[int]:
+    flags = os.O_DIRECTORY if flags is None else flags  # No default, since Windows lacks it.
     fd = os.open(place[1], flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=place[0])
     try:
         yield fd
