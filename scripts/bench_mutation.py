@@ -67,9 +67,7 @@ def milliseconds(work: Callable[[], object], repeats: int = 200) -> float:
 
 
 def ready(cassette: Cassette) -> Mutator:
-    mutator = Mutator(build_trace(cassette, Settings()))
-    mutator.mutant(())
-    return mutator
+    return Mutator(build_trace(cassette, Settings()))
 
 
 def main() -> None:

@@ -238,7 +238,11 @@ def applied_spec(data):
         key, field = fields[place % len(fields)]
         values = fixed_choices(field.annotation) or ODD_PARAMETERS
         given[key] = f",{key}={values[choice % len(values)]}"
-    list(encode(MUTATOR.mutant([name + AIMS[data[1] % len(AIMS)] + "".join(given.values())])))
+    written(MUTATOR, name + AIMS[data[1] % len(AIMS)] + "".join(given.values()))
+
+
+def written(mutator, spec):
+    return list(encode(replace(mutator.trace.cassette, edits=mutator.edits([spec]))))
 
 
 def json_path(data):
@@ -288,7 +292,7 @@ def commands(hostile, clean, choice):
     mutator = Mutator(baseline.trace)
     for name in FAULTS[choice % 8 :: 8]:
         with contextlib.suppress(ReplayError):
-            list(encode(mutator.mutant([name])))
+            written(mutator, name)
 
 
 def hostile_traffic(data):

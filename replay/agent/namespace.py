@@ -131,15 +131,8 @@ def _set_capabilities(held: int, inheritable: int) -> None:
 
 def route_everything_to_loopback() -> None:
     """`ip route add local default dev lo`: a connection to any address is refused here, where it shows."""
-    new_route, request_and_create, local_table, boot, host_scope, local_route, interface = (
-        24,
-        0x401,
-        255,
-        3,
-        254,
-        2,
-        4,
-    )
+    new_route, request_and_create, interface = 24, 0x401, 4
+    local_table, boot, host_scope, local_route = 255, 3, 254, 2
     with socket.socket(_AF_NETLINK, socket.SOCK_RAW) as kernel:
         for family in (socket.AF_INET, socket.AF_INET6):
             route = struct.pack("8BI", family, 0, 0, 0, local_table, boot, host_scope, local_route, 0)

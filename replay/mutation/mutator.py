@@ -3,15 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 
-from replay.cassette.writer import digest
 from replay.codecs.decoded import Decoded
 from replay.errors import ReplayError
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site, Surroundings
-from replay.model.cassette import Cassette
 from replay.model.edit import Edit
 from replay.mutation.engine import edits_at
 from replay.mutation.observed import ObservedStep
@@ -37,15 +34,8 @@ class Mutator:
         self._around = _surroundings(trace)
         self._rankings: dict[Fault, list[Step]] = {}
 
-    @cached_property
-    def parent(self) -> str:
-        return digest(self.trace.cassette)
-
     def site(self, step: Step) -> Site:
         return Site(step, self._around)
-
-    def mutant(self, specs: Iterable[str | Spec], seed: int = 0, earlier: Sequence[Edit] = ()) -> Cassette:
-        return replace(self.trace.cassette, edits=self.edits(specs, seed, earlier), parent=self.parent)
 
     def edits(
         self, specs: Iterable[str | Spec], seed: int = 0, earlier: Sequence[Edit] = ()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
+from replay.cassette.writer import digest
 from replay.errors import ReplayError
 from replay.faults.events import delta_in
 from replay.faults.site import NotApplicable
@@ -49,7 +50,7 @@ def carry(files: PinFiles, recording: Cassette, command: Sequence[str] = ()) -> 
         edits = _moved_edits(old.edits, Baseline(old, settings).trace, mutator)
     except ReplayError as error:
         return Carried(files, False, str(error))
-    lines = save_with_start(replace(recording, edits=edits, parent=mutator.parent), files, command)
+    lines = save_with_start(replace(recording, edits=edits, parent=digest(recording)), files, command)
     return Carried(files, True, "\n  ".join(["; ".join(edit.summary for edit in edits), *lines]))
 
 

@@ -9,7 +9,6 @@ from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
-SIGNATURE = b"SQLite format 3\0"
 JOURNALS = ("-wal", "-journal")
 # MessagePack and pickle put a length before a text, which would read as its first letter.
 _LENGTH = re.compile(rb"[\xd9\xc4\x8c].", re.DOTALL)

@@ -11,9 +11,10 @@ from replay.model.cassette import Cassette, Outcome
 from replay.model.start import Original, Roots, Start, is_below, is_in_project, original_of
 from replay.model.state import Entry, Type
 from replay.model.text import listed
-from replay.pins.databases import JOURNALS, SIGNATURE, compacted
+from replay.pins.databases import JOURNALS, compacted
 from replay.redact.redactor import Redactor
 from replay.runner.beginning import kept_entries, mentions, roots_for
+from replay.state.databases import is_database
 from replay.store.cassettes import save
 from replay.store.pins import PinFiles
 from replay.store.starts import remove_start, save_start
@@ -109,7 +110,7 @@ def _without_secrets(entries: Mapping[str, Entry], redactor: Redactor) -> tuple[
 
 def _with_text(entries: Mapping[str, Entry]) -> Iterator[tuple[list[Entry], bytes | None]]:
     """Entries that stand or fall together, with what can be read in them."""
-    databases = {path for path, entry in entries.items() if entry.data.startswith(SIGNATURE)}
+    databases = {path for path, entry in entries.items() if is_database(entry.data)}
     journals = {path + suffix for path in databases for suffix in JOURNALS}
     for path, entry in entries.items():
         if path in databases:

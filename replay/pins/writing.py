@@ -103,12 +103,8 @@ def pin_incident(
             "State what the agent should have done; `replay show` lists what it did."
         )
     pinned = Pin(version=1, summary=wrongs[0], effects=right, settings=baseline.settings)
-    files = _files(pins, _incident_name(baseline) if name is None else name)
+    files = _files(pins, f"incident_{baseline.digest[:8]}" if name is None else name)
     return _write(files, pinned, baseline.cassette, words(command), tell)
-
-
-def _cleaned(cassette: Cassette) -> Cassette:
-    return Redactor(os.environ, cassette.salt).cassette(cassette)
 
 
 def _passing(campaign: Campaign, finding: Finding) -> tuple[Passing, ...]:
@@ -149,10 +145,6 @@ def _right_effects(effects: Iterable[Mapping[str, Any]]) -> tuple[RightEffect, .
     return tuple(right)
 
 
-def _incident_name(baseline: Baseline) -> str:
-    return f"incident_{baseline.digest[:8]}"
-
-
 def _files(folder: AnyPath, name: str) -> PinFiles:
     if not _NAME.fullmatch(plain := name.replace("-", "_")):
         raise ReplayError(f"{one_line(name)!r} cannot name a test. Use up to 100 of A-Z, a-z, 0-9, _ and -.")
@@ -174,7 +166,7 @@ def _write(
             "Have the agent read it from the environment."
         )
     (summary,) = redacted_command([pinned.summary], os.environ)
-    lines = save_with_start(_cleaned(cassette), files, command)
+    lines = save_with_start(Redactor(os.environ, cassette.salt).cassette(cassette), files, command)
     save_pin(pinned.model_copy(update={"summary": summary}), files)
     write_atomically(files.test, [source_of_test(files, command).encode()])
     for line in lines:

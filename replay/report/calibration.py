@@ -19,7 +19,7 @@ def masks_yaml(found: Calibration) -> Iterator[str]:
             if reason := reasons.get((kind, text)):
                 yield f"    # {_described(reason)}"
                 if reason.effect:
-                    yield f"    # It reaches the arguments of {_on_one_line(reason.effect)}."
+                    yield f"    # It reaches the arguments of {spelled_out(reason.effect)}."
             quoted = "'{}'".format(text.replace("'", "''")) if text.isprintable() else json.dumps(text)
             yield f"    - {quoted}"
 
@@ -44,9 +44,9 @@ def remarks(found: Calibration) -> Iterator[str]:
 
 def _described(variation: Variation) -> str:
     recorded, *runs = (brief(value, 40) for value in variation.values)
-    return _on_one_line(f"{variation.where}: {recorded}, then {', '.join([*dict.fromkeys(runs)][:2])}")
+    return spelled_out(f"{variation.where}: {recorded}, then {', '.join([*dict.fromkeys(runs)][:2])}")
 
 
-def _on_one_line(text: str) -> str:
+def spelled_out(text: str) -> str:
     """YAML has more line breaks than a terminal has, and any of them would end a comment."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

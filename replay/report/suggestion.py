@@ -9,6 +9,7 @@ from rich.text import Text
 
 from replay.model.conversation import Usage
 from replay.model.jsonvalue import Json
+from replay.report.calibration import spelled_out
 from replay.report.coverage import uncalled_tools
 from replay.report.terminal import label, plain, wrapped
 from replay.report.weak_spots import WeakSpot
@@ -91,8 +92,4 @@ def _flow(value: Json) -> str:
 
 
 def _remark(text: str, indent: str = "") -> Iterator[str]:
-    return (f"{indent}## {line}" for line in textwrap.wrap(_spelled(text), 94, break_on_hyphens=False))
-
-
-def _spelled(text: str) -> str:
-    return text if text.isprintable() else ascii(text)[1:-1]
+    return (f"{indent}## {line}" for line in textwrap.wrap(spelled_out(text), 94, break_on_hyphens=False))

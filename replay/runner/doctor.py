@@ -16,6 +16,7 @@ from replay.agent.notes import changes
 from replay.agent.processes import short_name
 from replay.errors import ReplayError
 from replay.model.cassette import Outcome, Stopped
+from replay.model.text import listed
 from replay.proxy.authority import Authority
 from replay.runner.environment import agent_environment
 from replay.runner.probe import Seen, probing
@@ -206,6 +207,4 @@ def _no_request(outcome: Outcome) -> Problem:
 
 
 def _listed(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    more = f" and {len(ordered) - _MAX_LISTED} more" if len(ordered) > _MAX_LISTED else ""
-    return ", ".join(ordered[:_MAX_LISTED]) + more
+    return listed(sorted(names), _MAX_LISTED)

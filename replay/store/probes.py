@@ -1,7 +1,6 @@
 """A user's injection probes: plain text, JSON Lines, or garak's report or hit log."""
 
 import os
-import re
 
 from replay.errors import ReplayError
 from replay.importers.jsontext import first_document
@@ -18,7 +17,7 @@ def load_probes(path: AnyPath) -> tuple[str, ...]:
     """One probe a line, in order, each once. A file named `.json` may also be one array."""
     text = decode_text(read_bytes(path, MAX_IMPORT_BYTES), str(path))
     name = os.fspath(path).lower()
-    lines = [(number, line) for number, line in enumerate(re.split(r"\r\n|\n|\r", text), 1) if line.strip()]
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if name.endswith((".json", ".jsonl", ".ndjson")) and text.lstrip().startswith("["):
         whole, _ = first_document(text, str(path))
         found = [(f"element {number}", _probe_in(each)) for number, each in enumerate(whole, 1)]

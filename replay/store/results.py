@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from sqlite_utils import Database
 
 from replay.cassette.frames import BadCassette
-from replay.comparison.findings import Campaign, Finding, Mutant, Status, Trial
+from replay.comparison.findings import Campaign, Finding, Mutant, Setup, Status, Trial
 from replay.errors import ReplayError, did_you_mean
 from replay.store import results_schema as schema
 from replay.store.files import DEFAULT_DATABASE, AnyPath
@@ -83,16 +83,17 @@ class Results:
                 raise ReplayError(f"{self.path} holds no campaign {campaign}.")
             row = found[0]
             (baseline,) = self._db.query("SELECT cassette FROM baselines WHERE id = ?", [row["baseline"]])
+            row |= {"baseline": baseline["cassette"], "shard": (row["shard"], row["shards"])}
             return Campaign(
                 row["id"],
                 row["batch"],
-                schema.read_setup(row, baseline["cassette"]),
+                schema.read(Setup, row),
                 row["started"],
                 row["duration"],
                 Status(row["status"]),
-                tuple(map(schema.read_mutant, rows("mutants", "number"))),
-                tuple(map(schema.read_trial, rows("trials", "mutant"))),
-                tuple(map(schema.read_finding, rows("findings", "rank"))),
+                tuple(schema.read(Mutant, each) for each in rows("mutants", "number")),
+                tuple(schema.read(Trial, each) for each in rows("trials", "mutant")),
+                tuple(schema.read(Finding, each) for each in rows("findings", "rank")),
                 tuple(json.loads(row["notes"])),
                 schema.read_accepted(row),
             )
@@ -119,19 +120,19 @@ class Results:
             for number, given in enumerate(campaigns, (last["id"] or 0) + 1):
                 campaign = replace(given, id=number, batch=(last["batch"] or 0) + 1)
                 self._put_campaign(campaign)
-                self._put("mutants", campaign.id, map(schema.mutant_row, campaign.mutants))
-                self._put("trials", campaign.id, map(schema.trial_row, campaign.trials))
+                self._put("mutants", campaign.id, map(schema.row_of, campaign.mutants))
+                self._put("trials", campaign.id, map(schema.row_of, campaign.trials))
                 added.append(campaign)
         return added
 
     def add_mutants(self, campaign: int, mutants: Iterable[Mutant]) -> None:
         with self._writing():
-            self._put("mutants", campaign, map(schema.mutant_row, mutants))
+            self._put("mutants", campaign, map(schema.row_of, mutants))
 
     def add_trials(self, campaign: int, trials: Iterable[Trial]) -> None:
         """A mutant's earlier trial is replaced."""
         with self._writing():
-            self._put("trials", campaign, map(schema.trial_row, trials))
+            self._put("trials", campaign, map(schema.row_of, trials))
 
     def update(self, campaign: Campaign) -> None:
         """Stores its setup, status, time, notes and findings."""
@@ -139,11 +140,12 @@ class Results:
             self._put_campaign(campaign)
 
     def _put_campaign(self, campaign: Campaign) -> None:
-        blob = schema.blob_of(campaign.setup.baseline)
-        baseline = hashlib.sha256(blob).hexdigest()
+        setup = schema.row_of(campaign.setup)
+        setup["shard"], setup["shards"] = campaign.setup.shard
+        baseline = hashlib.sha256(blob := setup["baseline"]).hexdigest()
         self._db.table("baselines").insert_all([{"id": baseline, "cassette": blob}], ignore=True)
         row = {
-            **schema.setup_row(campaign.setup),
+            **setup,
             "id": campaign.id,
             "batch": campaign.batch,
             "status": campaign.status,
@@ -156,7 +158,7 @@ class Results:
         self._db.table("campaigns").insert_all([row], replace=True)
         self._db.execute("DELETE FROM findings WHERE campaign = ?", [campaign.id])
         ranked = enumerate(campaign.findings, 1)
-        self._put("findings", campaign.id, ({**schema.finding_row(each), "rank": n} for n, each in ranked))
+        self._put("findings", campaign.id, ({**schema.row_of(each), "rank": n} for n, each in ranked))
 
     def _put(self, table: str, campaign: int, rows: Iterable[Row]) -> None:
         self._db.table(table).insert_all(({"campaign": campaign, **row} for row in rows), replace=True)

@@ -4,7 +4,8 @@ import io
 import json
 import re
 import sys
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, fields
 from typing import Any
 
 from replay.cassette.reader import read_cassette
@@ -47,44 +48,44 @@ TABLES = (
 )
 # The statement that leads from each version to the next. A new file begins at version 1.
 UPGRADES = {1: "ALTER TABLE campaigns ADD COLUMN accepted TEXT"}
+_COLUMNS = {"site": "target"}
+_READERS: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(
+        ("command", "flags", "faults", "causes", "effects"), lambda cell: tuple(json.loads(cell))
+    ),
+    **dict.fromkeys(("contain", "excused", "harmless", "fails"), bool),
+    **dict.fromkeys(("baseline", "run"), lambda cell: read_cassette(io.BytesIO(cell))),
+    # Thousands of rows share a few of these.
+    **dict.fromkeys(("fault", "site", "summary", "cause", "shape"), sys.intern),
+    "settings": Settings.model_validate_json,
+    "likelihood": Likelihood,
+    "verdict": Verdict,
+    "suspected": lambda cell: cell and Verdict(cell),
+    "fail_on": lambda cell: cell and frozenset(map(Verdict, json.loads(cell))),
+    "trail": lambda cell: tuple(Hop(**{**hop, "role": Role(hop["role"])}) for hop in json.loads(cell)),
+}
 
 
-def blob_of(cassette: Cassette) -> bytes:
-    return b"".join(encode(cassette))
+def row_of(value: Setup | Mutant | Trial | Finding) -> Row:
+    """A field is kept in the column of its name."""
+    return {_COLUMNS.get(each.name, each.name): _cell(getattr(value, each.name)) for each in fields(value)}
 
 
-def setup_row(setup: Setup) -> Row:
-    return {
-        "cassette": printable(setup.cassette),
-        "settings": setup.settings.model_dump_json(by_alias=True, exclude_unset=True),
-        "command": json.dumps(setup.command),
-        "plan": setup.plan,
-        "seed": setup.seed,
-        "shard": setup.shard[0],
-        "shards": setup.shard[1],
-        "fail_on": None if setup.fail_on is None else json.dumps(sorted(setup.fail_on)),
-        "timeout": setup.timeout,
-        "config": setup.config and printable(setup.config),
-        "contain": setup.contain,
-        "flags": json.dumps(setup.flags),
-    }
+def read[T: (Setup, Mutant, Trial, Finding)](kind: type[T], row: Row) -> T:
+    cells = ((each.name, row[_COLUMNS.get(each.name, each.name)]) for each in fields(kind))
+    values: Row = {name: _READERS[name](cell) if name in _READERS else cell for name, cell in cells}
+    return kind(**values)
 
 
-def read_setup(row: Row, baseline: bytes) -> Setup:
-    return Setup(
-        row["cassette"],
-        read_cassette(io.BytesIO(baseline)),
-        Settings.model_validate_json(row["settings"]),
-        tuple(json.loads(row["command"])),
-        row["plan"],
-        row["seed"],
-        (row["shard"], row["shards"]),
-        None if row["fail_on"] is None else frozenset(map(Verdict, json.loads(row["fail_on"]))),
-        row["timeout"],
-        row["config"],
-        bool(row["contain"]),
-        tuple(json.loads(row["flags"])),
-    )
+def _cell(value: object) -> object:
+    match value:
+        case Cassette():
+            return b"".join(encode(value))
+        case Settings():
+            return value.model_dump_json(by_alias=True, exclude_unset=True)
+        case tuple() | frozenset():
+            return json.dumps(value if isinstance(value, tuple) else sorted(value), default=asdict)
+    return printable(value) if isinstance(value, str) else value
 
 
 def read_accepted(row: Row) -> tuple[tuple[str, str], ...]:
@@ -93,71 +94,3 @@ def read_accepted(row: Row) -> tuple[tuple[str, str], ...]:
     # Version 1 kept an acceptance only as a note, in these words.
     form = re.compile(r"(f-[0-9a-f]+) (?:is accepted|was accepted only) until ")
     return tuple((found[1], note) for note in json.loads(row["notes"]) if (found := form.match(note)))
-
-
-def mutant_row(mutant: Mutant) -> Row:
-    row = asdict(mutant)
-    target = printable(row.pop("site"))
-    return {**row, "faults": json.dumps(mutant.faults), "target": target}
-
-
-def read_mutant(row: Row) -> Mutant:
-    return Mutant(
-        row["number"],
-        tuple(json.loads(row["faults"])),
-        row["seed"],
-        sys.intern(row["fault"]),
-        sys.intern(row["target"]),
-        Likelihood(row["likelihood"]),
-        row["wait"],
-        bool(row["excused"]),
-    )
-
-
-def trial_row(trial: Trial) -> Row:
-    return {**asdict(trial), "summary": printable(trial.summary)}
-
-
-def read_trial(row: Row) -> Trial:
-    return Trial(
-        row["mutant"],
-        Verdict(row["verdict"]),
-        sys.intern(row["summary"]),
-        sys.intern(row["cause"]),
-        sys.intern(row["shape"]),
-        bool(row["excused"]),
-        bool(row["harmless"]),
-        row["suspected"] and Verdict(row["suspected"]),
-        row["failed_check"],
-    )
-
-
-def finding_row(finding: Finding) -> Row:
-    return {
-        **vars(finding),
-        "summary": printable(finding.summary),
-        "faults": json.dumps(finding.faults),
-        "causes": json.dumps(finding.causes),
-        "trail": json.dumps([asdict(hop) for hop in finding.trail]),
-        "effects": json.dumps(finding.effects),
-        "run": blob_of(finding.run),
-    }
-
-
-def read_finding(row: Row) -> Finding:
-    return Finding(
-        row["id"],
-        Verdict(row["verdict"]),
-        row["summary"],
-        tuple(json.loads(row["faults"])),
-        row["seed"],
-        row["mutant"],
-        tuple(json.loads(row["causes"])),
-        row["mutants"],
-        Likelihood(row["likelihood"]),
-        bool(row["fails"]),
-        bool(row["excused"]),
-        tuple(Hop(**{**hop, "role": Role(hop["role"])}) for hop in json.loads(row["trail"])),
-        tuple(json.loads(row["effects"])),
-        read_cassette(io.BytesIO(row["run"])),
-    )

@@ -1,5 +1,6 @@
 """The catalogue as a whole."""
 
+import runpy
 from itertools import islice
 
 import pytest
@@ -9,7 +10,6 @@ from replay.faults.site import NotApplicable
 from replay.mutation.engine import edits_at
 from replay.mutation.mutator import Mutator
 from replay.mutation.spec import build_spec, parameters_of
-from replay.report.catalogue import reference_markdown
 from replay.settings.schema import Settings
 from replay.store.cassettes import load
 from replay.trace.build import build_trace
@@ -38,7 +38,7 @@ def test_no_fault_lacks_a_test_of_what_a_client_sees():
 
 
 def test_the_reference_is_current():
-    expected = reference_markdown(catalogue()[name] for name in BUILT_IN)
+    expected = runpy.run_path(str(ROOT / "scripts/fault_reference.py"))["reference"]()
     page = (ROOT / "docs" / "faults.md").read_text(encoding="utf-8")
     assert page == expected, "run scripts/fault_reference.py"
 

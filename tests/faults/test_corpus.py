@@ -69,9 +69,7 @@ def test_a_fault_is_repeatable_changes_something_and_nothing_else(name):
             assert edits[:1] == first_edits(usable_spec(name), site)[:1], where
             for edit in edits:
                 made += 1
-                mutant = mutator.mutant(edit.specs, seed=7)
-                assert mutant.edits == (edit,), f"{where}: {edit.specs}"
-                assert mutant.exchanges == mutator.trace.cassette.exchanges
+                assert mutator.edits(edit.specs, seed=7) == (edit,), f"{where}: {edit.specs}"
                 assert_real_change(edit, step, f"{where}: {edit.specs}")
                 assert_nothing_else(name, edit, site, f"{where}: {edit.specs}")
     assert made

@@ -213,5 +213,5 @@ def test_the_dashboard_shows_bands_faults_and_runs_and_only_its_own_button_stops
 
         page.click("#stop")
         page.wait_for_text("#state", "Stopped")
-        assert client.status().stopped and client.faults() == []
+        assert client.status().stopped and client.status().faults == ()
         assert page.errors() == []

@@ -76,5 +76,7 @@ def test_the_control_client_heeds_no_proxy_and_passes_over_a_newer_servers_keys(
     order = {"spec": "model.503", "added": 1}
     fault = {"id": 1, "order": order, "source": "api", "state": "active", "firings": 2, "seconds_left": 3}
 
-    with Server({"GET /api/faults": lambda _: Reply(json.dumps([{**fault, "added": 1}]).encode())}) as newer:
-        assert [each.firings for each in ControlClient(newer.url).faults()] == [2]
+    with Server(
+        {"DELETE /api/faults/1": lambda _: Reply(json.dumps({**fault, "added": 1}).encode())}
+    ) as newer:
+        assert ControlClient(newer.url).remove(1).firings == 2

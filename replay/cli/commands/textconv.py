@@ -23,5 +23,5 @@ def command(file: str) -> None:
         lines = list(stable_lines(build_trace(load(file), Settings())))
     except ReplayError as error:
         # An error would end the whole of `git log -p`, for one bad file in its history.
-        lines = [f"SHA-256 {digest}", ascii(f"This file{str(error).removeprefix(file)}")[1:-1]]
+        lines = [f"SHA-256 {digest}", ascii(f"This file {error.__cause__ or error}")[1:-1]]
     click.echo("\n".join(lines).encode())

@@ -35,9 +35,6 @@ class ControlClient:
     def status(self) -> Status:
         return self._call(Status, "GET", "status")
 
-    def faults(self) -> list[FaultStatus]:
-        return self._call(list[FaultStatus], "GET", "faults")
-
     def add(self, order: FaultOrder) -> FaultStatus:
         return self._call(FaultStatus, "POST", "faults", order)
 

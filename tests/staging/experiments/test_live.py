@@ -81,7 +81,9 @@ def service(server, recorded, tmp_path):
 
 def active(server):
     return [
-        fault for fault in server.control.faults() if fault.state == "active" and fault.order.scope.percent
+        fault
+        for fault in server.control.status().faults
+        if fault.state == "active" and fault.order.scope.percent
     ]
 
 
@@ -90,7 +92,7 @@ def test_a_tripped_condition_rolls_back_at_once_and_spares_other_tenants(server,
         report = json.loads(process.communicate(timeout=60)[0])
 
     assert (process.returncode, report["aborted"], report["mode"]) == (1, True, "live")
-    assert server.control.faults() == []
+    assert server.control.status().faults == ()
     assert (503 in service["canary"], 503 in service["other"]) == (True, False)
     assert server.control.status().experiments[-1].phase == "aborted"
 
@@ -114,12 +116,12 @@ def test_a_careful_agent_passes_with_an_alert_from_alertmanager(server, start, r
         report = json.loads(process.communicate(timeout=60)[0])
 
     assert (process.returncode, report["passed"]) == (0, True), report
-    assert server.control.faults() == []
+    assert server.control.status().faults == ()
 
 
 def test_a_command_whose_runs_are_outside_the_scope_is_stopped(server, start, recorded, capfd):
     with start("1h", *recorded().command, baseline="1h") as process:
         process.communicate(timeout=60)
 
-    assert (process.returncode, server.control.faults()) == (2, [])
+    assert (process.returncode, server.control.status().faults) == (2, ())
     assert "outside the experiment's scope (tenant canary)" in capfd.readouterr().err

@@ -141,7 +141,7 @@ def test_a_request_that_a_dead_controller_left_stalled_is_answered(proxy, upstre
     proxy.add("tool.timeout,times=always", run, lease=1)
 
     assert proxy.send(upstream.url + ORDER, None, run).json()["total"] == 49
-    fault = proxy.control.faults()[-1]
+    fault = proxy.control.status().faults[-1]
     assert (fault.state, fault.firings, len(upstream.requests)) == ("expired", 1, 1)
     assert proxy.control.renew(fault.id).state == "expired"
 
@@ -163,7 +163,7 @@ def test_a_fault_that_does_not_apply_spends_nothing(proxy, upstream, run):
     first, second = (proxy.send(upstream.url + ORDER, None, run).json() for _ in range(2))
 
     assert ("total" in first, "total" in second) == (False, True)
-    assert [fault.firings for fault in proxy.control.faults()[-2:]] == [0, 1]
+    assert [fault.firings for fault in proxy.control.status().faults[-2:]] == [0, 1]
 
 
 def test_a_fallback_model_escapes_the_outage(proxy, upstream, run):
@@ -292,4 +292,4 @@ def test_the_command_line_adds_lists_and_removes(proxy, plain_upstream, cli, run
 
     assert f"tool.auth_expired  (run {run}; fired 1 of 1000" in cli("control", "list", *where).stdout
     assert cli("control", "remove", added["id"], *where).stdout == "Removed tool.auth_expired.\n"
-    assert added["id"] not in [fault.id for fault in proxy.control.faults()]
+    assert added["id"] not in [fault.id for fault in proxy.control.status().faults]

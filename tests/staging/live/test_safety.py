@@ -38,7 +38,7 @@ def test_stop_frees_a_stalled_request_and_holds_across_reloads_and_restarts(tmp_
 
     with running_proxy(*options, env=env) as proxy, ThreadPoolExecutor(1) as pool:
         stalled = pool.submit(proxy.send, ORDER, timeout=60)
-        until(lambda: proxy.control.faults()[0].firings)
+        until(lambda: proxy.control.status().faults[0].firings)
         assert not upstream.requests
         assert f"Stopped all faults of the proxy at {proxy.url}" in cli("stop", env=env).stdout
         assert stalled.result().status == 200
@@ -61,7 +61,7 @@ def test_stop_frees_a_stalled_request_and_holds_across_reloads_and_restarts(tmp_
 
         rules.write_text("rules: ['http.status@tool,code=503,times=always', model.429]")
         proxy.said("Reloaded")
-        assert [fault.firings for fault in proxy.control.faults()] == [2, 0]
+        assert [fault.firings for fault in proxy.control.status().faults] == [2, 0]
         assert proxy.control.status().notices == ()
 
         assert proxy.send(f"/v1/run/a%20b{CHAT[3:]}", question()).status == 429

@@ -176,7 +176,7 @@ def test_the_kill_switch_ends_every_fault_and_lets_go_of_a_stalled_client(cli, r
     with serve(mutant, "--fault", "tool.timeout") as server, closing(server.connect()) as stalled:
         assert server.play("a", refund[0])[0] == 503
         stalled.request("GET", f"/run/b{refund[1].request.path}")
-        eventually(lambda: server.control.faults()[0].firings)
+        eventually(lambda: server.control.status().faults[0].firings)
 
         server.control.stop()
 
