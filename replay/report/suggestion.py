@@ -15,6 +15,8 @@ from replay.report.terminal import label, plain, wrapped
 from replay.report.weak_spots import WeakSpot
 from replay.trace.nature import Nature
 from replay.trace.prices import price
+from replay.trace.selector import naming
+from replay.trace.sql import by_sql
 from replay.trace.steps import Trace
 from replay.trace.verbs import is_read_name
 
@@ -47,6 +49,10 @@ def _effects(trace: Trace) -> Iterator[str]:
     natures = {name: {use.classed.nature} for name, use in trace.tools.items()}
     for step in trace.steps:
         natures.get(step.tool, set()).add(step.nature)
+    # The next statement that such a tool is given may be of the other class.
+    for call in (*(tie.call for tie in trace.ties), *(step.call for step in trace.steps if step.call)):
+        if by_sql(call.arguments):
+            natures.pop(call.name, None)
     yield from ("", "effects:")
     yield from _remark("How each tool was classed. Move any that is wrong.", "  ")
     for key, nature in (("reads", Nature.READ), ("writes", Nature.EFFECT)):
@@ -81,7 +87,7 @@ def _prices(trace: Trace) -> Iterator[str]:
 
 
 def _plain(names: Sequence[str]) -> list[str]:
-    return [name for name in names if _PLAIN_NAME.fullmatch(name)][:_MOST_TOOLS]
+    return [naming(name) for name in names if _PLAIN_NAME.fullmatch(name)][:_MOST_TOOLS]
 
 
 def _flow(value: Json) -> str:

@@ -8,7 +8,8 @@ from replay.model.jsonvalue import Json, is_number, leaves, path_text
 from replay.model.text import counted, one_line
 from replay.report.shell import shell_line
 from replay.trace.nature import TOKEN_GRANT, Nature
-from replay.trace.steps import Effect, Step, Trace, endpoint
+from replay.trace.selector import naming
+from replay.trace.steps import Effect, Step, Trace
 
 _MOST_OF_A_KIND = 10
 _AMOUNTS = ("amount", "total", "price", "quantity", "qty", "cents", "sum")
@@ -38,7 +39,7 @@ def weak_spots(trace: Trace) -> list[WeakSpot]:
 
 def _call(effect: Effect) -> str:
     """As the settings name it."""
-    return effect.tool or (" ".join(endpoint(effect.request)) if effect.request else effect.title)
+    return naming(effect.tool) if effect.tool else effect.selector
 
 
 def _unkeyed_writes(trace: Trace) -> Iterator[WeakSpot]:

@@ -24,7 +24,9 @@ from replay.trace.verbs import (
     is_command,
     is_read_name,
     is_write_name,
+    names_collection,
     names_fact,
+    opens_with_write,
     words,
 )
 
@@ -132,7 +134,7 @@ def _by_post(request: Request, payload: Json, named: Sequence[str], entry: Opera
         classed = Classed(Nature.EFFECT if entry.writes else Nature.READ, "the OpenAPI file")
     elif "." in segment or member[:1].isupper():
         classed = _by_operation(segment, payload, "its name")
-    else:
+    elif not (names_collection(member) and is_read_name(member)):
         # In a path a noun is a resource: `POST /orders/7/status` sets it.
         classed = _by_name(member, payload, "its name")
     classed = classed or BARE_POST
@@ -183,6 +185,8 @@ def _by_operation(name: str, arguments: Json, why: str) -> Classed | None:
     """The part after the namespace comes first: `search.save` writes, and `search.messages` reads."""
     member = re.split(r"[./]", name)[-1]
     by_member = _by_name(member, arguments, why) or _by_fact(member, arguments, why)
+    if not by_member and opens_with_write(member):
+        return Classed(Nature.EFFECT, why, is_by_name=True)
     return by_member or (_by_name(name, arguments, why) if is_read_name(name) else None)
 
 

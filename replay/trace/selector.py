@@ -71,17 +71,13 @@ class Selector:
         return self.matches_name(call.tool) or self.matches_name(call.operation)
 
     def matches_name(self, name: str) -> bool:
-        name, glob = name.lower(), self.glob.lower()
+        name, glob = " ".join(name.lower().split()), self.glob.lower()
         return bool(name) and (name == glob or fnmatchcase(name, glob))
 
     def matches_request(self, request: Request) -> bool:
         url, path = request.url, request.path
         forms = (url, url.partition("?")[0], path, request.address.netloc + path)
         return self.method in ("", request.method) and any(fnmatchcase(form, self.glob) for form in forms)
-
-    @property
-    def is_plain_name(self) -> bool:
-        return self.kind == "name" and not self.position and not self.problem
 
     @property
     def is_for_models(self) -> bool:
@@ -122,6 +118,14 @@ class Selector:
             if meant := misspelt(prefix, _PREFIXES if colon else KEYWORDS.keys() - {"all"}):
                 return f"Did you mean {meant + colon + rest!r}? For a tool of that name, write 'tool:{glob}'."
         return ""
+
+
+def naming(tool: str) -> str:
+    """The selector for a tool, whose name may look like any other kind."""
+    selector = Selector.of(tool)
+    return (
+        tool if selector.kind == "name" and not selector.position and not selector.problem else f"tool:{tool}"
+    )
 
 
 def selects(selectors: Iterable[str], call: Selectable) -> bool:

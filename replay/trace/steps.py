@@ -17,7 +17,7 @@ from replay.trace.attempts import Attempts, attempts_in
 from replay.trace.idempotency import idempotency_key
 from replay.trace.nature import FORBIDDEN, Classed, Nature
 from replay.trace.prices import Bill
-from replay.trace.selector import Selector
+from replay.trace.selector import naming
 from replay.trace.ties import Tie
 from replay.trace.writes import done_once
 
@@ -139,9 +139,9 @@ class Effect:
     def selector(self) -> str:
         """How the settings name this call, without the ids in its path."""
         if not self.step or self.step.call:
-            return self.tool if Selector.of(self.tool).is_plain_name else f"tool:{self.tool}"
+            return naming(self.tool)
         method, path = endpoint(self.step.request)
-        return f"tool:{self.operation}" if self.operation else f"{method} *{path}"
+        return naming(self.operation) if self.operation else f"{method} *{path}"
 
     @property
     def idempotency_key(self) -> str:

@@ -73,7 +73,30 @@ def is_write_name(name: str) -> bool:
 def is_command(name: str) -> bool:
     """Whether it opens with a verb that writes, and that could hardly be the name of a thing to fetch."""
     parts = words(name)
-    return bool(parts) and parts[0] in _WRITES and parts[-1] not in _FACTS | _READS
+    return (
+        bool(parts) and parts[0] in _WRITES and parts[-1] not in _FACTS | _READS and not _is_plural(parts[-1])
+    )
+
+
+def opens_with_write(name: str) -> bool:
+    """For the name of an operation, which by convention has its verb first: `postMessage`."""
+    return not is_read_name(name) and bool(_ANY_WRITE.intersection(words(name)[:1]))
+
+
+def names_collection(name: str) -> bool:
+    """In `bigQueryExports` the word that reads is a part of the noun."""
+    first, *rest = words(name) or [""]
+    return (
+        bool(rest)
+        and _is_plural(rest[-1])
+        and first not in _READS
+        and rest[-1] not in _READS
+        and first != "batch"
+    )
+
+
+def _is_plural(word: str) -> bool:
+    return word.endswith("s") and not word.endswith(("ss", "us", "sms"))
 
 
 def names_fact(name: str) -> bool:

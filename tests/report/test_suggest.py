@@ -14,7 +14,7 @@ from replay.store.cassettes import save
 from replay.store.settings import load_settings
 from replay.trace.build import build_trace
 from tests.report.campaigns import HOSTILE, conversation, paying, reading, refund_recording
-from tests.support.builders import call, recording, tool
+from tests.support.builders import call, model, question, recording, tool, user
 
 TOKEN = tool("POST /oauth/token", {"grant_type": "client_credentials"}, {"access_token": "t"})
 CASSETTES = {
@@ -74,3 +74,11 @@ def test_the_command_writes_settings_and_experiments_and_overwrites_neither(tmp_
     assert {(tmp_path / name).read_text() for name in ("replay.yaml", "experiments/model-outage.yaml")} == {
         "mine"
     }
+
+
+def test_a_tool_that_runs_sql_is_given_no_class_for_good():
+    asked = [call("run_sql", "a", sql="SELECT 1"), call("get_order", "b"), call("all", "c")]
+    text = settings_text(build_trace(recording(model(question(user("Hi")), "", *asked)), Settings()), [])
+
+    assert 'reads: ["get_order"]' in text
+    assert 'writes: ["tool:all"]' in text
