@@ -1,4 +1,4 @@
-"""Agents that work on real files, with no settings. scripts/real_agents.py tries more, and for longer."""
+"""Agents that work on real files, with no settings. scripts/trials/real_agents.py tries more."""
 
 import sys
 from pathlib import Path

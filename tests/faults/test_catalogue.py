@@ -38,9 +38,9 @@ def test_no_fault_lacks_a_test_of_what_a_client_sees():
 
 
 def test_the_reference_is_current():
-    expected = runpy.run_path(str(ROOT / "scripts/fault_reference.py"))["reference"]()
+    expected = runpy.run_path(str(ROOT / "scripts/generators/fault_reference.py"))["reference"]()
     page = (ROOT / "docs" / "faults.md").read_text(encoding="utf-8")
-    assert page == expected, "run scripts/fault_reference.py"
+    assert page == expected, "run scripts/generators/fault_reference.py"
 
 
 def test_every_parameter_is_described():

@@ -1,6 +1,7 @@
 """Records the scripted cassettes in cassettes/, from the agents and the upstream of the tests.
 
-Run it from the checkout, in the tests' environment: .venv/bin/python -m scripts.record_library [NAME...]
+Run it from the checkout, in the tests' environment:
+.venv/bin/python -m scripts.generators.record_library [NAME...]
 """
 
 import sys

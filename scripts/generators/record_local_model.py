@@ -1,6 +1,6 @@
 """Records cassettes/smollm2-*.cassette from a real model, which it serves with scripts/local_model.
 
-Run it with the tests' environment: .venv/bin/python scripts/record_local_model.py
+Run it with the tests' environment: .venv/bin/python scripts/generators/record_local_model.py
 Only the shop is scripted.
 """
 
@@ -17,7 +17,7 @@ from replay import api
 from replay.demo.server import Server
 from replay.demo.shop import ROUTES
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 LOCAL_MODEL = ROOT / "scripts/local_model"
 SECONDS_TO_LOAD = 120
 

@@ -1,6 +1,6 @@
 """How soon a file that is past a limit is refused, with 1 GiB of address space. Linux only.
 
-Usage: python scripts/stress_limits.py [WORD...]
+Usage: python scripts/stress/limits.py [WORD...]
 
 Each figure is the CPU time of the whole command. The first, for an empty file, is the baseline.
 """

@@ -17,7 +17,7 @@ from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from tests.support.real_agents import agreement, mutants, project
 from tests.support.real_agents.box import ROOT, why_no_box

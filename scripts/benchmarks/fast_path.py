@@ -1,6 +1,6 @@
 """Mutants a second in forks on the virtual clock, against a fresh process for each.
 
-    python scripts/bench_fast_path.py [--agent openai] [--repeats 10]
+    python scripts/benchmarks/fast_path.py [--agent openai] [--repeats 10]
 
 The agent is on a real SDK, and the upstream that it is recorded against is scripted. One worker runs the
 same mutants on both paths in alternating rounds, comparison included. CPU time covers Replay and the agent.
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from replay import api
 from replay.checks.judge import judge

@@ -1,6 +1,6 @@
 """Size and load time of a streamed conversation, as a cassette and as vcrpy's YAML.
 
-Usage: python scripts/bench_cassette.py [TURNS]
+Usage: python scripts/benchmarks/cassette.py [TURNS]
 
 The conversation is made up: seeded draws from the words of Python's own documentation, in OpenAI's
 chat format, one event a word. Both files hold the same messages; only the cassette holds timing.

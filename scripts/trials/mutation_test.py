@@ -1,6 +1,6 @@
 """Changes the matcher, the verdicts or redaction in one small way at a time, and sees whether a test notices.
 
-Usage: python scripts/mutation_test.py AREA RESULTS.json [--sample N] [--seed N] [--survivors]
+Usage: python scripts/trials/mutation_test.py AREA RESULTS.json [--sample N] [--seed N] [--survivors]
 
 Each mutant lives only in the memory of a forked pytest (so not on Windows), which runs the tests that reach
 its line, quickest first, until one fails. Text, and so regular expressions, is not mutated.
@@ -27,7 +27,7 @@ from typing import NamedTuple
 import hypothesis
 import pytest
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 AREAS = {
     "matcher": ("playback", "matcher origins canonical masks"),
     "verdicts": ("comparison", "compare effects storms output ending lines steps clocks damage moments"),

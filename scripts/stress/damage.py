@@ -1,6 +1,6 @@
 """Cuts a cassette at every byte, and flips bits in every byte.
 
-Usage: python scripts/stress_damage.py CASSETTE
+Usage: python scripts/stress/damage.py CASSETTE
 
 A cut file must open with every exchange that it holds whole. A flip must be refused.
 """

@@ -1,6 +1,6 @@
 """Decides `needs_model` runs with a real model, and then repeats them with that model switched off.
 
-Run it with the tests' environment: .venv/bin/python scripts/live_local_model.py
+Run it with the tests' environment: .venv/bin/python scripts/trials/live_local_model.py
 scripts/local_model serves the model. The agent is pointed at a running shop, which must see no request.
 """
 
@@ -13,11 +13,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from record_local_model import ROOT, model_server
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from replay.demo.server import Server
 from replay.demo.shop import ROUTES
 from replay.store.results import read_results
+from scripts.generators.record_local_model import ROOT, model_server
 
 FAULTS = (
     "json.set@tool:get_order,path=$.status,value=null",

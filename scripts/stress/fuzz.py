@@ -1,10 +1,10 @@
 """Fuzzes Replay's own parsers with atheris, which you install yourself.
 
-Usage: python scripts/fuzz.py FOLDER [SECONDS [TARGET...]]
+Usage: python scripts/stress/fuzz.py FOLDER [SECONDS [TARGET...]]
 
 Each target runs for SECONDS of CPU time. The first input that fails at each place is kept in FOLDER, with
 its traceback beside it. The share of inputs that were not refused shows how well a target gets past the
-first checks. The targets are in scripts/fuzz_targets.py.
+first checks. The targets are in scripts/stress/fuzz_targets.py.
 """
 
 import os

@@ -1,6 +1,6 @@
 """CPU time and peak memory of each command on a large recording, beside a tenth and a half of the size.
 
-Usage: python scripts/stress_scale.py [turns|body] [STEP...]
+Usage: python scripts/stress/scale.py [turns|body] [STEP...]
 
 `turns` is a made-up conversation of 2,000 model calls, each followed by a tool call; `body` is one upload and
 one download of 100 MB each. Each model request repeats the conversation, so ten times the turns are a hundred

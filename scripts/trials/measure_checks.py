@@ -1,6 +1,6 @@
 """Precision and recall of the model-free semantic checks on the model-labelled answers.
 
-Usage: python scripts/measure_checks.py [--mistakes]
+Usage: python scripts/trials/measure_checks.py [--mistakes]
 
 --mistakes lists the wrong cases of the tuning part. Those of the held-out part are never shown.
 """

@@ -1,6 +1,6 @@
 """Replayed requests a second for a 50-event stream, against aimock, timefork and mitmdump.
 
-Run: python scripts/bench_replay_rate.py [FOLDER]. The peers are installed into FOLDER, by default a
+Run: python scripts/benchmarks/replay_rate.py [FOLDER]. The peers are installed into FOLDER, by default a
 temporary one, with npm and pip. Every server stays on loopback and forwards no miss. One client keeps
 16 connections busy, and counts the events of each response.
 """

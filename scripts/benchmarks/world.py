@@ -1,6 +1,6 @@
 """What the disposable world adds to a forked mutant, as a ratio to the same mutant uncontained.
 
-    python scripts/bench_world.py [--rounds 20]
+    python scripts/benchmarks/world.py [--rounds 20]
 
 The agent is on the `openai` package, and the upstream that it is recorded against is scripted. The two sides
 take turns, run by run, comparison included. The contained side also has its end state read and judged. An
@@ -22,7 +22,7 @@ from unittest.mock import patch
 
 import psutil
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from replay import api
 from replay.checks.judge import compare
@@ -31,7 +31,7 @@ from replay.runner.proving import prove
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.runner.sandbox import Sandbox
-from scripts.bench_fast_path import PROMPT
+from scripts.benchmarks.fast_path import PROMPT
 from tests.support import agents
 from tests.support.recordings import record_once
 from tests.support.upstream import API_KEY

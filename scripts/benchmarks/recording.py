@@ -1,7 +1,7 @@
 """The delay that recording adds to each chunk of a stream, against no proxy.
 
 A loopback server stamps each event with the time at which it is sent, and a client in another process
-subtracts that from the time at which it arrives. Run: python scripts/bench_recording.py
+subtracts that from the time at which it arrives. Run: python scripts/benchmarks/recording.py
 """
 
 import json

@@ -1,4 +1,4 @@
-"""What scripts/fuzz.py feeds, and the inputs that it starts from. Any error but ReplayError is a finding."""
+"""What fuzz.py feeds, and the inputs that it starts from. Any error but ReplayError is a finding."""
 
 import contextlib
 import json
@@ -51,7 +51,7 @@ from replay.wire.jsonarray import JSON_ARRAY
 from replay.wire.ndjson import NDJSON
 from replay.wire.sse import SSE
 
-SAMPLE = load(Path(__file__).parent.parent / "tests/cassette/samples/v1.cassette")
+SAMPLE = load(Path(__file__).parents[2] / "tests/cassette/samples/v1.cassette")
 ODD = [
     *(None, True, 0, -1, 2**63, 10**400, 1e308, float("nan"), float("inf"), [], {}, [None], [[]], {"": {}}),
     *("", "\ud800", "\0", "\x1b[2J", "[/b]", "{", "http://[", "²", "9" * 5000, '{"a":"\\ud800"}', "[1e999]"),

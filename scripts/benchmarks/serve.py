@@ -1,7 +1,7 @@
 """200 concurrent runs and 100,000 requests on `replay serve`: is any crossed or lost? Does memory grow?
 
 Each run makes up an id, which every answer must echo, and polls one URL whose recorded answers count up, so
-an answer from another run's cursor shows. Run: python scripts/bench_serve.py [REQUESTS]
+an answer from another run's cursor shows. Run: python scripts/benchmarks/serve.py [REQUESTS]
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """The HTML report with 10,000 mutants, beside the same campaign as it ran.
 
-    python scripts/bench_report.py .replay/results.db
+    python scripts/benchmarks/report.py .replay/results.db
 
 The latest campaign's mutants are repeated, each with a spec of its own. Needs chromium and chromedriver.
 """
@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from replay.campaign.review import review_of
 from replay.report.page.render import html_report

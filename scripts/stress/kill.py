@@ -1,6 +1,6 @@
 """Kills a recording with SIGKILL at random moments, and counts the finished exchanges that it lost.
 
-Usage: python scripts/stress_kill.py [KILLS]
+Usage: python scripts/stress/kill.py [KILLS]
 
 Half of the kills hit `replay record`, and half its proxy process. The upstream is scripted. The agent notes
 each response once it has read it to its end; the cassette must then hold that exchange, byte for byte.

@@ -5,7 +5,7 @@ that match none of it. It is measured again while its metrics are scraped, since
 run. Bare mitmdump holds a stream back until it is whole, so for streams it is also measured with streaming
 on. CPU time is the proxy's own, up to its exit.
 
-Run: python scripts/bench_proxy.py [--requests N] [--rounds N]
+Run: python scripts/benchmarks/proxy.py [--requests N] [--rounds N]
 """
 
 import argparse

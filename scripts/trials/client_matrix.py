@@ -1,6 +1,6 @@
 """Records the refund agent on every tested client, and replays each recording several times.
 
-Run it with the tests' environment: .venv/bin/python scripts/client_matrix.py [TIMES]
+Run it with the tests' environment: .venv/bin/python scripts/trials/client_matrix.py [TIMES]
 The model and the shop are scripted. The exit status is 1 unless every replay was `same`, and offline.
 """
 
@@ -11,7 +11,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from replay import api
 from tests.conftest import _INHERITED, _ISOLATED

@@ -1,6 +1,6 @@
 """Runs each command that writes on a disk with little room, and checks that it fails cleanly or not at all.
 
-Usage: unshare -rm python scripts/stress_disk.py
+Usage: unshare -rm python scripts/stress/disk.py
 
 The disk is a tmpfs of 1 MiB, mounted in the namespace that `unshare` makes. A command passes if it does
 its job, or exits with 2 and a message; it must leave an older output as it was, and no partial file.
@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from replay.store.cassettes import load
 
-SCALE = str(Path(__file__).with_name("stress_scale.py"))
+SCALE = str(Path(__file__).with_name("scale.py"))
 ROOM_KIB = (0, 4, 64)
 OLDER = b"an older file"
 
