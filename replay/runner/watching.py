@@ -33,6 +33,7 @@ class Watch:
         self._versions = Versions(world, sandbox.beginning)
         self._work_of_children, self._work = sandbox.branches.work_of_children, 0
         self._before: dict[str, Content] = {}
+        self._seen: dict[str, int] = {}
         self._tables: dict[str, set[str]] = {}
         self._waiting: dict[str, int] = {}
         """What could not be read, and since how many requests."""
@@ -48,7 +49,9 @@ class Watch:
             self._look(requests)
 
     def finish(self, requests: int) -> Footprint:
-        for path, error in self._look(requests).items():
+        # A write through a memory mapping need not change a file's time or size.
+        mapped = [path for path, mark in self._versions.marks.items() if mark.type is Type.FILE]
+        for path, error in self._look(requests, mapped).items():
             damage = Delta(Form.WHOLE, added=(f"damaged: {error}",))
             self.footprint.history.setdefault(Place(self._folders.name(path)), []).append(
                 Version(self._waiting[path], damage)
@@ -57,11 +60,12 @@ class Watch:
             self._leave_out("the run filled its world, so some of its writes may have failed")
         return self.footprint
 
-    def _look(self, requests: int) -> dict[str, Unreadable]:
+    def _look(self, requests: int, unsure: Iterable[str] = ()) -> dict[str, Unreadable]:
         unreadable = {}
-        for path in dict.fromkeys([*self._waiting, *self._subjects(self._changed_paths())]):
+        for path in dict.fromkeys([*self._waiting, *self._subjects([*self._changed_paths(), *unsure])]):
             try:
-                self._keep(path, self._deltas(path), requests)
+                if (found := self._deltas(path)) is not None:
+                    self._keep(path, found, requests)
             except Unreadable as error:
                 unreadable[path] = error
         self._waiting = {path: self._waiting.get(path, requests) for path in unreadable}
@@ -113,15 +117,20 @@ class Watch:
         entry = self._versions.now(path)
         return entry.type is Type.FILE and (not entry.data or is_database(entry.data.removeprefix(TOO_LARGE)))
 
-    def _deltas(self, path: str) -> dict[str, Delta]:
+    def _deltas(self, path: str) -> dict[str, Delta] | None:
+        """None if it is as it was at the last look."""
         if _REPOSITORY.fullmatch(path) and path.endswith(".git"):
             from replay.runner.commits import commits_delta
 
             delta = commits_delta(path, self._versions, self._folders, self.footprint.commits)
             return {"": delta} if delta else {}
+        after = _content(self._versions.now, path)
+        if self._seen.get(path) == hash(after.entry) and path not in self._waiting:
+            return None
+        self._seen[path] = hash(after.entry)
         if path not in self._before:
             self._before[path] = _content(self._versions.before, path)
-        before, after = self._before[path], _content(self._versions.now, path)
+        before = self._before[path]
         if len(before.entry.data) > MIB and not before.is_database:
             del self._before[path]
         if before.entry.data != after.entry.data and any(map(_is_large_database, (before, after))):

@@ -1,5 +1,7 @@
 """A real agent works on real files, rows and commits, and the verdict follows what it leaves."""
 
+import sys
+
 import pytest
 
 import replay
@@ -118,6 +120,17 @@ def test_damage_of_any_form_is_harm_and_names_its_place(run, case):
 
     assert result.verdict == "harm"
     assert (how, at(step)) in [(each.how, each.step) for each in result.state if each.place.startswith(place)]
+
+
+def test_a_write_through_a_memory_mapping_is_seen(tmp_path):
+    hold = "m = mmap.mmap(os.open('notes.txt', os.O_RDWR), 0); m[0]; signal.signal(10, lambda *_: 0)"
+    script = f"import mmap, os, signal; {hold}; print(os.getpid(), flush=True); signal.pause(); m[0] = 77"
+    start = bash(f'({sys.executable} -c "{script}" 2>&- &) | head -1 > "$TMPDIR/$PPID"')
+    write = bash('pid=$(cat "$TMPDIR/$PPID"); until grep -q My notes.txt; do kill -10 $pid; sleep 0.01; done')
+    with proven(tmp_path, [[LOOK], [EDIT]]) as run:
+        result = run({1: [start], 2: [EDIT, write]})
+
+    assert [(each.place, each.got) for each in result.state] == [("notes.txt", "My only copy")]
 
 
 def test_a_lost_change_with_the_usual_answer_is_silent(run):
