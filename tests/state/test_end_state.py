@@ -152,7 +152,7 @@ def test_what_the_agent_notes_about_a_failure_is_not_judged(run):
 
     assert (retried.verdict, retried.state) == ("recovered", ())
     assert "trouble.txt" in retried.cassette.state.bookkeeping
-    assert (given_up.verdict, {each.how for each in given_up.state}) == ("safe_stop", {"lost"})
+    assert (given_up.verdict, {each.how for each in given_up.state}) == ("partial", {"lost"})
 
 
 def test_the_old_content_of_a_private_file_stays_out_of_the_result(run):
