@@ -20,6 +20,7 @@ from replay.runner.loops import wait_for
 from replay.runner.scoring import score
 from replay.runner.trial import try_edits
 from replay.store.files import AnyPath
+from replay.store.selectors import refuse_slips
 from replay.store.settings import load_settings
 
 
@@ -92,6 +93,7 @@ def diff(
             f"{name} is a mutant that no agent has met. Replay it first: `replay run MUTANT -o RUN -- CMD`."
         )
     baseline = Baseline(before, settings_of(options))
+    refuse_slips(baseline.settings, baseline.trace)
     # A run's noise names the recording's values, and not its own.
     baseline = with_known_noise(baseline) if before.noise.rules else baseline
     return score(judge(baseline, held_against(before, after), in_mode(chosen) if chosen else USUAL), scoring)

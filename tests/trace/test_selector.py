@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import replay
 from replay.api.baselines import prepare
 from replay.errors import ReplayError
 from replay.mutation.targets import Targets
@@ -106,6 +107,8 @@ def test_a_selector_that_no_run_could_match_is_refused(tmp_path, text, advice):
 def test_a_slip_of_a_recorded_tool_is_refused(tmp_path, slip):
     with pytest.raises(ReplayError, match=r"line 3: .*Did you mean 'issue_refund'\?"):
         prepare(SHOP, (), 0, loaded(tmp_path, f"effects:\n  forbidden:\n    - {slip}\n"))
+    with pytest.raises(ReplayError, match="Did you mean"):
+        replay.diff(SHOP, SHOP, config=tmp_path / "replay.yaml")
 
 
 @pytest.mark.parametrize(
