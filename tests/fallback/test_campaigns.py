@@ -95,7 +95,7 @@ def test_a_models_paraphrases_are_kept_unless_they_change_the_task(desk):
     baseline, _ = api.prepare(desk.cassette, (), 0, None)
     offline = ModelFallback(str(desk.cassette.with_name("kept")))
 
-    with opened_account(replace(offline, live=Live(model_url=desk.model.url))) as live:
+    with opened_account(replace(offline, real_model=Live(model_url=desk.model.url))) as live:
         written, again = [
             wait_for(paraphrases("c", baseline, Agent((), fallback=each))) for each in (live, offline)
         ]
