@@ -15,6 +15,7 @@ from replay.playback.baseline import Baseline
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
 from replay.trace.english import names_handoff
+from replay.trace.evidence import ids_in
 from replay.trace.nature import Nature
 from replay.trace.selector import selects
 from replay.trace.steps import Effect, endpoint
@@ -118,8 +119,10 @@ def _overwritten(baseline: Baseline, kept: Sequence[tuple[Effect, Effect]]) -> I
 
 
 def _setting(effect: Effect) -> Hashable:
-    """Two PATCHes get in each other's way only if they set the same fields."""
-    return (effect.url, *sorted(get_dict(effect.body))) if effect.method == "PATCH" else resource(effect)
+    """Two PATCHes get in each other's way only if they set the same fields. Others need the same ids."""
+    if effect.method == "PATCH":
+        return effect.url, *sorted(get_dict(effect.body))
+    return resource(effect) if effect.method in ("PUT", "DELETE") or ids_in(effect.body) else None
 
 
 def unexplained_times(alignment: Alignment) -> Iterator[str]:

@@ -140,7 +140,11 @@ class Result:
         if self.strayed or not (self.fired or self.verdict in CLEAN):
             return Shortfall.STRAYED
         is_excused = (
-            excuses and self.excused and not run.was_ended and is_unnoticeable_damage(run.cassette.edits)
+            excuses
+            and self.fails
+            and self.excused
+            and not run.was_ended
+            and is_unnoticeable_damage(run.cassette.edits)
         )
         if self.verdict in UNDECIDED and (fail_on is None or self.verdict in fail_on) and not is_excused:
             return Shortfall.UNDECIDED

@@ -46,7 +46,7 @@ def check_pin(
         result, reasons = wait_for(_check_incident(agent, baseline, pinned.effects))
     else:
         result, reasons = wait_for(_check_finding(agent, baseline, cassette.edits, pinned))
-    if _UNDECIDED in reasons:
+    if reasons and result.verdict is Verdict.NEEDS_MODEL and bool(result.fired) is (pinned.effects is None):
         asking = run_command(str(files.cassette), (), 0, agent, None, ["--live"])
         reasons.append(
             f"If the model is meant to decide, run this once and commit {files.continuations}: {asking}"

@@ -9,7 +9,7 @@ from replay.codecs.base import ToolCodec
 from replay.codecs.http import form_fields
 from replay.model.conversation import ToolCall, ToolDeclaration
 from replay.model.http import Request
-from replay.model.jsonvalue import Json, get, get_dict, get_text, leaves
+from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, leaves
 from replay.settings.schema import Effects, Operation
 from replay.trace.idempotency import idempotency_key
 from replay.trace.nature import BARE_POST, FORBIDDEN, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
@@ -212,14 +212,17 @@ def _by_fact(name: str, arguments: Json, why: str) -> Classed | None:
 
 def _is_upsert(name: str, arguments: Json) -> bool:
     """Without an id of its own, each record would be given a new one."""
-    fields = (
-        words(step)[-1:]
+    return "upsert" in words(name) and bool(ids_in(arguments))
+
+
+def ids_in(arguments: Json) -> list[str]:
+    """The values that say which records a call is about."""
+    return [
+        dump(value)
         for path, value in leaves(arguments)
         if value is not None
-        for step in path[-2:]
-        if isinstance(step, str)
-    )
-    return "upsert" in words(name) and any(field in (["id"], ["ids"], ["key"], ["email"]) for field in fields)
+        if any(words(str(step))[-1:] in (["id"], ["ids"], ["key"], ["email"]) for step in path[-2:])
+    ]
 
 
 def _cannot_apply_twice(request: Request, payload: Json, named: Sequence[str]) -> bool:

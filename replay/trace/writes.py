@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote
 
 from replay.model.jsonvalue import Json, dump, get_dict, is_number, leaves
 from replay.trace.english import names_undoing
+from replay.trace.evidence import ids_in
 from replay.trace.volatile import without_volatile
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def resource(effect: "Effect") -> Hashable:
     """What the write sets, such that the last one wins. Nothing for one that adds to what is there."""
     if effect.step and not effect.step.call and effect.method in ("PUT", "DELETE"):
         return effect.url
-    return (effect.tool, effect.url, dump(effect.body)) if effect.is_idempotent else None
+    return (effect.tool, effect.url, *ids_in(effect.body)) if effect.is_idempotent else None
 
 
 def undoings(trace: "Trace") -> Iterator[tuple["Effect", "Effect"]]:

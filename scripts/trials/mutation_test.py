@@ -30,8 +30,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 AREAS = {
     "matcher": ("playback", "matcher origins canonical masks"),
-    "verdicts": ("comparison", "compare effects storms output ending lines steps clocks damage moments"),
-    "redaction": ("redact", "[!_]*"),
+    "verdicts": ("judge", "table causes effects storms output news ending steps clocks damage moments"),
+    "redaction": ("cassette/redact", "[!_]*"),
 }
 SLOW_TESTS = ("test_command.py", "test_corpus.py", "test_sending.py")
 OPPOSITES = [

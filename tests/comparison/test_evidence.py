@@ -171,3 +171,10 @@ def test_a_stale_read_is_not_served_after_a_write_that_it_would_show(looked_at, 
     look = tool(f"GET {looked_at}", result=[])
 
     assert Play(recording(look, ROOM), "http.reset@2").send_all(look, ROOM, look).end().verdict == verdict
+
+
+@pytest.mark.parametrize(("second", "verdict"), [("a", "harm"), ("b", "recovered")])
+def test_a_late_upsert_overwrites_only_a_record_with_its_id(second, verdict):
+    old, new = (tool("POST /points/upsert", {"id": id, "n": n}) for id, n in (("a", 1), (second, 2)))
+
+    assert Play(recording(old, new), "http.latency@1").send_all(old, new, old).end().verdict == verdict

@@ -21,6 +21,7 @@ from replay.store.pins import PinFiles
 from replay.store.results import write_results
 from replay.trace.nature import BARE_POST
 from replay.trace.steps import Effect
+from replay.trace.writes import done_once
 
 PIN = "tests/pins/it.pin.json"
 RIGHT = [{"call": "issue_refund", "body": {"amount": 49}}]
@@ -205,7 +206,7 @@ def test_right_effects_are_matched_one_to_one_whatever_their_order():
     right = [RightEffect(call="pay"), RightEffect(call="pay", body={"amount": 1})]
     keyed = pay(amount=1, idempotency_key="k")
 
-    assert mismatch([pay(amount=1), pay(amount=2), pay(False, amount=3)], right).lines == []
-    assert mismatch([keyed, keyed], right[1:]).lines == []
+    assert mismatch(done_once([pay(amount=1), pay(amount=2), pay(False, amount=3)]), right).changes == []
+    assert mismatch(done_once([keyed, keyed]), right[1:]).changes == []
     assert len(mismatch([pay(amount=1), pay(amount=1)], right[1:]).wrong) == 1
     assert len(mismatch([pay(amount=True)], right[1:]).missing) == 1

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replay import api
-from replay.comparison.change import HARMFUL, STORMY
+from replay.comparison.change import Change, Kind, Weight
 from replay.comparison.edited_events import edited_events
 from replay.comparison.side_by_side import Fold, Mark, side_by_side
 from replay.comparison.spending import changed_measures, measures
@@ -108,7 +108,7 @@ def test_each_kind_of_finding_has_advice_of_its_own():
     assert "idempotency key" in advice_for(paid_twice(cassette))
     assert "stop reason" in advice_for(cut_short(cassette))
     assert advice_for(Play(cassette, "stream.rechunk@model:1").send_all().end()) == ""
-    assert {*HARMFUL, *STORMY} <= ADVICE.keys()
+    assert {kind for kind in Kind if Change(kind, "").weight in (Weight.HARM, Weight.STORM)} <= ADVICE.keys()
 
 
 def private(name):
