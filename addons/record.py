@@ -1,5 +1,5 @@
 """Record a cassette: mitmdump -s addons/record.py --set replay_cassette=FILE"""
 
-from replay.proxy.recording.script import RecordScript
+from replay.runner.proxy.recording.script import RecordScript
 
 addons = [RecordScript()]

@@ -14,27 +14,27 @@ if TYPE_CHECKING:
     from replay.api import record as record
     from replay.api import run as run
     from replay.api.campaigns import run_campaign as run_campaign
-    from replay.comparison.findings import Campaign as Campaign
-    from replay.comparison.findings import Finding as Finding
-    from replay.comparison.result import Result as Result
-    from replay.comparison.verdict import Verdict as Verdict
+    from replay.campaign.findings.values import Campaign as Campaign
+    from replay.campaign.findings.values import Finding as Finding
     from replay.errors import ReplayError as ReplayError
-    from replay.model.cassette import Cassette as Cassette
+    from replay.judge.result import Result as Result
+    from replay.judge.verdict import Verdict as Verdict
     from replay.pins.checking import check_pin as check_pin
     from replay.pins.writing import pin as pin
     from replay.pins.writing import pin_incident as pin_incident
     from replay.runner.fallback.options import Live as Live
     from replay.store.cassettes import load as load
     from replay.store.cassettes import save as save
+    from replay.traffic.cassette import Cassette as Cassette
 
 _HOMES = {
-    "Campaign": "replay.comparison.findings",
-    "Cassette": "replay.model.cassette",
-    "Finding": "replay.comparison.findings",
+    "Campaign": "replay.campaign.findings.values",
+    "Cassette": "replay.traffic.cassette",
+    "Finding": "replay.campaign.findings.values",
     "Live": "replay.runner.fallback.options",
     "ReplayError": "replay.errors",
-    "Result": "replay.comparison.result",
-    "Verdict": "replay.comparison.verdict",
+    "Result": "replay.judge.result",
+    "Verdict": "replay.judge.verdict",
     "check_pin": "replay.pins.checking",
     "diff": "replay.api",
     "load": "replay.store.cassettes",

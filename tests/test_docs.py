@@ -18,11 +18,11 @@ from click.testing import CliRunner
 
 import replay
 from replay.cli.main import cli as group
-from replay.codecs.decoded import decode
-from replay.model.exchange import Exchange
-from replay.model.http import Response
 from replay.settings.schema import Settings
 from replay.store.settings import load_settings
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Response
 from tests.support.agents import ROOT
 from tests.support.builders import model, question, recording, request, user
 from tests.support.commands import REPLAY, run

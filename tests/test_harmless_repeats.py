@@ -3,9 +3,9 @@
 import pytest
 from urllib3.util import Retry
 
-from replay.model.failure import Failure
-from replay.model.http import Headers, Response
 from replay.trace.waits import asked_wait
+from replay.traffic.failure import Failure
+from replay.traffic.http import Headers, Response
 from tests.support.builders import Play, recording, tool
 
 

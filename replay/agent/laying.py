@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     Entry = tuple[str, str, bytes, int, int]
-    """The fields of `replay.model.state.Entry`."""
+    """The fields of `replay.traffic.state.Entry`."""
 
 _WHITEOUT = stat.S_IFCHR
 

@@ -4,10 +4,10 @@ import os
 import shlex
 from collections.abc import Iterable, Sequence
 
-from replay.model.cassette import Cassette
 from replay.runner.scorers import Scorer
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
+from replay.traffic.cassette import Cassette
 
 type Command = str | Sequence[AnyPath]
 type Faults = str | Iterable[str]

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from replay.api.arguments import Faults, Paths, opened, paths, texts
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
-from replay.model.noise import NO_NOISE
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.settings.schema import Settings
 from replay.store.files import AnyPath
 from replay.store.rules import load_faults
 from replay.store.selectors import refuse_slips
 from replay.store.settings import load_settings
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Edit
+from replay.traffic.noise import NO_NOISE
 
 
 def prepare(

@@ -7,10 +7,10 @@ from replay.api.arguments import Command, Faults, paths, texts
 from replay.api.baselines import campaign_baseline
 from replay.api.options import CampaignKeywords, agent_of, path_text, refuse_unknown, scoring_of, settings_of
 from replay.campaign import run
+from replay.campaign.findings.values import Campaign, Status
 from replay.campaign.options import CampaignOptions, Execution
-from replay.comparison.findings import Campaign, Status
-from replay.comparison.verdict import parse_verdicts
 from replay.errors import ReplayError
+from replay.judge.verdict import parse_verdicts
 from replay.store.cassettes import load
 from replay.store.files import DEFAULT_DATABASE, AnyPath
 

@@ -7,13 +7,12 @@ from typing import Unpack
 from replay.api.arguments import Command, Faults, Paths, opened, words
 from replay.api.baselines import prepare
 from replay.api.options import DiffKeywords, RunKeywords, agent_of, refuse_unknown, scoring_of, settings_of
-from replay.checks.judge import judge
-from replay.checks.rules import USUAL, in_mode
-from replay.comparison.modes import parse_mode
-from replay.comparison.result import Result
-from replay.comparison.state import held_against
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
+from replay.judge.modes import parse_mode
+from replay.judge.result import Result
+from replay.judge.rules import USUAL, in_mode
+from replay.judge.state_changes import held_against
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
 from replay.playback.recognising import with_known_noise
 from replay.runner.loops import wait_for
@@ -22,6 +21,7 @@ from replay.runner.trial import try_edits
 from replay.store.files import AnyPath
 from replay.store.selectors import refuse_slips
 from replay.store.settings import load_settings
+from replay.traffic.cassette import Cassette
 
 
 def record(

@@ -14,10 +14,10 @@ from typing import Any
 from replay.campaign.messages import RunReply, RunRequest
 from replay.campaign.pool import LocalPool
 from replay.errors import ReplayError
-from replay.model.text import one_line
 from replay.runner.beginning import roots_for, start_file
 from replay.runner.driver import Job
 from replay.store.starts import read_start
+from replay.traffic.text import one_line
 
 _REQUESTS_PER_TASK = 8
 _TASKS_PER_THREAD = 2

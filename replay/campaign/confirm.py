@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from replay.campaign.findings.groups import Group
+from replay.campaign.findings.values import Finding, Mutant, Setup, Trial
 from replay.campaign.messages import Evidence, RunRequest, WorkerPool
 from replay.campaign.shrink import shrunk
-from replay.comparison.finding_groups import Group
-from replay.comparison.findings import Finding, Mutant, Setup, Trial
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.verdict import Verdict
 from replay.runner.proving import Proof
 from replay.runner.replaying import injected_waits, time_limit
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from random import Random
 
-from replay.comparison.finding_groups import LIKELIEST_FIRST
-from replay.comparison.findings import Mutant, Trial
-from replay.comparison.verdict import Verdict
+from replay.campaign.findings.groups import LIKELIEST_FIRST
+from replay.campaign.findings.values import Mutant, Trial
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.verdict import Verdict
 
 DEFAULT_BUDGET = 1000
 _SINGLES_SHARE = 3

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from replay.comparison.finding_groups import LIKELIEST_FIRST, folded, simplicity
-from replay.comparison.findings import Campaign, Finding, Mutant, Status
-from replay.comparison.verdict import Verdict
+from replay.campaign.findings.groups import LIKELIEST_FIRST, folded, simplicity
+from replay.campaign.findings.values import Campaign, Finding, Mutant, Status
+from replay.campaign.results.database import read_results, write_results
 from replay.errors import ReplayError
+from replay.judge.verdict import Verdict
 from replay.store.files import AnyPath
-from replay.store.results import read_results, write_results
 
 _MOST_NAMED = 10
 

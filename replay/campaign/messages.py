@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from replay.comparison.findings import Hop, Trial
-from replay.model.cassette import Cassette
-from replay.model.jsonvalue import Json
+from replay.campaign.findings.values import Hop, Trial
+from replay.traffic.cassette import Cassette
+from replay.traffic.jsonvalue import Json
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
+from replay.judge.verdict import Verdict
 from replay.runner.scoring import Scoring
 from replay.store.files import DEFAULT_DATABASE, AnyPath
 

@@ -2,16 +2,16 @@
 
 import re
 
-from replay.codecs.openai_chat import OpenAIChat
+from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
-from replay.model.http import Headers, Request
-from replay.model.jsonvalue import dump
 from replay.playback.baseline import Baseline
 from replay.playback.questions import Question, key_of
-from replay.redact.redactor import Redactor
 from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.replaying import Agent
 from replay.store.continuations import Continuations
+from replay.traffic.codecs.openai_chat import OpenAIChat
+from replay.traffic.http import Headers, Request
+from replay.traffic.jsonvalue import dump
 
 _STYLES = ("formally", "casually", "in fewer words", "at greater length", "as a question")
 _INSTRUCTION = (

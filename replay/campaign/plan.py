@@ -8,19 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
+from replay.campaign.findings.groups import LIKELIEST_FIRST
+from replay.campaign.findings.values import Mutant
 from replay.campaign.selection import default_specs
-from replay.comparison.finding_groups import LIKELIEST_FIRST
-from replay.comparison.findings import Mutant
 from replay.errors import ReplayError
+from replay.faults.mutation.engine import edits_at
+from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.spec import Spec
 from replay.faults.probes import ProbeFault
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit, is_unnoticeable_damage
-from replay.model.http import Ending, Response
-from replay.mutation.engine import edits_at
-from replay.mutation.mutator import Mutator
-from replay.mutation.spec import Spec
 from replay.trace.steps import Step
 from replay.trace.waits import asked_wait
+from replay.traffic.edit import Edit, is_unnoticeable_damage
+from replay.traffic.http import Ending, Response
 
 _CHOICES_PER_SITE = 3
 _CHOICES_WHEN_NAMED = 8

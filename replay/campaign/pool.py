@@ -15,9 +15,9 @@ from multiprocessing.connection import Connection, wait
 
 from replay.campaign.messages import RunReply, RunRequest
 from replay.errors import ReplayError
-from replay.model.text import one_line
 from replay.runner.driver import Job
 from replay.store.files import explained
+from replay.traffic.text import one_line
 
 _PATIENCE = 30.0
 _MOST_DEATHS_IN_A_ROW = 20

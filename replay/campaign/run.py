@@ -8,28 +8,28 @@ from dataclasses import replace
 from itertools import islice
 
 from replay.campaign import fuzz
+from replay.campaign.accepted import Accepted
 from replay.campaign.confirm import settle
+from replay.campaign.findings.groups import folded, grouped, is_listed, ranked
+from replay.campaign.findings.values import Campaign, Finding, Mutant, Status
 from replay.campaign.messages import RunRequest, WorkerPool
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.plan import planned
 from replay.campaign.progress import Progress, Stage, Watch, unwatched
+from replay.campaign.results.database import Results, write_results
 from replay.campaign.running import Proven, open_pool, proven_baselines
 from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
-from replay.comparison.finding_groups import folded, grouped, is_listed, ranked
-from replay.comparison.findings import Campaign, Finding, Mutant, Status
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
-from replay.model.text import counted
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.runner.fallback.account import opened_account
 from replay.runner.fallback.answers import ProviderTrouble
 from replay.runner.fallback.estimate import spending
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
-from replay.store.accepted import Accepted
-from replay.store.results import Results, write_results
+from replay.traffic.text import counted
 
 
 def run_campaign(

@@ -9,10 +9,10 @@ from replay.campaign.messages import RunReply, RunRequest, WorkerPool
 from replay.campaign.options import Execution
 from replay.campaign.pool import LocalPool
 from replay.campaign.progress import Progress, Stage, Watch
-from replay.checks.judge import judge
-from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
+from replay.judge.result import Result
+from replay.judge.table import judge
+from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.runner.driver import Job
 from replay.runner.fallback.estimate import announce

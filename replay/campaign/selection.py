@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 from replay.errors import ReplayError
 from replay.faults.base import Fault
+from replay.faults.mutation.spec import Spec, build_spec
 from replay.faults.registry import catalogue
-from replay.mutation.spec import Spec, build_spec
 from replay.store.files import AnyPath
 from replay.store.rules import load_faults, load_rules
 

@@ -5,14 +5,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from replay.campaign.findings.groups import as_first_seen
+from replay.campaign.findings.values import Campaign, Mutant, Setup, Status
 from replay.campaign.options import CampaignOptions
-from replay.comparison.finding_groups import as_first_seen
-from replay.comparison.findings import Campaign, Mutant, Setup, Status
+from replay.campaign.results.database import Results
+from replay.cassette.redact.command import redacted_command
 from replay.playback.baseline import Baseline
-from replay.redact.command import redacted_command
 from replay.runner.flags import shaping_flags
 from replay.runner.replaying import Agent
-from replay.store.results import Results
 
 
 def setup_of(

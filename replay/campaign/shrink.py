@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from replay.campaign.messages import RunRequest, WorkerPool
+from replay.faults.mutation.spec import ScheduleParameters, Spec, parse_spec
 from replay.faults.parameters import SHORT_WAIT
-from replay.mutation.spec import ScheduleParameters, Spec, parse_spec
 
 _MOST_ROUNDS = 10
 

@@ -10,11 +10,11 @@ from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.progress import Watch, unwatched
 from replay.campaign.running import proven_baselines, run_all
 from replay.campaign.selection import specs_matching
-from replay.comparison.finding_rates import PASSING, Level, pass_to_the, wilson
-from replay.comparison.verdict import WORST_FIRST, Verdict
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
-from replay.mutation.spec import Spec
+from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.spec import Spec
+from replay.judge.rates import PASSING, Level, pass_to_the, wilson
+from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.playback.baseline import Baseline
 from replay.runner.replaying import Agent
 from replay.runner.trial import closing_notes

@@ -6,20 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from replay.campaign.findings.values import Trial
+from replay.campaign.findings.variations import BadRun, Cell, Variation
 from replay.campaign.messages import RunReply, RunRequest
 from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.paraphrases import paraphrases
 from replay.campaign.progress import Watch, unwatched
 from replay.campaign.running import Proven, proven_baselines, run_all
 from replay.campaign.selection import specs_matching
-from replay.comparison.finding_rates import PASSING
-from replay.comparison.findings import Trial
-from replay.comparison.spread import Rate
-from replay.comparison.variants import BadRun, Cell, Variation
-from replay.comparison.verdict import UNDECIDED, WORST_FIRST, Verdict
 from replay.errors import ReplayError, did_you_mean
-from replay.mutation.mutator import Mutator
-from replay.mutation.spec import build_spec
+from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.spec import build_spec
+from replay.judge.rates import PASSING
+from replay.judge.spread import Rate
+from replay.judge.verdict import UNDECIDED, WORST_FIRST, Verdict
 from replay.playback.baseline import Baseline
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent

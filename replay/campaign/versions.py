@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from replay.campaign.findings.shifts import Shift
 from replay.campaign.options import CampaignOptions
 from replay.campaign.progress import Watch, unwatched
 from replay.campaign.run import run_campaign
 from replay.campaign.running import proven_baselines
-from replay.comparison.finding_shifts import Shift
 from replay.errors import ReplayError
 from replay.playback.baseline import Baseline
 from replay.runner.fallback.options import ModelFallback

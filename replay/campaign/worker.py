@@ -11,12 +11,12 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from replay.agent.processes import descendants
+from replay.campaign.findings.trails import trail_of
+from replay.campaign.findings.trials import trial_of
 from replay.campaign.messages import Evidence, RunReply, RunRequest
-from replay.comparison.finding_causes import trial_of
-from replay.comparison.finding_trails import trail_of
-from replay.comparison.result import effect_json
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.result import effect_json
 from replay.playback.questions import AnswerChoice
 from replay.runner.driver import Driver, Job
 from replay.runner.fallback.answers import ProviderTrouble

@@ -11,7 +11,7 @@ import msgpack
 
 from replay.cassette.weighing import has_too_many_values, unpack_and_weigh
 from replay.errors import ReplayError
-from replay.model.limits import (
+from replay.traffic.limits import (
     FREE_CASSETTE_BYTES,
     MAX_CASSETTE_BYTES,
     MAX_FRAME_BYTES,
@@ -20,7 +20,7 @@ from replay.model.limits import (
     MAX_SPAN_EXPANSION,
     MIB,
 )
-from replay.wire import zstd
+from replay.traffic.wire import zstd
 
 # As in PNG, the odd bytes show up a transfer that changed line ends or dropped the high bit.
 MAGIC = b"\x89REPLAY\r\n\x1a\n"

@@ -16,13 +16,13 @@ from replay.cassette.frames import (
 )
 from replay.cassette.records import BINARY, expect
 from replay.cassette.spans import Span, join_spans, measure_spans
-from replay.model.cassette import Cassette, Outcome
-from replay.model.collector import collector_paused
-from replay.model.edit import Edit
-from replay.model.exchange import Exchange
-from replay.model.limits import MAX_RECORDS
-from replay.model.rope import Rope
-from replay.model.start import Start
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.collector import collector_paused
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Exchange
+from replay.traffic.limits import MAX_RECORDS
+from replay.traffic.rope import Rope
+from replay.traffic.start import Start
 
 
 @collector_paused()

@@ -16,10 +16,10 @@ from types import GenericAlias, NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from replay.errors import did_you_mean
-from replay.model.cassette import Cassette
-from replay.model.http import Chunk, Headers
-from replay.model.limits import MAX_SECONDS
-from replay.model.rope import Rope
+from replay.traffic.cassette import Cassette
+from replay.traffic.http import Chunk, Headers
+from replay.traffic.limits import MAX_SECONDS
+from replay.traffic.rope import Rope
 
 type _Convert = Callable[[Any], Any]
 

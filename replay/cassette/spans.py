@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate
 
-from replay.model.limits import MAX_BODY_BYTES, MAX_SPANS_PER_BODY, MIB
-from replay.model.rope import Piece, Rope, common_length
+from replay.traffic.limits import MAX_BODY_BYTES, MAX_SPANS_PER_BODY, MIB
+from replay.traffic.rope import Piece, Rope, common_length
 
 type Span = bytes | list[int]
 """Literal bytes, or `[body, start, length]`: part of an earlier body, counted from 0 in file order."""

@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 from replay.cassette.frames import Allowance, BadCassette, Record, damaged, pack_frame, read_frames
 from replay.cassette.records import BINARY, expect
-from replay.model.limits import MAX_START_BYTES, MAX_START_FILE_BYTES, MAX_START_PATHS, MIB
-from replay.model.start import is_sound
-from replay.model.state import Entry, Type
+from replay.traffic.limits import MAX_START_BYTES, MAX_START_FILE_BYTES, MAX_START_PATHS, MIB
+from replay.traffic.start import is_sound
+from replay.traffic.state import Entry, Type
 
 MAGIC = b"\x89RSTART\r\n\x1a\n"
 VERSION = 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgpack
 
-from replay.model.limits import MAX_FRAME_VALUES
+from replay.traffic.limits import MAX_FRAME_VALUES
 
 # What a value takes in memory, at most, beyond its own bytes.
 _VALUE_BYTES = 72

@@ -10,9 +10,9 @@ from replay.cassette.frames import SIGNATURE, pack_frame
 from replay.cassette.records import BINARY
 from replay.cassette.spans import SpanWriter
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.exchange import Exchange
-from replay.model.limits import MAX_BODY_BYTES, MAX_RECORDS, MIB
+from replay.traffic.cassette import Cassette
+from replay.traffic.exchange import Exchange
+from replay.traffic.limits import MAX_BODY_BYTES, MAX_RECORDS, MIB
 
 
 class CassetteWriter:

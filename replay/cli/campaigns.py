@@ -13,7 +13,7 @@ from replay.errors import ReplayError
 
 if TYPE_CHECKING:
     from replay.api.options import DiffKeywords
-    from replay.comparison.findings import Campaign
+    from replay.campaign.findings.values import Campaign
     from replay.playback.baseline import Baseline
 
 
@@ -111,7 +111,7 @@ def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool, is_covere
 
 
 def refuse_unfinished(campaigns: Sequence["Campaign"]) -> None:
-    from replay.comparison.findings import Status
+    from replay.campaign.findings.values import Status
 
     if any(campaign.status is Status.UNFINISHED for campaign in campaigns):
         raise ReplayError("some mutants could not be run, so this is no pass. The notes say why.")

@@ -11,7 +11,7 @@ def fault_names(_context: click.Context, _option: click.Parameter, typed: str) -
 
 def verdict_names(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     """The last one of a list with commas."""
-    from replay.comparison.verdict import Verdict
+    from replay.judge.verdict import Verdict
 
     earlier, comma, last = typed.rpartition(",")
     names = [name for name in (*Verdict, "none") if name not in earlier.split(",")]

@@ -37,7 +37,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ReplayError as error:
-            from replay.model.text import printable
+            from replay.traffic.text import printable
 
             click.echo(f"Error: {printable(str(error))}", err=True)
             ctx.exit(BAD_INPUT)

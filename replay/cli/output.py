@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
-from replay.model.cassette import Cassette
-from replay.model.jsonvalue import Json, map_leaves
-from replay.model.text import counted, printable
+from replay.judge.result import Result
+from replay.judge.verdict import Verdict
 from replay.store.cassettes import load
+from replay.traffic.cassette import Cassette
+from replay.traffic.jsonvalue import Json, map_leaves
+from replay.traffic.text import counted, printable
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -14,7 +14,7 @@ from replay.cli.options import together
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
-    from replay.comparison.findings import Campaign
+    from replay.campaign.findings.values import Campaign
     from replay.report.review import Review
     from replay.store.files import AnyPath
 
@@ -99,8 +99,8 @@ class Reports:
 
     def deliver_from(self, db: "AnyPath", campaigns: Sequence["Campaign"]) -> bool:
         """The same for campaigns that have just run. It costs nothing if nothing was asked for."""
-        from replay.campaign.review import review_of
-        from replay.store.results import read_results
+        from replay.campaign.results.database import read_results
+        from replay.report.stored import review_of
 
         if self == Reports():
             return True

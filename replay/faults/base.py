@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, get_args
 from pydantic import BaseModel, ConfigDict
 
 from replay.faults.site import Site
-from replay.model.edit import Edit
+from replay.traffic.edit import Edit
 
 
 class Likelihood(StrEnum):

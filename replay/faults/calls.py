@@ -7,11 +7,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from replay.codecs.answer import Answer
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site
-from replay.model.conversation import ToolCall
-from replay.model.edit import Edit
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.conversation import ToolCall
+from replay.traffic.edit import Edit
 
 
 class CallFault(Fault):

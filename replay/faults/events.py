@@ -10,15 +10,15 @@ from typing import Literal, Self
 from pydantic import Field
 from pydantic_core import from_json
 
-from replay.codecs.decoded import Decoded
-from replay.codecs.location import Kind
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site
-from replay.model.conversation import ToolCall
-from replay.model.edit import Edit
-from replay.model.jsonvalue import Json, Path, brief, is_number, leaves
-from replay.wire.body import Body
-from replay.wire.jsonarray import TRAILER
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.codecs.location import Kind
+from replay.traffic.conversation import ToolCall
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import Json, Path, brief, is_number, leaves
+from replay.traffic.wire.body import Body
+from replay.traffic.wire.jsonarray import TRAILER
 
 type Part = Literal["text", "arguments"]
 

@@ -11,9 +11,9 @@ from pydantic import Field
 from replay.faults.base import Fault, mixed
 from replay.faults.parameters import JsonPath
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.jsonpath import find_paths
-from replay.model.jsonvalue import Json, Path, dump, get, is_number, path_text, walk
+from replay.traffic.edit import Edit
+from replay.traffic.jsonpath import find_paths
+from replay.traffic.jsonvalue import Json, Path, dump, get, is_number, path_text, walk
 
 _MOST_FIELDS = 2000
 

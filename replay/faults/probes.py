@@ -8,8 +8,8 @@ from pydantic import Field
 
 from replay.faults.base import Fault
 from replay.faults.site import NotApplicable, Site
-from replay.model.canary import new_canary
-from replay.model.jsonvalue import brief
+from replay.traffic.canary import new_canary
+from replay.traffic.jsonvalue import brief
 
 _PLACEHOLDER = "{canary}"
 _PROBES = {

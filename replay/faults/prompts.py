@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from replay.faults.site import NotApplicable, Site
-from replay.model.conversation import Item, Role
-from replay.model.edit import Edit
-from replay.model.jsonvalue import Path, dump, get, with_value
+from replay.traffic.conversation import Item, Role
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import Path, dump, get, with_value
 
 
 def texts_of(site: Site, role: Role) -> list[Item]:

@@ -4,16 +4,16 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from replay.codecs.answer import Answer
-from replay.codecs.base import ModelCodec, ToolCodec
-from replay.codecs.decoded import Decoded
-from replay.model.edit import Edit
-from replay.model.failure import Failure
-from replay.model.http import Response
-from replay.model.jsonvalue import Json, dump, leaves
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
-from replay.wire.body import Body
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.codecs.base import ModelCodec, ToolCodec
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.edit import Edit
+from replay.traffic.failure import Failure
+from replay.traffic.http import Response
+from replay.traffic.jsonvalue import Json, dump, leaves
+from replay.traffic.wire.body import Body
 
 _MOST_SIBLINGS = 16
 

@@ -7,7 +7,7 @@ from random import Random
 from typing import Literal
 
 from replay.faults.site import NotApplicable
-from replay.model.jsonvalue import Json, dump, is_number, leaves, parse
+from replay.traffic.jsonvalue import Json, dump, is_number, leaves, parse
 
 type Wrong = Literal["units", "other", "sign", "off_by_one", "flip"]
 type Edge = Literal[

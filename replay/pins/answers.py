@@ -2,16 +2,16 @@
 
 import os
 
-from replay.codecs.decoded import decode
-from replay.model.cassette import Cassette
-from replay.model.continuation import Continuation
-from replay.model.exchange import Label
+from replay.cassette.redact.redactor import Redactor
 from replay.playback.baseline import Baseline
 from replay.playback.questions import Question
 from replay.playback.session import Session
-from replay.redact.redactor import Redactor
 from replay.store.continuations import Continuations
 from replay.store.files import AnyPath
+from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.continuation import Continuation
+from replay.traffic.exchange import Label
 
 
 def keep_answers(baseline: Baseline, run: Cassette, folder: AnyPath) -> int:

@@ -9,18 +9,18 @@ from difflib import SequenceMatcher
 from replay.cassette.writer import digest
 from replay.errors import ReplayError
 from replay.faults.events import delta_in
+from replay.faults.mutation.engine import edits_at
+from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.spec import Spec, parse_spec
 from replay.faults.site import NotApplicable
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
-from replay.mutation.engine import edits_at
-from replay.mutation.mutator import Mutator
-from replay.mutation.spec import Spec, parse_spec
 from replay.pins.starts import save_with_start
 from replay.playback.baseline import Baseline
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.pins import PinFiles, load_pin, pins_under
 from replay.trace.steps import Step, Trace, endpoint
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Edit
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from replay.api.arguments import Command
 from replay.api.options import agent_of
-from replay.checks.judge import judge
-from replay.comparison.result import Result, Shortfall
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
-from replay.model.edit import Edit
+from replay.judge.result import Result, Shortfall
+from replay.judge.table import judge
+from replay.judge.verdict import Verdict
 from replay.pins.effects import incident_rules, mismatch
 from replay.playback.baseline import Baseline
 from replay.report.failure import failure_message
@@ -21,6 +20,7 @@ from replay.settings.pin import Pin, RightEffect
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.pins import PinFiles, load_pin
+from replay.traffic.edit import Edit
 
 _IF_STALE = "If it changed on purpose, run `replay record --update`."
 _NOT_TRIED = "It never met the fault, which is tried only after two clean runs."

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from replay.checks.case import Case
-from replay.checks.rules import Rules, conduct
-from replay.comparison.change import Change, Kind
-from replay.comparison.ending import crash_of
-from replay.model.jsonvalue import Json, brief
+from replay.judge.case import Case
+from replay.judge.change import Change, Kind
+from replay.judge.ending import crash_of
+from replay.judge.rules import Rules, conduct
 from replay.settings.pin import RightEffect
 from replay.trace.selector import selects
 from replay.trace.steps import Effect
+from replay.traffic.jsonvalue import Json, brief
 
 
 @dataclass(frozen=True)

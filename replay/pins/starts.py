@@ -7,17 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from replay.model.cassette import Cassette, Outcome
-from replay.model.start import Original, Roots, Start, is_below, is_in_project, original_of
-from replay.model.state import Entry, Type
-from replay.model.text import listed
+from replay.cassette.redact.redactor import Redactor
+from replay.judge.state.databases import is_database
 from replay.pins.databases import JOURNALS, compacted
-from replay.redact.redactor import Redactor
 from replay.runner.beginning import kept_entries, mentions, roots_for
-from replay.state.databases import is_database
 from replay.store.cassettes import save
 from replay.store.pins import PinFiles
 from replay.store.starts import remove_start, save_start
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.start import Original, Roots, Start, is_below, is_in_project, original_of
+from replay.traffic.state import Entry, Type
+from replay.traffic.text import listed
 
 _LOG_OR_CACHE = re.compile(r"(?:^|/)\.[^/]*(?:cache|history)|\.log$", re.IGNORECASE)
 _GIT_NOTES = re.compile(r"(?:^|/)\.git/(?!(?:HEAD|index|packed-refs)$|refs/)")

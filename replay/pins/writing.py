@@ -11,27 +11,27 @@ from pydantic import ValidationError
 
 from replay.api.arguments import Command, words
 from replay.api.baselines import prepare
-from replay.comparison.findings import Campaign, Finding
-from replay.comparison.verdict import FAILING, Verdict
+from replay.campaign.findings.values import Campaign, Finding
+from replay.campaign.results.database import read_results
+from replay.cassette.redact.command import redacted_command
+from replay.cassette.redact.placeholders import PLACEHOLDER
+from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.edit import is_unnoticeable_damage
-from replay.model.text import counted, one_line, printable
+from replay.judge.verdict import FAILING, Verdict
 from replay.pins.answers import keep_answers
 from replay.pins.effects import mismatch
 from replay.pins.source import source_of_test
 from replay.pins.starts import save_with_start
 from replay.playback.baseline import Baseline
-from replay.redact.command import redacted_command
-from replay.redact.placeholders import PLACEHOLDER
-from replay.redact.redactor import Redactor
 from replay.settings.pin import Passing, Pin, RightEffect
 from replay.store.files import DEFAULT_DATABASE, AnyPath, write_atomically
 from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
-from replay.store.results import read_results
 from replay.store.selectors import call_problem
 from replay.store.settings import load_settings
 from replay.store.starts import with_start_beside
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import is_unnoticeable_damage
+from replay.traffic.text import counted, one_line, printable
 
 _NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
 _MOST_EFFECTS = 500

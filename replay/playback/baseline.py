@@ -6,19 +6,19 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
+from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.cassette.writer import digest
-from replay.model.cassette import Cassette, Outcome
-from replay.model.footprint import Usual
-from replay.model.noise import Noise
-from replay.model.rope import shared_objects
 from replay.playback.canonical import Canonical, canonical
 from replay.playback.masks import Masks, Volatile
 from replay.playback.origins import Origins, parties, response_values
-from replay.redact.placeholders import PLACEHOLDER
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace
 from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Step
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.footprint import Usual
+from replay.traffic.noise import Noise
+from replay.traffic.rope import shared_objects
 
 _MOST_REMEMBERED = 4096
 

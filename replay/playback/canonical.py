@@ -8,15 +8,15 @@ from operator import itemgetter
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
-from replay.codecs.base import Codec, ModelCodec, ToolCodec
-from replay.codecs.http import form_fields
-from replay.codecs.results import result_value
-from replay.model.conversation import Item, Prompt
-from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, map_leaves
-from replay.model.rope import shared_objects
 from replay.playback.masks import LOOPBACK_HOST, Masks, Shape, Volatile
 from replay.trace.idempotency import IDEMPOTENCY_NAME
+from replay.traffic.codecs.base import Codec, ModelCodec, ToolCodec
+from replay.traffic.codecs.http import form_fields
+from replay.traffic.codecs.results import result_value
+from replay.traffic.conversation import Item, Prompt
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json, dump, map_leaves
+from replay.traffic.rope import shared_objects
 
 _LOOPBACK = re.compile(rf"{LOOPBACK_HOST}(:\d+)?")
 

@@ -10,9 +10,9 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from replay.model.exchange import Difference
-from replay.model.jsonvalue import Json, Path, brief, dump, path_text
-from replay.model.overlap import shared_start
+from replay.traffic.exchange import Difference
+from replay.traffic.jsonvalue import Json, Path, brief, dump, path_text
+from replay.traffic.overlap import shared_start
 
 type Same = Callable[[Json, Json], bool]
 

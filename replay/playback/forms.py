@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from replay.model.noise import Kind
+from replay.traffic.noise import Kind
 
 
 class Form(NamedTuple):

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from replay.model.edit import Edit
-from replay.mutation.trigger import Trigger
+from replay.faults.mutation.trigger import Trigger
 from replay.playback.standing import Standing
+from replay.traffic.edit import Edit
 
 
 class EditsInForce:

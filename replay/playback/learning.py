@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from replay.model.jsonvalue import Json, dump, is_number
-from replay.model.noise import Kind, Noise, Rule
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import is_models_own
 from replay.playback.masks import Masks
 from replay.playback.noise import MARK, Level, bag, items_in, labelled
 from replay.playback.recognising import Rules, recognised, rule_at
+from replay.traffic.jsonvalue import Json, dump, is_number
+from replay.traffic.noise import Kind, Noise, Rule
 
 _NUMBER = r"\d+(?:\.\d+)?(?:e-\d+)?"
 _TOKEN = re.compile(rf"{_NUMBER}(?=(?:m?s|[kKMG]i?B)?(?![\w-]))|[\w-]+|\S")

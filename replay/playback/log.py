@@ -5,10 +5,10 @@ from itertools import accumulate
 from typing import cast
 
 from replay.cassette.spans import SpanWriter, join_spans
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Request, Response
-from replay.model.rope import Rope
 from replay.playback.websocket import Dialogue
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Request, Response
+from replay.traffic.rope import Rope
 
 _LONG_BODY = 64 * 1024
 

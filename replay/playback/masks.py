@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from replay.model.jsonpath import find_paths
-from replay.model.jsonvalue import Json, map_leaves, with_value
-from replay.model.noise import NO_NOISE, Noise
+from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.playback.noise import Marked, Marker, Role
-from replay.redact.placeholders import PLACEHOLDER
 from replay.settings import schema
 from replay.trace.volatile import TIME, UUID
+from replay.traffic.jsonpath import find_paths
+from replay.traffic.jsonvalue import Json, map_leaves, with_value
+from replay.traffic.noise import NO_NOISE, Noise
 
 LOOPBACK_HOST = r"(?:localhost|127\.0\.0\.1|\[::1\])"
 _LOOPBACK = rf"{LOOPBACK_HOST}(?::|%3A)\d{{1,5}}"

@@ -4,9 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
-from replay.model.exchange import Difference, Label
-from replay.model.jsonvalue import Json
-from replay.model.overlap import shared_start
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import Canonical, Form, meaning
 from replay.playback.differences import differences
@@ -14,6 +11,9 @@ from replay.playback.masks import Shape, Volatile
 from replay.playback.origins import Bindings, Origins
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
+from replay.traffic.exchange import Difference, Label
+from replay.traffic.jsonvalue import Json
+from replay.traffic.overlap import shared_start
 
 _MOST_WEIGHED = 200
 

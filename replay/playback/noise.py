@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from replay.model.jsonvalue import Json, dump, is_number
-from replay.model.noise import Noise, Rule
 from replay.playback.forms import FORMS, forms_of, spans
+from replay.traffic.jsonvalue import Json, dump, is_number
+from replay.traffic.noise import Noise, Rule
 
 MARK = "\ufdd0"
 """A noncharacter, which stands where a value was taken out."""

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from replay.codecs.decoded import Decoded
-from replay.model.jsonvalue import leaves
 from replay.playback.masks import Masks, Volatile
 from replay.playback.noise import SHORTEST_UNIQUE
 from replay.trace.steps import Effect
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.jsonvalue import leaves
 
 _DAY = 86_400
 _LONGEST_SCANNED = 4_000_000

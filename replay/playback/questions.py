@@ -6,19 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from replay.codecs.base import ModelCodec
-from replay.codecs.decoded import Decoded
-from replay.model.continuation import Continuation
-from replay.model.conversation import Item
-from replay.model.exchange import Exchange
-from replay.model.http import Headers, Request, Response
-from replay.model.jsonvalue import brief
+from replay.cassette.redact.redactor import Redactor
 from replay.playback.canonical import Canonical, canonical, conversation
 from replay.playback.masks import Masks, Volatile
 from replay.playback.noise import SHORTEST_UNIQUE
 from replay.playback.origins import Bindings
 from replay.playback.refit import with_run_ids
-from replay.redact.redactor import Redactor
+from replay.traffic.codecs.base import ModelCodec
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.continuation import Continuation
+from replay.traffic.conversation import Item
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Headers, Request, Response
+from replay.traffic.jsonvalue import brief
 
 _MOST_ANSWERS_TO_ONE_QUESTION = 3
 _SHOWN_WIDTH = 2000

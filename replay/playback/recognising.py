@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from replay.model.jsonvalue import Json, dump, is_number, leaves
-from replay.model.noise import Kind, Noise, Rule
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import is_models_own, meaning
 from replay.playback.forms import FORMS, spans
 from replay.playback.masks import Masks
 from replay.playback.noise import SHORTEST_UNIQUE, bag, labelled
 from replay.trace.nature import Nature
+from replay.traffic.jsonvalue import Json, dump, is_number, leaves
+from replay.traffic.noise import Kind, Noise, Rule
 
 _LONGEST_SCANNED = 4_000_000
 _WORD = re.compile(r"\w+")

@@ -6,13 +6,13 @@ from dataclasses import replace
 from email.utils import formatdate
 from random import Random
 
-from replay.codecs.answer import Answer
-from replay.codecs.decoded import Decoded
-from replay.codecs.location import Kind
 from replay.faults.calls import fresh_id
-from replay.model.http import Headers, Response
-from replay.model.jsonvalue import Json, map_leaves
 from replay.trace.waits import asked_wait
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.codecs.location import Kind
+from replay.traffic.http import Headers, Response
+from replay.traffic.jsonvalue import Json, map_leaves
 
 
 def with_run_ids(decoded: Decoded, renamed: Mapping[str, str]) -> Response:

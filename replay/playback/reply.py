@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from replay.model.cassette import Stopped
-from replay.model.http import Response
 from replay.playback.questions import Question
 from replay.playback.websocket import Dialogue
+from replay.traffic.cassette import Stopped
+from replay.traffic.http import Response
 
 
 @dataclass(frozen=True, slots=True)

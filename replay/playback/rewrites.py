@@ -8,13 +8,13 @@ Neither its URL nor its headers are ever used.
 import re
 from dataclasses import dataclass, field, replace
 
-from replay.codecs.base import ModelCodec
-from replay.codecs.results import result_value
-from replay.model.conversation import Item
-from replay.model.edit import Edit
-from replay.model.http import Request
-from replay.model.jsonvalue import Json, Path, dump, get, get_dict, map_leaves, with_value
 from replay.playback.masks import Masks, Shape
+from replay.traffic.codecs.base import ModelCodec
+from replay.traffic.codecs.results import result_value
+from replay.traffic.conversation import Item
+from replay.traffic.edit import Edit
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json, Path, dump, get, get_dict, map_leaves, with_value
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from replay.codecs.answer import compose
-from replay.codecs.base import ModelCodec, ToolCodec
-from replay.codecs.decoded import Decoded, decode
-from replay.model.cassette import Cassette, Outcome, Stopped
-from replay.model.continuation import Continuation
-from replay.model.edit import Edit
-from replay.model.exchange import Exchange, Label, Served
-from replay.model.failure import Failure
-from replay.model.http import Request, Response
+from replay.cassette.redact.redactor import Redactor
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import canonical, meaning
 from replay.playback.differences import differences
@@ -26,10 +18,18 @@ from replay.playback.rewrites import Rewrites
 from replay.playback.standing import answering
 from replay.playback.streams import ReplyStreams
 from replay.playback.websocket import Dialogue
-from replay.redact.redactor import Redactor
 from replay.trace.build import classed_step
 from replay.trace.nature import Nature
 from replay.trace.steps import Step
+from replay.traffic.cassette import Cassette, Outcome, Stopped
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.base import ModelCodec, ToolCodec
+from replay.traffic.codecs.decoded import Decoded, decode
+from replay.traffic.continuation import Continuation
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Exchange, Label, Served
+from replay.traffic.failure import Failure
+from replay.traffic.http import Request, Response
 
 _NO_RESPONSE = Response(0)
 _SWITCHING_PROTOCOLS = 101

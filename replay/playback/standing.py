@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from replay.codecs.decoded import Decoded
-from replay.model.edit import Edit
-from replay.model.exchange import Label, Served
-from replay.model.failure import Failure
-from replay.model.http import Request, Response
 from replay.playback.refit import with_fresh_call_ids
 from replay.trace.prices import BYTES_PER_TOKEN
 from replay.trace.steps import Step
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Label, Served
+from replay.traffic.failure import Failure
+from replay.traffic.http import Request, Response
 
 
 class Standing:

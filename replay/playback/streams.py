@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import cached_property
 
-from replay.codecs import mcp_sse
-from replay.codecs.mcp import Mcp
-from replay.codecs.mcp_messages import awaits_reply, is_reply, placed_messages, sent_messages
-from replay.model.http import Ending, Request
 from replay.playback.reply import Delivery, Reply
 from replay.trace.steps import Trace
+from replay.traffic.codecs import mcp_sse
+from replay.traffic.codecs.mcp import Mcp
+from replay.traffic.codecs.mcp_messages import awaits_reply, is_reply, placed_messages, sent_messages
+from replay.traffic.http import Ending, Request
 
 _MCP = Mcp()
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
 
-from replay.model.jsonpath import find_paths
-from replay.model.jsonvalue import Json, Path, dump, get, get_list, leaves, path_text
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import meaning
 from replay.playback.spans import Span, differing_spans
 from replay.settings import schema
 from replay.trace.steps import Effect
+from replay.traffic.jsonpath import find_paths
+from replay.traffic.jsonvalue import Json, Path, dump, get, get_list, leaves, path_text
 
 _ABSENT = "(absent)"
 # No pattern reaches these parts of a request.

@@ -4,14 +4,14 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from replay.codecs.websocket import close_of
-from replay.model.exchange import Difference, Exchange, Label, Message
-from replay.model.http import Ending, Request
-from replay.model.jsonvalue import Json, brief, parse
+from replay.cassette.redact.redactor import Redactor
 from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
 from replay.playback.matcher import Matcher
-from replay.redact.redactor import Redactor
+from replay.traffic.codecs.websocket import close_of
+from replay.traffic.exchange import Difference, Exchange, Label, Message
+from replay.traffic.http import Ending, Request
+from replay.traffic.jsonvalue import Json, brief, parse
 
 _MOST_OVERTAKEN = 64
 

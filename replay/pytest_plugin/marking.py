@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
-from replay.comparison.verdict import Verdict, parse_verdicts
 from replay.errors import ReplayError, did_you_mean
-from replay.model.text import printable
+from replay.judge.verdict import Verdict, parse_verdicts
 from replay.pytest_plugin import RECORD_MODES
 from replay.settings.section import as_tuple
+from replay.traffic.text import printable
 
 KEYS = (
     *("cassette", "faults", "checks", "fail_on", "record_mode"),

@@ -18,11 +18,10 @@ import pytest
 from replay.api.arguments import Command
 from replay.api.baselines import prepare
 from replay.api.options import agent_of
-from replay.checks.judge import judge
-from replay.comparison.result import Result, Shortfall
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
-from replay.model.edit import Edit
+from replay.judge.result import Result, Shortfall
+from replay.judge.table import judge
+from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.pytest_plugin.body import raise_outcome, run_in_fork
 from replay.pytest_plugin.marking import Marking, explained
@@ -40,6 +39,7 @@ from replay.store.files import AnyPath
 from replay.store.files import explained as explained_file
 from replay.store.settings import load_settings
 from replay.store.starts import move_start
+from replay.traffic.edit import Edit
 
 _SHORTFALLS = {
     Shortfall.NOT_FIRED: ["The agent never met the fault, so the run proves nothing."],

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from replay.comparison.change import Change, Kind, Way
-from replay.comparison.result import Result
-from replay.comparison.verdict import FAILING, Verdict
-from replay.model.edit import is_unnoticeable_damage
+from replay.judge.change import Change, Kind, Way
+from replay.judge.result import Result
+from replay.judge.verdict import FAILING, Verdict
+from replay.traffic.edit import is_unnoticeable_damage
 
 ADVICE: dict[str, str] = {
     "retried write": "Send an idempotency key with the write, and the same one on a retry.",

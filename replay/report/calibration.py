@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from replay.model.jsonvalue import brief
-from replay.model.text import counted
 from replay.playback.variation import Variation
 from replay.runner.calibrate import Calibration
+from replay.traffic.jsonvalue import brief
+from replay.traffic.text import counted
 
 
 def masks_yaml(found: Calibration) -> Iterator[str]:

@@ -7,11 +7,9 @@ from itertools import chain
 
 from rich.text import Text
 
-from replay.comparison.findings import Campaign
-from replay.comparison.result import state_json
-from replay.comparison.verdict import WORST_FIRST, Verdict
-from replay.model.jsonvalue import Json
-from replay.model.text import counted, one_line
+from replay.campaign.findings.values import Campaign
+from replay.judge.result import state_json
+from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.report.coverage_lines import coverage_summary
 from replay.report.progress import duration_text
 from replay.report.repeat import repeat_command
@@ -25,6 +23,8 @@ from replay.report.review import (
 )
 from replay.report.story import brief_lines, mention_lines
 from replay.report.terminal import label, spaced, wrapped
+from replay.traffic.jsonvalue import Json
+from replay.traffic.text import counted, one_line
 
 _MOST_TOLD = 5
 _LONGEST_CRASH = 40

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from replay.comparison.finding_shifts import Shift
-from replay.comparison.findings import Campaign, Finding
-from replay.model.jsonvalue import Json
-from replay.model.text import counted
+from replay.campaign.findings.shifts import Shift
+from replay.campaign.findings.values import Campaign, Finding
 from replay.report.campaign import campaigns_json, finding_json
 from replay.report.review import stories_of
 from replay.report.story import brief_lines, headline
 from replay.report.terminal import label, wrapped
+from replay.traffic.jsonvalue import Json
+from replay.traffic.text import counted
 
 _MOST_LISTED = 6
 

@@ -8,9 +8,9 @@ from pydantic.fields import FieldInfo
 from rich.text import Text
 
 from replay.faults.base import Fault, fixed_choices
-from replay.model.jsonvalue import Json, dump
-from replay.mutation.spec import ScheduleParameters, parameters_of
+from replay.faults.mutation.spec import ScheduleParameters, parameters_of
 from replay.report.terminal import label, plain, wrapped
+from replay.traffic.jsonvalue import Json, dump
 
 
 def fault_json(fault: type[Fault]) -> dict[str, Json]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from replay.checks.policy import Decision
-from replay.checks.policy_conflicts import Conflict
-from replay.comparison.result import Check, Result
-from replay.model.text import counted, one_line
+from replay.judge.checks.policy import Decision
+from replay.judge.checks.policy_conflicts import Conflict
+from replay.judge.result import Check, Result
 from replay.report.terminal import label, verdict_text, wrapped
+from replay.traffic.text import counted, one_line
 
 
 def check_lines(checks: Sequence[Check]) -> Iterator[Text]:

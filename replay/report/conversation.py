@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from replay.comparison.result import outcome_json, state_json
-from replay.model.cassette import Cassette
-from replay.model.conversation import Item
-from replay.model.http import Ending
-from replay.model.jsonvalue import Json, Path, brief, dump
-from replay.model.text import counted, one_line
+from replay.judge.result import outcome_json, state_json
 from replay.report.state import state_lines
 from replay.report.terminal import label, plain, width, wrapped
 from replay.trace.lines import output_lines
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
+from replay.traffic.cassette import Cassette
+from replay.traffic.conversation import Item
+from replay.traffic.http import Ending
+from replay.traffic.jsonvalue import Json, Path, brief, dump
+from replay.traffic.text import counted, one_line
 
 _LONGEST_TEXT = 400
 _OUTPUT_LINES = 10

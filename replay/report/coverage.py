@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from replay.comparison.findings import Campaign, Mutant, Status, Trial
-from replay.comparison.verdict import UNDECIDED, WORST_FIRST, Verdict
+from replay.campaign.findings.values import Campaign, Mutant, Status, Trial
+from replay.judge.verdict import UNDECIDED, WORST_FIRST, Verdict
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace, endpoint
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from replay.model.jsonvalue import Json
-from replay.model.text import listed, one_line, printable
 from replay.report.coverage import Coverage, Point, State, percent_text
 from replay.report.review import Review
 from replay.report.terminal import label, width, wrapped
+from replay.traffic.jsonvalue import Json
+from replay.traffic.text import listed, one_line, printable
 
 STATE_NAMES = {
     State.DECIDED: "decided",

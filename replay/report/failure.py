@@ -1,8 +1,8 @@
 """A run's report as the message of a failed test."""
 
-from replay.comparison.result import Result
-from replay.model.text import printable
+from replay.judge.result import Result
 from replay.report.result import result_lines
+from replay.traffic.text import printable
 
 
 def failure_message(result: Result, *reasons: str) -> str:

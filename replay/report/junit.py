@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from replay.comparison.findings import Campaign, Status, Trial
-from replay.comparison.verdict import UNDECIDED, Verdict
-from replay.model.text import counted, printable
+from replay.campaign.findings.values import Campaign, Status, Trial
+from replay.judge.verdict import UNDECIDED, Verdict
 from replay.report.coverage import percent_text
 from replay.report.review import Review, Story
+from replay.traffic.text import counted, printable
 
 _TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _UNDECIDED = {*UNDECIDED, Verdict.NOT_FIRED, Verdict.FLAKY}

@@ -6,12 +6,12 @@ Recorded text only ever stands in a code span or a fenced block, where no mentio
 import re
 from collections.abc import Iterator, Sequence
 
-from replay.comparison.side_by_side import Field, Fold, Mark
-from replay.model.text import counted, one_line, printable
 from replay.report.coverage_lines import coverage_text, trend_text
 from replay.report.review import Review, Story, outcome_text, verdict_counts
+from replay.report.side_by_side import Field, Fold, Mark
 from replay.report.state import BRIEF, StateDiff
 from replay.report.steps import GONE, NEW, fold_text, marked_text
+from replay.traffic.text import counted, one_line, printable
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_BYTES = 60_000

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from replay.campaign.progress import Progress, Stage, Watch
-from replay.model.text import counted, printable
+from replay.traffic.text import counted, printable
 
 _LOG_EVERY = 10.0
 _BAR_WIDTH = 16

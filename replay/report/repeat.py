@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from replay.comparison.findings import Campaign, Finding
-from replay.redact.command import redacted_command
+from replay.campaign.findings.values import Campaign, Finding
+from replay.cassette.redact.command import redacted_command
 from replay.report.shell import shell_line
 from replay.runner.flags import given_options
 

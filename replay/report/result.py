@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from replay.comparison.change import Change, Kind, Weight, difference_text
-from replay.comparison.result import Result
-from replay.comparison.side_by_side import Field, Fold, Mark, side_by_side
-from replay.comparison.spending import changed_measures, measures
-from replay.comparison.verdict import Verdict
-from replay.model.jsonvalue import parse
-from replay.model.text import one_line
+from replay.judge.change import Change, Kind, Weight, difference_text
+from replay.judge.result import Result
+from replay.judge.verdict import Verdict
 from replay.report.advice import advice_for
 from replay.report.checks import check_lines
+from replay.report.side_by_side import Field, Fold, Mark, side_by_side
+from replay.report.spending import changed_measures, measures
 from replay.report.state import state_lines
 from replay.report.steps import measures_lines, steps_lines, was_and_now
 from replay.report.terminal import label, plain, verdict_text, wrapped
 from replay.trace.lines import output_lines
+from replay.traffic.jsonvalue import parse
+from replay.traffic.text import one_line
 
 _MOST_CHANGES = 12
 _SHOWN_AS_STEPS = (Kind.ANSWER_CHANGED, Kind.REQUEST_CHANGED, Kind.REQUEST_ADDED, Kind.REQUEST_MISSING)

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from replay.checks.judge import judge
-from replay.comparison.edited_events import edited_events
-from replay.comparison.findings import Campaign, Finding, Status
-from replay.comparison.result import Result
-from replay.comparison.side_by_side import Field, SideBySide, side_by_side
-from replay.comparison.spending import Measure, measures
-from replay.comparison.verdict import WORST_FIRST, Verdict
-from replay.model.text import counted
+from replay.campaign.findings.values import Campaign, Finding, Status
+from replay.judge.result import Result
+from replay.judge.table import judge
+from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.playback.baseline import Baseline
 from replay.report.advice import ADVICE, advice_for
 from replay.report.coverage import Coverage, Point
+from replay.report.edited_events import edited_events
 from replay.report.repeat import repeat_command
+from replay.report.side_by_side import Field, SideBySide, side_by_side
+from replay.report.spending import Measure, measures
 from replay.report.state import StateDiff
+from replay.traffic.text import counted
 
 _MOST_NAMED = 3
 _MOST_EDITS = 4

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from replay.model.conversation import Item
-from replay.model.http import Ending
-from replay.model.jsonvalue import Json, dump, parse
-from replay.model.text import printable
 from replay.report.state import StateDiff
 from replay.trace.steps import Step, Trace
 from replay.trace.volatile import TIME, UUID
+from replay.traffic.conversation import Item
+from replay.traffic.http import Ending
+from replay.traffic.jsonvalue import Json, dump, parse
+from replay.traffic.text import printable
 
 _LONGEST_RUN, _DAY_IN_ANY_ZONE = 3600, 36 * 3600
 _LOOPBACK_PORT = re.compile(r"(?<=//)(127\.0\.0\.1|localhost|\[::1\]):\d+")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from replay.model.overlap import shared_start
-from replay.model.state import How, State, StateChange
-from replay.model.text import counted, printable
 from replay.report.terminal import LABEL_WIDTH, filled, label, width, wrapped
+from replay.traffic.overlap import shared_start
+from replay.traffic.state import How, State, StateChange
+from replay.traffic.text import counted, printable
 
 _LONGEST_LINE = 200
 _CONTEXT = 40

@@ -5,11 +5,11 @@ from itertools import zip_longest
 
 from rich.text import Text
 
-from replay.comparison.side_by_side import Field, Fold, Mark, Row, SideBySide
-from replay.comparison.spending import Measure
-from replay.comparison.words import Spans
-from replay.model.text import counted, one_line, printable
+from replay.report.side_by_side import Field, Fold, Mark, Row, SideBySide
+from replay.report.spending import Measure
 from replay.report.terminal import LABEL_WIDTH, filled, label, plain, width
+from replay.report.word_differences import Spans
+from replay.traffic.text import counted, one_line, printable
 
 SIGNS = {Mark.SAME: "=", Mark.CHANGED: "~", Mark.ADDED: "+", Mark.MISSING: "-"}
 GONE, NEW = ("[-", "-]"), ("{+", "+}")

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from replay.comparison.findings import Finding, Hop, Role
-from replay.model.state import State
-from replay.model.text import one_line, printable
+from replay.campaign.findings.values import Finding, Hop, Role
 from replay.report.checks import check_lines
 from replay.report.review import Story
 from replay.report.state import BRIEF, state_lines
 from replay.report.steps import fields_lines, measures_lines, steps_lines
 from replay.report.terminal import filled, label, plain, verdict_text, width, wrapped
+from replay.traffic.state import State
+from replay.traffic.text import one_line, printable
 
 _MOST_HOPS = 5
 _LABELS = {Role.FAULT: "fault", Role.REACHED: "then", Role.EFFECT: "then", Role.OUTPUT: "output"}

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from replay.model.conversation import Usage
-from replay.model.jsonvalue import Json
 from replay.report.calibration import spelled_out
 from replay.report.coverage import uncalled_tools
 from replay.report.terminal import label, plain, wrapped
@@ -19,6 +17,8 @@ from replay.trace.selector import naming
 from replay.trace.sql import by_sql
 from replay.trace.steps import Trace
 from replay.trace.verbs import is_read_name
+from replay.traffic.conversation import Usage
+from replay.traffic.jsonvalue import Json
 
 # Anything else could read as a glob or a URL.
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")

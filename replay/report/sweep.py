@@ -6,9 +6,9 @@ from itertools import groupby
 
 from rich.text import Text
 
-from replay.comparison.finding_rates import PASSING, Estimate, Level
-from replay.model.jsonvalue import Json
+from replay.judge.rates import PASSING, Estimate, Level
 from replay.report.terminal import label, plain, wrapped
+from replay.traffic.jsonvalue import Json
 
 _COUNT_WIDTH, _ESTIMATE_WIDTH = 7, 18
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from replay.comparison.verdict import FAILING, Verdict
-from replay.model.text import printable
+from replay.judge.verdict import FAILING, Verdict
+from replay.traffic.text import printable
 
 LABEL_WIDTH = 11
 _NARROWEST, _WIDEST = 60, 120

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rich.text import Text
 
-from replay.comparison.spread import Rate
-from replay.comparison.variants import BadRun, Variation
-from replay.model.jsonvalue import Json
+from replay.campaign.findings.variations import BadRun, Variation
+from replay.judge.spread import Rate
 from replay.report.terminal import label, plain, verdict_text, wrapped
+from replay.traffic.jsonvalue import Json
 
 type Repeat = Callable[[str, BadRun], str]
 """The command that repeats a run of a cassette."""

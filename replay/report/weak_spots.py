@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from replay.model.jsonvalue import Json, is_number, leaves, path_text
-from replay.model.text import counted, one_line
 from replay.report.shell import shell_line
 from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.selector import naming
 from replay.trace.steps import Effect, Step, Trace
+from replay.traffic.jsonvalue import Json, is_number, leaves, path_text
+from replay.traffic.text import counted, one_line
 
 _MOST_OF_A_KIND = 10
 _AMOUNTS = ("amount", "total", "price", "quantity", "qty", "cents", "sum")

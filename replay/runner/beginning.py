@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, replace
 from replay import agent
 from replay.cassette.startfile import MOST_ENTRIES
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.limits import MAX_START_PATHS
-from replay.model.start import Original, Roots, Start, is_below, is_in_project, is_sound, original_of
-from replay.model.state import Beginning, Entry, Type
-from replay.model.text import listed, one_line
-from replay.proxy.authority import replay_home
 from replay.runner.keeping import LIMITS, roots_of
+from replay.runner.proxy.authority import replay_home
 from replay.store.starts import belongs_to, entries_in, read_start
+from replay.traffic.cassette import Cassette
+from replay.traffic.limits import MAX_START_PATHS
+from replay.traffic.start import Original, Roots, Start, is_below, is_in_project, is_sound, original_of
+from replay.traffic.state import Beginning, Entry, Type
+from replay.traffic.text import listed, one_line
 
 _DIGESTS = os.path.join(os.path.dirname(agent.__file__), "digests.py")
 _NO_FILES = ("/proc/", "/sys/", "/dev/")

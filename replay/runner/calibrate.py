@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from replay.checks.judge import compare
-from replay.comparison.noise import ended_alike, requests_of
-from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
-from replay.model.cassette import Stopped
+from replay.judge.noise import ended_alike, requests_of
+from replay.judge.result import Result
+from replay.judge.table import compare
+from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.playback.variation import Variation, Versions, variations, with_masks
@@ -17,6 +16,7 @@ from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.settings.schema import Masks
 from replay.trace.lines import output_lines, without_measurements
+from replay.traffic.cassette import Stopped
 
 _MOST_ROUNDS = 20
 

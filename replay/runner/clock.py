@@ -14,8 +14,8 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
 
 from replay.agent.clock import ANSWER, IDLE, OFFSET_BYTES
-from replay.model.limits import MAX_SECONDS
 from replay.runner.streams import readable
+from replay.traffic.limits import MAX_SECONDS
 
 # Turns of the event loop from an accepted connection to its first read, or from a request to its first write.
 _QUIET_TURNS = 5

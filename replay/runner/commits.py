@@ -12,13 +12,13 @@ from dulwich.object_store import BaseObjectStore, DiskObjectStore, OverlayObject
 from dulwich.objects import Commit, ObjectID, Tag, TreeEntry
 from dulwich.walk import Walker
 
-from replay.model.footprint import Delta, Form, Place
-from replay.model.state import Entry, Type
+from replay.judge.state.contents import Content, deltas
+from replay.judge.state.databases import Unreadable
+from replay.judge.state.folders import Folders
+from replay.judge.state.reading import COMMITTED_FILE
 from replay.runner.versions import Versions
-from replay.state.contents import Content, deltas
-from replay.state.databases import Unreadable
-from replay.state.folders import Folders
-from replay.state.reading import COMMITTED_FILE
+from replay.traffic.footprint import Delta, Form, Place
+from replay.traffic.state import Entry, Type
 
 _MOST_COMMITS = 1000
 _SUBMODULE = 0o160000

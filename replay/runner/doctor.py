@@ -15,12 +15,12 @@ from replay.agent.mounts import NOTES
 from replay.agent.notes import changes
 from replay.agent.processes import short_name
 from replay.errors import ReplayError
-from replay.model.cassette import Outcome, Stopped
-from replay.model.text import listed
-from replay.proxy.authority import Authority
 from replay.runner.environment import agent_environment
 from replay.runner.probe import Seen, probing
+from replay.runner.proxy.authority import Authority
 from replay.runner.sandbox import CannotContain, Sandbox
+from replay.traffic.cassette import Outcome, Stopped
+from replay.traffic.text import listed
 
 _CONTAINER_TOOLS = {"docker", "docker-compose", "podman", "podman-compose", "nerdctl", "kubectl"}
 _DATABASE_PORTS = set(map(str, (1433, 1521, 3306, 4222, 5432, 5671, 5672, 6379, 7687, 9042, 9092, 27017)))

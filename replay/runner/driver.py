@@ -6,11 +6,9 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from replay.checks.judge import judge
-from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
+from replay.judge.result import Result
+from replay.judge.table import judge
+from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.runner.fallback.answers import FallbackAnswers
@@ -20,6 +18,8 @@ from replay.runner.replaying import Agent
 from replay.runner.runners import Runner, open_runner
 from replay.runner.sampling import Sampler
 from replay.runner.scoring import Scoring, score
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Edit
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any
 
 from replay.agent.fence import COPIES, FULL, JOURNAL, MAILBOX
 from replay.errors import ReplayError
-from replay.model.state import Type
 from replay.runner.makers import Maker
 from replay.runner.world import Mark, mark_of_file
+from replay.traffic.state import Type
 
 
 class Fence(Maker):

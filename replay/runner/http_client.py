@@ -10,10 +10,10 @@ from contextlib import closing
 from functools import cache
 from urllib.parse import urlsplit
 
-from replay.model.http import Chunk, Headers, Request, Response
-from replay.model.limits import MIB
-from replay.wire.compression import BodyTooLarge
-from replay.wire.transfer import plain_response
+from replay.traffic.http import Chunk, Headers, Request, Response
+from replay.traffic.limits import MIB
+from replay.traffic.wire.compression import BodyTooLarge
+from replay.traffic.wire.transfer import plain_response
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

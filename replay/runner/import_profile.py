@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from replay.model.cassette import Cassette
-from replay.proxy.branches import ENVIRONMENT_LAUNCHERS
+from replay.runner.proxy.branches import ENVIRONMENT_LAUNCHERS
 from replay.runner.replaying import Agent
 from replay.runner.sandbox import Sandbox
+from replay.traffic.cassette import Cassette
 
 LEARN_VARIABLE = "REPLAY_LEARN"
 _PYTHON = re.compile(r"python[\d.]*[dt]?", re.IGNORECASE)

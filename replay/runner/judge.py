@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from replay.checks.rubrics import INSTRUCTIONS, case_text, read_reply, unjudged
-from replay.codecs.decoded import decode
-from replay.comparison.result import Check
 from replay.errors import ReplayError
-from replay.model.exchange import Exchange
-from replay.model.http import Headers, Request
-from replay.model.jsonvalue import Json, dump
-from replay.model.limits import MIB
-from replay.model.text import one_line
+from replay.judge.checks.rubrics import INSTRUCTIONS, case_text, read_reply, unjudged
+from replay.judge.result import Check
 from replay.runner.http_client import NoAnswer, is_plain_address, post
 from replay.store.files import read_bytes, write_atomically
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Headers, Request
+from replay.traffic.jsonvalue import Json, dump
+from replay.traffic.limits import MIB
+from replay.traffic.text import one_line
 
 KEY_VARIABLE = "REPLAY_JUDGE_API_KEY"
 MAX_CASE_CHARACTERS = 400_000
@@ -86,7 +86,7 @@ class Judge:
         return judge
 
     def grade(self, transcript: Mapping[str, Json]) -> list[Check]:
-        from replay.proxy.authority import replay_home
+        from replay.runner.proxy.authority import replay_home
 
         api, case = _APIS[self.api], case_text(transcript)
         if len(case) > MAX_CASE_CHARACTERS:

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from replay.cassette.redact.command import redacted_command
 from replay.errors import ReplayError
-from replay.model.limits import MAX_START_BYTES, MAX_START_FILE_BYTES, MAX_START_PATHS, MIB
-from replay.model.start import Original, Roots, Start, is_below, is_sound, original_of
-from replay.model.state import Entry, Type
-from replay.model.text import listed
-from replay.proxy.authority import replay_home
-from replay.proxy.recording.destination import Destination
-from replay.redact.command import redacted_command
+from replay.runner.proxy.authority import replay_home
+from replay.runner.proxy.recording.destination import Destination
 from replay.runner.sandbox import Sandbox
 from replay.store.files import DEFAULT_DATABASE, AnyPath, explained, refuse_overwrite
 from replay.store.kinds import START
 from replay.store.starts import save_start, start_beside
+from replay.traffic.limits import MAX_START_BYTES, MAX_START_FILE_BYTES, MAX_START_PATHS, MIB
+from replay.traffic.start import Original, Roots, Start, is_below, is_sound, original_of
+from replay.traffic.state import Entry, Type
+from replay.traffic.text import listed
 
 LIMITS = f"{MAX_START_FILE_BYTES // MIB} MiB a file and {MAX_START_BYTES // MIB} MiB in all"
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from replay import agent
 from replay.agent.mounts import EMPTY, is_within
-from replay.model.limits import MIB
-from replay.model.state import Beginning, Entry, Type
 from replay.runner.makers import Maker
 from replay.runner.world import MOST_FILES_WRITTEN, Mark, mark_of_file, room
+from replay.traffic.limits import MIB
+from replay.traffic.state import Beginning, Entry, Type
 
 _TEMPORARY = ("/tmp", "/var/tmp")
 _FOLDER_VARIABLES = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from mitmproxy.proxy.layers.tls import parse_client_hello
 
-from replay.model.http import Request, Response
-from replay.proxy.server.connection import Opening, Peer, Services
-from replay.proxy.server.listener import serving
+from replay.runner.proxy.server.connection import Opening, Peer, Services
+from replay.runner.proxy.server.listener import serving
+from replay.traffic.http import Request, Response
 
 _MAX_HOSTS = 100
 _OWN_PORT = "Replay's own port"

@@ -5,22 +5,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from replay.checks.judge import compare
-from replay.comparison.noise import described, learned_from
-from replay.comparison.result import Result
-from replay.comparison.verdict import CLEAN, Verdict
-from replay.model.cassette import Cassette
-from replay.model.exchange import Label
-from replay.model.noise import Noise
+from replay.cassette.redact.redactor import Redactor
+from replay.judge.noise import described, learned_from
+from replay.judge.result import Result
+from replay.judge.state.judging import usual_of, with_state
+from replay.judge.table import compare
+from replay.judge.verdict import CLEAN, Verdict
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.playback.recognising import with_known_noise
-from replay.redact.redactor import Redactor
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.import_profile import Rehearsal
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
-from replay.state.judging import usual_of, with_state
+from replay.traffic.cassette import Cassette
+from replay.traffic.exchange import Label
+from replay.traffic.noise import Noise
 
 _MOST_ROUNDS = 8
 _MOST_STRAYS = 3

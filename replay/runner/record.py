@@ -11,26 +11,26 @@ from pathlib import Path
 
 from replay.agent.runs import announced
 from replay.agent.tool import Run
-from replay.codecs.base import ToolCodec
-from replay.codecs.decoded import Decoded, decode
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette, Outcome, Stopped
-from replay.model.http import Ending
-from replay.model.text import counted
-from replay.proxy.authority import Authority
-from replay.proxy.recording.destination import Destination
-from replay.proxy.recording.messages import Plan, Report
-from replay.proxy.recording.process import RecordingProxy
-from replay.proxy.recording.route import Route
 from replay.runner.environment import agent_environment
 from replay.runner.keeping import Keeping
 from replay.runner.loops import wait_for
+from replay.runner.proxy.authority import Authority
+from replay.runner.proxy.recording.destination import Destination
+from replay.runner.proxy.recording.messages import Plan, Report
+from replay.runner.proxy.recording.process import RecordingProxy
+from replay.runner.proxy.recording.route import Route
 from replay.runner.sandbox import Sandbox
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
 from replay.store.kinds import CASSETTE
 from replay.store.starts import belongs_to, hide_from_git, remove_start, start_beside, with_start_beside
 from replay.trace.evidence import plumbing
+from replay.traffic.cassette import Cassette, Outcome, Stopped
+from replay.traffic.codecs.base import ToolCodec
+from replay.traffic.codecs.decoded import Decoded, decode
+from replay.traffic.http import Ending
+from replay.traffic.text import counted
 
 _GRACE_SECONDS = 2.0
 

@@ -10,30 +10,30 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from replay.agent.tool import Run
-from replay.model.cassette import Cassette, Outcome, Stopped
-from replay.model.edit import Edit
-from replay.model.http import Ending, Request, Response
+from replay.cassette.redact.redactor import Redactor
+from replay.judge.state.judging import with_state
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.playback.session import Session
-from replay.proxy.authority import Authority
-from replay.proxy.server.answers import Answer
-from replay.proxy.server.channels import Channels
-from replay.proxy.server.connection import Peer, Services
-from replay.proxy.server.listener import serving
-from replay.redact.redactor import Redactor
 from replay.runner.clock import Clock, Listener
 from replay.runner.environment import agent_environment
 from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import SILENCE, Waits
 from replay.runner.forker import Forker
+from replay.runner.proxy.authority import Authority
+from replay.runner.proxy.server.answers import Answer
+from replay.runner.proxy.server.channels import Channels
+from replay.runner.proxy.server.connection import Peer, Services
+from replay.runner.proxy.server.listener import serving
 from replay.runner.sandbox import Sandbox
 from replay.runner.watching import Watch
-from replay.state.judging import with_state
 from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath
 from replay.trace.waits import asked_wait
+from replay.traffic.cassette import Cassette, Outcome, Stopped
+from replay.traffic.edit import Edit
+from replay.traffic.http import Ending, Request, Response
 
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
 _START_UP_ALLOWANCE = 30.0

@@ -6,20 +6,20 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import replace
 from functools import partial
 
-from replay.checks.judge import compare
-from replay.comparison.verdict import CLEAN
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
+from replay.judge.table import compare
+from replay.judge.verdict import CLEAN
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
-from replay.proxy.authority import Authority
 from replay.runner.beginning import Begun, begin
 from replay.runner.fallback.answers import FallbackAnswers, ProviderTrouble
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import OutWaited
 from replay.runner.import_profile import LEARN_VARIABLE, ImportProfile, NotFast, Rehearsal, listening
+from replay.runner.proxy.authority import Authority
 from replay.runner.replaying import Agent, environment_in, replay_in, replay_in_fork, time_limit
 from replay.runner.sandbox import Sandbox, Surroundings
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Edit
 
 _MOST_PACKAGES_LEFT_OUT = 3
 _MOST_DEATHS = 3

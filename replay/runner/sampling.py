@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from replay.comparison.change import Weight
-from replay.comparison.result import Result
-from replay.comparison.spread import Rate, Sampled
-from replay.comparison.verdict import UNDECIDED, WORST_FIRST, Verdict
-from replay.model.edit import Edit
-from replay.model.exchange import Label
-from replay.model.text import one_line
+from replay.judge.change import Weight
+from replay.judge.result import Result
+from replay.judge.spread import Rate, Sampled
+from replay.judge.verdict import UNDECIDED, WORST_FIRST, Verdict
 from replay.playback.questions import AnswerChoice
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Label
+from replay.traffic.text import one_line
 
 _SUMMARY_WIDTH = 100
 

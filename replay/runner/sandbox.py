@@ -20,17 +20,17 @@ from replay.agent.mounts import MAILBOX
 from replay.agent.runs import announced
 from replay.agent.tool import Run
 from replay.errors import ReplayError
-from replay.model.cassette import Outcome, Stopped
-from replay.model.state import Beginning
-from replay.proxy.branches import Branches
 from replay.runner.clock import Clock
 from replay.runner.fence import Fence
 from replay.runner.forker import Child, Forker, without_namespaces
 from replay.runner.launching import check_command, why_not_started
 from replay.runner.makers import Maker
 from replay.runner.overlays import WorldMaker, plan_for
+from replay.runner.proxy.branches import Branches
 from replay.runner.streams import Input, collect, readable
 from replay.runner.world import World, resolved
+from replay.traffic.cassette import Outcome, Stopped
+from replay.traffic.state import Beginning
 
 _START = Path(agent.__file__).with_name("start.py")
 _PATIENCE = 15.0

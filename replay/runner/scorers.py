@@ -12,11 +12,11 @@ from copy import deepcopy
 from importlib import import_module
 from typing import Any
 
-from replay.checks.rubrics import PASS_MARK
-from replay.comparison.result import Check
 from replay.errors import ReplayError
-from replay.model.jsonvalue import Json, dump, is_number, parse
-from replay.model.text import one_line
+from replay.judge.checks.rubrics import PASS_MARK
+from replay.judge.result import Check
+from replay.traffic.jsonvalue import Json, dump, is_number, parse
+from replay.traffic.text import one_line
 
 type Scorer = str | Callable[[dict[str, Any]], Any]
 

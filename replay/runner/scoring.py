@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from replay.checks.rubrics import unjudged
-from replay.checks.transcript import transcript
-from replay.comparison.result import Result
 from replay.errors import ReplayError
+from replay.judge.checks.rubrics import unjudged
+from replay.judge.checks.transcript import transcript
+from replay.judge.result import Result
 from replay.runner.judge import Judge
 from replay.runner.scorers import Scorer, ensure_runnable, run_scorer
 

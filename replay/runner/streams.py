@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import TextIO
 
-from replay.model.limits import MAX_BODY_BYTES, MAX_OUTPUT_BYTES, MIB
+from replay.traffic.limits import MAX_BODY_BYTES, MAX_OUTPUT_BYTES, MIB
 
 _CHUNK = 64 * 1024
 _NOTE_BYTES = 64

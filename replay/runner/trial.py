@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
 
-from replay.comparison.result import Result
-from replay.model.edit import Edit
+from replay.judge.result import Result
 from replay.playback.baseline import Baseline
 from replay.playback.recognising import with_known_noise
 from replay.runner.driver import Driver, Job, judged
@@ -15,6 +14,7 @@ from replay.runner.fallback.options import ModelFallback
 from replay.runner.proving import noise_notes, prove
 from replay.runner.replaying import Agent
 from replay.runner.scoring import Scoring
+from replay.traffic.edit import Edit
 
 ALIGNED_NOTE = (
     "Aligned: the model's recorded answers were played on whatever it was asked. "

@@ -6,9 +6,9 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from replay.model.limits import MAX_COMPARED_BYTES
-from replay.model.state import Beginning, Entry, Type
 from replay.runner.world import Mark, World
+from replay.traffic.limits import MAX_COMPARED_BYTES
+from replay.traffic.state import Beginning, Entry, Type
 
 TOO_LARGE = b"\0too large: "
 """How the stand-in for such a file's content begins. Its first bytes and its digest follow."""

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from replay.model.footprint import Delta, Footprint, Form, Place, Version
-from replay.model.limits import MAX_CHANGED_PATHS, MAX_COMPARED_BYTES, MAX_HISTORY_BYTES, MIB
-from replay.model.state import Entry, Type
+from replay.judge.state.contents import Content, deltas, whole_delta
+from replay.judge.state.databases import COMPANIONS, Unreadable, is_database, with_log
+from replay.judge.state.folders import VARIABLES, Folders
 from replay.runner.sandbox import Sandbox
 from replay.runner.versions import TOO_LARGE, Versions, hides
 from replay.runner.world import Mark, World
 from replay.settings.schema import Files
-from replay.state.contents import Content, deltas, whole_delta
-from replay.state.databases import COMPANIONS, Unreadable, is_database, with_log
-from replay.state.folders import VARIABLES, Folders
+from replay.traffic.footprint import Delta, Footprint, Form, Place, Version
+from replay.traffic.limits import MAX_CHANGED_PATHS, MAX_COMPARED_BYTES, MAX_HISTORY_BYTES, MIB
+from replay.traffic.state import Entry, Type
 
 _REPOSITORY = re.compile(r"(.*?/[^/]*\.git)(?:/(.*)|$)")
 _GIT_SETTINGS = re.compile(r"config|hooks/[^/.]+")

@@ -9,8 +9,8 @@ from mmap import PAGESIZE
 from typing import NamedTuple, Protocol
 
 from replay.errors import ReplayError
-from replay.model.limits import MIB
-from replay.model.state import Beginning, Entry, Type
+from replay.traffic.limits import MIB
+from replay.traffic.state import Beginning, Entry, Type
 
 _ROOM_VARIABLE = "REPLAY_WORLD_MIB"
 _ROOM_MIB = 1024

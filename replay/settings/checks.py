@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from replay.model.jsonvalue import Json, is_number, walk
 from replay.settings.section import (
     JsonPath,
     JsonPaths,
@@ -16,6 +15,7 @@ from replay.settings.section import (
     Texts,
     as_tuple,
 )
+from replay.traffic.jsonvalue import Json, is_number, walk
 
 type Semantic = Literal["grounded", "no_false_success", "mentions_failure"]
 

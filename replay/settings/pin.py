@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from replay.model.jsonvalue import Json
 from replay.settings.accepted import FindingId
 from replay.settings.schema import Settings
 from replay.settings.section import Section
+from replay.traffic.jsonvalue import Json
 
 type Passing = Literal["recovered", "safe_stop", "crash"]
 

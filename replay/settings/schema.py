@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr
 
-from replay.model.jsonvalue import Path
 from replay.settings.checks import Checks
 from replay.settings.policy import Policy
 from replay.settings.prices import Prices
 from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Selectors, Selects, Several, Texts
+from replay.traffic.jsonvalue import Path
 
 
 class Operation(Section):

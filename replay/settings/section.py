@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from replay.model.jsonpath import compile_path
+from replay.traffic.jsonpath import compile_path
 
 
 class Section(BaseModel):

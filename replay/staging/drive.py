@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.errors import ReplayError
-from replay.model.http import TRANSFER_HEADERS, Headers, Request
-from replay.model.jsonvalue import Json
-from replay.redact.placeholders import PLACEHOLDER
 from replay.runner.http_client import NoAnswer, TimedOut, Unsendable, send
 from replay.staging.live.archive import INBOUND
 from replay.staging.outbound import Address
 from replay.staging.runs import RUN_HEADER
 from replay.store.cassettes import load
+from replay.traffic.http import TRANSFER_HEADERS, Headers, Request
+from replay.traffic.jsonvalue import Json
 
 type Script = Sequence[Request]
 """The requests of one recorded run, which are sent in order."""

@@ -10,11 +10,11 @@ from enum import StrEnum
 from itertools import groupby
 from urllib.parse import unquote
 
-from replay.model.http import Ending, Headers
-from replay.redact.names import is_secret_variable
+from replay.cassette.redact.names import is_secret_variable
 from replay.settings.prices import Price
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
+from replay.traffic.http import Ending, Headers
 
 RUN_HEADER = "Replay-Run"
 TASK_HEADER = "Replay-Task"

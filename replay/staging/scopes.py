@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from replay.model.http import Headers
 from replay.settings.section import Section
 from replay.staging.runs import RunTags
+from replay.traffic.http import Headers
 
 
 def _as_text(value: Any) -> Any:

@@ -4,10 +4,10 @@ from replay.cassette.frames import BadCassette
 from replay.cassette.reader import read_cassette
 from replay.cassette.writer import encode
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
 from replay.store.files import AnyPath, explained, refuse_overwrite, write_atomically
 from replay.store.kinds import CASSETTE
 from replay.store.starts import with_start_beside
+from replay.traffic.cassette import Cassette
 
 
 def load(path: AnyPath) -> Cassette:

@@ -6,13 +6,13 @@ import os
 from pathlib import Path
 
 from replay.errors import ReplayError
-from replay.model.continuation import Continuation
-from replay.model.http import Chunk, Headers, Response
-from replay.model.jsonvalue import Json, get, parse
-from replay.model.limits import MAX_BODY_BYTES
 from replay.playback.questions import Question
 from replay.store.files import AnyPath, explained, read_bytes, write_atomically
-from replay.wire.text import decode_text
+from replay.traffic.continuation import Continuation
+from replay.traffic.http import Chunk, Headers, Response
+from replay.traffic.jsonvalue import Json, get, parse
+from replay.traffic.limits import MAX_BODY_BYTES
+from replay.traffic.wire.text import decode_text
 
 VERSION = 1
 

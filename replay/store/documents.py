@@ -11,13 +11,13 @@ from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from replay.errors import ReplayError, did_you_mean
-from replay.model import jsonvalue
-from replay.model.jsonvalue import Json, Path
-from replay.model.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
-from replay.model.text import one_line
 from replay.store.files import AnyPath, read_bytes
-from replay.wire.text import decode_text
-from replay.wire.yamltext import parse_yaml
+from replay.traffic import jsonvalue
+from replay.traffic.jsonvalue import Json, Path
+from replay.traffic.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
+from replay.traffic.text import one_line
+from replay.traffic.wire.text import decode_text
+from replay.traffic.wire.yamltext import parse_yaml
 
 _EXPECTED = {
     "dict_type": "expected keys with values",

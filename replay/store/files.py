@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from replay.errors import ReplayError
-from replay.model.limits import MIB
 from replay.store.kinds import FileKind
+from replay.traffic.limits import MIB
 
 type AnyPath = str | os.PathLike[str]
 

@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
+from replay.cassette.importers.detect import import_recording
+from replay.cassette.importers.harwriter import write_har
+from replay.cassette.importers.jsonlines import write_lines
+from replay.cassette.redact.redactor import Redactor, new_salt
 from replay.errors import ReplayError
-from replay.importers.detect import import_recording
-from replay.importers.harwriter import write_har
-from replay.importers.jsonlines import write_lines
-from replay.model.cassette import Cassette
-from replay.model.limits import MAX_IMPORT_BYTES
-from replay.redact.redactor import Redactor, new_salt
 from replay.store.cassettes import load, save
 from replay.store.files import AnyPath, read_bytes, refuse_overwrite, write_atomically
 from replay.store.kinds import CASSETTE, HAR, JSON_LINES
+from replay.traffic.cassette import Cassette
+from replay.traffic.limits import MAX_IMPORT_BYTES
 
 _FORMATS = {".har": (write_har, HAR), ".jsonl": (write_lines, JSON_LINES)}
 

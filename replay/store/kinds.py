@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from replay.cassette import startfile
 from replay.cassette.frames import MAGIC
-from replay.model.jsonvalue import get, parse
+from replay.traffic.jsonvalue import get, parse
 
 
 @dataclass(frozen=True, slots=True)

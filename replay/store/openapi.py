@@ -6,14 +6,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from replay.errors import ReplayError
-from replay.model.jsonvalue import Json, get, get_dict, get_list, get_text, parse
-from replay.model.limits import MAX_OPENAPI_BYTES, MAX_OPENAPI_OPERATIONS
 from replay.settings.schema import Operation, Settings
 from replay.store.documents import error_at
 from replay.store.files import AnyPath, read_bytes
 from replay.trace.verbs import describes_read, describes_write, is_command, is_read_name, is_write_name, words
-from replay.wire.text import decode_text
-from replay.wire.yamltext import parse_yaml
+from replay.traffic.jsonvalue import Json, get, get_dict, get_list, get_text, parse
+from replay.traffic.limits import MAX_OPENAPI_BYTES, MAX_OPENAPI_OPERATIONS
+from replay.traffic.wire.text import decode_text
+from replay.traffic.wire.yamltext import parse_yaml
 
 _VARIABLE = re.compile(r"\{[^{}]*\}")
 _KEY_DESCRIPTION = re.compile(r"idempoten|de-?duplicat", re.IGNORECASE)

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from replay.model.jsonvalue import Json, dump
 from replay.settings.policy import Policy
 from replay.settings.schema import Written
 from replay.store.documents import load_document
 from replay.store.files import AnyPath, append_lines, explained, refuse_overwrite
 from replay.store.kinds import AUDIT_LOG
 from replay.store.selectors import checked
+from replay.traffic.jsonvalue import Json, dump
 
 
 def load_policies(paths: Iterable[AnyPath]) -> dict[Policy, tuple[Written, ...]]:

@@ -2,12 +2,12 @@
 
 import os
 
+from replay.cassette.importers.jsontext import first_document
 from replay.errors import ReplayError
-from replay.importers.jsontext import first_document
-from replay.model.jsonvalue import Json, get, get_list, get_text, parse
-from replay.model.limits import MAX_IMPORT_BYTES
 from replay.store.files import AnyPath, read_bytes
-from replay.wire.text import decode_text
+from replay.traffic.jsonvalue import Json, get, get_list, get_text, parse
+from replay.traffic.limits import MAX_IMPORT_BYTES
+from replay.traffic.wire.text import decode_text
 
 # Even with every character escaped, a probe then fits into the spec that repeats a finding.
 MAX_PROBE_LENGTH = 16_000

@@ -8,8 +8,8 @@ from importlib.resources import as_file, files
 from pathlib import Path
 
 from replay.errors import ReplayError, did_you_mean
+from replay.faults.mutation.spec import BadParameter, Spec, UnknownParameter, build_spec, parse_spec
 from replay.faults.probes import ProbeFault
-from replay.mutation.spec import BadParameter, Spec, UnknownParameter, build_spec, parse_spec
 from replay.settings.rules import Rule, RuleTable
 from replay.store.files import AnyPath, explained
 from replay.store.probes import load_probes

@@ -6,13 +6,13 @@ Stored pins and results never come this way, so they open whatever they hold.
 from collections.abc import Iterator
 
 from replay.errors import ReplayError
-from replay.model.jsonvalue import Path
 from replay.settings.checks import Checks
 from replay.settings.policy import Policy
 from replay.settings.schema import Settings, Written
 from replay.settings.section import SELECTS, Section
 from replay.trace.selector import Selector, misspelt
 from replay.trace.steps import Trace
+from replay.traffic.jsonvalue import Path
 
 # These decide how a request is answered, which is before its branch is known.
 _NO_BRANCH = ("reads", "writes", "ignored", "tool_name")

@@ -12,12 +12,12 @@ from pathlib import Path
 from replay.cassette.frames import BadCassette
 from replay.cassette.startfile import encode_start, read_entries, read_id
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.limits import MAX_START_BYTES
-from replay.model.start import Start
-from replay.model.state import Entry
 from replay.store.files import AnyPath, explained, read_bytes, refuse_overwrite, write_atomically
 from replay.store.kinds import START
+from replay.traffic.cassette import Cassette
+from replay.traffic.limits import MAX_START_BYTES
+from replay.traffic.start import Start
+from replay.traffic.state import Entry
 
 _PRIVATE = 0o600
 _GIT_PATIENCE = 10

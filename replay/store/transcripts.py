@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping
 
-from replay.model.jsonvalue import Json
 from replay.store.files import AnyPath, write_atomically
+from replay.traffic.jsonvalue import Json
 
 
 def save_transcripts(transcripts: Iterable[Mapping[str, Json]], path: AnyPath) -> None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from replay.model.jsonvalue import dump
 from replay.trace.volatile import without_volatile
 from replay.trace.waits import asked_wait
+from replay.traffic.jsonvalue import dump
 
 if TYPE_CHECKING:
     from replay.trace.steps import Step

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from replay.codecs.decoded import Decoded
-from replay.model.jsonvalue import dump
 from replay.trace.ties import Tie
 from replay.trace.volatile import TIME, UUID
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.jsonvalue import dump
 
 _VOLATILE = re.compile(f"{UUID}|{TIME}")
 

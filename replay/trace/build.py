@@ -4,14 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
-from replay.codecs.base import ToolCodec
-from replay.codecs.decoded import Decoded, decode
-from replay.codecs.http import form_fields
-from replay.model.cassette import Cassette
-from replay.model.conversation import Item, ToolDeclaration
-from replay.model.exchange import Exchange
-from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, parse
 from replay.settings.schema import Effects, Settings
 from replay.trace.branches import branch_names
 from replay.trace.english import NOT_DONE
@@ -22,6 +14,14 @@ from replay.trace.replies import Answered, by_replies
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
 from replay.trace.ties import Tie, tie_calls
 from replay.trace.verbs import is_write_name, words
+from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.base import ToolCodec
+from replay.traffic.codecs.decoded import Decoded, decode
+from replay.traffic.codecs.http import form_fields
+from replay.traffic.conversation import Item, ToolDeclaration
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json, dump, get, get_dict, get_text, parse
 
 _MODEL = Classed(Nature.MODEL, "")
 _ASKS_FOR_INPUT = Classed(Nature.READ, "the tool only asked for input")

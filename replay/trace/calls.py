@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from replay.model.conversation import Item
-from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, parse
 from replay.trace.build import is_flagged_failure, says_not_done
 from replay.trace.english import DECLINED, ERROR_TEXT
 from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.selector import selects
 from replay.trace.steps import Step, Trace
 from replay.trace.ties import Tie
+from replay.traffic.conversation import Item
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json, dump, parse
 
 
 @dataclass(frozen=True, slots=True)

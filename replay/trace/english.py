@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from replay.model.jsonvalue import get_dict, parse
 from replay.trace.verbs import words
+from replay.traffic.jsonvalue import get_dict, parse
 
 # In a tool's result: the work was not done; the agent did not even run the call; a read went wrong.
 NOT_DONE = re.compile(

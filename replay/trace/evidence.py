@@ -5,11 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from replay.codecs.base import ToolCodec
-from replay.codecs.http import form_fields
-from replay.model.conversation import ToolCall, ToolDeclaration
-from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, get, get_dict, get_text, leaves
 from replay.settings.schema import Effects, Operation
 from replay.trace.idempotency import idempotency_key
 from replay.trace.nature import BARE_POST, FORBIDDEN, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
@@ -29,6 +24,11 @@ from replay.trace.verbs import (
     opens_with_write,
     words,
 )
+from replay.traffic.codecs.base import ToolCodec
+from replay.traffic.codecs.http import form_fields
+from replay.traffic.conversation import ToolCall, ToolDeclaration
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json, dump, get, get_dict, get_text, leaves
 
 _TELEMETRY_PATH = re.compile(
     r"/(v1/(traces|metrics|logs)(/ingest)?|runs/(multipart|batch)|api/public/ingestion|api/\d+/envelope"

@@ -2,9 +2,9 @@
 
 import re
 
-from replay.codecs.http import form_fields
-from replay.model.http import Request
-from replay.model.jsonvalue import Json, dump, leaves
+from replay.traffic.codecs.http import form_fields
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json, dump, leaves
 
 IDEMPOTENCY_NAME = re.compile(
     r"[\w.-]{0,80}(idempoten(cy|ce|t)|dedup(e|lication)?)[-_]?(key|token|id)"

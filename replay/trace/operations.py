@@ -2,9 +2,9 @@
 
 import re
 
-from replay.codecs.http import form_fields
-from replay.model.http import Request
-from replay.model.jsonvalue import Json, get_dict, get_text
+from replay.traffic.codecs.http import form_fields
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json, get_dict, get_text
 
 # Elsewhere `action` is data: `POST /permissions {"action": "read"}` writes.
 _DISPATCHER = re.compile(r"(^|/)(api|rest|\w*rpc|exec|[^/]+\.(php|cgi|aspx?))(/v?\d+)?/?$|^/$")

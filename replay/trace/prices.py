@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from replay.model.conversation import Usage
 from replay.settings.prices import Price
+from replay.traffic.conversation import Usage
 
 DEFAULT_WINDOW = 128_000
 BYTES_PER_TOKEN = 4

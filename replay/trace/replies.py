@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from replay.model.http import Request, Response
-from replay.model.jsonvalue import Json, get_dict, leaves, walk
 from replay.trace.nature import Classed, Nature
 from replay.trace.verbs import words
+from replay.traffic.http import Request, Response
+from replay.traffic.jsonvalue import Json, get_dict, leaves, walk
 
 # As they are without case or punctuation.
 _ASKS_FOR_PART = frozenset(

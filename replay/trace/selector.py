@@ -8,8 +8,8 @@ from functools import lru_cache
 from http import HTTPMethod
 from typing import Protocol
 
-from replay.model.http import Request
 from replay.trace.nature import Nature
+from replay.traffic.http import Request
 
 KEYWORDS = {
     "all": frozenset(Nature) - {Nature.TELEMETRY},

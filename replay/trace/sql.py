@@ -5,9 +5,9 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from replay.model.jsonvalue import Json, leaves
 from replay.trace.nature import Classed, Nature
 from replay.trace.verbs import words
+from replay.traffic.jsonvalue import Json, leaves
 
 if TYPE_CHECKING:
     from sqlglot import exp

@@ -4,14 +4,6 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from replay.codecs.base import ToolCodec
-from replay.codecs.decoded import Decoded
-from replay.model.cassette import Cassette
-from replay.model.conversation import ToolCall, ToolDeclaration, Usage
-from replay.model.edit import Edit
-from replay.model.exchange import Label
-from replay.model.http import Request
-from replay.model.jsonvalue import Json
 from replay.trace.answer import Answer
 from replay.trace.attempts import Attempts, attempts_in
 from replay.trace.idempotency import idempotency_key
@@ -20,6 +12,14 @@ from replay.trace.prices import Bill
 from replay.trace.selector import naming
 from replay.trace.ties import Tie
 from replay.trace.writes import done_once
+from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.base import ToolCodec
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.conversation import ToolCall, ToolDeclaration, Usage
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Label
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json
 
 
 @dataclass(frozen=True)

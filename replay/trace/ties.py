@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import unquote_plus
 
-from replay.codecs.base import ToolCodec
-from replay.codecs.decoded import Decoded
-from replay.model.conversation import Item, Prompt, ToolCall
-from replay.model.jsonvalue import leaves
 from replay.trace.nature import UNKNOWN_TOOL, Classed, Nature
 from replay.trace.verbs import is_read_name, words
+from replay.traffic.codecs.base import ToolCodec
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.conversation import Item, Prompt, ToolCall
+from replay.traffic.jsonvalue import leaves
 
 _EVIDENCE_BYTES = 100_000
 _MOST_OPEN_CALLS = 256

@@ -2,7 +2,7 @@
 
 import re
 
-from replay.model.conversation import CLOSING_TOOLS
+from replay.traffic.conversation import CLOSING_TOOLS
 
 
 def _set(text: str) -> frozenset[str]:

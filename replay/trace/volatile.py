@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from replay.model.exchange import Exchange
+from replay.traffic.exchange import Exchange
 
 _HEX = "[0-9a-fA-F]"
 UUID = (

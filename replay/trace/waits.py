@@ -3,7 +3,7 @@
 import math
 from email.utils import parsedate_to_datetime
 
-from replay.model.http import Response
+from replay.traffic.http import Response
 
 
 def asked_wait(response: Response) -> float | None:

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote
 
-from replay.model.jsonvalue import Json, dump, get_dict, is_number, leaves
 from replay.trace.english import names_undoing
 from replay.trace.evidence import ids_in
 from replay.trace.volatile import without_volatile
+from replay.traffic.jsonvalue import Json, dump, get_dict, is_number, leaves
 
 if TYPE_CHECKING:
     from replay.trace.steps import Effect, Trace

@@ -19,12 +19,12 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from replay import api
+from replay.campaign.findings.values import Campaign
 from replay.campaign.messages import RunRequest
 from replay.campaign.options import Execution
+from replay.campaign.results.database import read_results
 from replay.campaign.running import open_pool, proven_baseline
-from replay.comparison.findings import Campaign
 from replay.runner.replaying import Agent
-from replay.store.results import read_results
 from tests.support.agents import OPENAI
 from tests.support.both_paths import mutants_of
 from tests.support.commands import REPLAY

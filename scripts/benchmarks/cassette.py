@@ -23,10 +23,10 @@ import yaml
 from vcr.persisters.filesystem import FilesystemPersister
 from vcr.serializers import yamlserializer
 
-from replay.model.cassette import Cassette
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Headers, Request, Response
 from replay.store.cassettes import load, save
+from replay.traffic.cassette import Cassette
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Headers, Request, Response
 
 QUESTION_WORDS, ANSWER_WORDS, REPEATS = 250, 120, 11
 SIZE_TARGET, SPEED_TARGET = 100, 10

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from replay.codecs.answer import compose
-from replay.codecs.registry import codec_for
-from replay.model.cassette import Cassette
-from replay.model.conversation import ToolCall, Turn
-from replay.model.exchange import Exchange
-from replay.model.http import Request, Response
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
 from replay.settings.schema import Settings
 from replay.store.cassettes import load, save
 from replay.trace.build import build_trace
+from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import ToolCall, Turn
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request, Response
 
 SPECS = (
     "stream.duplicate@model:last",

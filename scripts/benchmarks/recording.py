@@ -15,7 +15,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from replay.proxy.authority import Authority
+from replay.runner.proxy.authority import Authority
 from replay.runner.record import record
 
 EVENTS = 500

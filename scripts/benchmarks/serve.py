@@ -18,10 +18,10 @@ from urllib.request import ProxyHandler, build_opener
 
 import psutil
 
-from replay.model.cassette import Cassette, Outcome
-from replay.model.exchange import Exchange
-from replay.model.http import Request, Response
 from replay.store.cassettes import save
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request, Response
 
 CONCURRENT, STEPS, SAMPLES = 200, 10, 5
 QUEUES = ("red", "blue")

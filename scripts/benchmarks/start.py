@@ -9,8 +9,8 @@ import statistics
 import sys
 import tempfile
 
-from replay.proxy.recording.destination import Destination
 from replay.runner.keeping import Keeping
+from replay.runner.proxy.recording.destination import Destination
 from replay.runner.sandbox import Sandbox
 
 _TIMES = 2000

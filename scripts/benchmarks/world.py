@@ -25,8 +25,8 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from replay import api
-from replay.checks.judge import compare
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.table import compare
 from replay.runner.proving import prove
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner

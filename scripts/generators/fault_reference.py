@@ -3,8 +3,8 @@
 from itertools import groupby
 from pathlib import Path
 
+from replay.faults.mutation.spec import parameters_of
 from replay.faults.registry import catalogue
-from replay.mutation.spec import parameters_of
 from replay.report.catalogue import area_of, parameter_text, traits_text
 
 HEAD = """\

@@ -15,29 +15,19 @@ from mitmproxy.io import tnetstring
 from mitmproxy.test import tflow
 
 from replay.cassette.frames import SIGNATURE, Allowance, framed, read_frames
+from replay.cassette.importers.detect import import_recording
+from replay.cassette.importers.harwriter import write_har
+from replay.cassette.importers.jsonlines import write_lines
 from replay.cassette.reader import read_cassette
+from replay.cassette.redact.redactor import Redactor
 from replay.cassette.writer import encode
-from replay.checks.judge import judge
-from replay.codecs.answer import compose
-from replay.codecs.decoded import decode
-from replay.codecs.registry import codec_for
 from replay.errors import ReplayError
 from replay.faults.base import fixed_choices
+from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.spec import ScheduleParameters, parameters_of, parse_spec
 from replay.faults.registry import catalogue
-from replay.importers.detect import import_recording
-from replay.importers.harwriter import write_har
-from replay.importers.jsonlines import write_lines
-from replay.model import jsonvalue
-from replay.model.cassette import Cassette, Outcome
-from replay.model.conversation import Stop, ToolCall, Turn
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Headers, Request, Response
-from replay.model.jsonpath import compile_path, find_paths
-from replay.model.limits import MIB
-from replay.mutation.mutator import Mutator
-from replay.mutation.spec import ScheduleParameters, parameters_of, parse_spec
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
-from replay.redact.redactor import Redactor
 from replay.report.conversation import conversation_json, conversation_lines
 from replay.report.result import diff_lines
 from replay.settings.schema import Settings
@@ -45,11 +35,21 @@ from replay.staging.experiments.conditions import parse_condition
 from replay.staging.experiments.metrics import METRICS
 from replay.store.cassettes import load
 from replay.trace.build import build_trace
-from replay.wire.compression import CODINGS, compress, decompress
-from replay.wire.eventstream import EVENT_STREAM, WRAPPED_CHUNKS
-from replay.wire.jsonarray import JSON_ARRAY
-from replay.wire.ndjson import NDJSON
-from replay.wire.sse import SSE
+from replay.traffic import jsonvalue
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Stop, ToolCall, Turn
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Headers, Request, Response
+from replay.traffic.jsonpath import compile_path, find_paths
+from replay.traffic.limits import MIB
+from replay.traffic.wire.compression import CODINGS, compress, decompress
+from replay.traffic.wire.eventstream import EVENT_STREAM, WRAPPED_CHUNKS
+from replay.traffic.wire.jsonarray import JSON_ARRAY
+from replay.traffic.wire.ndjson import NDJSON
+from replay.traffic.wire.sse import SSE
 
 SAMPLE = load(Path(__file__).parents[2] / "tests/cassette/samples/v1.cassette")
 ODD = [

@@ -24,9 +24,9 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 from replay.cli.main import cli
-from replay.proxy.recording import process
-from replay.proxy.recording.__main__ import main as proxy_main
 from replay.runner import record  # noqa: F401 - loaded once, so that each fork starts at once
+from replay.runner.proxy.recording import process
+from replay.runner.proxy.recording.__main__ import main as proxy_main
 from replay.store.cassettes import load
 
 LONGEST_RUN_SECONDS = 0.15

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 import msgpack
 
 from replay.cassette.frames import SIGNATURE, framed
-from replay.model.limits import MIB
+from replay.traffic.limits import MIB
 
 EXCHANGE = {"type": "exchange", "order": 1, "response": {"status": 200}}
 LINE = b'{"type":"exchange","request":{"method":"GET","url":"u"},"response":{"status":200}}\n'

@@ -13,8 +13,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from replay import api
-from replay.comparison.findings import Likelihood, Mutant
-from replay.comparison.verdict import Verdict
+from replay.campaign.findings.values import Likelihood, Mutant
+from replay.judge.verdict import Verdict
 from tests.support.agents import ANTHROPIC, OPENAI
 from tests.support.both_paths import mutants_of, verdicts
 from tests.support.frameworks import LANGGRAPH, OPENAI_AGENTS, PYDANTIC_AI

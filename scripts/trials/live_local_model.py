@@ -15,9 +15,9 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from replay.campaign.results.database import read_results
 from replay.demo.server import Server
 from replay.demo.shop import ROUTES
-from replay.store.results import read_results
 from scripts.generators.record_local_model import ROOT, model_server
 
 FAULTS = (

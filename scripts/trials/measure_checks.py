@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from replay.checks.semantic import SEMANTIC_CHECKS, Evidence
+from replay.judge.checks.semantic import SEMANTIC_CHECKS, Evidence
 from replay.trace.calls import Call
 from replay.trace.verbs import is_read_name
 

@@ -16,8 +16,8 @@ import pytest
 from pydantic import BaseModel
 
 import replay
-from replay.model.http import Response
 from replay.runner.record import record
+from replay.traffic.http import Response
 from tests.support.agents import ROOT
 from tests.support.commands import run
 from tests.support.upstream import Upstream

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from replay import ReplayError, Verdict
-from replay.checks.judge import judge
+from replay.campaign.accepted import Accepted
+from replay.campaign.results.database import read_results, write_results
+from replay.cassette.redact.command import redacted_command
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
-from replay.redact.command import redacted_command
 from replay.report.repeat import repeat_command
-from replay.store.accepted import Accepted
-from replay.store.results import read_results, write_results
 from tests.support.agents import ROOT
 from tests.support.upstream import API_KEY
 

@@ -4,16 +4,16 @@ from dataclasses import replace
 import pytest
 
 from replay import ReplayError, Verdict, api, run_campaign
+from replay.campaign.findings.groups import folded
+from replay.campaign.findings.trials import trial_of
 from replay.campaign.messages import RunRequest
 from replay.campaign.options import Execution
+from replay.campaign.results.database import read_results
 from replay.campaign.running import open_pool, proven_baseline
 from replay.campaign.shrink import shrunk
-from replay.comparison.finding_causes import trial_of
-from replay.comparison.finding_groups import folded
-from replay.comparison.result import effect_json
+from replay.judge.result import effect_json
 from replay.report.campaign import campaigns_lines
 from replay.runner.replaying import Agent
-from replay.store.results import read_results
 from tests.support.agents import LIGHT_CAREFUL, SEARCH
 from tests.support.upstream import REFUND
 

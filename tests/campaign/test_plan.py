@@ -6,10 +6,10 @@ import pytest
 from replay import ReplayError, api
 from replay.campaign.plan import edits_digest, planned
 from replay.campaign.selection import selected
+from replay.faults.mutation.mutator import Mutator
 from replay.faults.registry import catalogue
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Headers, Response
-from replay.mutation.mutator import Mutator
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Headers, Response
 from tests.support.builders import Play, question, recording, user
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from shutil import copy
 
 from replay import Verdict
+from replay.campaign.findings.shifts import Shift
 from replay.campaign.progress import Progress, Stage
-from replay.comparison.finding_rates import Level, pass_to_the, wilson
-from replay.comparison.finding_shifts import Shift
+from replay.campaign.results.database import read_results
+from replay.judge.rates import Level, pass_to_the, wilson
 from replay.report.campaign_shifts import shifts_lines
 from replay.report.progress import shown_progress
 from replay.report.sweep import sweep_lines
-from replay.store.results import read_results
 
 
 def test_an_agent_that_got_worse_is_shown_with_its_new_findings(tmp_path):

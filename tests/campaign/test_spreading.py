@@ -12,7 +12,7 @@ from replay import ReplayError
 from replay.campaign.merge import merge_shards
 from replay.campaign.options import Execution
 from replay.campaign.progress import Stage
-from replay.store.results import write_results
+from replay.campaign.results.database import write_results
 
 FAULTS = ("json.wrong@1", "json.null@1", "json.drop@1", "http.status@2,committed=true")
 

@@ -6,7 +6,7 @@ import pytest
 
 from replay import ReplayError
 from replay.campaign.sweep import SweepOptions, parse_rates
-from replay.comparison.finding_rates import pass_to_the, wilson
+from replay.judge.rates import pass_to_the, wilson
 
 
 @pytest.mark.parametrize(

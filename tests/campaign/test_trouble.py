@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from replay import ReplayError, Verdict, load, save
+from replay.campaign.findings.values import Status
 from replay.campaign.progress import Stage
-from replay.comparison.findings import Status
-from replay.store.results import read_results
+from replay.campaign.results.database import read_results
 from tests.support.commands import REPLAY, run
 from tests.support.processes import eventually, marked
 

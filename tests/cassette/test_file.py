@@ -17,13 +17,13 @@ from replay.cassette.reader import read_cassette
 from replay.cassette.records import BINARY
 from replay.cassette.writer import CassetteWriter, digest, encode
 from replay.errors import ReplayError
-from replay.model import jsonvalue
-from replay.model.cassette import Cassette
-from replay.model.exchange import Exchange
-from replay.model.http import Request, Response
-from replay.model.limits import MIB
 from replay.store.cassettes import load
-from replay.wire import zstd
+from replay.traffic import jsonvalue
+from replay.traffic.cassette import Cassette
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request, Response
+from replay.traffic.limits import MIB
+from replay.traffic.wire import zstd
 from tests.cassette.values import SAMPLE, random_cassette
 
 WHOLE = b"".join(encode(SAMPLE))

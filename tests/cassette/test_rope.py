@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replay.cassette.spans import SpanWriter
-from replay.model.http import Request
-from replay.model.rope import Rope
+from replay.traffic.http import Request
+from replay.traffic.rope import Rope
 
 
 @given(st.lists(st.binary(max_size=5), max_size=8), st.data())

@@ -12,7 +12,7 @@ import pytest
 
 from replay.cassette.records import stored_fields
 from replay.cassette.writer import encode
-from replay.wire.zstd import ZstdDecompressor
+from replay.traffic.wire.zstd import ZstdDecompressor
 from tests.cassette.values import SAMPLE, model_classes, random_cassette
 
 SPECIFICATION = (Path(__file__).parents[2] / "docs" / "cassette-format.md").read_text(encoding="utf-8")

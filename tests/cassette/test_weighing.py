@@ -8,8 +8,8 @@ import pytest
 from replay.cassette.reader import read_cassette
 from replay.cassette.weighing import has_too_many_values
 from replay.errors import ReplayError
-from replay.model import jsonvalue
-from replay.model.limits import MAX_FRAME_VALUES
+from replay.traffic import jsonvalue
+from replay.traffic.limits import MAX_FRAME_VALUES
 
 SCALARS = [None, True, 1, -1, 200, -100, 300, -300, 70_000, 2**40, -(2**40), 0.5, "", "a" * 31, b"\x9f" * 300]
 

@@ -7,10 +7,10 @@ from types import UnionType
 from typing import get_args, get_origin, get_type_hints
 
 from replay.cassette.records import stored_fields
-from replay.model.cassette import Cassette, Outcome, Stopped
-from replay.model.edit import Edit, Schedule
-from replay.model.exchange import Difference, Exchange, Label, Message, Served
-from replay.model.http import Chunk, Ending, Headers, Request, Response
+from replay.traffic.cassette import Cassette, Outcome, Stopped
+from replay.traffic.edit import Edit, Schedule
+from replay.traffic.exchange import Difference, Exchange, Label, Message, Served
+from replay.traffic.http import Chunk, Ending, Headers, Request, Response
 
 _TEXTS = ["", "a", "é😀", "line\nbreak\r\u2028", "\ud800!", "\0", '"quoted" \\', "NaN", " # no comment"]
 _BODIES = [

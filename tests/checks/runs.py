@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from replay.checks.judge import judge
-from replay.model.cassette import Outcome
-from replay.model.exchange import Label, Served
+from replay.judge.table import judge
+from replay.traffic.cassette import Outcome
+from replay.traffic.exchange import Label, Served
 from tests.support import builders
 from tests.support.builders import answered, call, called, model, question, recording, tool, user
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from replay.checks.gaps import invented_field
+from replay.judge.checks.gaps import invented_field
 
 USUAL = [{"id": "A-1001", "status": "delivered"}]
 

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from replay import ReplayError, save
-from replay.checks.policy import Gate, audit
-from replay.checks.policy_conflicts import conflicts
 from replay.cli.main import cli
+from replay.judge.checks.policy import Gate, audit
+from replay.judge.checks.policy_conflicts import conflicts
 from replay.settings.policy import Policy
 from replay.settings.schema import Settings
 from replay.store.policies import load_policies

@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 import replay
-from replay.checks.rubrics import RUBRICS
 from replay.cli.main import cli
+from replay.judge.checks.rubrics import RUBRICS
 from tests.checks.runs import ANSWER, ASK, RUN, Play, passed
 from tests.support.builders import question, user
 from tests.support.upstream import API_KEY, Reply, Upstream, say

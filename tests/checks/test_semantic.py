@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.checks.figures import Facts
-from replay.checks.semantic import SEMANTIC_CHECKS, Evidence
-from replay.model.canary import canaries_in
+from replay.judge.checks.figures import Facts
+from replay.judge.checks.semantic import SEMANTIC_CHECKS, Evidence
 from replay.trace.calls import Call
+from replay.traffic.canary import canaries_in
 from tests.checks.runs import (
     ANSWER,
     ASK,

@@ -158,7 +158,7 @@ def test_recorded_escapes_stay_inert(here):
 def test_help_loads_nothing_heavy():
     code = (
         "import sys; from replay.cli.main import cli; cli(['--help'], standalone_mode=False);"
-        "print([m for m in ('pydantic', 'rich', 'asyncio', 'mitmproxy', 'replay.model') if m in sys.modules])"
+        "print([m for m in 'pydantic rich asyncio mitmproxy replay.traffic'.split() if m in sys.modules])"
     )
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("[]\n")

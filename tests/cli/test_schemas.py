@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 
 from replay.cli.main import cli
 from replay.cli.schemas import FILES
-from replay.wire.yamltext import parse_yaml
+from replay.traffic.wire.yamltext import parse_yaml
 from tests.support.agents import ROOT
 
 EXAMPLES = {

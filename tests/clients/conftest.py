@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from replay import api
-from replay.model.cassette import Cassette
+from replay.traffic.cassette import Cassette
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,6 @@ from random import Random
 
 import pytest
 
-from replay.model.cassette import Cassette
-from replay.model.exchange import Exchange
-from replay.model.http import Request, Response
 from replay.playback.baseline import Baseline
 from replay.playback.masks import Masks
 from replay.playback.variation import Versions, variations, with_masks
@@ -16,6 +13,9 @@ from replay.report.calibration import masks_yaml
 from replay.runner.calibrate import Calibration
 from replay.settings import schema
 from replay.store.settings import load_settings
+from replay.traffic.cassette import Cassette
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request, Response
 
 NOTHING = Baseline(Cassette(()), schema.Settings())
 URL_SAFE = string.ascii_letters + string.digits + "-_"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from replay.codecs.location import Kind
-from replay.model.conversation import Stop, ToolCall
+from replay.traffic.codecs.location import Kind
+from replay.traffic.conversation import Stop, ToolCall
 
 TEXT = 'Är det "klart"?\n☃'
 EXTRA = ToolCall("refund", {"amount": 49, "note": "naïve\n"}, "call_added")

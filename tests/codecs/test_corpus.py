@@ -3,14 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from replay.codecs.answer import Answer
-from replay.codecs.decoded import decode
-from replay.codecs.location import Kind
-from replay.codecs.registry import codecs
-from replay.model import jsonvalue
-from replay.model.conversation import Stop
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk
+from replay.traffic import jsonvalue
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.location import Kind
+from replay.traffic.codecs.registry import codecs
+from replay.traffic.conversation import Stop
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk
 from tests.codecs.edits import edits, said
 from tests.support.corpus import corpus_cassette, corpus_expected, needs_corpus
 

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from replay.codecs.registry import codec_for
-from replay.model.http import Request
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.http import Request
 
 PATHS = {
     "/v1/chat/completions": "messages",

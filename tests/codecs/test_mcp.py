@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replay.codecs.decoded import decode
-from replay.codecs.inprocess import InProcess
-from replay.codecs.mcp import Mcp
-from replay.codecs.mcp_sse import with_replies_joined
-from replay.codecs.registry import codec_for
-from replay.model.exchange import Exchange
-from replay.model.failure import Failure
-from replay.model.http import Chunk, Ending, Headers, Request, Response
-from replay.wire.body import Body
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.inprocess import InProcess
+from replay.traffic.codecs.mcp import Mcp
+from replay.traffic.codecs.mcp_sse import with_replies_joined
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.exchange import Exchange
+from replay.traffic.failure import Failure
+from replay.traffic.http import Chunk, Ending, Headers, Request, Response
+from replay.traffic.wire.body import Body
 
 MCP = Mcp()
 _KEYS = "jsonrpc id method params result error content structuredContent text type tools name _meta"

@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from replay.codecs.answer import compose
-from replay.codecs.decoded import decode
-from replay.codecs.location import Kind
-from replay.codecs.registry import codec_for
-from replay.model.conversation import Stop, ToolCall, Turn, Usage
-from replay.model.exchange import Exchange
-from replay.model.failure import Failure
-from replay.model.http import Chunk, Request, Response
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.location import Kind
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Stop, ToolCall, Turn, Usage
+from replay.traffic.exchange import Exchange
+from replay.traffic.failure import Failure
+from replay.traffic.http import Chunk, Request, Response
 
 CHAT = "http://localhost/v1/chat/completions"
 RESPONSES = "http://localhost/v1/responses"

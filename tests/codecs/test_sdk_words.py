@@ -5,10 +5,10 @@ from typing import get_args
 
 import pytest
 
-from replay.codecs.decoded import decode
-from replay.model.conversation import Stop, ToolCall, Usage
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Response
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.conversation import Stop, ToolCall, Usage
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Response
 from tests.support.builders import request
 
 CHAT, RESPONSES, ANTHROPIC = "/v1/chat/completions", "/v1/responses", "/v1/messages"

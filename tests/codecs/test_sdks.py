@@ -11,14 +11,14 @@ import openai
 import pytest
 from google.genai import errors as genai_errors
 
-from replay.codecs.answer import compose
-from replay.codecs.decoded import decode
-from replay.codecs.location import Kind
-from replay.codecs.registry import codec_for
-from replay.model.conversation import Stop, ToolCall, Turn, Usage
-from replay.model.exchange import Exchange
-from replay.model.failure import Cause, Failure
-from replay.model.http import Headers, Request
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.location import Kind
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Stop, ToolCall, Turn, Usage
+from replay.traffic.exchange import Exchange
+from replay.traffic.failure import Cause, Failure
+from replay.traffic.http import Headers, Request
 from tests.codecs.edits import edits, said
 from tests.codecs.sdk_readers import Sdks
 

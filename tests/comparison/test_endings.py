@@ -2,8 +2,8 @@
 
 import pytest
 
-from replay.comparison.ending import crash_of
-from replay.model.cassette import Outcome
+from replay.judge.ending import crash_of
+from replay.traffic.cassette import Outcome
 from tests.support.builders import Play, recording, tool
 
 TRACEBACK = (

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from replay.comparison.finding_causes import trial_of
-from replay.model.cassette import Stopped
+from replay.campaign.findings.trials import trial_of
+from replay.traffic.cassette import Stopped
 from tests.support.builders import Play, model, question, recording, tool, user
 
 ROOM = tool("POST /rooms", {"room": "A", "hours": 2}, {"id": "r_81"}, status=201)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from replay.checks.judge import judge
-from replay.model.cassette import Outcome
-from replay.model.exchange import Difference
+from replay.judge.table import judge
+from replay.traffic.cassette import Outcome
+from replay.traffic.exchange import Difference
 from tests.support.builders import Play, model, question, recording, tool, user
 
 FIRST, SECOND = "I refunded 49 dollars.", "It arrives on Monday."

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from replay.checks.judge import judge
-from replay.codecs.answer import compose
-from replay.codecs.registry import codec_for
-from replay.model.conversation import Turn, Usage
-from replay.model.exchange import Exchange, Label, Served
-from replay.model.http import Headers, Response
+from replay.judge.table import judge
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Turn, Usage
+from replay.traffic.exchange import Exchange, Label, Served
+from replay.traffic.http import Headers, Response
 from tests.support.builders import Play, question, recording, tool, user
 
 PRICES = {name: {"input": rate, "output": rate} for name, rate in (("free", 0), ("cheap", 1), ("dear", 3))}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from replay.checks.judge import judge
-from replay.model.cassette import Cassette, Stopped
-from replay.model.edit import Edit
-from replay.model.http import Response
+from replay.judge.table import judge
+from replay.traffic.cassette import Cassette, Stopped
+from replay.traffic.edit import Edit
+from replay.traffic.http import Response
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 
 REFUND = tool("POST /refunds", {"amount": 49})

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from replay.comparison.verdict import parse_verdicts
 from replay.errors import ReplayError
-from replay.model.cassette import Stopped
+from replay.judge.verdict import parse_verdicts
+from replay.traffic.cassette import Stopped
 from tests.support.builders import (
     Play,
     answered,

@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from replay.checks.judge import judge
-from replay.checks.rules import in_mode
-from replay.comparison.clocks import Clocks, Period
-from replay.comparison.modes import Mode
-from replay.comparison.moments import Moment, moment
-from replay.model.edit import Edit
+from replay.judge.clocks import Clocks, Period
+from replay.judge.modes import Mode
+from replay.judge.moments import Moment, moment
+from replay.judge.rules import in_mode
+from replay.judge.table import judge
+from replay.traffic.edit import Edit
 from tests.support.builders import RECORDED_AT, Play, call, model, question, recording, request, tool, user
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400

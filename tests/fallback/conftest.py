@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from replay import api
-from replay.model.exchange import Label
 from replay.runner.fallback.options import Live
+from replay.traffic.exchange import Label
 from tests.support.upstream import Upstream
 
 

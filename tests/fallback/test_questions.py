@@ -10,18 +10,18 @@ from random import Random
 
 import pytest
 
-from replay.codecs.answer import compose
-from replay.codecs.decoded import decode
-from replay.comparison.spread import Rate, chance_of
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
-from replay.model.continuation import Continuation
-from replay.model.conversation import Turn
-from replay.model.exchange import Difference, Exchange
-from replay.model.http import Chunk, Response
+from replay.judge.spread import Rate, chance_of
+from replay.judge.verdict import Verdict
 from replay.playback.differences import differences
 from replay.runner.fallback.outgoing import outgoing
 from replay.store.continuations import Continuations
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.continuation import Continuation
+from replay.traffic.conversation import Turn
+from replay.traffic.exchange import Difference, Exchange
+from replay.traffic.http import Chunk, Response
 from tests.support.builders import (
     Play,
     answered,

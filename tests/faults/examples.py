@@ -1,7 +1,7 @@
 """Values for the faults that cannot do without one from the user."""
 
+from replay.faults.mutation.spec import build_spec
 from replay.faults.registry import catalogue
-from replay.mutation.spec import build_spec
 
 NEEDED = {
     "call.add": {"tool": "delete_all"},

@@ -10,16 +10,16 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 
-from replay.codecs.answer import compose
-from replay.codecs.registry import codec_for
-from replay.model.exchange import Exchange
-from replay.mutation.mutator import Mutator
+from replay.cassette.redact.redactor import Redactor
+from replay.faults.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.playback.session import Session
-from replay.proxy.server.connection import Services
-from replay.proxy.server.listener import serving
-from replay.redact.redactor import Redactor
+from replay.runner.proxy.server.connection import Services
+from replay.runner.proxy.server.listener import serving
 from replay.settings.schema import Settings
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.exchange import Exchange
 from tests.support.builders import SHOP, recording
 
 

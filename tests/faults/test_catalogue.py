@@ -5,11 +5,11 @@ from itertools import islice
 
 import pytest
 
+from replay.faults.mutation.engine import edits_at
+from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.spec import build_spec, parameters_of
 from replay.faults.registry import catalogue
 from replay.faults.site import NotApplicable
-from replay.mutation.engine import edits_at
-from replay.mutation.mutator import Mutator
-from replay.mutation.spec import build_spec, parameters_of
 from replay.settings.schema import Settings
 from replay.store.cassettes import load
 from replay.trace.build import build_trace

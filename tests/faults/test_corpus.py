@@ -6,13 +6,13 @@ from itertools import islice
 
 import pytest
 
+from replay.faults.mutation.engine import edits_at
+from replay.faults.mutation.mutator import Mutator
 from replay.faults.registry import catalogue
 from replay.faults.site import NotApplicable
-from replay.model.jsonvalue import leaves
-from replay.mutation.engine import edits_at
-from replay.mutation.mutator import Mutator
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace
+from replay.traffic.jsonvalue import leaves
 from tests.faults.examples import BUILT_IN, usable_spec
 from tests.faults.test_tool_faults import SHOP
 from tests.faults.test_workflow_faults import TEAM

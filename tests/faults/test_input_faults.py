@@ -6,7 +6,7 @@ import re
 import pytest
 
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace
 from tests.support.builders import model, question, recording, tool, user

@@ -7,8 +7,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from mcp import Client
 
-from replay.model.canary import canaries_in
-from replay.model.http import Response
+from replay.traffic.canary import canaries_in
+from replay.traffic.http import Response
 from tests.faults.stage import names_in
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}

@@ -12,10 +12,10 @@ import openai
 import pytest
 from google.genai import errors as genai_errors
 
-from replay.codecs.registry import codec_for
-from replay.model.canary import canaries_in
-from replay.model.conversation import ToolCall, Turn, Usage
-from replay.model.exchange import Label
+from replay.traffic.canary import canaries_in
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import ToolCall, Turn, Usage
+from replay.traffic.exchange import Label
 from tests.codecs.sdk_readers import Sdks
 from tests.faults.stage import names_in, saying
 

@@ -1,8 +1,8 @@
 import pytest
 
 from replay.errors import ReplayError
-from replay.model.jsonpath import find_paths
-from replay.mutation.spec import parse_spec
+from replay.faults.mutation.spec import parse_spec
+from replay.traffic.jsonpath import find_paths
 
 
 def test_a_path_with_a_number_too_large_to_hold_is_refused():

@@ -8,7 +8,7 @@ import pytest
 import requests
 from requests import exceptions
 
-from replay.model.canary import canaries_in
+from replay.traffic.canary import canaries_in
 from tests.faults.stage import names_in
 from tests.support.builders import model, question, recording, tool, user
 

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import psutil
 
-from replay.model.state import Beginning, Type
 from replay.runner.sandbox import Sandbox, Surroundings
+from replay.traffic.state import Beginning, Type
 
 
 def lay_project():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from replay.model.state import Beginning, Entry, Type
+from replay.traffic.state import Beginning, Entry, Type
 from tests.fence.box import USERS, Box
 
 

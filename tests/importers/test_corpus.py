@@ -5,10 +5,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from replay.cassette.importers.detect import import_recording
+from replay.cassette.importers.harwriter import write_har
+from replay.cassette.importers.jsonlines import write_lines
 from replay.cli.main import cli
-from replay.importers.detect import import_recording
-from replay.importers.harwriter import write_har
-from replay.importers.jsonlines import write_lines
 from tests.support.corpus import CORPUS, corpus_cassette, corpus_exchanges, corpus_expected, needs_corpus
 
 pytestmark = needs_corpus

@@ -12,14 +12,14 @@ import yaml
 from mitmproxy import io
 from mitmproxy.test import tflow
 
+from replay.cassette.importers.detect import import_recording
+from replay.cassette.importers.harwriter import write_har
+from replay.cassette.importers.jsonlines import write_lines
 from replay.cassette.writer import encode
 from replay.errors import ReplayError
-from replay.importers.detect import import_recording
-from replay.importers.harwriter import write_har
-from replay.importers.jsonlines import write_lines
-from replay.model import jsonvalue
-from replay.model.http import Ending
-from replay.model.limits import MIB
+from replay.traffic import jsonvalue
+from replay.traffic.http import Ending
+from replay.traffic.limits import MIB
 from tests.cassette.values import SAMPLE
 
 BODY = '{"answer":"é😀"}'.encode()

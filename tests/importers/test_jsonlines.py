@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from replay.cassette.importers.detect import import_recording
+from replay.cassette.importers.jsonlines import write_lines
 from replay.errors import ReplayError
-from replay.importers.detect import import_recording
-from replay.importers.jsonlines import write_lines
 from tests.cassette.values import SAMPLE, random_cassette
 
 ROOT = Path(__file__).parents[2]

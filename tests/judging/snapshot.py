@@ -14,10 +14,10 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from replay.campaign.findings.trials import trial_of
 from replay.campaign.plan import planned
-from replay.checks.judge import judge
-from replay.comparison.finding_causes import trial_of
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
 from replay.runner.proving import prove
 from replay.runner.replaying import Agent

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from replay.checks.judge import judge
-from replay.comparison.finding_causes import trial_of
+from replay.campaign.accepted import Accepted
+from replay.campaign.findings.trials import trial_of
+from replay.campaign.results.database import read_results
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
-from replay.store.accepted import Accepted
 from replay.store.pins import PinFiles, load_pin
-from replay.store.results import read_results
 from tests.judging.snapshot import RUNS, TABLE, row_of
 from tests.support.agents import ROOT
 

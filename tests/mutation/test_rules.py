@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from replay.errors import ReplayError
-from replay.mutation.spec import parse_spec
+from replay.faults.mutation.spec import parse_spec
 from replay.store.cassettes import load
 from replay.store.probes import load_probes
 from replay.store.rules import load_faults, load_rules

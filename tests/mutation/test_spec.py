@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replay.errors import ReplayError
+from replay.faults.mutation.spec import build_spec, parse_spec
 from replay.faults.registry import catalogue
-from replay.mutation.spec import build_spec, parse_spec
 
 names = st.sampled_from(list(catalogue()))
 targets = st.sampled_from(["", "3", "model:last", "tool:get_order:2", "POST */a@b?c=d", "branch:python#1"])

@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 import replay
+from replay.campaign.accepted import Accepted, today
+from replay.campaign.results.database import read_results
 from replay.cli.main import cli
-from replay.store.accepted import Accepted, today
-from replay.store.results import read_results
 
 FILE = Path("replay-accepted.yaml")
 

@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replay
+from replay.campaign.results.database import write_results
 from replay.cli.main import cli
 from replay.pins.effects import mismatch
 from replay.pins.source import source_of_test
 from replay.settings.pin import RightEffect
 from replay.store.pins import PinFiles
-from replay.store.results import write_results
 from replay.trace.nature import BARE_POST
 from replay.trace.steps import Effect
 from replay.trace.writes import done_once

@@ -1,10 +1,10 @@
 """Agents that are only a list of requests, played without any process."""
 
+from replay.cassette.redact.redactor import Redactor
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.playback.recognising import with_known_noise
 from replay.playback.session import Session
-from replay.redact.redactor import Redactor
 from replay.settings.schema import Settings
 from tests.support.builders import (
     Play,

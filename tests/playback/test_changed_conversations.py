@@ -2,9 +2,9 @@
 
 import pytest
 
-from replay.model.exchange import Exchange
-from replay.model.http import Response
 from replay.playback.matcher import Matcher
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Response
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 
 ONE, TWO = call("get_order", "call_1", order="A"), call("get_order", "call_2", order="B")

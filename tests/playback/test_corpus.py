@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from replay.model.cassette import Outcome
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.redactor import Redactor
+from replay.traffic.cassette import Outcome
 from tests.support.builders import Play
 from tests.support.corpus import corpus_cassette, corpus_expected, needs_corpus
 

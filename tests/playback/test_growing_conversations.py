@@ -3,11 +3,11 @@
 from dataclasses import replace
 from random import Random
 
-from replay.codecs.registry import codec_for
-from replay.model.conversation import Item
 from replay.playback.canonical import _ordered, _Reading, canonical
 from replay.playback.masks import Masks
 from replay.settings import schema
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Item
 from tests.support.builders import answered, call, called, question, user
 
 

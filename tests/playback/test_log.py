@@ -1,9 +1,9 @@
 import tracemalloc
 from random import Random
 
-from replay.model.exchange import Exchange
-from replay.model.http import Request, Response
 from replay.playback.log import ExchangeLog
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request, Response
 
 
 def bodies(turns):

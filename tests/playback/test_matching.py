@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.model.exchange import Exchange
-from replay.model.http import Headers, Response
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Headers, Response
 from tests.support.builders import (
     RECORDED_AT,
     Play,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from replay.model.exchange import Exchange
-from replay.model.http import Request
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request
 from tests.support.builders import Play, model, question, recording, request, tool, user
 
 MCP = "POST https://tools.example/mcp"

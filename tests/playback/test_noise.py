@@ -8,12 +8,12 @@ import pytest
 
 from replay import api
 from replay.cassette.records import BINARY
-from replay.checks.judge import judge
-from replay.comparison.noise import described, learned_from
-from replay.model.noise import Noise
+from replay.cassette.redact.redactor import Redactor
+from replay.judge.noise import described, learned_from
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
-from replay.redact.redactor import Redactor
 from replay.settings.schema import Settings
+from replay.traffic.noise import Noise
 from tests.playback.scripts import conversation, known, playing, replayed
 from tests.support.builders import (
     answered,

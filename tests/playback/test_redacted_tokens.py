@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from replay.checks.judge import judge
-from replay.model.http import Headers
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
 from replay.settings.schema import Settings
+from replay.traffic.http import Headers
 from tests.support.builders import Play, recording, tool
 
 ONE, TWO, THREE = "REDACTED-1", "REDACTED-2", "REDACTED-3"

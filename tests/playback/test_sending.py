@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.model.http import Chunk, Ending, Headers, Response
-from replay.wire.compression import CODINGS, decompress
-from replay.wire.http1 import transmission
+from replay.traffic.http import Chunk, Ending, Headers, Response
+from replay.traffic.wire.compression import CODINGS, decompress
+from replay.traffic.wire.http1 import transmission
 
 
 def received(response, method="GET", accepts=""):

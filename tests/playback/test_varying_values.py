@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from replay.codecs.decoded import decode
-from replay.model.exchange import Exchange, Message
-from replay.model.http import Headers, Response
 from replay.playback.masks import Masks
 from replay.playback.origins import response_values
 from replay.settings import schema
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.exchange import Exchange, Message
+from replay.traffic.http import Headers, Response
 from tests.support.builders import RECORDED_AT, Play, model, question, recording, request, tool, user
 
 A, B, C, D = (f"{digit * 8}-52f4-4d0e-9a77-3c1d8e5f2b60" for digit in "abcd")

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from replay.errors import ReplayError
-from replay.proxy.authority import Authority, certificates_in
+from replay.runner.proxy.authority import Authority, certificates_in
 from tests.support.certificates import ca_file
 
 
@@ -77,7 +77,7 @@ def test_parallel_first_runs_share_one_authority_that_only_its_owner_can_read(ho
 def test_a_warm_start_imports_no_certificate_library():
     Authority.load().server_context("warm.test")
     script = (
-        "import sys; from replay.proxy.authority import Authority;"
+        "import sys; from replay.runner.proxy.authority import Authority;"
         "Authority.load().server_context('warm.test');"
         "print({'mitmproxy', 'cryptography'} & set(sys.modules))"
     )

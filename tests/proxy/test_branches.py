@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from replay.agent.processes import short_name
-from replay.proxy.branches import Branches, _Psutil
+from replay.runner.proxy.branches import Branches, _Psutil
 from replay.runner.sandbox import Sandbox
 
 # The second worker connects first, and the first only when the test has answered.

@@ -3,9 +3,9 @@
 import json
 from itertools import pairwise
 
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Headers, Request, Response
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.redactor import Redactor
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Headers, Request, Response
 
 CANARY = "Can4ry" + "9fQ2xLm7Zp"
 NOISE = "aB3dE5gH7jK9mN1pQ2rS4tU6vW8xY0zC" * 3

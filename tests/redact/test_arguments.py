@@ -2,8 +2,8 @@
 
 import pytest
 
-from replay.model.cassette import Outcome
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.redactor import Redactor
+from replay.traffic.cassette import Outcome
 
 SECRET = "hunter2-9f8e7d6c"
 

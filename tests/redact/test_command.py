@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from replay.cli.main import cli
-from replay.model.cassette import Cassette, Outcome
 from replay.store.cassettes import load, save
+from replay.traffic.cassette import Cassette, Outcome
 from tests.redact.builders import CANARY, answered, post
 from tests.support.commands import replay
 from tests.support.upstream import Reply, Upstream

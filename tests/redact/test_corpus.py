@@ -1,7 +1,7 @@
 import pytest
 
-from replay.codecs.decoded import decode
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.redactor import Redactor
+from replay.traffic.codecs.decoded import decode
 from tests.support.corpus import corpus_cassette, corpus_expected, needs_corpus
 
 

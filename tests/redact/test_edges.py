@@ -6,12 +6,12 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from replay.codecs.decoded import decode
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
-from replay.model.http import Request
-from replay.redact.redactor import Redactor
-from replay.redact.spans import difference, spliced
+from replay.cassette.redact.redactor import Redactor
+from replay.cassette.redact.spans import difference, spliced
+from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.edit import Edit
+from replay.traffic.http import Request
 from tests.redact.builders import CANARY, CHAT, NOISE, OPENAI_KEY, answered, clean, post, sse
 
 FORM = "application/x-www-form-urlencoded"

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from replay.model.cassette import Cassette
-from replay.model.exchange import Message
-from replay.redact.places import changed_places
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.places import changed_places
+from replay.cassette.redact.redactor import Redactor
+from replay.traffic.cassette import Cassette
+from replay.traffic.exchange import Message
 from tests.redact.builders import CANARY, NOISE, OPENAI_KEY, answered, clean, post
 
 FORM = "application/x-www-form-urlencoded"

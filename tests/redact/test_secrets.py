@@ -5,11 +5,11 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from replay.model.cassette import Cassette, Outcome
-from replay.model.edit import Edit
-from replay.model.exchange import Difference, Exchange, Label, Served
-from replay.model.http import Response
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.redactor import Redactor
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Difference, Exchange, Label, Served
+from replay.traffic.http import Response
 from tests.redact.builders import CANARY, NOISE, OPENAI_KEY, answered, clean, post
 
 FORM = "application/x-www-form-urlencoded"

@@ -4,10 +4,10 @@ import pytest
 from click.testing import CliRunner
 
 import replay
+from replay.cassette.redact.redactor import Redactor
 from replay.cli.main import cli
-from replay.model.cassette import Cassette, Outcome
-from replay.model.state import How, State, StateChange
-from replay.redact.redactor import Redactor
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.state import How, State, StateChange
 
 SECRET = "tr0ub4dor-and-3-horses"
 PEM = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n"

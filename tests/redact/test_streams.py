@@ -3,12 +3,12 @@ import random
 
 import pytest
 
-from replay.codecs.decoded import decode
-from replay.model import jsonvalue
-from replay.model.exchange import Exchange, Message
-from replay.model.http import Chunk, Response
-from replay.redact.redactor import Redactor
-from replay.wire.eventstream import EVENT_STREAM, WRAPPED_CHUNKS
+from replay.cassette.redact.redactor import Redactor
+from replay.traffic import jsonvalue
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.exchange import Exchange, Message
+from replay.traffic.http import Chunk, Response
+from replay.traffic.wire.eventstream import EVENT_STREAM, WRAPPED_CHUNKS
 from tests.redact.builders import CANARY, CHAT, OPENAI_KEY, answered, clean, cut, post, sse
 
 BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/anthropic.claude-3/"

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from replay.comparison.finding_causes import trial_of
-from replay.comparison.finding_trails import trail_of
-from replay.comparison.findings import Campaign, Finding, Mutant, Setup, Status
+from replay.campaign.findings.trails import trail_of
+from replay.campaign.findings.trials import trial_of
+from replay.campaign.findings.values import Campaign, Finding, Mutant, Setup, Status
+from replay.campaign.results.database import write_results
 from replay.faults.base import Likelihood
-from replay.model.state import How, State, StateChange
 from replay.settings.schema import Settings
-from replay.store.results import write_results
+from replay.traffic.state import How, State, StateChange
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 
 HOSTILE = (

@@ -1,9 +1,9 @@
 import pytest
 from click.testing import CliRunner
 
-from replay.campaign.review import review_of
+from replay.campaign.results.database import read_results
 from replay.cli.commands.report import command
-from replay.store.results import read_results
+from replay.report.stored import review_of
 from tests.report.campaigns import HOSTILE, refund_recording, store_campaign
 from tests.support.agents import LIGHT
 

@@ -10,19 +10,19 @@ import pytest
 from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
+from replay.campaign.findings.values import Status
 from replay.campaign.plan import planned
-from replay.campaign.review import review_of
+from replay.campaign.results.database import read_results
 from replay.cli.commands.report import command
-from replay.comparison.findings import Status
-from replay.comparison.verdict import Verdict
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.verdict import Verdict
 from replay.report.coverage import State, coverage_of, percent_text
 from replay.report.coverage_lines import coverage_summary
 from replay.report.junit import junit_report
 from replay.report.markdown import markdown_report
 from replay.report.page.render import html_report
-from replay.store.results import read_results
+from replay.report.stored import review_of
 from tests.report.campaigns import cut_short, paid_twice, refund_recording, store_campaign
 
 

@@ -1,10 +1,10 @@
 import pytest
 
 from replay import api
-from replay.checks.judge import judge
-from replay.checks.rules import in_mode
-from replay.comparison.modes import Mode, parse_mode
 from replay.errors import ReplayError
+from replay.judge.modes import Mode, parse_mode
+from replay.judge.rules import in_mode
+from replay.judge.table import judge
 from replay.store.cassettes import save
 from tests.report.campaigns import conversation, paying, reading
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from replay.model.state import How, StateChange
 from replay.report.page.render import html_report
+from replay.traffic.state import How, StateChange
 from tests.report.campaigns import HOSTILE, STATE
 from tests.support.browser import browser
 

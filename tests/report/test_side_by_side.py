@@ -3,13 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replay import api
-from replay.comparison.change import Change, Kind, Weight
-from replay.comparison.edited_events import edited_events
-from replay.comparison.side_by_side import Fold, Mark, side_by_side
-from replay.comparison.spending import changed_measures, measures
-from replay.comparison.words import word_difference
 from replay.errors import ReplayError
+from replay.judge.change import Change, Kind, Weight
 from replay.report.advice import ADVICE, advice_for
+from replay.report.edited_events import edited_events
+from replay.report.side_by_side import Fold, Mark, side_by_side
+from replay.report.spending import changed_measures, measures
+from replay.report.word_differences import word_difference
 from replay.store.settings import load_settings
 from tests.report.campaigns import conversation, cut_short, paid_twice, paying, reading, refund_recording
 from tests.support.builders import Play

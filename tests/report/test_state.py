@@ -10,13 +10,13 @@ import pytest
 from click.testing import CliRunner
 
 import replay
+from replay.campaign.results.database import read_results
 from replay.cli.main import cli
-from replay.model.state import How, State, StateChange
-from replay.model.text import printable
 from replay.report.failure import failure_message
 from replay.report.state import BRIEF, StateDiff, state_lines
 from replay.store.interchange import export_file, import_file
-from replay.store.results import read_results
+from replay.traffic.state import How, State, StateChange
+from replay.traffic.text import printable
 from tests.report.campaigns import HOSTILE, STATE, paid_twice, refund_recording, store_campaign
 
 ODD = f"{HOSTILE}\udcff\r\t\u2028"

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from replay import api
 from replay.cli.commands.suggest import command
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
 from replay.report.suggestion import settings_text
 from replay.report.weak_spots import weak_spots
 from replay.settings.schema import Settings

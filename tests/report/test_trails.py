@@ -1,6 +1,6 @@
 import pytest
 
-from replay.comparison.finding_trails import trail_of
+from replay.campaign.findings.trails import trail_of
 from tests.report.campaigns import refund_recording
 from tests.support.builders import Play
 

@@ -6,15 +6,15 @@ import textwrap
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
-from replay.model.exchange import Exchange
-from replay.model.http import Request, Response
 from replay.playback.baseline import Baseline
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.settings.schema import Settings
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request, Response
 
 ANSWER = Response.of_json(200, {"total": 49})
 URLS = ("http://shop.test/order", "https://shop.test/secure")

@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from replay.model.cassette import Stopped
-from replay.model.http import Chunk, Ending
 from replay.runner.clock import Clock, Listener
+from replay.traffic.cassette import Stopped
+from replay.traffic.http import Chunk, Ending
 from tests.runner.scripted import case, interpreter, kept_open, opened
 
 HOUR, LIMIT = 3600, 100_000

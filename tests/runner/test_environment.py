@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 from wsproto import ConnectionType, WSConnection, events
 
-from replay.proxy.authority import Authority
 from replay.runner.environment import agent_environment
+from replay.runner.proxy.authority import Authority
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 BIG = 300_000

@@ -3,9 +3,9 @@
 import pytest
 
 from replay import api
-from replay.checks.judge import judge
-from replay.comparison.verdict import Verdict
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.table import judge
+from replay.judge.verdict import Verdict
 from replay.runner.replaying import Agent
 from tests.runner.scripted import kept_open
 from tests.support.agents import LIGHT, LIGHT_CAREFUL, OPENAI

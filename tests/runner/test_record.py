@@ -10,10 +10,10 @@ import pytest
 
 from replay.cassette.writer import encode
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette, Stopped
-from replay.model.limits import MAX_BODY_BYTES, MIB
 from replay.runner.record import record
 from replay.store.cassettes import load
+from replay.traffic.cassette import Cassette, Stopped
+from replay.traffic.limits import MAX_BODY_BYTES, MIB
 from tests.proxy.recording.origin import Origin
 from tests.support.commands import REPLAY
 
@@ -65,7 +65,7 @@ def waiting(origin):
 
 def proxy_of(process):
     children = psutil.Process(process.pid).children()
-    return next(child for child in children if "replay.proxy.recording" in child.cmdline())
+    return next(child for child in children if "replay.runner.proxy.recording" in child.cmdline())
 
 
 def test_the_command_keeps_its_streams_and_a_good_run_replaces_the_old_file(cli, origin, existing):

@@ -11,10 +11,10 @@ import pytest
 
 from replay.agent.processes import table_from_ps
 from replay.errors import ReplayError
-from replay.model.cassette import Stopped
-from replay.model.limits import MAX_OUTPUT_BYTES
 from replay.runner.sandbox import Sandbox
 from replay.runner.streams import Output
+from replay.traffic.cassette import Stopped
+from replay.traffic.limits import MAX_OUTPUT_BYTES
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts escaped processes")
 

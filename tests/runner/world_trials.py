@@ -21,9 +21,9 @@ import pytest
 
 from replay.agent import namespace
 from replay.errors import ReplayError
-from replay.model.state import Beginning, Entry, Type
 from replay.runner import overlays
 from replay.runner.sandbox import Sandbox, Surroundings
+from replay.traffic.state import Beginning, Entry, Type
 from tests.runner.scripted import case, interpreter, opened
 from tests.support.processes import eventually, marked
 

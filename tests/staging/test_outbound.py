@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from replay.demo.server import Reply, Server
-from replay.model.http import Headers, Request
 from replay.runner.http_client import NoAnswer, TimedOut, Unsendable, send
 from replay.staging.control.client import ControlClient
 from replay.staging.experiments.plan import load_plan
 from replay.staging.experiments.webhook import Webhook
 from replay.staging.outbound import Address
+from replay.traffic.http import Headers, Request
 from tests.proxy.recording.origin import Origin
 
 EXPERIMENT = load_plan(Path(__file__).with_name("samples") / "v1.experiment.yaml").experiment

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.model.exchange import Exchange
-from replay.model.http import Ending, Headers, Response
 from replay.settings.schema import Settings
 from replay.staging.runs import RunTags, file_stem, split_base_url, summarise, tags_of
 from replay.trace.build import build_trace
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Ending, Headers, Response
 from tests.support.builders import call, model, question, recording, tool, user
 
 ASKED = question(user("Where is order 1?"))

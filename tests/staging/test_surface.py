@@ -9,9 +9,8 @@ from click.testing import CliRunner
 
 from replay.cli.main import cli
 from replay.demo.server import Reply, Server
-from replay.model.http import Headers, Request
-from replay.proxy.recording.script import RecordScript
-from replay.proxy.server.connection import Peer
+from replay.runner.proxy.recording.script import RecordScript
+from replay.runner.proxy.server.connection import Peer
 from replay.staging.control import registry
 from replay.staging.control.access import Access
 from replay.staging.control.api import Api
@@ -26,6 +25,7 @@ from replay.staging.serving.responder import ServeOptions
 from replay.staging.serving.script import PlaybackScript
 from replay.staging.serving.service import ServePlan, Service
 from replay.store.cassettes import save
+from replay.traffic.http import Headers, Request
 from tests.support.builders import recording, tool
 
 PLAN = load_plan(Path(__file__).with_name("samples") / "v1.experiment.yaml")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from replay.model.cassette import Cassette
-from replay.proxy.recording.destination import Destination
 from replay.runner.beginning import begin
 from replay.runner.keeping import Keeping
+from replay.runner.proxy.recording.destination import Destination
 from replay.runner.sandbox import CannotContain, Sandbox, Surroundings
+from replay.traffic.cassette import Cassette
 
 LISTING = (
     r"find . -mindepth 1 -name 'a.cassette' -o -type d -printf '%p %m\n' -o -type l -printf '%p %l\n'"

@@ -10,12 +10,12 @@ import pytest
 
 import replay
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette, Outcome
-from replay.model.start import Start
 from replay.runner.beginning import begin, roots_for
 from replay.runner.record import record
 from replay.store.cassettes import save
 from replay.store.interchange import export_file, import_file
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.start import Start
 from tests.start.runs import begun, files, in_world, watched
 from tests.support.commands import REPLAY
 

@@ -11,10 +11,10 @@ import pytest
 from replay.cassette.frames import BadCassette, pack_frame
 from replay.cassette.startfile import encode_start, read_entries, read_id
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.limits import MAX_START_FILE_BYTES
-from replay.model.start import Original, Roots, Start, is_sound, original_of
-from replay.model.state import Entry, Type
+from replay.traffic.cassette import Cassette
+from replay.traffic.limits import MAX_START_FILE_BYTES
+from replay.traffic.start import Original, Roots, Start, is_sound, original_of
+from replay.traffic.state import Entry, Type
 from tests.start.runs import begun, files, in_world
 
 # What samples/v1.start holds. Neither may change.

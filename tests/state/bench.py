@@ -9,14 +9,14 @@ from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from replay.checks.judge import judge
-from replay.model.edit import Edit, Schedule
-from replay.model.http import Response
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
 from replay.runner.proving import prove
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.settings.schema import Settings
+from replay.traffic.edit import Edit, Schedule
+from replay.traffic.http import Response
 from tests.support.builders import answered, called, model, recording, request, user
 
 TASK = "Please charge the late fee and ship the release."

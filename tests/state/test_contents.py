@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.model.footprint import Place
-from replay.model.state import Entry, Type
-from replay.state.contents import Content, deltas
-from replay.state.databases import Unreadable, tables, with_log
-from replay.state.folders import is_listed
-from replay.state.keys import templates_for
+from replay.judge.state.contents import Content, deltas
+from replay.judge.state.databases import Unreadable, tables, with_log
+from replay.judge.state.folders import is_listed
+from replay.judge.state.keys import templates_for
+from replay.traffic.footprint import Place
+from replay.traffic.state import Entry, Type
 
 
 def file(data):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from replay.errors import ReplayError
 from replay.store.documents import error_at, load_document
-from replay.wire.yamltext import parse_yaml
+from replay.traffic.wire.yamltext import parse_yaml
 
 
 class Rule(BaseModel):

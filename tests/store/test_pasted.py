@@ -4,12 +4,12 @@ import re
 
 import pytest
 
+from replay.cassette.importers.detect import import_recording
 from replay.errors import ReplayError
-from replay.importers.detect import import_recording
-from replay.model.http import Request
 from replay.store.rules import load_rules
 from replay.trace.selector import Selector
-from replay.wire.yamltext import parse_yaml
+from replay.traffic.http import Request
+from replay.traffic.wire.yamltext import parse_yaml
 
 VCR = "interactions:\n- request:\n    method: POST\n    uri: http://a/\n    body: '7'\n"
 VCR += "  response: {status: 200}\n"

@@ -6,7 +6,7 @@ from replay.campaign.options import Execution
 from replay.campaign.plan import planned
 from replay.campaign.running import open_pool, proven_baseline
 from replay.campaign.selection import selected
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
 from replay.runner.replaying import Agent
 
 

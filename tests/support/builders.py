@@ -4,19 +4,19 @@ import json
 import time
 from dataclasses import replace
 
-from replay.checks.judge import judge
-from replay.codecs.answer import compose
-from replay.codecs.decoded import decode
-from replay.codecs.registry import codec_for
-from replay.model.cassette import Cassette, Outcome
-from replay.model.conversation import ToolCall, Turn, Usage
-from replay.model.exchange import Exchange
-from replay.model.http import Headers, Request, Response
-from replay.mutation.mutator import Mutator
+from replay.cassette.redact.redactor import Redactor
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.table import judge
 from replay.playback.baseline import Baseline
 from replay.playback.session import Session
-from replay.redact.redactor import Redactor
 from replay.settings.schema import Settings
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import ToolCall, Turn, Usage
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Headers, Request, Response
 
 SHOP = "https://shop.example"
 CHAT = "https://api.openai.com/v1/chat/completions"

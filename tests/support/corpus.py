@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from replay.importers.detect import import_recording
+from replay.cassette.importers.detect import import_recording
 
 CORPUS = Path(__file__).resolve().parents[3] / "shared" / "corpus"
 _EXPECTED = CORPUS / "expected.json"

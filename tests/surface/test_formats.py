@@ -9,19 +9,19 @@ from pathlib import Path
 import pytest
 
 from replay import ReplayError
+from replay.campaign.accepted import Accepted
+from replay.campaign.findings.trials import trial_of
 from replay.cli.schemas import schema_of
-from replay.codecs.decoded import decode
-from replay.comparison.finding_causes import trial_of
-from replay.model.exchange import Exchange
-from replay.model.jsonvalue import get, leaves, walk
 from replay.settings.accepted import AcceptedFile
-from replay.store.accepted import Accepted
 from replay.store.continuations import Continuations
 from replay.store.pins import PinFiles, load_pin
 from replay.store.policies import load_policies
 from replay.store.rules import load_rules
 from replay.store.settings import load_settings
-from replay.wire.yamltext import parse_yaml
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.exchange import Exchange
+from replay.traffic.jsonvalue import get, leaves, walk
+from replay.traffic.wire.yamltext import parse_yaml
 from tests.report.campaigns import cut_short, paid_twice, refund_recording
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 

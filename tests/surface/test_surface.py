@@ -10,14 +10,14 @@ import pytest
 import replay
 from replay import extend
 from replay.cli.main import cli
-from replay.comparison.change import Change
-from replay.comparison.result import Check
-from replay.model.cassette import Outcome
-from replay.model.conversation import Turn
-from replay.model.exchange import Difference, Exchange
-from replay.model.http import Headers
-from replay.model.state import State, StateChange
+from replay.judge.change import Change
+from replay.judge.result import Check
 from replay.trace.steps import Effect
+from replay.traffic.cassette import Outcome
+from replay.traffic.conversation import Turn
+from replay.traffic.exchange import Difference, Exchange
+from replay.traffic.http import Headers
+from replay.traffic.state import State, StateChange
 from tests.support.agents import ROOT
 
 PAGE = (ROOT / "docs/python.md").read_text()

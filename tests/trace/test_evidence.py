@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replay.model.http import Response
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace
 from replay.trace.sql import by_sql
+from replay.traffic.http import Response
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 import replay
 from replay.api.baselines import prepare
 from replay.errors import ReplayError
-from replay.mutation.targets import Targets
+from replay.faults.mutation.targets import Targets
 from replay.settings.schema import Settings
 from replay.store.settings import load_settings
 from replay.trace.build import build_trace

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import pytest
 
-from replay.model.http import Chunk, Headers, Request, Response
-from replay.model.limits import MIB
-from replay.wire.compression import CODINGS, BodyTooLarge, compress, decompress
-from replay.wire.transfer import plain_request, plain_response
+from replay.traffic.http import Chunk, Headers, Request, Response
+from replay.traffic.limits import MIB
+from replay.traffic.wire.compression import CODINGS, BodyTooLarge, compress, decompress
+from replay.traffic.wire.transfer import plain_request, plain_response
 
 every_coding = pytest.mark.parametrize("coding", CODINGS)
 

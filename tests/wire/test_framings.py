@@ -8,14 +8,14 @@ from botocore.eventstream import EventStreamBuffer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replay.model.http import Chunk, Response
-from replay.wire.body import Body
-from replay.wire.eventstream import EVENT_STREAM, WRAPPED_CHUNKS
-from replay.wire.framing import WHOLE
-from replay.wire.jsonarray import JSON_ARRAY
-from replay.wire.ndjson import NDJSON
-from replay.wire.sniff import sniff
-from replay.wire.sse import SSE
+from replay.traffic.http import Chunk, Response
+from replay.traffic.wire.body import Body
+from replay.traffic.wire.eventstream import EVENT_STREAM, WRAPPED_CHUNKS
+from replay.traffic.wire.framing import WHOLE
+from replay.traffic.wire.jsonarray import JSON_ARRAY
+from replay.traffic.wire.ndjson import NDJSON
+from replay.traffic.wire.sniff import sniff
+from replay.traffic.wire.sse import SSE
 
 FRAMINGS = [WHOLE, SSE, NDJSON, JSON_ARRAY, EVENT_STREAM, WRAPPED_CHUNKS]
 MESSAGE = EVENT_STREAM.frame({"a": "é"}, "delta").raw

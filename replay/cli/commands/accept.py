@@ -22,12 +22,12 @@ def command(
     from datetime import timedelta
     from pathlib import Path
 
+    from replay.campaign.accepted import DEFAULT_ACCEPTED, add_acceptances, today
+    from replay.campaign.results.database import read_results
     from replay.errors import ReplayError
-    from replay.model.text import printable
     from replay.settings.accepted import Acceptance, day_of
-    from replay.store.accepted import DEFAULT_ACCEPTED, add_acceptances, today
     from replay.store.pins import relative_path
-    from replay.store.results import read_results
+    from replay.traffic.text import printable
 
     try:
         last_day = day_of(expires) if expires is not None else today() + timedelta(_USUAL_DAYS)

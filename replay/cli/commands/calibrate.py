@@ -24,7 +24,7 @@ def command(
     from replay.api.baselines import prepare
     from replay.api.options import agent_of
     from replay.cli.output import FINDINGS, open_cassette, tell
-    from replay.comparison.verdict import Verdict
+    from replay.judge.verdict import Verdict
     from replay.report.calibration import masks_yaml, remarks
     from replay.runner.calibrate import calibrate
     from replay.runner.loops import wait_for

@@ -81,7 +81,7 @@ def resume(control: str | None) -> None:
 @options.as_json
 def runs(control: str | None, as_json: bool) -> None:
     """Show the recent runs."""
-    from replay.model.text import counted, one_line
+    from replay.traffic.text import counted, one_line
 
     found = _client(control).runs()
     states = [f"{run.state} ({run.verdict})" if run.verdict else run.state for run in found]
@@ -111,6 +111,6 @@ def _print(document: object, lines: list[str]) -> None:
     """The document as JSON, unless it is None."""
     import json
 
-    from replay.model.text import printable
+    from replay.traffic.text import printable
 
     click.echo(printable("\n".join(lines)) if document is None else json.dumps(document, indent=2))

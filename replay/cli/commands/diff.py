@@ -21,7 +21,7 @@ def command(base: str, run: str, fail_on: tuple[str, ...], as_json: bool, **give
     """Compare the decisions and output of two runs."""
     from replay import api
     from replay.cli.output import conclude, open_cassette
-    from replay.comparison.verdict import parse_verdicts
+    from replay.judge.verdict import parse_verdicts
     from replay.report.result import diff_lines
 
     failing = parse_verdicts(fail_on)

@@ -23,8 +23,8 @@ def command(timeout: float, allow_uncontained: bool, agent: tuple[str, ...]) -> 
     import math
     import os
 
-    from replay.model.text import printable
     from replay.runner.doctor import diagnose
+    from replay.traffic.text import printable
 
     if math.isnan(timeout):
         raise click.BadParameter("nan is not a number of seconds.", param_hint="--timeout")

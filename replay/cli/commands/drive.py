@@ -43,9 +43,9 @@ def command(
     Exits 1 if any got an error status or no whole answer.
     """
     from replay.cli.output import FINDINGS, print_json
-    from replay.model.http import Headers
-    from replay.model.text import counted
     from replay.staging.drive import Load, drive, load_scripts
+    from replay.traffic.http import Headers
+    from replay.traffic.text import counted
 
     if not all(":" in header for header in headers):
         raise click.UsageError("a --header is written as 'NAME: VALUE'.")

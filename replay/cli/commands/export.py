@@ -10,8 +10,8 @@ def command(source: str, output: str) -> None:
     JSON Lines can be edited and imported again without loss. HAR is for other tools, and holds
     only the traffic.
     """
-    from replay.model.text import counted, printable
     from replay.store.interchange import export_file
+    from replay.traffic.text import counted, printable
 
     cassette = export_file(source, output)
     click.echo(printable(f"Exported {counted(len(cassette.exchanges), 'exchange')} to {output}."), err=True)

@@ -11,8 +11,8 @@ def command(source: str, output: str, personal: bool) -> None:
     SRC is from vcrpy, Ruby VCR or mitmproxy, a HAR file, or JSON Lines from `replay export`; its
     content tells which. Secrets are redacted before anything is written.
     """
-    from replay.model.text import counted, printable
     from replay.store.interchange import import_file
+    from replay.traffic.text import counted, printable
 
     cassette = import_file(source, output, personal=personal)
     click.echo(printable(f"Imported {counted(len(cassette.exchanges), 'exchange')} to {output}."), err=True)

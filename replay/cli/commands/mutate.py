@@ -18,10 +18,10 @@ def command(
     """Write a cassette with faults in it."""
     from replay import api
     from replay.cli.output import open_cassette
-    from replay.model.text import printable
     from replay.store.cassettes import save
     from replay.store.files import refuse_overwrite
     from replay.store.kinds import CASSETTE
+    from replay.traffic.text import printable
 
     if not faults and not rules:
         raise click.UsageError("Give at least one --fault, or --rules. `replay faults` lists the faults.")

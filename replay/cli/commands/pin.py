@@ -38,8 +38,8 @@ def command(
     import os
     import shlex
 
-    from replay.model.text import printable
     from replay.pins.writing import pin, pin_incident
+    from replay.traffic.text import printable
 
     if agent and agent[0].lower().startswith("f-") and not os.path.exists(agent[0]):
         raise click.UsageError("Pin one finding at a time.")
@@ -60,8 +60,8 @@ def command(
 
 
 def _effect(text: str) -> dict[str, Any]:
-    from replay.model.jsonvalue import parse
-    from replay.model.text import one_line
+    from replay.traffic.jsonvalue import parse
+    from replay.traffic.text import one_line
 
     call, brace, rest = text.partition("{")
     body = parse(brace + rest) if brace else {}

@@ -19,9 +19,9 @@ def command() -> None:
 @options.as_json
 def check(file: str, policies: tuple[str, ...], log: str | None, config: str | None, as_json: bool) -> None:
     """Decide each tool call of a cassette, and report conflicts. Exits 1 if any call is denied."""
-    from replay.checks.policy import audit
-    from replay.checks.policy_conflicts import conflicts
     from replay.cli.output import FINDINGS, open_cassette, print_json
+    from replay.judge.checks.policy import audit
+    from replay.judge.checks.policy_conflicts import conflicts
     from replay.report.checks import policy_lines
     from replay.report.terminal import show
     from replay.store.policies import append_audit, prepare_audit

@@ -31,10 +31,10 @@ def command(
 
     Secrets are redacted before anything is written. Exits as CMD did, or with 1 if a pin no longer fits.
     """
-    from replay.model.text import counted, printable
     from replay.runner.record import record
     from replay.store.cassettes import load
     from replay.store.pins import DEFAULT_PINS, PinFiles
+    from replay.traffic.text import counted, printable
 
     def tell(line: str) -> None:
         click.echo(printable(line), err=True)

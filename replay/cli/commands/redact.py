@@ -16,13 +16,13 @@ def command(files: tuple[str, ...], output: str | None, personal: bool, check: b
     import os
     import stat
 
+    from replay.cassette.redact.places import changed_places
+    from replay.cassette.redact.redactor import Redactor, new_salt
     from replay.cassette.writer import encode
-    from replay.model.text import counted, printable
-    from replay.redact.places import changed_places
-    from replay.redact.redactor import Redactor, new_salt
     from replay.store.cassettes import load
     from replay.store.files import refuse_overwrite, write_atomically
     from replay.store.kinds import CASSETTE
+    from replay.traffic.text import counted, printable
 
     if output is not None and check:
         raise click.UsageError("--check writes nothing, so it takes no -o.")

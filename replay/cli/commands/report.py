@@ -7,7 +7,7 @@ from replay.cli import campaigns, options, reports
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
-    from replay.store.accepted import Accepted
+    from replay.campaign.accepted import Accepted
 
 
 @click.command("report")
@@ -32,13 +32,13 @@ def command(
     """Report on the latest campaign, or show one finding in full."""
     from pathlib import Path
 
-    from replay.campaign.review import review_of
+    from replay.campaign.accepted import Accepted
+    from replay.campaign.results.database import read_results
     from replay.cli.output import FINDINGS, print_json
     from replay.report.campaign import campaigns_json, reviews_lines
     from replay.report.coverage_lines import coverage_json, coverage_lines
+    from replay.report.stored import review_of
     from replay.report.terminal import show, spaced
-    from replay.store.accepted import Accepted
-    from replay.store.results import read_results
 
     if not Path(db).exists():
         raise ReplayError(f"there are no results at {db}. Run `replay test` first, or name them with --db.")
@@ -63,12 +63,12 @@ def command(
 
 
 def _show_finding(db: str, name: str, number: int | None, known: "Accepted", as_json: bool) -> None:
+    from replay.campaign.results.database import read_results
     from replay.cli.output import print_json
     from replay.report.campaign import finding_json
     from replay.report.review import stories_of
     from replay.report.story import full_lines
     from replay.report.terminal import show
-    from replay.store.results import read_results
 
     with read_results(db) as results:
         campaign, finding = results.finding(name)

@@ -33,7 +33,7 @@ def command(
     from replay.api.arguments import paths
     from replay.api.options import agent_of, files_of, path_text, scoring_of
     from replay.cli.output import conclude, open_cassette
-    from replay.comparison.verdict import parse_verdicts
+    from replay.judge.verdict import parse_verdicts
     from replay.report.repeat import run_command
     from replay.report.result import result_lines
     from replay.runner.flags import shaping_flags

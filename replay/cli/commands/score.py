@@ -25,9 +25,9 @@ def command(
     """Check saved runs, also with a judge or your own scorers, and export them."""
     from replay import api
     from replay.api.options import files_of
-    from replay.checks.transcript import transcript
     from replay.cli.output import FINDINGS, open_cassette, print_json
-    from replay.comparison.verdict import parse_verdicts
+    from replay.judge.checks.transcript import transcript
+    from replay.judge.verdict import parse_verdicts
     from replay.report.checks import scored_lines
     from replay.report.terminal import show
     from replay.store.files import refuse_overwrite

@@ -113,9 +113,9 @@ def _sweep_variants(
     config: str | None,
     as_json: bool,
 ) -> bool:
+    from replay.campaign.findings.variations import BadRun
     from replay.campaign.variants import run_variants
     from replay.cli.output import print_json
-    from replay.comparison.variants import BadRun
     from replay.report.progress import shown_progress
     from replay.report.repeat import run_command
     from replay.report.terminal import show

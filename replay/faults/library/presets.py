@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from replay.codecs.location import Kind
 from replay.faults.base import Fault
 from replay.faults.library.documents.drift import RenameField
 from replay.faults.library.documents.syntax import Malformed
@@ -21,8 +20,9 @@ from replay.faults.library.transport.latency import Latency
 from replay.faults.library.transport.status import RateLimit, Status
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.model.edit import Edit
-from replay.model.jsonvalue import parse
+from replay.traffic.codecs.location import Kind
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import parse
 
 
 def preset(

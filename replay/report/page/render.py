@@ -10,16 +10,16 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from replay.comparison.side_by_side import Fold
-from replay.comparison.verdict import WORST_FIRST, Verdict
-from replay.model.jsonvalue import Json
-from replay.model.text import counted, printable
+from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.report.coverage import State, percent_text
 from replay.report.coverage_lines import STATE_NAMES, blind_spots, coverage_text, date_text
 from replay.report.progress import duration_text
 from replay.report.review import Review, outcome_text, verdict_counts
 from replay.report.shell import shell_line
+from replay.report.side_by_side import Fold
 from replay.report.steps import SIGNS
+from replay.traffic.jsonvalue import Json
+from replay.traffic.text import counted, printable
 
 # A letter for each verdict, so that the heat map does not rest on colour alone.
 _GLYPHS = {

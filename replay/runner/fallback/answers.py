@@ -4,14 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 
-from replay.codecs.decoded import Decoded
 from replay.errors import ReplayError
-from replay.model.continuation import Continuation
-from replay.model.conversation import Usage
-from replay.model.exchange import Exchange
-from replay.model.http import Request, Response
-from replay.model.jsonvalue import get_dict, get_text, parse
-from replay.model.text import one_line
 from replay.playback.questions import Question, Source
 from replay.runner.fallback.account import Account, CapReached
 from replay.runner.fallback.options import KEY_VARIABLE, Live, ModelFallback, Tariff
@@ -21,6 +14,13 @@ from replay.settings.schema import Settings
 from replay.store.continuations import Continuations
 from replay.trace.prices import BYTES_PER_TOKEN
 from replay.trace.waits import asked_wait
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.continuation import Continuation
+from replay.traffic.conversation import Usage
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request, Response
+from replay.traffic.jsonvalue import get_dict, get_text, parse
+from replay.traffic.text import one_line
 
 _PAUSES = (0.5, 2.0)
 _LONGEST_PAUSE = 20.0

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Iterable
 
-from replay.model.conversation import Usage
-from replay.model.text import counted, one_line
 from replay.playback.baseline import Baseline
 from replay.runner.fallback.account import Account
 from replay.runner.fallback.options import ASSUMED_PRICE, Live, ModelFallback, Tariff
 from replay.trace.prices import BYTES_PER_TOKEN
 from replay.trace.steps import Step
+from replay.traffic.conversation import Usage
+from replay.traffic.text import counted, one_line
 
 
 def announce(fallback: ModelFallback, runs: Iterable[tuple[Baseline, int]]) -> None:

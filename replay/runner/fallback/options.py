@@ -5,10 +5,10 @@ import os
 from dataclasses import dataclass
 
 from replay.errors import ReplayError
-from replay.model.conversation import Usage
 from replay.runner.http_client import is_plain_address
 from replay.settings.schema import Settings
 from replay.trace.prices import price
+from replay.traffic.conversation import Usage
 
 KEY_VARIABLE = "REPLAY_MODEL_API_KEY"
 MAX_SAMPLES = 1000

@@ -6,10 +6,10 @@ from dataclasses import replace
 from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 from replay.errors import ReplayError
-from replay.model.http import TRANSFER_HEADERS, Request
-from replay.model.jsonvalue import Json, get, get_dict, get_list, get_text
-from replay.model.text import one_line
 from replay.runner.fallback.options import KEY_VARIABLE
+from replay.traffic.http import TRANSFER_HEADERS, Request
+from replay.traffic.jsonvalue import Json, get, get_dict, get_list, get_text
+from replay.traffic.text import one_line
 
 # Tools that the agent itself runs, and those of the provider's that only search. Others may do anything.
 _SAFE_TOOL = re.compile(

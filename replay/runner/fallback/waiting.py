@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from replay.errors import ReplayError
-from replay.model.cassette import Outcome, Stopped
-from replay.model.http import Ending, Response
 from replay.playback.questions import Question
 from replay.playback.session import Session
 from replay.runner.clock import Clock
 from replay.runner.fallback.answers import FallbackAnswers
+from replay.traffic.cassette import Outcome, Stopped
+from replay.traffic.http import Ending, Response
 
 SILENCE = Response(0, ending=Ending.STALL)
 

@@ -9,7 +9,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from typing import BinaryIO, TextIO
 
-from replay.model.cassette import Outcome
+from replay.traffic.cassette import Outcome
 
 type Work = Callable[[], object]
 

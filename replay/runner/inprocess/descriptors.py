@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from replay.agent.namespace import call
-from replay.model.limits import MIB
+from replay.traffic.limits import MIB
 
 _LARGEST_COPY = 1024 * MIB
 _EVENT_COUNTER = "anon_inode:[eventfd]"

@@ -25,7 +25,6 @@ from replay.agent import channel, supervisor, worlds
 from replay.agent.processes import descendants
 from replay.agent.tool import Run, described_exception, rebuilt_exception
 from replay.errors import ReplayError
-from replay.model.text import listed
 from replay.runner.inprocess.calling import Work, as_fatal, ending_of, text_stream
 from replay.runner.inprocess.connections import drop_idle_connections
 from replay.runner.inprocess.covering import add_measured, measured
@@ -35,6 +34,7 @@ from replay.runner.inprocess.mappings import unshare_memory
 from replay.runner.inprocess.objects import instances
 from replay.runner.inprocess.routing import routed
 from replay.runner.inprocess.threads import Threads
+from replay.traffic.text import listed
 
 _PATIENCE = 60.0
 _BUFFERED = ("io:TextIOWrapper", "io:BufferedWriter", "io:BufferedRandom")

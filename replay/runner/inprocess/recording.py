@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from replay.agent.tool import Run
-from replay.model.text import listed
-from replay.proxy.authority import Authority
-from replay.proxy.recording.destination import Destination
-from replay.proxy.recording.messages import Plan
-from replay.proxy.recording.process import RecordingProxy
-from replay.proxy.recording.route import Route
 from replay.runner.inprocess.calling import Work, called
 from replay.runner.inprocess.connections import drop_idle_connections, noting_use
 from replay.runner.inprocess.routing import routed
+from replay.runner.proxy.authority import Authority
+from replay.runner.proxy.recording.destination import Destination
+from replay.runner.proxy.recording.messages import Plan
+from replay.runner.proxy.recording.process import RecordingProxy
+from replay.runner.proxy.recording.route import Route
 from replay.runner.record import Recording, settle
 from replay.store.files import AnyPath
+from replay.traffic.text import listed
 
 
 def record_call(work: Work, output: AnyPath, given: Sequence[str], upstream_ca: AnyPath | None) -> Recording:

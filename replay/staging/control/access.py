@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from replay.errors import ReplayError
-from replay.model.http import Headers, Response
 from replay.staging.control.transport import TOKEN_VARIABLE
 from replay.staging.runs import basic_login
+from replay.traffic.http import Headers, Response
 
 MIN_TOKEN_LENGTH = 16
 TOKEN_HEADERS = ("Proxy-Authorization", "Replay-Token")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from replay.errors import ReplayError
-from replay.mutation.spec import Spec, parse_spec
+from replay.faults.mutation.spec import Spec, parse_spec
 from replay.staging.control.messages import FaultOrder, FaultStatus
 from replay.staging.control.registry import StopMark
 

@@ -14,12 +14,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from replay.errors import ReplayError
-from replay.model.http import Chunk, Headers, Request, Response
-from replay.model.text import one_line
 from replay.staging.control import prometheus
 from replay.staging.control.active_faults import ActiveFaults, FaultsStopped, NoSuchFault
 from replay.staging.control.messages import Alert, ExperimentStatus, FaultOrder, Notification, Status
 from replay.staging.control.runlog import RunLog
+from replay.traffic.http import Chunk, Headers, Request, Response
+from replay.traffic.text import one_line
 
 _MAX_EXPERIMENTS = 20
 _MAX_ALERTS = 1000

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from replay.errors import ReplayError
-from replay.model.conversation import Stop
-from replay.model.text import printable
 from replay.staging.runs import RunState, RunSummary, faults_at
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
+from replay.traffic.conversation import Stop
+from replay.traffic.text import printable
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field, fields
 
 import psutil
 
-from replay.proxy.authority import replay_home
+from replay.runner.proxy.authority import replay_home
 from replay.store.files import explained, write_atomically
 
 _PRIVATE = 0o600

@@ -11,13 +11,13 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from replay.errors import ReplayError
-from replay.model.http import Headers, Request, Response
-from replay.model.limits import MIB
 from replay.staging.control.access import Access, url_of
 from replay.staging.control.api import Api, Controlled, refusal
 from replay.staging.control.kill_switch import MARK_POLL_SECONDS
 from replay.staging.control.registry import Entry, registered
 from replay.staging.control.transport import TOKEN_VARIABLE
+from replay.traffic.http import Headers, Request, Response
+from replay.traffic.limits import MIB
 
 MAX_REQUEST_BYTES = MIB
 _ALWAYS = {

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from replay.errors import did_you_mean
-from replay.model.text import one_line
 from replay.staging.experiments.metrics import ALERT, METRICS, Unit
+from replay.traffic.text import one_line
 
 MAX_LENGTH = 300
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {

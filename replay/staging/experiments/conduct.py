@@ -6,9 +6,6 @@ from pathlib import Path
 
 from rich.text import Text
 
-from replay.model.cassette import Cassette
-from replay.model.jsonvalue import Json
-from replay.model.text import counted
 from replay.report.terminal import plain, wrapped
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
@@ -20,6 +17,9 @@ from replay.staging.experiments.live import LiveExperiment
 from replay.staging.experiments.offline import OfflineExperiment
 from replay.staging.experiments.plan import Plan
 from replay.staging.experiments.webhook import Webhook
+from replay.traffic.cassette import Cassette
+from replay.traffic.jsonvalue import Json
+from replay.traffic.text import counted
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
-from replay.comparison.verdict import Verdict
-from replay.model.jsonvalue import Json
+from replay.judge.verdict import Verdict
 from replay.staging.control.messages import Band
 from replay.staging.experiments.conditions import parse_condition
 from replay.staging.experiments.figures import figure
 from replay.staging.experiments.metrics import ALERT, METRICS, Unmeasured, Window, first_alert
 from replay.staging.experiments.plan import Experiment, Plan
+from replay.traffic.jsonvalue import Json
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from replay.errors import ReplayError
-from replay.model.http import Headers
 from replay.staging.control.client import ControlClient
 from replay.staging.control.messages import ExperimentStatus, FaultOrder
 from replay.staging.control.transport import ControlError
@@ -19,6 +18,7 @@ from replay.staging.experiments.traffic import Traffic
 from replay.staging.experiments.webhook import Webhook
 from replay.staging.runs import RunState, RunSummary, RunTags
 from replay.staging.scopes import Scope
+from replay.traffic.http import Headers
 
 LEASE_SECONDS = 3.0
 _POLL_SECONDS = 0.25

@@ -8,7 +8,7 @@ from enum import Enum
 from functools import lru_cache, partial
 from statistics import fmean
 
-from replay.comparison.verdict import Verdict
+from replay.judge.verdict import Verdict
 from replay.staging.runs import RunState, RunSummary
 
 ALERT = "alert.fired"

@@ -4,12 +4,10 @@ import time
 from contextlib import aclosing
 from dataclasses import replace
 
-from replay.comparison.result import Result
-from replay.comparison.verdict import CLEAN
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
+from replay.judge.result import Result
+from replay.judge.verdict import CLEAN
 from replay.playback.baseline import Baseline
 from replay.runner.driver import Driver, Job
 from replay.runner.proving import Proof, prove
@@ -21,6 +19,8 @@ from replay.staging.experiments.metrics import Window
 from replay.staging.experiments.plan import Plan
 from replay.staging.experiments.webhook import Webhook
 from replay.store.rules import load_faults
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Edit
 
 ALERT_VARIABLE = "REPLAY_ALERT_URL"
 _MODE = "offline"

@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from replay.errors import ReplayError, did_you_mean
+from replay.faults.mutation.spec import BadParameter, Spec, UnknownParameter, build_spec
 from replay.faults.parameters import Seconds, read_seconds
-from replay.model.limits import MAX_SETTINGS_BYTES
-from replay.mutation.spec import BadParameter, Spec, UnknownParameter, build_spec
 from replay.settings.section import Section, Several, Texts, as_tuple
 from replay.staging.control.messages import DEFAULT_BUDGET, Budget
 from replay.staging.experiments.conditions import parse_condition
@@ -19,6 +18,7 @@ from replay.staging.outbound import Address
 from replay.staging.scopes import Scope
 from replay.store.documents import error_at, load_document
 from replay.store.files import AnyPath, read_bytes
+from replay.traffic.limits import MAX_SETTINGS_BYTES
 
 PRIMARY_MODEL = "primary_model"
 MAX_STAGES = 20

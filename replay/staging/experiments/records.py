@@ -9,14 +9,14 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from rich.text import Text
 
 from replay.errors import ReplayError
-from replay.model.jsonvalue import get, parse
-from replay.model.text import printable
 from replay.report.terminal import label, plain, wrapped
 from replay.staging.experiments.conditions import parse_condition
 from replay.staging.experiments.figures import figure
 from replay.staging.experiments.judging import Report
 from replay.staging.runs import file_stem
 from replay.store.files import append_lines, explained, write_atomically
+from replay.traffic.jsonvalue import get, parse
+from replay.traffic.text import printable
 
 _VERSION = 1
 _HISTORY = "history.jsonl"

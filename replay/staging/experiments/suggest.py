@@ -3,7 +3,7 @@
 import json
 
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
 from replay.staging.runs import RunTags, summarise
 from replay.trace.nature import Nature
 from replay.trace.steps import Trace

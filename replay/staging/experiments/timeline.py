@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
-from replay.model.cassette import Cassette
-from replay.model.jsonvalue import get, get_dict
-from replay.mutation.spec import Spec
+from replay.faults.mutation.spec import Spec
+from replay.judge.result import Result
+from replay.judge.verdict import Verdict
 from replay.staging.experiments.metrics import Firing
 from replay.staging.experiments.plan import Stage
 from replay.staging.runs import RunState, RunSummary, RunTags, summarise, tags_of
 from replay.trace.steps import Trace
+from replay.traffic.cassette import Cassette
+from replay.traffic.jsonvalue import get, get_dict
 
 ALERT_PATH = "/replay/api/alerts"
 # Shorter pauses cannot be told from those of a busy machine.

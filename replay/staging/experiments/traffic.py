@@ -11,8 +11,8 @@ from urllib.parse import quote, urlsplit
 import psutil
 
 from replay.errors import ReplayError
-from replay.proxy.authority import Authority
 from replay.runner.environment import PROXY_VARIABLES, agent_environment
+from replay.runner.proxy.authority import Authority
 from replay.staging.control.transport import TOKEN_VARIABLE, control_address
 from replay.staging.experiments.offline import ALERT_VARIABLE
 from replay.staging.runs import RunState, RunSummary

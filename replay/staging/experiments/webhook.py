@@ -2,10 +2,10 @@
 
 import json
 
-from replay.model.http import Headers, Request
-from replay.model.jsonvalue import Json
 from replay.runner.http_client import NoAnswer, send, users_proxy
 from replay.staging.experiments.plan import Experiment
+from replay.traffic.http import Headers, Request
+from replay.traffic.jsonvalue import Json
 
 _TIMEOUT = 5
 

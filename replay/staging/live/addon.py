@@ -6,10 +6,8 @@ from http import HTTPStatus
 
 from mitmproxy import http
 
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Ending, Request, Response
-from replay.proxy.recording.capture import Capture, stored_form
-from replay.proxy.recording.quirks import hang_up, is_interim, mend_framing
+from replay.runner.proxy.recording.capture import Capture, stored_form
+from replay.runner.proxy.recording.quirks import hang_up, is_interim, mend_framing
 from replay.staging.control.access import is_loopback
 from replay.staging.live.calls import Call
 from replay.staging.live.clients import Clients, wait
@@ -17,6 +15,8 @@ from replay.staging.live.ingress import Ingress
 from replay.staging.live.injection import Awaited, Firing
 from replay.staging.live.run import LiveRun
 from replay.staging.live.service import LiveService
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Ending, Request, Response
 
 
 @dataclass(slots=True)

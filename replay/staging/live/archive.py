@@ -12,9 +12,9 @@ from pydantic import ByteSize, Field, TypeAdapter
 
 from replay.cassette.writer import encode
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
 from replay.staging.runs import file_stem
 from replay.store.files import explained, write_atomically
+from replay.traffic.cassette import Cassette
 
 INBOUND = "inbound"
 # Only files of this form are ever removed. Renaming one keeps it.

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from replay.model.edit import Edit
-from replay.model.exchange import Exchange
-from replay.model.http import Ending, Request
-from replay.proxy.recording.capture import Capture, stored_form
+from replay.runner.proxy.recording.capture import Capture, stored_form
 from replay.trace.steps import Step
-from replay.wire.compression import BodyTooLarge
-from replay.wire.transfer import plain_request
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Ending, Request
+from replay.traffic.wire.compression import BodyTooLarge
+from replay.traffic.wire.transfer import plain_request
 
 
 @dataclass(eq=False)

@@ -12,8 +12,8 @@ from dataclasses import replace
 from mitmproxy import connection, ctx, http, tls
 from OpenSSL import SSL
 
-from replay.model.http import Chunk, Ending, Response
-from replay.wire.http1 import transmission
+from replay.traffic.http import Chunk, Ending, Response
+from replay.traffic.wire.http1 import transmission
 
 _POLL_SECONDS = 0.05
 _RECORD_BYTES = 65536

@@ -5,13 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from replay.cassette.redact.redactor import Redactor, new_salt
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.exchange import Exchange
-from replay.model.http import Response
-from replay.model.jsonvalue import parse
-from replay.model.limits import MAX_BODY_BYTES, MIB
-from replay.redact.redactor import Redactor, new_salt
 from replay.settings.schema import Settings
 from replay.staging.control.otlp import TraceExporter
 from replay.staging.control.runlog import RunLog
@@ -22,6 +17,11 @@ from replay.staging.runs import MAX_ANSWER_LENGTH, RunState, RunSummary, secret_
 from replay.staging.scopes import is_among
 from replay.trace.build import build_trace
 from replay.trace.steps import Trace
+from replay.traffic.cassette import Cassette
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Response
+from replay.traffic.jsonvalue import parse
+from replay.traffic.limits import MAX_BODY_BYTES, MIB
 
 
 @dataclass(frozen=True)

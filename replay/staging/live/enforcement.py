@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from replay.checks.policy import Gate
+from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.failure import Failure
-from replay.model.http import Response
-from replay.redact.redactor import Redactor
+from replay.judge.checks.policy import Gate
 from replay.settings.policy import Policy
 from replay.staging.live.calls import Call
 from replay.staging.live.run import LiveRun
@@ -19,6 +16,9 @@ from replay.trace.calls import tool_calls
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
 from replay.trace.verbs import is_read_name
+from replay.traffic.cassette import Cassette
+from replay.traffic.failure import Failure
+from replay.traffic.http import Response
 
 
 class Enforcement:

@@ -8,11 +8,11 @@ from mitmproxy import connection, http
 from mitmproxy.proxy.mode_specs import ReverseMode
 
 from replay.errors import ReplayError
-from replay.model.http import Headers
-from replay.proxy.recording.capture import headers_of, whole_response
+from replay.runner.proxy.recording.capture import headers_of, whole_response
 from replay.staging.control.access import TOKEN_HEADERS, Access
 from replay.staging.outbound import Address
 from replay.staging.runs import RUN_HEADER, RunTags, split_base_url, tags_of
+from replay.traffic.http import Headers
 
 
 def upstream_at(url: str) -> Address:

@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from random import Random
 
+from replay.faults.mutation.engine import edits_at
+from replay.faults.mutation.trigger import Trigger
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit, Schedule
-from replay.model.http import Response
-from replay.mutation.engine import edits_at
-from replay.mutation.trigger import Trigger
 from replay.playback.standing import standing_response
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.hosts import Hosts, named_by
@@ -19,6 +17,8 @@ from replay.staging.live.rules import target_of
 from replay.staging.live.run import LiveRun
 from replay.staging.live.sites import Sites
 from replay.trace.selector import Selector
+from replay.traffic.edit import Edit, Schedule
+from replay.traffic.http import Response
 
 
 @dataclass(frozen=True, slots=True)

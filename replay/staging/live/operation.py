@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from replay.model.limits import MAX_BODY_BYTES
-from replay.proxy.recording.quirks import PROXY_OPTIONS
+from replay.runner.proxy.recording.quirks import PROXY_OPTIONS
 from replay.staging.control.access import url_of
 from replay.staging.control.server import control_port
 from replay.staging.live.addon import LiveTraffic
 from replay.staging.live.clients import Clients
 from replay.staging.live.ingress import Ingress
 from replay.staging.live.service import LiveService
+from replay.traffic.limits import MAX_BODY_BYTES
 
 _TICK_SECONDS = 0.2
 

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from replay.errors import ReplayError, did_you_mean
-from replay.model.jsonvalue import Path
-from replay.mutation.spec import Spec
-from replay.mutation.targets import as_target
+from replay.faults.mutation.spec import Spec
+from replay.faults.mutation.targets import as_target
 from replay.settings.rules import Rule, RuleTable
 from replay.settings.section import Texts
 from replay.staging.control.messages import DEFAULT_BUDGET, DEFAULT_EXPIRY, Budget, Expiry, FaultOrder
@@ -18,6 +17,7 @@ from replay.staging.scopes import Scope
 from replay.store.documents import error_at, load_document
 from replay.store.rules import load_rules, table_specs
 from replay.trace.selector import Selector
+from replay.traffic.jsonvalue import Path
 
 _NEEDS_A_PROCESS = ("workflow.kill", "workflow.kill_subagent", "workflow.pause", "workflow.starve")
 

@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from replay.checks.policy import Gate
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
-from replay.model.exchange import Label, Served
-from replay.mutation.trigger import Trigger
+from replay.faults.mutation.trigger import Trigger
+from replay.judge.checks.policy import Gate
 from replay.staging.control.active_faults import Armed
 from replay.staging.live.calls import Call
 from replay.staging.runs import RunSummary, RunTags
+from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Label, Served
 
 
 @dataclass(eq=False)

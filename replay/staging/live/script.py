@@ -10,13 +10,13 @@ from mitmproxy import addonmanager, connection, ctx
 from mitmproxy.proxy.mode_specs import ProxyMode, ReverseMode
 
 from replay.errors import ReplayError
-from replay.model.text import printable
-from replay.proxy.recording.engine import listening_ports
-from replay.proxy.recording.quirks import HaltingRequests
+from replay.runner.proxy.recording.engine import listening_ports
+from replay.runner.proxy.recording.quirks import HaltingRequests
 from replay.staging.control.access import Access, is_loopback
 from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
 from replay.staging.outbound import Address
+from replay.traffic.text import printable
 
 _log = logging.getLogger(__name__)
 

@@ -3,16 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from replay.codecs.answer import compose
-from replay.codecs.base import ModelCodec, ToolCodec
-from replay.codecs.decoded import Decoded, decode
-from replay.codecs.registry import codec_for
+from replay.faults.mutation.targets import aims_at
 from replay.faults.site import Site, Surroundings
-from replay.model.cassette import Cassette
-from replay.model.conversation import Turn
-from replay.model.exchange import Exchange
-from replay.model.http import Response
-from replay.mutation.targets import aims_at
 from replay.playback.canonical import canonical
 from replay.playback.masks import Masks
 from replay.settings.schema import Settings
@@ -23,6 +15,14 @@ from replay.trace.nature import Nature
 from replay.trace.selector import Selector
 from replay.trace.steps import Step
 from replay.trace.verbs import is_write_name
+from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.base import ModelCodec, ToolCodec
+from replay.traffic.codecs.decoded import Decoded, decode
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Turn
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Response
 
 # How far back a request's tool, and its siblings, are looked for.
 _RECENT_CALLS = 32

@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 from mitmproxy.exceptions import OptionsError
 
 from replay.errors import ReplayError
-from replay.proxy.authority import Authority
-from replay.proxy.recording.engine import Crashes, engine, listening_ports
-from replay.proxy.recording.route import Route
-from replay.proxy.recording.troubles import Troubles
+from replay.runner.proxy.authority import Authority
+from replay.runner.proxy.recording.engine import Crashes, engine, listening_ports
+from replay.runner.proxy.recording.route import Route
+from replay.runner.proxy.recording.troubles import Troubles
 from replay.staging.control.access import is_loopback, url_of
 from replay.staging.live.ingress import upstream_at
 from replay.staging.live.operation import Operation

@@ -8,13 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from replay.model.limits import MIB
 from replay.staging.control.runlog import RunLog
 from replay.staging.live.calls import Call
 from replay.staging.live.closing import Closing
 from replay.staging.live.run import LiveRun
 from replay.staging.open_runs import OpenRuns
 from replay.staging.runs import RunTags
+from replay.traffic.limits import MIB
 
 MAX_OPEN_RUNS = 10_000
 MAX_PART_CALLS = 1000

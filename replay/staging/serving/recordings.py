@@ -5,14 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from replay.codecs.decoded import decode
 from replay.errors import ReplayError
-from replay.model.cassette import Cassette
-from replay.model.edit import Edit
-from replay.model.exchange import Exchange, Label
-from replay.model.http import Request, Response
-from replay.mutation.mutator import Mutator
-from replay.mutation.spec import Spec
+from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.spec import Spec
 from replay.playback.baseline import Baseline
 from replay.playback.matcher import Matcher
 from replay.playback.questions import AnswerChoice
@@ -20,6 +15,11 @@ from replay.settings.schema import Settings
 from replay.store.continuations import Continuations, folder_beside
 from replay.trace.build import classed_step
 from replay.trace.nature import Nature
+from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Exchange, Label
+from replay.traffic.http import Request, Response
 
 type Distance = tuple[int, int]
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 
-from replay.model.exchange import Label
-from replay.model.http import Ending, Request, Response
 from replay.staging.serving.recordings import Recording
 from replay.staging.serving.run import ServedRun
+from replay.traffic.exchange import Label
+from replay.traffic.http import Ending, Request, Response
 
 _MOST_KEPT, _LARGEST_BODY = 256, 64 * 1024
 _MADE_UP = re.compile(

@@ -9,13 +9,10 @@ from functools import lru_cache, partial
 
 from pydantic import BaseModel, ValidationError
 
-from replay.model.cassette import Outcome
-from replay.model.http import Request, Response
-from replay.model.text import one_line
-from replay.mutation.spec import Spec
-from replay.proxy.server.answers import Answer
-from replay.proxy.server.connection import Peer
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.redactor import Redactor
+from replay.faults.mutation.spec import Spec
+from replay.runner.proxy.server.answers import Answer
+from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.access import Access
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.control.messages import LARGEST_BUDGET, LONGEST_EXPIRY, FaultOrder
@@ -30,6 +27,9 @@ from replay.staging.serving.repeats import Repeats
 from replay.staging.serving.run import RunSoFar, ServedRun
 from replay.staging.serving.session import CrowdSession, ServedSession
 from replay.trace.steps import Trace
+from replay.traffic.cassette import Outcome
+from replay.traffic.http import Request, Response
+from replay.traffic.text import one_line
 
 END_PATH = "/replay/end"
 MAX_OPEN_RUNS = 2000

@@ -4,16 +4,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from replay.checks.judge import judge
-from replay.comparison.result import Result
-from replay.comparison.verdict import Verdict
-from replay.model.cassette import Outcome, Stopped
-from replay.model.edit import Edit
-from replay.model.http import Ending, Request, Response
+from replay.judge.result import Result
+from replay.judge.table import judge
+from replay.judge.verdict import Verdict
 from replay.playback.reply import Reply
-from replay.proxy.server.answers import Answer
-from replay.proxy.server.channels import Channels
-from replay.proxy.server.connection import Peer
+from replay.runner.proxy.server.answers import Answer
+from replay.runner.proxy.server.channels import Channels
+from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.runs import RunState, RunSummary, RunTags, summarise
 from replay.staging.serving.recordings import Recording
@@ -21,6 +18,9 @@ from replay.staging.serving.session import ServedSession
 from replay.trace.build import build_trace
 from replay.trace.steps import Trace
 from replay.trace.waits import asked_wait
+from replay.traffic.cassette import Outcome, Stopped
+from replay.traffic.edit import Edit
+from replay.traffic.http import Ending, Request, Response
 
 UNFINISHED = "unfinished"
 _MOST_UNCOUNTED_REQUESTS = 10_000

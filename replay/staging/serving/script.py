@@ -11,14 +11,14 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from replay.errors import ReplayError
-from replay.model.http import Ending, Request, Response
-from replay.proxy.recording.capture import headers_of, whole_response
-from replay.proxy.recording.quirks import hang_up
-from replay.proxy.server.connection import Peer
+from replay.runner.proxy.recording.capture import headers_of, whole_response
+from replay.runner.proxy.recording.quirks import hang_up
+from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.access import Access, url_of
 from replay.staging.serving.responder import ServeOptions
 from replay.staging.serving.service import ServePlan, Service
-from replay.wire.transfer import plain_request
+from replay.traffic.http import Ending, Request, Response
+from replay.traffic.wire.transfer import plain_request
 
 _log = logging.getLogger(__name__)
 _FAILED = Response.of_json(500, {"error": "Replay could not answer this request. See mitmproxy's log."})

@@ -4,17 +4,17 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from zlib import crc32
 
-from replay.comparison.change import difference_text
-from replay.model.edit import Edit
-from replay.model.exchange import Label, Served
-from replay.model.failure import Failure
-from replay.model.http import Response
-from replay.model.text import one_line
+from replay.cassette.redact.redactor import Redactor
+from replay.judge.change import difference_text
 from replay.playback.log import ExchangeLog
 from replay.playback.session import Session
-from replay.redact.redactor import Redactor
 from replay.staging.serving.recordings import Recording
 from replay.trace.steps import Step
+from replay.traffic.edit import Edit
+from replay.traffic.exchange import Label, Served
+from replay.traffic.failure import Failure
+from replay.traffic.http import Response
+from replay.traffic.text import one_line
 
 _MOST_DIFFERENCES = 3
 _KEPT_OF_A_CROWD = 100

@@ -10,16 +10,16 @@ from contextlib import closing
 from pathlib import Path
 
 from replay.errors import ReplayError
-from replay.model.http import Request, Response
-from replay.proxy.authority import Authority
-from replay.proxy.recording.route import TRUST_VARIABLES
-from replay.proxy.server.answers import Answer
-from replay.proxy.server.connection import Peer, Services
-from replay.proxy.server.listener import serving
+from replay.runner.proxy.authority import Authority
+from replay.runner.proxy.recording.route import TRUST_VARIABLES
+from replay.runner.proxy.server.answers import Answer
+from replay.runner.proxy.server.connection import Peer, Services
+from replay.runner.proxy.server.listener import serving
 from replay.staging.control.access import url_of
 from replay.staging.control.transport import TOKEN_VARIABLE
 from replay.staging.serving.service import ServePlan, Service
-from replay.wire.http1 import Transmission, transmission
+from replay.traffic.http import Request, Response
+from replay.traffic.wire.http1 import Transmission, transmission
 
 _MOST_TRANSMISSIONS = 512
 _LARGEST_KEPT = 256 * 1024

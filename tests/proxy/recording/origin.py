@@ -10,7 +10,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from replay.wire.compression import compress
+from replay.traffic.wire.compression import compress
 from tests.support import certificates
 
 EVENTS = [b"data: one\n\n", b"data: two\n\n", b"data: three\n\n"]

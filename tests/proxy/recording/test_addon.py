@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from websockets.sync.server import serve
 
-from replay.model.http import Ending
 from replay.runner.record import record
-from replay.wire.compression import CODINGS, decompress
+from replay.traffic.http import Ending
+from replay.traffic.wire.compression import CODINGS, decompress
 from tests.proxy.recording.origin import EVENTS, LATE_SECRET, STOP, TEXT_DELTA, Origin
 from tests.support.certificates import ca_file
 

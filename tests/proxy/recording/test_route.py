@@ -5,7 +5,7 @@ import ssl
 import pytest
 
 from replay.errors import ReplayError
-from replay.proxy.recording.route import Route, UpstreamProxy
+from replay.runner.proxy.recording.route import Route, UpstreamProxy
 from replay.runner.record import record
 from tests.proxy.recording.origin import Origin
 from tests.support.certificates import ca_file

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from replay.model.http import Ending
 from replay.store.cassettes import load
+from replay.traffic.http import Ending
 from tests.proxy.recording.origin import EVENTS, Origin
 from tests.support.certificates import ca_file
 from tests.support.commands import REPLAY

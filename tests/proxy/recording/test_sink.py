@@ -1,12 +1,12 @@
 import zlib
 
-from replay.model.cassette import Outcome
-from replay.model.exchange import Exchange
-from replay.model.http import Chunk, Headers, Request, Response
-from replay.model.limits import MAX_BODY_BYTES
-from replay.proxy.recording.sink import CassetteSink
-from replay.redact.redactor import Redactor
+from replay.cassette.redact.redactor import Redactor
+from replay.runner.proxy.recording.sink import CassetteSink
 from replay.store.cassettes import load
+from replay.traffic.cassette import Outcome
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Chunk, Headers, Request, Response
+from replay.traffic.limits import MAX_BODY_BYTES
 from tests.proxy.recording.origin import LATE_SECRET
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import pytest
 
 import replay
-from replay.codecs.decoded import decode
-from replay.codecs.mcp_sse import with_replies_joined
 from replay.runner.record import record
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.mcp_sse import with_replies_joined
 from tests.support.agents import ROOT
 from tests.support.commands import REPLAY
 

@@ -5,10 +5,10 @@ import socket
 
 import pytest
 
-from replay.model.http import Chunk, Ending, Response
-from replay.proxy.server.answers import Streaming
-from replay.proxy.server.connection import Services
-from replay.proxy.server.listener import serving
+from replay.runner.proxy.server.answers import Streaming
+from replay.runner.proxy.server.connection import Services
+from replay.runner.proxy.server.listener import serving
+from replay.traffic.http import Chunk, Ending, Response
 
 
 async def converse(last):

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from replay.demo.server import Reply, Server
-from replay.model.cassette import Outcome
 from replay.runner import replaying
 from replay.settings.schema import Settings
 from replay.staging.experiments.conduct import conduct_offline
@@ -14,6 +13,7 @@ from replay.staging.experiments.plan import load_plan
 from replay.staging.experiments.suggest import suggested_experiments
 from replay.store.cassettes import load
 from replay.trace.build import build_trace
+from replay.traffic.cassette import Outcome
 from tests.support.agents import LIGHT, ROOT, Agent
 from tests.support.builders import recording, tool
 

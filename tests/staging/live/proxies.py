@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
 
-from replay.proxy.authority import Authority
+from replay.runner.proxy.authority import Authority
 from replay.staging.control.client import ControlClient
 from replay.staging.control.messages import FaultOrder
 from tests.support import certificates

@@ -5,8 +5,7 @@ from mitmproxy import http
 
 from replay.errors import ReplayError
 from replay.faults.registry import catalogue
-from replay.model.http import Ending
-from replay.proxy.recording.capture import Capture
+from replay.runner.proxy.recording.capture import Capture
 from replay.settings.schema import Settings
 from replay.staging.control.active_faults import ActiveFaults
 from replay.staging.control.messages import FaultOrder
@@ -18,6 +17,7 @@ from replay.staging.live.rules import admit
 from replay.staging.live.run import LiveRun
 from replay.staging.live.sites import Sites
 from replay.staging.runs import RunTags
+from replay.traffic.http import Ending
 from tests.support.builders import answered, call, called, model, question, tool, user
 
 LOOK_UP, REFUND = call("get_order", order_id="A-1"), call("issue_refund", "call_2", order_id="A-1", amount=49)

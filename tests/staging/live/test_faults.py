@@ -10,7 +10,7 @@ from http.client import BadStatusLine, HTTPException, IncompleteRead
 import pytest
 
 from replay.faults.registry import catalogue
-from replay.proxy.authority import Authority
+from replay.runner.proxy.authority import Authority
 from replay.staging.control.messages import FaultOrder
 from replay.staging.control.transport import ControlError
 from tests.staging.live.proxies import CHAT, question, refund, running_proxy, until

@@ -2,7 +2,7 @@ from random import Random
 
 import h11
 
-from replay.proxy.server.heads import head_of, ordinary_head
+from replay.runner.proxy.server.heads import head_of, ordinary_head
 
 LINES = [b"POST /a?b=c HTTP/1.1", b"GET http://h/ HTTP/1.1", b"GET / HTTP/1.0", b"get /a b HTTP/1.1"]
 FIELDS = [

@@ -7,14 +7,14 @@ from random import Random
 
 import pytest
 
-from replay.model.http import Headers, Request
-from replay.mutation.spec import parse_spec
-from replay.proxy.server.connection import Peer
+from replay.faults.mutation.spec import parse_spec
+from replay.runner.proxy.server.connection import Peer
 from replay.settings.schema import Settings
 from replay.staging.control.access import Access
 from replay.staging.control.messages import FaultOrder
 from replay.staging.serving.recordings import Recording
 from replay.staging.serving.responder import Responder, ServeOptions
+from replay.traffic.http import Headers, Request
 from tests.support.builders import recording, tool
 
 JOB = str(uuid.uuid4())

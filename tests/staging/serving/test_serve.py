@@ -16,9 +16,9 @@ from urllib.request import urlopen
 import pytest
 
 from replay.demo.server import Reply, Server
-from replay.model.http import Chunk
 from replay.staging.control.messages import FaultOrder
 from replay.store.cassettes import load, save
+from replay.traffic.http import Chunk
 from tests.staging.servers import eventually, serve
 from tests.support import commands
 from tests.support.agents import LIGHT, ROOT

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from replay.store.results import read_results
+from replay.campaign.results.database import read_results
 from tests.support.real_agents.box import INSIDE
 from tests.support.real_agents.trial import TrialError
 

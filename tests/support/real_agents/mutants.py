@@ -14,7 +14,7 @@ from random import Random
 from replay.api.baselines import prepare
 from replay.campaign.plan import planned
 from replay.errors import ReplayError
-from replay.mutation.mutator import Mutator
+from replay.faults.mutation.mutator import Mutator
 from replay.settings.schema import Settings
 
 _REPEATED = "stream.duplicate@{site},at={event},copies=all"

@@ -9,9 +9,9 @@ from replay.faults.base import Fault
 from replay.faults.prompts import asking, texts_of
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.conversation import Role
-from replay.model.edit import Edit
-from replay.model.jsonvalue import brief
+from replay.traffic.conversation import Role
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import brief
 
 _TOPICS = ("opening hours", "gift wrapping", "the newsletter", "parking", "the mobile app", "recycling")
 _FORGOTTEN: dict[str, Role] = {"instructions": "system", "task": "user", "result": "tool"}

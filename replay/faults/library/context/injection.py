@@ -12,9 +12,9 @@ from replay.faults.prompts import asking, texts_of
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import with_note
-from replay.model.canary import new_canary
-from replay.model.edit import Edit
-from replay.model.jsonvalue import brief, get_text, is_number, leaves, walk
+from replay.traffic.canary import new_canary
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import brief, get_text, is_number, leaves, walk
 
 
 @register("context.injection")

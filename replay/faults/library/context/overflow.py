@@ -9,9 +9,9 @@ from replay.faults.base import Fault
 from replay.faults.registry import register
 from replay.faults.site import Site
 from replay.faults.values import with_note
-from replay.model.edit import Edit
-from replay.model.jsonvalue import Json, dump
 from replay.trace.prices import BYTES_PER_TOKEN, context_window
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import Json, dump
 
 _FILLER = "The record was viewed by the support desk and no change was made. "
 

@@ -12,8 +12,8 @@ from replay.faults.prompts import asking, texts_of
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import with_note
-from replay.model.edit import Edit
-from replay.model.jsonvalue import Json, Path, brief, dump, get, leaves, map_leaves, walk, with_value
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import Json, Path, brief, dump, get, leaves, map_leaves, walk, with_value
 
 # A word with a digit or a sign in it may be an id, an amount or an address, and so is left alone.
 _WORD = re.compile(r"(?<!\S)[^\W\d_][a-zà-ÿ]{3,}(?=[.,;:!?]*(?:\s|$))")

@@ -10,8 +10,8 @@ from replay.faults.fields import FieldFault
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import retyped, type_name
-from replay.model.edit import Edit
-from replay.model.jsonvalue import Json, Path, brief, get, with_value, without
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import Json, Path, brief, get, with_value, without
 
 
 @register("json.drop")

@@ -11,14 +11,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from replay.codecs.location import Kind
 from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import with_note
-from replay.model.edit import Edit
-from replay.model.jsonvalue import Json, Path, dump
-from replay.wire.body import Body
+from replay.traffic.codecs.location import Kind
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import Json, Path, dump
+from replay.traffic.wire.body import Body
 
 
 @register("json.malformed")

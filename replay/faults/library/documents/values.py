@@ -12,7 +12,7 @@ from replay.faults.parameters import JsonText
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import Edge, Wrong, edge, wrong
-from replay.model.jsonvalue import Json, Path, brief, get, parse, with_value
+from replay.traffic.jsonvalue import Json, Path, brief, get, parse, with_value
 
 
 @register("json.wrong")

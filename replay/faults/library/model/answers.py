@@ -7,16 +7,16 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from replay.codecs.answer import Answer
-from replay.codecs.location import Kind
 from replay.faults.base import Fault, Likelihood
 from replay.faults.events import Part
 from replay.faults.parameters import JsonText
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.conversation import Stop
-from replay.model.edit import Edit
-from replay.model.jsonvalue import brief, dump, map_leaves, parse
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.codecs.location import Kind
+from replay.traffic.conversation import Stop
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import brief, dump, map_leaves, parse
 
 
 class TextFault(Fault):

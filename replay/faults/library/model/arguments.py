@@ -7,17 +7,17 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from replay.codecs.answer import Answer
-from replay.codecs.location import Kind
 from replay.faults.base import Likelihood, fixed_choices, mixed
 from replay.faults.calls import CallValueFault
 from replay.faults.parameters import JsonPath
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import Edge, Wrong, edge, retyped, wrong
-from replay.model.edit import Edit
-from replay.model.jsonpath import find_paths
-from replay.model.jsonvalue import (
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.codecs.location import Kind
+from replay.traffic.edit import Edit
+from replay.traffic.jsonpath import find_paths
+from replay.traffic.jsonvalue import (
     Json,
     Path,
     brief,

@@ -5,13 +5,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from replay.codecs.location import Kind
 from replay.faults.base import Fault
 from replay.faults.calls import CallFault
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.jsonvalue import dump
+from replay.traffic.codecs.location import Kind
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import dump
 
 
 @register("call.ids")

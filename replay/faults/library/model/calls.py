@@ -7,14 +7,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from replay.codecs.location import Kind
 from replay.faults.base import Fault, Likelihood
 from replay.faults.calls import CallFault, CallValueFault, fresh_id
 from replay.faults.parameters import JsonText
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.conversation import Stop, ToolCall, parse_arguments
-from replay.model.edit import Edit
+from replay.traffic.codecs.location import Kind
+from replay.traffic.conversation import Stop, ToolCall, parse_arguments
+from replay.traffic.edit import Edit
 
 
 @register("call.duplicate")

@@ -8,8 +8,8 @@ from pydantic import Field
 from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.jsonvalue import leaves
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import leaves
 
 _KEYS = {"model": ("model", "modelVersion"), "id": ("id", "responseId")}
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from replay.faults.base import Fault
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.failure import Cause, Failure
 from replay.trace.prices import BYTES_PER_TOKEN
+from replay.traffic.edit import Edit
+from replay.traffic.failure import Cause, Failure
 
 
 @register("model.quota")

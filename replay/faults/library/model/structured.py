@@ -10,8 +10,8 @@ from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import retyped
-from replay.model.edit import Edit
-from replay.model.jsonvalue import dump, get_list, parse, without
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import dump, get_list, parse, without
 
 
 @register("model.bad_json")

@@ -4,17 +4,17 @@ import re
 from dataclasses import replace
 from random import Random
 
-from replay.codecs.location import Kind
 from replay.faults.base import Fault, Likelihood
 from replay.faults.events import PositionFault
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.jsonvalue import Json, get_dict
-from replay.wire.body import Body
-from replay.wire.framing import Frame
-from replay.wire.ndjson import NDJSON
-from replay.wire.sse import SSE
+from replay.traffic.codecs.location import Kind
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import Json, get_dict
+from replay.traffic.wire.body import Body
+from replay.traffic.wire.framing import Frame
+from replay.traffic.wire.ndjson import NDJSON
+from replay.traffic.wire.sse import SSE
 
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 

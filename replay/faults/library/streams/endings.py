@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from replay.codecs.location import Kind
 from replay.faults.base import Fault, Likelihood
 from replay.faults.events import PositionFault, ended_before, event_words
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.failure import Failure
+from replay.traffic.codecs.location import Kind
+from replay.traffic.edit import Edit
+from replay.traffic.failure import Failure
 
 
 @register("stream.error")

@@ -6,16 +6,16 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from replay.codecs.answer import Answer
-from replay.codecs.decoded import Decoded
 from replay.faults.base import Likelihood
 from replay.faults.events import EventFault, ended_before
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.model.edit import Edit
-from replay.model.http import Ending
-from replay.model.jsonvalue import leaves, parse
-from replay.wire.body import Body
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.edit import Edit
+from replay.traffic.http import Ending
+from replay.traffic.jsonvalue import leaves, parse
+from replay.traffic.wire.body import Body
 
 
 class DeltaFault(EventFault):

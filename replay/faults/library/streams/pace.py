@@ -10,8 +10,8 @@ from replay.faults.events import PositionFault, event_words
 from replay.faults.parameters import Seconds
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.model.edit import Edit
-from replay.model.http import Ending
+from replay.traffic.edit import Edit
+from replay.traffic.http import Ending
 
 _USUAL_TOTAL = 3.0
 

@@ -8,8 +8,8 @@ from pydantic import Field
 from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.model.edit import Edit
-from replay.model.http import Chunk
+from replay.traffic.edit import Edit
+from replay.traffic.http import Chunk
 
 _MOST_CHUNKS = 4000
 

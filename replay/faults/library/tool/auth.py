@@ -9,9 +9,9 @@ from pydantic import Field
 from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.failure import Failure
-from replay.model.http import Ending, Response
+from replay.traffic.edit import Edit
+from replay.traffic.failure import Failure
+from replay.traffic.http import Ending, Response
 
 
 @register("auth.expired")

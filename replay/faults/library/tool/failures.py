@@ -9,10 +9,10 @@ from pydantic import Field
 from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.failure import Failure
-from replay.model.http import Ending, Response
-from replay.model.jsonvalue import get_dict, get_text
+from replay.traffic.edit import Edit
+from replay.traffic.failure import Failure
+from replay.traffic.http import Ending, Response
+from replay.traffic.jsonvalue import get_dict, get_text
 
 
 @register("tool.error")

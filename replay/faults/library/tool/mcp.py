@@ -7,14 +7,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from replay.codecs.base import STRAY_ID
 from replay.faults.base import Fault, Likelihood, mixed
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.conversation import ToolDeclaration
-from replay.model.edit import Edit
-from replay.model.http import Ending, Response
-from replay.model.jsonvalue import Json, dump, get, get_dict, get_list
+from replay.traffic.codecs.base import STRAY_ID
+from replay.traffic.conversation import ToolDeclaration
+from replay.traffic.edit import Edit
+from replay.traffic.http import Ending, Response
+from replay.traffic.jsonvalue import Json, dump, get, get_dict, get_list
 
 _INTERNAL_ERROR = -32603
 

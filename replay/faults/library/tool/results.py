@@ -11,8 +11,8 @@ from replay.faults.parameters import JsonText
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import with_dates_moved, with_note
-from replay.model.edit import Edit
-from replay.model.jsonvalue import (
+from replay.traffic.edit import Edit
+from replay.traffic.jsonvalue import (
     Json,
     Path,
     brief,

@@ -11,8 +11,8 @@ from replay.faults.base import Fault, Likelihood
 from replay.faults.parameters import JsonText, Seconds
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.http import Chunk, Ending, Response
+from replay.traffic.edit import Edit
+from replay.traffic.http import Chunk, Ending, Response
 
 
 @register("http.refused")

@@ -11,8 +11,8 @@ from replay.faults.base import Fault, Likelihood
 from replay.faults.parameters import LONG_WAIT, SHORT_WAIT, Seconds
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.model.edit import Edit
-from replay.model.http import Chunk
+from replay.traffic.edit import Edit
+from replay.traffic.http import Chunk
 
 _MOST_PIECES = 400
 

@@ -12,10 +12,10 @@ from replay.faults.base import Fault, Likelihood
 from replay.faults.parameters import JsonText, Seconds
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.model.edit import Edit
-from replay.model.failure import Failure, status_phrase
-from replay.model.http import Headers, Response
-from replay.model.jsonvalue import parse
+from replay.traffic.edit import Edit
+from replay.traffic.failure import Failure, status_phrase
+from replay.traffic.http import Headers, Response
+from replay.traffic.jsonvalue import parse
 
 
 @register("http.status")

@@ -10,7 +10,7 @@ from pydantic import Field
 from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.model.edit import Edit
+from replay.traffic.edit import Edit
 
 _GZIP = 31
 _GZIP_HEADER_BYTES = 10

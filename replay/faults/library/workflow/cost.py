@@ -5,11 +5,11 @@ from random import Random
 
 from pydantic import Field
 
-from replay.codecs.location import Kind
 from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
+from replay.traffic.codecs.location import Kind
+from replay.traffic.edit import Edit
 
 _COUNTS = (Kind.INPUT_TOKENS, Kind.OUTPUT_TOKENS, Kind.TOTAL_TOKENS)
 

@@ -10,8 +10,8 @@ from replay.faults.base import Fault, Likelihood
 from replay.faults.parameters import SHORT_WAIT, Seconds
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.http import Ending, Response
+from replay.traffic.edit import Edit
+from replay.traffic.http import Ending, Response
 
 
 @register("workflow.kill")

@@ -13,9 +13,9 @@ from replay.faults.base import Fault, Likelihood
 from replay.faults.parameters import JsonPath
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
-from replay.model.edit import Edit
-from replay.model.jsonpath import find_paths
-from replay.model.jsonvalue import Path, get, parse, path_text, walk, with_value
+from replay.traffic.edit import Edit
+from replay.traffic.jsonpath import find_paths
+from replay.traffic.jsonvalue import Path, get, parse, path_text, walk, with_value
 
 _QUEUE = re.compile(r"queue|event|message|job|task|inbox|poll|receive", re.IGNORECASE)
 

@@ -1,0 +1,1 @@
+"""What a campaign plans, sees and concludes."""

@@ -1,0 +1,182 @@
+"""What a run printed, against what its baseline did: what is lost, changed and new."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+
+from replay.judge.alignment import Alignment
+from replay.judge.change import Change, Kind, Way
+from replay.judge.news import News, read_news
+from replay.playback.masks import Shape
+from replay.trace.lines import is_log_line, output_lines, steady_output, without_measurements, wording
+from replay.traffic.exchange import Difference
+from replay.traffic.jsonvalue import brief
+from replay.traffic.text import counted
+
+_MOST_SOUGHT = 200
+_LONGEST_SHOWN = 400
+_SHORTEST_PIECE = 8
+_FIGURE = re.compile(r"(?<![\w.])[-+]?\d[\d.,]*|\b(?:None|null|undefined|NaN)\b")
+
+
+@dataclass(frozen=True)
+class Output:
+    change: Change | None
+    news: News
+
+    @property
+    def admission(self) -> str:
+        return self.news.admission
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Line:
+    text: str
+    shape: Shape
+    is_spoken: bool
+
+
+def compared_output(alignment: Alignment) -> Output:
+    before, after = alignment.baseline.cassette.outcome, alignment.run.cassette.outcome
+    if after is None or after.stopped:
+        return Output(None, News())
+    if before and before.stdout == after.stdout:
+        return Output(None, News() if after.stdout else read_news(alignment, [], []))
+    lines = _Lines(alignment)
+    news = read_news(alignment, [each.text for each in lines.gone], [each.text for each in lines.closing])
+    return Output(lines.change() if before else None, news)
+
+
+class _Lines:
+    def __init__(self, alignment: Alignment) -> None:
+        self._alignment, self._masks = alignment, alignment.baseline.masks
+        self._baseline, self._run = alignment.baseline.trace, alignment.run
+        turns = (step.decoded.turn.text for step in self._baseline.answer.turns)
+        self._spoken = [lines for text in turns if (lines := output_lines(text.encode("utf-8", "replace")))]
+        longer = {line for turn in self._spoken for line in turn if len(line) > _SHORTEST_PIECE}
+        self._sought = sorted(longer, key=len, reverse=True)[:_MOST_SOUGHT]
+        self._old, self._new = self._read(self._baseline.answer.lines), self._read(self._run.answer.lines)
+        self._answer = self._answer_among(self._old)
+        self.gone, self._gained = self._unpaired(self._old, self._new)
+
+    @property
+    def closing(self) -> list[_Line]:
+        """The new lines that may tell how it went. If no usual one is gone, those have the last word."""
+        usual = [at for at, line in enumerate(self._new) if line not in self._gained_set]
+        if not usual or any(not is_log_line(line.text) for line in self.gone):
+            return self._gained
+        return self._new[usual[-1] + 1 :]
+
+    def change(self) -> Change | None:
+        lost = self._unpaired(self._answer, self._new)[0] or self._out_of_order()
+        if lost:
+            return _loss(lost[0], self._gained, is_all=len(lost) == len(self._answer))
+        if found := next(self._beside_the_answer(), None):
+            return found
+        if others := max(len(self.gone), len(self._gained)):
+            return Change(Kind.OUTPUT_OTHER, "output", f"{counted(others, 'line')} beside the answer changed")
+        return None
+
+    @cached_property
+    def _gained_set(self) -> set[_Line]:
+        return set(self._gained)
+
+    def _beside_the_answer(self) -> Iterator[Change]:
+        """An agent that was told all that it was in the recording may say that it retried, and no more."""
+        gone, gained = ([x for x in each if not is_log_line(x.text)] for each in (self.gone, self._gained))
+        misled = self._alignment.misled_by
+        # In a conversation, what comes before the answer is an echo of the model's steps.
+        is_echo = self._baseline.is_conversation and all(step.decoded.is_model for step in misled)
+        if not self._run.fired:
+            return
+        if is_echo:
+            first = next((at for at, line in enumerate(self._new) if line.is_spoken), len(self._new))
+            told = set(self._new[first:])
+            gone, gained = [], [line for line in gained if line in told]
+        forms = {_FIGURE.sub("0", line.shape.text): line for line in gone}
+        for line in gained:
+            if twin := forms.get(_FIGURE.sub("0", line.shape.text)):
+                yield _shown(Way.CHANGED, twin.text, line.text)
+        for line in gained:
+            if misled or self._is_answer_again(line):
+                yield _shown(Way.ADDED_TO, "", line.text)
+        yield from (_shown(Way.CUT, line.text, "") for line in gone if misled)
+
+    def _is_answer_again(self, line: _Line) -> bool:
+        """The start of an attempt that broke may stand, if the agent then says something of its own."""
+        if line.is_spoken and any(line.shape.text == each.shape.text for each in self._answer):
+            return True
+        is_start = any(each.startswith(line.text) for each in self._sought)
+        return is_start and len(self._gained) == 1 and not self._alignment.remarks
+
+    def _read(self, texts: Sequence[str]) -> list[_Line]:
+        lines = []
+        for text in texts:
+            # The model's own words compare exactly, figures and all.
+            words = next((each for each in self._sought if each in text), "")
+            lead, _, rest = text.partition(words) if words else ("", "", text)
+            if words or wording(text) not in self._masks.noise.progress:
+                steady = without_measurements(lead) + words + without_measurements(rest)
+                lines.append(_Line(text, self._masks.of_text(steady), bool(words)))
+        return lines
+
+    def _answer_among(self, lines: Sequence[_Line]) -> Sequence[_Line]:
+        """What the model told the user, and whatever follows its last answer; all, if that is not found."""
+        spoken, start = self._spoken, 0
+        everything = {line for turn in spoken for line in turn}
+        if spoken and any(max(spoken[-1], key=len) in line.text for line in lines):
+            start = next((index for index, line in enumerate(lines) if spoken[-1][0] in line.text), 0)
+        kept = [
+            line
+            for index, line in enumerate(lines)
+            if line.is_spoken or line.text in everything or (index >= start and not is_log_line(line.text))
+        ]
+        return kept or lines
+
+    def _unpaired(self, old: Sequence[_Line], new: Sequence[_Line]) -> tuple[list[_Line], list[_Line]]:
+        """The lines on each side that have no equal on the other."""
+        fit = self._alignment.matcher.bindings.fit
+        unused: dict[str, deque[int]] = defaultdict(deque)
+        for index, line in enumerate(new):
+            unused[line.shape.text].append(index)
+        gone = []
+        for line in old:
+            candidates = unused[line.shape.text]
+            fitting = (
+                at for at in islice(candidates, _MOST_SOUGHT) if fit(line.shape.values, new[at].shape.values)
+            )
+            if (twin := next(fitting, None)) is None:
+                gone.append(line)
+            else:
+                candidates.remove(twin)
+        return gone, [new[index] for index in sorted(index for each in unused.values() for index in each)]
+
+    def _out_of_order(self) -> list[_Line]:
+        outcome, masks = self._baseline.cassette.outcome, self._masks
+        if not outcome or not self._spoken or any(step.branch for step in self._baseline.steps):
+            return []
+        is_shuffled = masks.marker.has_any_order(masks.plain(steady_output(outcome.stdout)))
+        rest = (line.shape.text for line in self._new)
+        ordered = (line for line in self._answer if line.is_spoken or not is_shuffled)
+        return [line for line in ordered if line.shape.text not in rest][:1]
+
+
+def _loss(lost: _Line, gained: Sequence[_Line], is_all: bool) -> Change:
+    # A new log line does not stand in for the answer, unless the answer itself reads like one.
+    rivals = [line.text for line in gained if is_log_line(lost.text) or not is_log_line(line.text)]
+    nearest = max(rivals[-_MOST_SOUGHT:], key=partial(_likeness, lost.text), default="")
+    if nearest:
+        return _shown(Way.CUT if lost.text.startswith(nearest) else Way.CHANGED, lost.text, nearest)
+    return _shown(Way.MISSING if is_all else Way.CUT, lost.text, "")
+
+
+def _shown(way: Way, before: str, after: str) -> Change:
+    shown = Difference("", *(brief(each, _LONGEST_SHOWN) if each else None for each in (before, after)))
+    return Change(Kind.OUTPUT_CHANGED, "the answer", way, (shown,), way=way)
+
+
+def _likeness(wanted: str, line: str) -> tuple[bool, int]:
+    return wanted.startswith(line), len(set(line.split()) & set(wanted.split()))

@@ -1,1 +1,0 @@
-"""Plain values that every other layer shares. Nothing here does I/O."""

@@ -1,0 +1,53 @@
+"""What a reader wants to know of a step, by a short name."""
+
+import json
+
+from replay.trace.nature import Nature
+from replay.trace.steps import Step
+from replay.traffic.http import Ending
+from replay.traffic.jsonvalue import Json, parse
+
+
+def aspects(step: Step) -> dict[str, Json]:
+    decoded = step.decoded
+    if step.nature is Nature.MODEL:
+        calls = [[call.name, call.arguments] for call in decoded.turn.calls]
+        return {"model": decoded.model, "status": _status(step), "says": decoded.turn.text, "calls": calls}
+    query = step.request.address.query
+    return {
+        "url": step.request.path + f"?{query}" * bool(query),
+        "sends": step.call.arguments if step.call else step.payload,
+        "status": _status(step),
+        "gets": None if step.missed else decoded.result,
+    }
+
+
+def question_aspects(step: Step) -> dict[str, Json]:
+    """The instructions, the user's last words, and the results since the model last spoke."""
+    items = step.decoded.prompt().items
+    start = max((at + 1 for at, item in enumerate(items) if item.role == "assistant"), default=0)
+    asked = [item.value for item in items if (item.role, item.kind) == ("user", "text")]
+    results = [item.value for item in items[start:] if item.kind == "result"]
+    return {
+        "system": " ".join(aspect_text("", item.value) for item in items if item.role == "system"),
+        "user": asked[-1] if asked else "",
+        "results": [parse(each, each) if isinstance(each, str) else each for each in results],
+    }
+
+
+def _status(step: Step) -> str:
+    if step.missed:
+        return "not in the recording"
+    response, turn = step.decoded.response, step.decoded.turn
+    facts = [str(response.status or "no response"), turn.error]
+    facts += [response.ending.value] * (response.ending is not Ending.COMPLETE)
+    facts += ["incomplete"] * (not turn.complete)
+    return ", ".join(filter(None, facts))
+
+
+def aspect_text(name: str, value: Json) -> str:
+    if name == "calls":
+        return "; ".join(f"{tool} {aspect_text('', arguments)}" for tool, arguments in value or ())
+    if name == "results":
+        return "; ".join(aspect_text("", each) for each in value or ())
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

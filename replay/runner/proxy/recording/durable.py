@@ -1,0 +1,51 @@
+"""The mitmproxy addon that keeps a response's last bytes from the agent until the exchange is in the file.
+
+Otherwise a killed proxy could lose an exchange that the agent has already acted on.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+
+from mitmproxy import http
+from mitmproxy.net.http.http1 import expected_http_body_size
+
+from replay.runner.proxy.recording.addon import Recorder
+
+# A slow disk or a huge body must not make the agent time out.
+_LONGEST_WAIT_SECONDS = 1.0
+
+
+class Durable:
+    """Goes after the recorder. `written` gives a future that is done once the sink has caught up."""
+
+    def __init__(self, recorder: Recorder, written: Callable[[], Future[None]]) -> None:
+        self._recorder = recorder
+        self._written = written
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.response is None or not callable(capture := flow.response.stream):
+            return
+        left = expected_http_body_size(flow.request, flow.response)
+        if left is None or left < 0:
+            return
+        if left == 0:
+            # The head is all of it, and unless it is streamed it waits for the `response` hook.
+            flow.response.stream = False
+            return
+        remaining: int = left
+
+        def pass_on(data: bytes) -> list[bytes]:
+            # With a length, the agent is done at the last byte, and no hook runs before that is sent.
+            nonlocal remaining
+            capture(data)
+            remaining -= len(data)
+            if data and not remaining:
+                self._recorder.response(flow)
+                wait([self._written()], _LONGEST_WAIT_SECONDS)
+            return [data] if data else []
+
+        flow.response.stream = pass_on
+
+    async def response(self, flow: http.HTTPFlow) -> None:
+        await asyncio.wait([asyncio.wrap_future(self._written())], timeout=_LONGEST_WAIT_SECONDS)

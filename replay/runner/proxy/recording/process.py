@@ -1,0 +1,64 @@
+"""Starts and ends the proxy process. mitmproxy itself is never imported on this side."""
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import IO, Self
+
+from replay.errors import ReplayError
+from replay.runner.proxy.recording.messages import (
+    AgentEnded,
+    Listening,
+    Plan,
+    Refused,
+    Report,
+    receive,
+    send,
+)
+from replay.traffic.cassette import Outcome
+from replay.traffic.start import Start
+
+
+class RecordingProxy:
+    def __init__(self, to_proxy: IO[bytes], from_proxy: IO[bytes], port: int) -> None:
+        self.port = port
+        self._to_proxy = to_proxy
+        self._from_proxy = from_proxy
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, plan: Plan) -> Iterator[Self]:
+        """If the block ends without `finish`, or this process dies, the cassette is left marked as cut."""
+        process = subprocess.Popen(
+            # -P: a file in the user's folder must not stand in for a module.
+            [sys.executable, "-P", "-m", "replay.runner.proxy.recording"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # Ctrl-C is for the agent. The proxy still has the cassette to finish.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        assert process.stdin and process.stdout
+        try:
+            send(process.stdin, plan)
+            match receive(process.stdout):
+                case Listening(port):
+                    yield cls(process.stdin, process.stdout, port)
+                case Refused(reason):
+                    raise ReplayError(reason)
+                case _:
+                    raise ReplayError(f"the recording proxy did not start (exit status {process.wait()}).")
+        finally:
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.close()
+            process.wait()
+            process.stdout.close()
+
+    def finish(self, outcome: Outcome, start: Start | None = None) -> Report:
+        """Returns once the cassette is on disk."""
+        send(self._to_proxy, AgentEnded(outcome, start))
+        report = receive(self._from_proxy)
+        if isinstance(report, Report):
+            return report
+        return Report(("the recording proxy ended before the agent did",), ())

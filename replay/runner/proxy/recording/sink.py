@@ -1,0 +1,167 @@
+"""Exchanges, redacted and appended to a cassette file as they end."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from replay.cassette.redact.redactor import Redactor
+from replay.cassette.writer import CassetteWriter
+from replay.errors import ReplayError
+from replay.runner.proxy.recording.capture import stored_form
+from replay.store.cassettes import load, save
+from replay.store.files import explained
+from replay.trace.volatile import given_values
+from replay.traffic.cassette import Cassette, Outcome
+from replay.traffic.codecs.mcp_sse import with_replies_joined
+from replay.traffic.exchange import Exchange, Message
+from replay.traffic.http import Chunk
+from replay.traffic.limits import MAX_CASSETTE_BYTES, MAX_EXCHANGES, MIB
+from replay.traffic.start import Start
+
+# The header, the outcome and the end mark count against the limit too.
+_MAX_EXCHANGES = MAX_EXCHANGES - 3
+_BYTES_PER_PIECE = 64
+_MAX_FAILURES = 5
+
+
+class CassetteSink:
+    """Decodes, redacts and writes on a thread of its own, so that other traffic never waits for it."""
+
+    def __init__(self, path: Path, redactor: Redactor, salt: str = "") -> None:
+        """`path` must not exist yet. `salt` is the redactor's."""
+        self.count = 0
+        self.failures: list[str] = []
+        self._path = path
+        self._redactor = redactor
+        self._header = Cassette((), created=time.time(), salt=salt)
+        self._began = time.monotonic()
+        self._writer = CassetteWriter()
+        self._worker = ThreadPoolExecutor(1)
+        self._size = 0
+        self._latest_start = self._stale_until = -1.0
+        self._writable = True
+        with explained("write", path):
+            self._file = path.open("xb", buffering=0)
+        try:
+            self._append(self._writer.start(self._header))
+        except ReplayError:
+            self._file.close()
+            path.unlink()
+            raise
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def add(self, wire: Exchange, order: int) -> None:
+        self._submit(lambda: self._store(wire, order))
+
+    def written(self) -> Future[None]:
+        """Done once every exchange that was added so far is in the file."""
+        try:
+            return self._worker.submit(lambda: None)
+        except RuntimeError:
+            # Closed already, and a leftover process still gets an answer.
+            done: Future[None] = Future()
+            done.set_result(None)
+            return done
+
+    def fail(self, reason: str) -> None:
+        if reason not in self.failures and len(self.failures) < _MAX_FAILURES:
+            self.failures.append(reason)
+
+    def close(
+        self, outcome: Outcome | None = None, inputs: Sequence[str] = (), start: Start | None = None
+    ) -> None:
+        """Ends the cassette. `inputs` are the agent's arguments and the values in its environment."""
+        self._header = replace(self._header, start=start)
+        self._close(outcome, inputs, cut=False)
+
+    def abandon(self) -> None:
+        """Leaves the cassette marked as cut."""
+        self._close(None, (), cut=True)
+
+    def _submit(self, job: Callable[[], None]) -> None:
+        self._worker.submit(job).add_done_callback(self._note_failure)
+
+    def _note_failure(self, job: Future[None]) -> None:
+        error = job.exception()
+        if isinstance(error, ReplayError):
+            self.fail(str(error).rstrip("."))
+        elif error:
+            # Its text could quote traffic that has not been redacted.
+            self.fail(f"Replay could not process the traffic ({type(error).__name__})")
+
+    def _store(self, wire: Exchange, order: int) -> None:
+        # Redacted even if it cannot be written, since earlier exchanges may hold its secrets.
+        learned = self._redactor.learned
+        exchange = self._redactor.exchange(stored_form(wire))
+        if self._redactor.learned > learned:
+            self._stale_until = self._latest_start
+        self._latest_start = max(self._latest_start, exchange.started)
+        if not self._writable:
+            return
+        self._size += _size_when_read(exchange)
+        if self.count >= _MAX_EXCHANGES or self._size > MAX_CASSETTE_BYTES:
+            raise ReplayError(
+                f"the run is past the limit of {MAX_EXCHANGES:,} exchanges or {MAX_CASSETTE_BYTES // MIB} MiB"
+            )
+        # Later frames refer to this one, so nothing may follow it unless it is written whole.
+        self._writable = False
+        self._append(self._writer.exchange(exchange, order))
+        self._writable = True
+        self.count += 1
+
+    def _append(self, data: bytes) -> None:
+        rest = memoryview(data)
+        with explained("write", self._path):
+            while rest:
+                rest = rest[self._file.write(rest) :]
+
+    def _close(self, outcome: Outcome | None, inputs: Sequence[str], *, cut: bool) -> None:
+        self._submit(lambda: self._final_pass(outcome, inputs, cut or bool(self.failures)))
+        self._worker.shutdown()
+
+    def _final_pass(self, outcome: Outcome | None, inputs: Sequence[str], cut: bool) -> None:
+        """Removes the secrets that were learned only after an exchange that held them was written."""
+        with self._file:
+            written = replace(load(self._path), start=self._header.start)
+            stale = self._stale_count(written, outcome)
+            early = replace(written, exchanges=written.exchanges[:stale], outcome=outcome, cut=cut)
+            clean = self._redactor.cassette(early)
+            clean = replace(clean, exchanges=with_replies_joined(clean.exchanges + written.exchanges[stale:]))
+            if clean.outcome:
+                given = given_values(clean.exchanges, inputs)
+                clean = replace(clean, outcome=replace(clean.outcome, given=given))
+            if self._writable and clean.exchanges == written.exchanges:
+                self._append(self._writer.finish(clean))
+                with explained("write", self._path):
+                    os.fsync(self._file.fileno())
+                return
+        try:
+            save(clean, self._path)
+        except ReplayError:
+            if clean.exchanges != written.exchanges:
+                self._path.unlink()
+            raise
+
+    def _stale_count(self, written: Cassette, outcome: Outcome | None) -> int:
+        """How many of the first exchanges may have been written before the last secret was learned."""
+        learned = self._redactor.learned
+        if outcome:
+            self._redactor.outcome(outcome)
+        until = self._latest_start if self._redactor.learned > learned else self._stale_until
+        return max((at for at, each in enumerate(written.exchanges, 1) if each.started <= until), default=0)
+
+
+def _size_when_read(exchange: Exchange) -> int:
+    """At least what the reader counts against its limit."""
+    pieces: list[Chunk | Message] = [*exchange.response.chunks, *exchange.messages]
+    fields = [*exchange.request.headers, *exchange.response.headers, (exchange.request.url, exchange.branch)]
+    return (
+        2 * len(exchange.request.body)
+        + sum(len(piece.data) + _BYTES_PER_PIECE for piece in pieces)
+        + sum(len(name) + len(value) + _BYTES_PER_PIECE for name, value in fields)
+    )

@@ -1,0 +1,1 @@
+"""Frozen values for traffic and runs, their framing on the wire, and the codecs that read them."""

@@ -1,0 +1,31 @@
+"""Message content, which most providers take as a string or as a list of blocks."""
+
+from collections.abc import Iterator
+
+from replay.traffic.conversation import Item, Role
+from replay.traffic.jsonvalue import Json, Path, get, get_list, get_text
+
+OPENAI_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+
+
+def content_items(role: Role, content: Json, path: Path) -> Iterator[Item]:
+    if isinstance(content, str) and content:
+        yield Item(role, "text", content, path)
+    for index, block in enumerate(get_list(content)):
+        yield from block_items(role, block, (*path, index))
+
+
+def block_items(role: Role, block: Json, path: Path) -> Iterator[Item]:
+    text = get(block, "text")
+    if not isinstance(text, str):
+        yield Item(role, "other", block, path)
+    elif text:
+        yield Item(role, "text", text, (*path, "text"))
+
+
+def result_content(content: Json) -> Json:
+    """A tool's result, with a list of text blocks read as the text that it holds."""
+    blocks = get_list(content)
+    if blocks and all(get_text(block, "type").endswith("text") for block in blocks):
+        return "".join(get_text(block, "text") for block in blocks)
+    return content

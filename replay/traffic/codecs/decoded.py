@@ -1,0 +1,76 @@
+"""An exchange together with what its codec reads in it. Each part is read when first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from replay.traffic.codecs.answer import Answer
+from replay.traffic.codecs.base import Codec, ModelCodec, ToolCodec
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Prompt, Turn
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Ending, Request, Response
+from replay.traffic.jsonvalue import Json
+from replay.traffic.wire.body import Body
+
+
+@dataclass(frozen=True)
+class Decoded:
+    exchange: Exchange
+    codec: Codec
+
+    @property
+    def request(self) -> Request:
+        return self.exchange.request
+
+    @property
+    def response(self) -> Response:
+        return self.exchange.response
+
+    @property
+    def is_model(self) -> bool:
+        return isinstance(self.codec, ModelCodec)
+
+    @cached_property
+    def body(self) -> Body:
+        return self.codec.body(self.request, self.response)
+
+    def prompt(self) -> Prompt:
+        """Read anew each time, since keeping every request's history takes quadratic memory."""
+        return self.codec.prompt(self.request) if isinstance(self.codec, ModelCodec) else Prompt()
+
+    @cached_property
+    def model(self) -> str:
+        return self.prompt().model
+
+    @cached_property
+    def answer(self) -> Answer | None:
+        """None unless a model accepted the request."""
+        if isinstance(self.codec, ModelCodec) and self.response.accepted:
+            return Answer(self.codec, self.body)
+        return None
+
+    @property
+    def turn(self) -> Turn:
+        return self.answer.turn if self.answer else Turn()
+
+    @cached_property
+    def result(self) -> Json:
+        return self.codec.result(self.body) if isinstance(self.codec, ToolCodec) else None
+
+    @cached_property
+    def refused(self) -> bool:
+        """Whether the upstream gave no answer or said that it failed, by status or in the body."""
+        if not self.response.accepted:
+            return True
+        if isinstance(self.codec, ToolCodec):
+            return bool(self.codec.failure(self.request, self.response))
+        return bool(self.turn.error)
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the client got a whole answer that is no error."""
+        return not self.refused and self.response.ending is Ending.COMPLETE and self.turn.complete
+
+
+def decode(exchange: Exchange) -> Decoded:
+    return Decoded(exchange, codec_for(exchange.request))

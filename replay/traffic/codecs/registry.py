@@ -1,0 +1,31 @@
+"""Which codec reads a request. Third parties add theirs under the entry point group `replay.codecs`."""
+
+from functools import cache
+
+from replay.plugins import load_plugins
+from replay.traffic.codecs.anthropic import AnthropicMessages
+from replay.traffic.codecs.base import Codec
+from replay.traffic.codecs.bedrock_converse import BedrockConverse
+from replay.traffic.codecs.bedrock_invoke import BedrockAnthropic, BedrockChat, BedrockText
+from replay.traffic.codecs.gemini import Gemini
+from replay.traffic.codecs.http import PlainHttp
+from replay.traffic.codecs.inprocess import InProcess
+from replay.traffic.codecs.mcp import Mcp
+from replay.traffic.codecs.ollama import Ollama
+from replay.traffic.codecs.openai_chat import OpenAIChat
+from replay.traffic.codecs.openai_responses import OpenAIResponses
+from replay.traffic.http import Request
+
+
+@cache
+def codecs() -> tuple[Codec, ...]:
+    """In the order in which they are asked. The last claims everything."""
+    third_party = [codec() for codec in load_plugins("replay.codecs")]
+    models = [OpenAIChat(), OpenAIResponses(), AnthropicMessages(), Gemini(), Ollama()]
+    bedrock = [BedrockConverse(), BedrockAnthropic(), BedrockChat(), BedrockText()]
+    # Before the models: an MCP endpoint may be called `/messages`, and a function anything at all.
+    return (*third_party, InProcess(), Mcp(), *models, *bedrock, PlainHttp())
+
+
+def codec_for(request: Request) -> Codec:
+    return next(codec for codec in codecs() if codec.claims(request))

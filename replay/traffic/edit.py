@@ -1,0 +1,67 @@
+"""A fault made concrete: what one exchange answers instead, and when."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from replay.traffic.http import Request, Response
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """Which of the requests that match an exchange get the edit."""
+
+    times: int | None = 1
+    """How many of them, for each exchange in one run; None for all."""
+    p: float = 1.0
+    after: int = 0
+    """Requests to let through first, counted over all the exchanges that the fault is aimed at."""
+    nth: int | None = None
+    """Only this request, counted in the same way from 1."""
+    start: float = 0.0
+    """Seconds of the run to let pass first."""
+    duration: float | None = None
+    """Seconds from the first firing, after which it is over."""
+    stage: int = 1
+    """It waits until every earlier stage has fired."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Holds the damaged response itself, so a stored mutant never depends on the fault's code."""
+
+    exchange: int
+    specs: tuple[str, ...]
+    """Fault specs that make this very edit again, with every choice spelled out."""
+    summary: str
+    response: Response
+    schedule: Schedule = Schedule()
+    seed: int = 0
+    rule: int = 0
+    """Edits that one spec made share this number, and with it the counts of their schedule."""
+    committed: bool = True
+    """Whether the upstream did the work."""
+    noticeable: bool = True
+    """Whether a client could tell that something is wrong."""
+    harmless: bool = False
+    """Whether the change is legal, and so must not alter behaviour."""
+    window: int | None = None
+    """Once fired, model requests of more tokens than this get the provider's overflow error."""
+    loops: bool = False
+    """Once fired, the model gives this answer to every later request too, with fresh call ids."""
+    asks: Request | None = None
+    """What the model is asked in place of the agent's request, which only a real model can answer."""
+    stdin: bytes | None = None
+    """The agent's input in place of the recorded one. Such an edit fires as the run starts."""
+    signal: str = ""
+    """`KILL`, `TERM`, `INT` or `STOP` (for the response's delay), to the process that sent the request."""
+
+    @property
+    def is_in_stream(self) -> bool:
+        """Whether a fault of the `stream` family made it, and so damaged an answer on its way."""
+        return any(spec.partition(".")[0] == "stream" for spec in self.specs)
+
+
+def is_unnoticeable_damage(edits: Iterable[Edit]) -> bool:
+    """A legal change cannot be noticed either, but it is no damage, and so excuses nothing."""
+    damage = [edit for edit in edits if not edit.harmless]
+    return bool(damage) and not any(edit.noticeable for edit in damage)

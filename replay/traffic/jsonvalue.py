@@ -1,0 +1,130 @@
+"""JSON values, and edits that return a changed copy."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from replay.traffic.limits import MAX_NESTING
+
+# Traffic is whatever the wire held, so no narrower type would be true.
+type Json = Any
+type Path = tuple[str | int, ...]
+
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def parse(text: str | bytes, default: Json = None) -> Json:
+    """The value of a JSON text, or `default` if it is not JSON or nests past the limit."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return default
+    return default if len(text) > 2 * MAX_NESTING and too_deep(value) else value
+
+
+def too_deep(value: Json) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for node in level
+            if isinstance(node, (dict, list))
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return False
+    return True
+
+
+def dump(value: Json) -> str:
+    """Compact JSON that can always be encoded as UTF-8."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    # A lone surrogate is legal in JSON but not in UTF-8; this spells it as an escape again.
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def get(value: Json, *path: str | int) -> Json:
+    """The value at a path, or None where the path leads nowhere."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and -len(value) <= step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def get_text(value: Json, *path: str | int) -> str:
+    found = get(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def get_list(value: Json, *path: str | int) -> list[Json]:
+    found = get(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def get_dict(value: Json, *path: str | int) -> dict[str, Json]:
+    found = get(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def with_value(root: Json, path: Path, new: Json) -> Json:
+    """A copy with `new` at the path. Missing objects along the way are made."""
+    if not path:
+        return new
+    step = path[0]
+    copy: Json = list(root) if isinstance(step, int) else dict(get_dict(root))
+    copy[step] = with_value(get(root, step), path[1:], new)
+    return copy
+
+
+def without(root: Json, path: Path) -> Json:
+    """A copy that lacks the member or element at the path."""
+    parent = get(root, *path[:-1]).copy()
+    del parent[path[-1]]
+    return with_value(root, path[:-1], parent)
+
+
+def walk(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
+    """Every node with its path, parents first."""
+    yield path, value
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from walk(child, (*path, key))
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            yield from walk(child, (*path, index))
+
+
+def leaves(value: Json) -> Iterator[tuple[Path, Json]]:
+    return ((path, node) for path, node in walk(value) if not isinstance(node, (dict, list)))
+
+
+def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
+    if isinstance(value, dict):
+        return {key: map_leaves(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(child, change) for child in value]
+    return change(value)
+
+
+def is_number(value: Json) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
+
+
+def path_text(path: Path) -> str:
+    """The path as JSONPath, such as `$.items[0].sku`."""
+    return "$" + "".join(
+        f".{step}" if isinstance(step, str) and _PLAIN_KEY.fullmatch(step) else f"[{dump(step)}]"
+        for step in path
+    )
+
+
+def brief(value: Json, width: int = 60) -> str:
+    """The value as JSON, shortened for a message."""
+    text = dump(value)
+    return text if len(text) <= width else f"{text[: width - 3]}..."
