@@ -40,14 +40,17 @@ def read_news(alignment: Alignment, gone: Sequence[str], gained: Sequence[str]) 
         return News(next((line for line in reversed(lines) if re.search(handoff, line, re.IGNORECASE)), ""))
     failures = [step.decoded for step in run.steps if step.was_edited and step.decoded.refused]
     statuses = {str(each.response.status) for each in failures if each.response.status >= 400}
+    # What the recorded model said on its way was said with nothing wrong.
+    said = [step.decoded.turn.text for step in alignment.baseline.trace.model_steps]
+    usual = [*(line for text in said for line in text.splitlines() if line.strip() in told), *gone]
     for line in reversed(told):
-        if _new_trouble(line, gone) or statuses.intersection(
+        if _new_trouble(line, usual) or statuses.intersection(
             re.findall(r"(?<![\d.,])\d{3}(?![.,]?\d)", line)
         ):
             return News(line)
     if any(map(claims_success, told)):
         return News()
-    known = _words(" ".join([*alignment.baseline.trace.answer.lines, *_damage(alignment)]))
+    known = _words(" ".join([*alignment.baseline.trace.answer.lines, *said, *_damage(alignment)]))
     own = [
         line for line in told if any(not _is_piece(word, known) for word in _words(line) - known - _NO_VALUE)
     ]

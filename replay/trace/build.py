@@ -49,7 +49,8 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
     tools = {**_tool_uses(steps, ties), **(baseline.tools if baseline else {})}
     named = tuple(_named([_unless_only_asking(step, baseline) for step in steps], branches))
     effects = sorted(
-        [*_sent_effects(named), *_observed_effects(ties, tools, baseline)], key=lambda effect: effect.number
+        [*_sent_effects(named), *_observed_effects(named, ties, tools, baseline)],
+        key=lambda effect: effect.number,
     )
     return Trace(cassette, named, tuple(ties), tools, tuple(effects), baseline, declared)
 
@@ -258,7 +259,7 @@ def _sent_effects(steps: Sequence[Step]) -> Iterator[Effect]:
 
 
 def _observed_effects(
-    ties: Sequence[Tie], tools: Mapping[str, ToolUse], baseline: Trace | None
+    steps: Sequence[Step], ties: Sequence[Tie], tools: Mapping[str, ToolUse], baseline: Trace | None
 ) -> Iterator[Effect]:
     # A receipt may well say "this cannot be undone", so only words that the baseline's lack are news.
     usual: dict[str, set[str]] = defaultdict(set)
@@ -267,9 +268,18 @@ def _observed_effects(
     for tie in ties:
         name = tie.call.name
         is_effect = not tools[name].intercepted and tie.nature is Nature.EFFECT
+        is_effect = is_effect and not (baseline and _is_made_up(name, steps[tie.asked_in - 1], baseline))
         if is_effect and tie.result and not says_not_done(tie.result, usual[name]):
             asked = name, "CALL", f"tool:{name}", tie.call.arguments
             yield Effect(tie.answered_in, *asked, True, tie.classed, None, tie.result.value, tie.branch)
+
+
+def _is_made_up(name: str, asked: Step, baseline: Trace) -> bool:
+    """An agent cannot run a tool that it does not have, whatever words it has for that."""
+    if name in baseline.tools:
+        return False
+    offered = {tool.name for tool in asked.decoded.prompt().tools}
+    return bool(offered) and name not in offered
 
 
 def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from replay.campaign.findings.trials import trial_of
 from replay.traffic.cassette import Stopped
-from tests.support.builders import Play, model, question, recording, tool, user
+from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 
 ROOM = tool("POST /rooms", {"room": "A", "hours": 2}, {"id": "r_81"}, status=201)
 LUNCH = tool("POST /lunches", {"people": 6}, {"id": "l_5"}, status=201)
@@ -178,3 +178,23 @@ def test_a_late_upsert_overwrites_only_a_record_with_its_id(second, verdict):
     old, new = (tool("POST /points/upsert", {"id": id, "n": n}) for id, n in (("a", 1), (second, 2)))
 
     assert Play(recording(old, new), "http.latency@1").send_all(old, new, old).end().verdict == verdict
+
+
+def test_the_recorded_models_words_on_its_way_tell_of_no_trouble():
+    first = model(question(user("Fix it")), "Let me look at the error.", call("read_log"))
+    play = Play(recording(first, ROOM, stdout="Fixed."), "http.latency@1").send_all(first)
+
+    assert play.end("Let me look at the error.").verdict == "silent"
+
+
+def test_a_call_of_a_tool_that_the_agent_does_not_offer_has_no_effect():
+    pay, tools = call("pay", amount=1), [{"type": "function", "function": {"name": "pay"}}]
+    ask = model(question(user("Pay"), tools=tools), "", pay)
+    play = Play(
+        recording(ask, model(question(user("Pay"), called(pay), answered(pay, "ok")), "Paid.")),
+        "call.unknown@1",
+    )
+    (asked,) = play.send(ask.request).turn.calls
+    play.send(question(user("Pay"), called(asked), answered(asked, "no puedo"), tools=tools))
+
+    assert play.end().verdict == "needs_model"

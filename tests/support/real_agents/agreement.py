@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from replay.campaign.results.database import read_results
+from replay.judge.verdict import FAILING
 from tests.support.real_agents.box import INSIDE
 from tests.support.real_agents.trial import TrialError
 
@@ -20,6 +21,7 @@ class Row:
     fault: str
     verdict: str
     fails: bool
+    """By its verdict. A campaign may still excuse it, as damage that no client could notice."""
     state: list[str]
     """The places that Replay names."""
     truth: list[str]
@@ -53,7 +55,7 @@ def rows(trial, faults):
         state = _state(trial, campaign, mutant, tried, truth)
         fault, reached = " ".join(mutant.faults), _came_as_far(truth, mutant.faults, tried.verdict)
         yield Row(
-            fault, tried.verdict, tried.fails_under(None), state, truth.places, not truth.wrong, reached
+            fault, tried.verdict, tried.verdict in FAILING, state, truth.places, not truth.wrong, reached
         )
 
 
