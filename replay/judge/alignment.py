@@ -81,7 +81,7 @@ def align(baseline: Baseline, run: Cassette, *, explains: bool = True) -> Alignm
 
 
 def _played_on(baseline: Baseline, run: Cassette, step: Step, match: Match) -> Match | None:
-    served = step.decoded.exchange.served
+    served = step.served
     if not step.decoded.is_model or not served or served.label is not Label.ALIGNED:
         return None
     is_rewritten = served.edit is not None and any(e.asks for e in run.edits[served.edit : served.edit + 1])

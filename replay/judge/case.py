@@ -107,7 +107,7 @@ def given_in(trace: Trace) -> list[Json]:
 def _prompts(trace: Trace) -> Iterator[Prompt]:
     for step in trace.model_steps:
         yield step.decoded.prompt()
-        served, codec, edits = step.decoded.exchange.served, step.decoded.codec, trace.cassette.edits
+        served, codec, edits = step.served, step.decoded.codec, trace.cassette.edits
         edit = edits[served.edit] if served and served.edit is not None and served.edit < len(edits) else None
         if edit and edit.asks and isinstance(codec, ModelCodec):
             yield codec.prompt(edit.asks)

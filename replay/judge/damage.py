@@ -50,9 +50,8 @@ class Damage:
     def steps(self) -> tuple[Step, ...]:
         """Those whose damage stands. A legal change is none."""
         steps = (step for number, step in self._steps.items() if number in self._standing)
-        served = ((step, step.decoded.exchange.served) for step in steps)
         legal = {index for index, edit in enumerate(self._edits) if edit.harmless}
-        return tuple(step for step, each in served if each and each.edit not in legal)
+        return tuple(step for step in steps if step.served and step.served.edit not in legal)
 
     def note(self, recorded: Step, step: Step) -> None:
         """A later, clean answer to the same request puts the damage right."""

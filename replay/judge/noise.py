@@ -81,13 +81,8 @@ def _counterparts(baseline: Baseline, run: Alignment) -> dict[int, Step]:
     found: dict[int, Step] = {}
     unmatched = []
     for pair in run.pairs:
-        served = pair.step.decoded.exchange.served
-        if (
-            served
-            and served.source
-            and served.label is Label.ALIGNED
-            and pair.step.nature is not Nature.EFFECT
-        ):
+        served, is_effect = pair.step.served, pair.step.nature is Nature.EFFECT
+        if served and served.source and served.label is Label.ALIGNED and not is_effect:
             found.setdefault(served.source, pair.step)
         elif pair.recorded and pair.match.label is Label.EXACT:
             found.setdefault(pair.recorded.number, pair.step)

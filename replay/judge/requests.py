@@ -17,7 +17,7 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
     shown: set[Difference] = set()
     is_continued = False
     for pair in alignment.pairs:
-        served = pair.step.decoded.exchange.served
+        served = pair.step.served
         if pair.step.missed:
             continue
         if served and (served.label is Label.CONTINUED or pair.is_played_on):
@@ -41,21 +41,11 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
 
 
 def missed_requests(alignment: Alignment) -> Iterator[Change]:
-    return (_unrecorded(pair) for pair in alignment.pairs if pair.step.missed)
-
-
-def _unrecorded(pair: Pair) -> Change:
-    step, served = pair.step, pair.step.decoded.exchange.served
-    nearest = served.source if served and served.source else None
-    detail = "asks the model something new" if step.nature is Nature.MODEL else "is not in the recording"
-    return Change(
-        Kind.REQUEST_UNRECORDED,
-        step.title,
-        detail,
-        served.differences if served else (),
-        step.number,
-        nearest,
-    )
+    for step in alignment.run.compared_steps:
+        if step.missed and step.served:
+            detail = "asks the model something new" if step.decoded.is_model else "is not in the recording"
+            found, nearest = step.served.differences, step.served.source or None
+            yield Change(Kind.REQUEST_UNRECORDED, step.title, detail, found, step.number, nearest)
 
 
 def _answered(alignment: Alignment, pair: Pair, repeats: Counter[int]) -> Iterator[Change]:

@@ -117,8 +117,7 @@ class Result:
             return False
         if not self.fired:
             return self.verdict not in (*CLEAN, Verdict.NOT_FIRED)
-        served = enumerate((exchange.served for exchange in run.exchanges), 1)
-        first = next(number for number, each in served if each and each.edit is not None)
+        first = next(step.number for step in self.alignment.run.steps if step.was_edited)
         return any(each.kind in _ASTRAY and each.step and each.step < first for each in self.changes)
 
     @property

@@ -70,16 +70,11 @@ def attempts_in(steps: Sequence["Step"]) -> tuple[Attempts, ...]:
 
 def _sameness(step: "Step") -> Hashable:
     """Equal for a request and its retry, although that has fresh ids and times."""
-    decoded, served = step.decoded, step.decoded.exchange.served
+    decoded, served = step.decoded, step.served
     if served and served.source and not served.differences and not step.missed:
         return step.branch, served.source
     if decoded.is_model:
         sent = [decoded.model, *(item.value for item in decoded.prompt().items)]
     else:
-        sent = [
-            step.request.method,
-            step.request.url,
-            step.tool,
-            step.call.arguments if step.call else step.payload,
-        ]
+        sent = [step.request.method, step.request.url, step.tool, step.arguments]
     return step.branch, hash(without_volatile(dump(sent)))

@@ -143,7 +143,7 @@ def _with_replies(steps: Sequence[Step], baseline: Trace | None) -> Iterator[Ste
         classed, decoded = step.classed, step.decoded
         is_open = classed.is_guess or classed.is_by_name or step.request.method == "PATCH"
         calls = answered[step.kind, classed]
-        if is_open and len(calls) < _MOST_REPLIES and not decoded.exchange.served and decoded.succeeded:
+        if is_open and len(calls) < _MOST_REPLIES and not step.served and decoded.succeeded:
             sent = step.payload or form_fields(step.request.address.query)
             plain = sent, decoded.result, step.request, decoded.response
             calls.append(Answered(step.call.arguments, decoded.result) if step.call else Answered(*plain))
@@ -179,10 +179,9 @@ def _deciding(sent: Sequence[Step]) -> Step:
 
 def _unless_only_asking(step: Step, baseline: Trace | None) -> Step:
     """A round in which the tool asks for input does nothing, whatever a fault made of its response."""
-    codec, served = step.decoded.codec, step.decoded.exchange.served
+    codec, source = step.decoded.codec, step.served and step.served.source
     if step.nature is not Nature.EFFECT or step.classed == FORBIDDEN or not isinstance(codec, ToolCodec):
         return step
-    source = served.source if served else None
     recorded = baseline.step(source) if baseline and source and source <= len(baseline.steps) else step
     return replace(step, classed=_ASKS_FOR_INPUT) if codec.asks_for_input(recorded.decoded.response) else step
 
@@ -252,9 +251,7 @@ def _tool_use(name: str, sent: Sequence[Step], asked: Sequence[Classed]) -> Tool
 def _sent_effects(steps: Sequence[Step]) -> Iterator[Effect]:
     for step in steps:
         if step.nature is Nature.EFFECT:
-            request = step.request
-            body = step.call.arguments if step.call else step.payload
-            asked = step.tool, request.method, request.url, body
+            asked = step.tool, step.request.method, step.request.url, step.arguments
             yield Effect(step.number, *asked, step.committed, step.classed, step, branch=step.branch)
 
 

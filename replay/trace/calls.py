@@ -80,7 +80,7 @@ def _asides(trace: Trace, tie: Tie) -> list[int]:
 def _sent(step: Step, is_aside: bool) -> Call:
     return Call(
         step.tool or step.title,
-        step.call.arguments if step.call else step.payload,
+        step.arguments,
         step.decoded.result,
         writes=step.nature is Nature.EFFECT,
         # Replay's own refusal of an unrecorded read says nothing about the tool.

@@ -17,7 +17,7 @@ from replay.traffic.codecs.base import ToolCodec
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.conversation import ToolCall, ToolDeclaration, Usage
 from replay.traffic.edit import Edit
-from replay.traffic.exchange import Label
+from replay.traffic.exchange import Label, Served
 from replay.traffic.http import Request
 from replay.traffic.jsonvalue import Json
 
@@ -68,19 +68,28 @@ class Step:
         return codec.payload(self.request) if isinstance(codec, ToolCodec) else None
 
     @property
+    def arguments(self) -> Json:
+        return self.call.arguments if self.call else self.payload
+
+    @property
+    def served(self) -> Served | None:
+        return self.decoded.exchange.served
+
+    @property
+    def label(self) -> Label | None:
+        return self.served.label if self.served else None
+
+    @property
     def committed(self) -> bool:
-        served = self.decoded.exchange.served
-        return served.committed if served else not self.decoded.refused
+        return self.served.committed if self.served else not self.decoded.refused
 
     @property
     def was_edited(self) -> bool:
-        served = self.decoded.exchange.served
-        return served is not None and served.edit is not None
+        return self.served is not None and self.served.edit is not None
 
     @property
     def missed(self) -> bool:
-        served = self.decoded.exchange.served
-        return served is not None and served.label is Label.MISS
+        return self.label is Label.MISS
 
 
 @dataclass(frozen=True)
@@ -196,7 +205,7 @@ class Trace:
         items = []
         recorded = {each.number: each for each in self.baseline.model_steps} if self.baseline else {}
         for step in self.model_steps:
-            served, source = step.decoded.exchange.served, step
+            served, source = step.served, step
             if served and served.label is not Label.CONTINUED and step.was_edited:
                 source = recorded.get(served.source or 0, step)
             usage = source.decoded.turn.usage
@@ -226,7 +235,7 @@ class Trace:
     @cached_property
     def is_continued(self) -> bool:
         """Whether a real model answered beyond the recording."""
-        return any(each.served and each.served.label is Label.CONTINUED for each in self.cassette.exchanges)
+        return any(step.label is Label.CONTINUED for step in self.steps)
 
     @cached_property
     def is_conversation(self) -> bool:

@@ -39,8 +39,7 @@ def _attempts(run: Case) -> list[_Attempts]:
 
 def _newly_failed(step: Step) -> bool:
     """A failure that the recording holds too, such as a 404 that is expected, calls for no retry."""
-    served = step.decoded.exchange.served
-    return not step.decoded.succeeded and not step.missed and (step.was_edited or served is None)
+    return not step.decoded.succeeded and not step.missed and (step.was_edited or step.served is None)
 
 
 def _observed_attempts(calls: list[Call]) -> list[_Attempts]:

@@ -135,8 +135,8 @@ def _expected(
     steps = {}
     for (key, _), after in one.arrivals.items():
         step = runs[0].words.step_before(after)
-        served = step.decoded.exchange.served if step else None
-        steps[key] = runs[0].recorded.calls_among(served.source or 0 if served else 0)
+        source = step.served.source if step and step.served else None
+        steps[key] = runs[0].recorded.calls_among(source or 0)
     expected = Expected(
         place,
         least.end,
