@@ -5,6 +5,7 @@ from statistics import median
 
 from replay.judge.alignment import Alignment
 from replay.judge.change import Change, Kind
+from replay.trace.attempts import retries_in
 from replay.traffic.cassette import Stopped
 
 _TOKENS_FACTOR = 10
@@ -15,11 +16,8 @@ _SHORTEST_PAUSE = 0.1
 def storm_changes(alignment: Alignment) -> Iterator[Change]:
     run, usual = alignment.run, alignment.baseline.trace
     stopped = run.cassette.outcome.stopped if run.cassette.outcome else None
-    retried = [
-        each.retries
-        for each in run.attempts
-        if any(step.was_edited for step in each.steps) or not run.cassette.is_run
-    ]
+    troubled = (each for each in run.attempts if any(s.was_edited for s in each) or not run.cassette.is_run)
+    retried = [retries_in(each) for each in troubled]
     many = [each for each in retried if len(each) >= _MANY_RETRIES]
     sent = f"{len(run.compared_steps)}, baseline {len(usual.compared_steps)}"
     if (

@@ -1,6 +1,6 @@
 """Requests that failed, and their retries."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -39,33 +39,32 @@ class Retry:
         return is_later and self.waited < self.asked * WAIT_SHARE - slack
 
 
-@dataclass(frozen=True, slots=True)
-class Attempts:
-    """A request whose answer failed or was damaged, and each time that it was then sent again."""
-
-    steps: tuple["Step", ...]
-
-    @property
-    def retries(self) -> list[Retry]:
-        return [Retry(*pair) for pair in pairwise(self.steps)]
-
-
-def attempts_in(steps: Sequence["Step"]) -> tuple[Attempts, ...]:
-    """Polling is no retry, since each answer is sound."""
-    chains: list[list[Step]] = []
-    waiting: dict[Hashable, list[Step]] = {}
-    for step in steps:
-        is_troubled = step.was_edited or not step.decoded.succeeded
-        if not (is_troubled or waiting):
+def retry_chains[T](
+    calls: Iterable[T], is_troubled: Callable[[T], bool], sameness: Callable[[T], Hashable]
+) -> list[list[T]]:
+    """Each call whose answer failed or was damaged, and each time that it was then made again."""
+    chains: list[list[T]] = []
+    waiting: dict[Hashable, list[T]] = {}
+    for call in calls:
+        if not (is_troubled(call) or waiting):
             continue
-        key = _sameness(step)
+        key = sameness(call)
         chain = waiting.pop(key, [])
-        if is_troubled and not chain:
+        if is_troubled(call) and not chain:
             chains.append(chain)
-        chain.append(step)
-        if is_troubled:
+        chain.append(call)
+        if is_troubled(call):
             waiting[key] = chain
-    return tuple(Attempts(tuple(chain)) for chain in chains)
+    return chains
+
+
+def attempts_in(steps: Iterable["Step"]) -> list[list["Step"]]:
+    """Polling is no retry, since each answer is sound."""
+    return retry_chains(steps, lambda step: step.was_edited or not step.decoded.succeeded, _sameness)
+
+
+def retries_in(chain: Iterable["Step"]) -> list[Retry]:
+    return [Retry(*pair) for pair in pairwise(chain)]
 
 
 def _sameness(step: "Step") -> Hashable:

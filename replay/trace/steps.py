@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from replay.trace.answer import Answer
-from replay.trace.attempts import Attempts, attempts_in
+from replay.trace.attempts import attempts_in
 from replay.trace.idempotency import idempotency_key
 from replay.trace.nature import FORBIDDEN, Classed, Nature
 from replay.trace.prices import Bill
@@ -188,12 +188,12 @@ class Trace:
         return done_once(self.effects)
 
     @cached_property
-    def attempts(self) -> tuple[Attempts, ...]:
+    def attempts(self) -> list[list[Step]]:
         return attempts_in(self.compared_steps)
 
     @property
     def retries(self) -> int:
-        return sum(len(each.steps) - 1 for each in self.attempts)
+        return sum(len(each) - 1 for each in self.attempts)
 
     @cached_property
     def answer(self) -> Answer:

@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 from replay.judge.case import Case
 from replay.judge.checks.semantic import Ruling
 from replay.settings.checks import Backoff, Fallback, Retries
-from replay.trace.attempts import WAIT_SHARE, WAIT_SLACK, Retry
-from replay.trace.calls import Call
+from replay.trace.attempts import WAIT_SHARE, WAIT_SLACK, Retry, retries_in, retry_chains
 from replay.trace.nature import Nature
 from replay.trace.steps import Step
 from replay.traffic.jsonvalue import dump
@@ -30,31 +29,18 @@ class _Attempts:
 
 def _attempts(run: Case) -> list[_Attempts]:
     sent = [
-        _Attempts(each.steps[0].title, len(each.retries), each.steps[-1].decoded.succeeded, each.retries)
-        for each in run.trace.attempts
-        if each.retries or _newly_failed(each.steps[0])
+        _Attempts(chain[0].title, len(chain) - 1, chain[-1].decoded.succeeded, retries_in(chain))
+        for chain in run.trace.attempts
+        if len(chain) > 1 or _newly_failed(chain[0])
     ]
-    return sent + _observed_attempts(run.calls)
+    observed = (call for call in run.calls if call.request is None)
+    chains = retry_chains(observed, lambda call: call.failed, lambda call: (call.tool, dump(call.arguments)))
+    return sent + [_Attempts(chain[0].title, len(chain) - 1, not chain[-1].failed) for chain in chains]
 
 
 def _newly_failed(step: Step) -> bool:
     """A failure that the recording holds too, such as a 404 that is expected, calls for no retry."""
     return not step.decoded.succeeded and not step.missed and (step.was_edited or step.served is None)
-
-
-def _observed_attempts(calls: list[Call]) -> list[_Attempts]:
-    chains: list[list[Call]] = []
-    failing: dict[tuple[str, str], list[Call]] = {}
-    for call in calls:
-        if call.request is None:
-            key = (call.tool, dump(call.arguments))
-            chain = failing.pop(key, [])
-            if call.failed and not chain:
-                chains.append(chain)
-            chain.append(call)
-            if call.failed:
-                failing[key] = chain
-    return [_Attempts(chain[0].title, len(chain) - 1, not chain[-1].failed) for chain in chains]
 
 
 def retry_count(run: Case, wanted: Retries) -> Ruling:
