@@ -2,10 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from random import Random
 
 from replay.faults.mutation.trigger import Trigger
-from replay.playback.standing import Standing
+from replay.playback.refit import with_fresh_call_ids
+from replay.trace.prices import BYTES_PER_TOKEN
+from replay.trace.steps import Step
+from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.edit import Edit
+from replay.traffic.exchange import Label, Served
+from replay.traffic.failure import Failure
+from replay.traffic.http import Request, Response
 
 
 class EditsInForce:
@@ -30,9 +38,10 @@ class EditsInForce:
         for index in indexes:
             if self.edits[index].stdin is None:
                 self._at[self.edits[index].exchange].append(index)
-        self.standing = Standing(self.edits)
+        self._window: int | None = None
+        self._loop: int | None = None
         for index in sorted(self._fired.intersection(indexes)):
-            self.standing.fired(index)
+            self.fired(index)
 
     def aimed_at(self, exchange: int) -> list[int]:
         return self._at.get(exchange, [])
@@ -44,4 +53,27 @@ class EditsInForce:
 
     def fired(self, index: int) -> None:
         self._fired.add(index)
-        self.standing.fired(index)
+        self._window = index if self.edits[index].window else self._window
+        self._loop = index if self.edits[index].loops else self._loop
+
+    def standing_answer(self, asked: Step, request: Request) -> tuple[Response, Served] | None:
+        """From an edit that goes on standing in for the model. `request` is what the model would be sent."""
+        for index in (self._window, self._loop):
+            if index is not None and (response := standing_response(self.edits[index], asked, request)):
+                source = self.edits[index].exchange if response.accepted else None
+                return response, Served(Label.STUB, source, edit=index, committed=response.accepted)
+        return None
+
+
+def standing_response(edit: Edit, asked: Step, request: Request) -> Response | None:
+    """What an edit that fired earlier gives a later model request, if anything."""
+    tokens = len(request.body) // BYTES_PER_TOKEN
+    if edit.window and tokens > edit.window:
+        return asked.decoded.codec.error(asked.request, Failure.overflow(tokens, edit.window))
+    if edit.loops and (answer := answering(asked, edit.response).answer):
+        return with_fresh_call_ids(answer, Random(asked.number)).body.into(edit.response)
+    return None
+
+
+def answering(step: Step, response: Response) -> Decoded:
+    return Decoded(replace(step.decoded.exchange, response=response), step.decoded.codec)

@@ -7,7 +7,7 @@ from replay.cassette.redact.redactor import Redactor
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import canonical, meaning
 from replay.playback.differences import differences
-from replay.playback.in_force import EditsInForce
+from replay.playback.in_force import EditsInForce, answering
 from replay.playback.log import ExchangeLog
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import Bindings, Origins, response_values
@@ -15,7 +15,6 @@ from replay.playback.questions import AnswerChoice, Keys, Question, Source
 from replay.playback.refit import with_current_dates, with_run_ids
 from replay.playback.reply import Reply
 from replay.playback.rewrites import Rewrites
-from replay.playback.standing import answering
 from replay.playback.streams import ReplyStreams
 from replay.playback.websocket import Dialogue
 from replay.trace.build import classed_step
@@ -165,7 +164,7 @@ class Session:
                 known.decoded.response if known and known.decoded.succeeded else _TELEMETRY_ACKNOWLEDGED
             )
             return recorded, Served(Label.STUB)
-        if asked.nature is Nature.MODEL and (answered := self.in_force.standing.answer(asked, asked.request)):
+        if asked.nature is Nature.MODEL and (answered := self.in_force.standing_answer(asked, asked.request)):
             return answered
         match = self._matcher.match(asked)
         if isinstance(codec := asked.decoded.codec, ModelCodec):
@@ -194,7 +193,7 @@ class Session:
         if step:
             self._start_rewrites(match, step, now)
         rewritten, causes = self._rewrites.applied(codec, asked.request, asked.request)
-        if causes and (answered := self.in_force.standing.answer(asked, rewritten)):
+        if causes and (answered := self.in_force.standing_answer(asked, rewritten)):
             return answered
         if step:
             index, afresh_from = self._firing_edit(match, step, now), self._choice.afresh_from

@@ -9,7 +9,7 @@ from random import Random
 from replay.faults.mutation.engine import edits_at
 from replay.faults.mutation.trigger import Trigger
 from replay.faults.site import NotApplicable, Site
-from replay.playback.standing import standing_response
+from replay.playback.in_force import standing_response
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.hosts import Hosts, named_by
 from replay.staging.live.calls import Call
