@@ -5,14 +5,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from replay.settings.schema import Effects, Settings
-from replay.trace.branches import branch_names
 from replay.trace.english import NOT_DONE
 from replay.trace.evidence import by_call, by_request, by_settings, plumbing
 from replay.trace.nature import BARE_POST, FORBIDDEN, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
 from replay.trace.operations import operations
 from replay.trace.replies import Answered, by_replies
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
-from replay.trace.ties import Tie, tie_calls
+from replay.trace.ties import Tie, branch_names, tie_calls
 from replay.trace.verbs import is_write_name, words
 from replay.traffic.cassette import Cassette
 from replay.traffic.codecs.base import ToolCodec

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from replay.trace.answer import Answer
 from replay.trace.attempts import attempts_in
 from replay.trace.idempotency import idempotency_key
+from replay.trace.lines import output_lines
 from replay.trace.nature import FORBIDDEN, Classed, Nature
 from replay.trace.prices import Bill
 from replay.trace.selector import naming
@@ -196,7 +196,7 @@ class Trace:
         return sum(len(each) - 1 for each in self.attempts)
 
     @cached_property
-    def answer(self) -> Answer:
+    def answer(self) -> "Answer":
         return Answer(self)
 
     @cached_property
@@ -276,3 +276,41 @@ class Trace:
 def endpoint(request: Request) -> tuple[str, str]:
     """Method and path, with the segments that look like ids left out."""
     return request.method, re.sub(r"(?<=/)(?!v\d+(/|$))[^/\d]*\d[^/]*", "*", request.path)
+
+
+class Answer:
+    """What a run told its user."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    @cached_property
+    def lines(self) -> list[str]:
+        outcome = self._trace.cassette.outcome
+        return output_lines(outcome.stdout) if outcome else []
+
+    @property
+    def printed(self) -> str:
+        return "\n".join(self.lines)
+
+    @cached_property
+    def turns(self) -> list[Step]:
+        """The model's sound turns that were meant for the user, rather than for a tool."""
+        return [s for s in self._trace.model_steps if s.decoded.succeeded and not s.decoded.turn.calls]
+
+    @cached_property
+    def last_words(self) -> str:
+        """The model's, even from a turn that was cut."""
+        turns = (step.decoded.turn for step in reversed(self._trace.model_steps) if step.decoded.answer)
+        return next((turn.text.strip() for turn in turns if not turn.calls), "")
+
+    @cached_property
+    def prints_last_words(self) -> bool:
+        return bool(self.last_words) and "".join(self.last_words.split()) in "".join(self.printed.split())
+
+    @property
+    def text(self) -> str:
+        """The model's last words if the agent printed them, or never prints; otherwise what it printed."""
+        usual = (self._trace.baseline or self._trace).answer
+        is_mute = not self.lines and not (self._trace.cassette.outcome and usual.lines)
+        return self.last_words if self.prints_last_words or is_mute else self.printed

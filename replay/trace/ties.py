@@ -7,10 +7,11 @@ from urllib.parse import unquote_plus
 
 from replay.trace.nature import UNKNOWN_TOOL, Classed, Nature
 from replay.trace.verbs import is_read_name, words
+from replay.trace.volatile import VOLATILE
 from replay.traffic.codecs.base import ToolCodec
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.conversation import Item, Prompt, ToolCall
-from replay.traffic.jsonvalue import leaves
+from replay.traffic.jsonvalue import dump, leaves
 
 _EVIDENCE_BYTES = 100_000
 _MOST_OPEN_CALLS = 256
@@ -129,3 +130,25 @@ def _attach(waiting: list[Tie], number: int, decoded: Decoded) -> None:
     weight = evidence(best)
     if weight or sum(tie.asked_in == waiting[-1].asked_in for tie in waiting) == 1:
         best.exchanges[number] = weight
+
+
+def branch_names(exchanges: Sequence[Decoded], ties: Sequence[Tie]) -> list[str]:
+    """A sub-process goes by its own name, and each further conversation in the main one by `chat-N`.
+
+    A tool's requests belong to the conversation that asked for them.
+    """
+    names = [each.exchange.branch for each in exchanges]
+    openings: dict[str, str] = {}
+    latest = ""
+    for index, each in enumerate(exchanges):
+        if each.is_model and not names[index]:
+            prompt = each.prompt()
+            if not prompt.follows:
+                opening = next((item.value for item in prompt.items if item.role == "user"), None)
+                key = VOLATILE.sub("", dump(opening))
+                latest = openings.setdefault(key, f"chat-{len(openings) + 1}" if openings else "")
+            names[index] = latest
+    for tie in ties:
+        for number in tie.exchanges:
+            names[number - 1] = names[number - 1] or names[tie.asked_in - 1]
+    return names

@@ -33,16 +33,16 @@ _TIMES = (
 )
 TIME = rf"(?<![0-9.])(?=[0-9A-Z])(?:{'|'.join(_TIMES)})(?![0-9])"
 
-_VOLATILE = re.compile(f"{UUID}|{TIME}")
+VOLATILE = re.compile(f"{UUID}|{TIME}")
 
 
 def without_volatile(text: str) -> str:
-    return _VOLATILE.sub("*", text)
+    return VOLATILE.sub("*", text)
 
 
 def given_values(exchanges: Iterable[Exchange], inputs: Iterable[str]) -> tuple[str, ...]:
     """The ids and times in the agent's arguments and environment that its requests go on to hold."""
-    unseen = {value for text in inputs for value in _VOLATILE.findall(text)}
+    unseen = {value for text in inputs for value in VOLATILE.findall(text)}
     seen: set[str] = set()
     for request in (exchange.request for exchange in exchanges):
         url = unquote(request.url)
