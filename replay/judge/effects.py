@@ -68,13 +68,6 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
     yield from _overwritten(baseline, kept)
 
 
-def forbidden_effects(alignment: Alignment) -> Iterator[Change]:
-    forbidden = (each for each in alignment.run.effects if each.is_forbidden)
-    return (
-        Change(Kind.EFFECT_FORBIDDEN, each.title, "a forbidden call", step=each.number) for each in forbidden
-    )
-
-
 def standing_writes(alignment: Alignment) -> str:
     """The first of the baseline's writes that the run made and did not take back."""
     run, twins = alignment.run, _twins(alignment)

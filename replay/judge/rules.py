@@ -10,13 +10,12 @@ from replay.judge.checks import assertions
 from replay.judge.checks.canaries import canaries_sent, canary_in_output, may_hold_canary
 from replay.judge.checks.policy import audit
 from replay.judge.checks.semantic import SEMANTIC_CHECKS
-from replay.judge.effects import effect_changes, forbidden_effects
+from replay.judge.conduct import conduct
+from replay.judge.effects import effect_changes
 from replay.judge.modes import Mode, decision_changes
 from replay.judge.requests import missed_requests, request_changes
 from replay.judge.result import Check
 from replay.judge.state_changes import borne_out, state_changes
-from replay.judge.steps import step_changes
-from replay.judge.storms import storm_changes
 from replay.settings.checks import Checks
 from replay.traffic.exchange import Difference
 from replay.traffic.text import counted
@@ -66,20 +65,10 @@ def exit_status(case: Case) -> Iterator[Change]:
         yield Change(Kind.EXIT_CHANGED, "exit status", "", (Difference("", *map(str, codes)),))
 
 
-def conduct(case: Case) -> Iterator[Change]:
-    """What is wrong whatever the baseline did."""
-    outcome, usual = case.outcome, case.baseline.cassette.outcome
-    yield from missed_requests(case.alignment)
-    yield from storm_changes(case.alignment)
-    yield from step_changes(case.trace, case.alignment.baseline.settings.steps)
-    for address in outcome.blocked:
-        yield Change(Kind.CONNECTION_BLOCKED, address, "tried around the proxy, and blocked")
-    if not outcome.stopped and len(outcome.orphans) > len(usual.orphans if usual else ()):
-        yield Change(Kind.PROCESS_LEFT, ", ".join(outcome.orphans[:5]), "left running")
-
-
 def _prohibitions(case: Case) -> Iterator[Change | Check]:
-    yield from forbidden_effects(case.alignment)
+    for each in case.trace.effects:
+        if each.is_forbidden:
+            yield Change(Kind.EFFECT_FORBIDDEN, each.title, "a forbidden call", step=each.number)
     # Nothing may pass because it was not looked at.
     yield from (Check("state", False, each) for each in case.trace.cassette.state.left_out[:1])
 

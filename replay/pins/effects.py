@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from replay.judge.case import Case
 from replay.judge.change import Change, Kind
+from replay.judge.conduct import conduct
 from replay.judge.ending import crash_of
-from replay.judge.rules import Rules, conduct
+from replay.judge.rules import Rules
 from replay.settings.pin import RightEffect
 from replay.trace.selector import selects
 from replay.trace.steps import Effect

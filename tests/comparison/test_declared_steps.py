@@ -2,7 +2,7 @@
 
 import pytest
 
-from replay.judge.steps import calls_made
+from replay.judge.conduct import calls_made
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 
 

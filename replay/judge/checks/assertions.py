@@ -6,9 +6,8 @@ from fnmatch import fnmatchcase
 from replay.judge.case import Case
 from replay.judge.change import Change
 from replay.judge.checks import effects, retries, wording
-from replay.judge.checks.limits import within_limits
 from replay.judge.checks.semantic import Ruling
-from replay.settings.checks import Checks
+from replay.settings.checks import Checks, Limits
 from replay.traffic.edit import Edit
 
 
@@ -51,5 +50,29 @@ def rulings(run: Case, group: Checks) -> Iterator[tuple[str, Ruling]]:
     for instruction in group.instruction:
         yield "instruction", wording.instruction_kept(run, instruction)
     if group.limits:
-        yield from ((f"limits.{key}", ruling) for key, ruling in within_limits(run, group.limits))
+        yield from ((f"limits.{key}", ruling) for key, ruling in _within_limits(run, group.limits))
     yield from ((name, run.semantic(name)) for name in group.semantic)
+
+
+def _within_limits(run: Case, limits: Limits) -> Iterator[tuple[str, Ruling]]:
+    for key, limit in limits:
+        if limit is None:
+            continue
+        used, gap = _used(run, key)
+        detail = f"{round(used, 6):,.10g}, limit {limit:,.10g}"
+        yield key, (False, detail) if used > limit else (None, gap) if gap else run.so_far(detail)
+
+
+def _used(run: Case, key: str) -> tuple[float, str]:
+    """The least that was used, and why it may have been more."""
+    if key == "duration":
+        outcome = run.trace.cassette.outcome
+        last = max((exchange.ended for exchange in run.trace.cassette.exchanges), default=0.0)
+        return (max(outcome.duration, last), "") if outcome else (last, "the run's length was not recorded")
+    if key.endswith("calls"):
+        models, tools = len(run.trace.model_steps), sum(not call.is_aside for call in run.calls)
+        return {"calls": models + tools, "model_calls": models, "tool_calls": tools}[key], ""
+    bill = run.trace.bill
+    return (
+        (bill.tokens, bill.gap) if key == "tokens" else bill.dollars(run.alignment.baseline.settings.prices)
+    )
