@@ -192,17 +192,8 @@ def effect_json(effect: Effect) -> dict[str, Json]:
 
 
 def state_json(state: State) -> dict[str, Json]:
-    changes = [
-        {
-            "place": change.place,
-            "expected": change.expected,
-            "got": change.got,
-            "how": change.how.value,
-            "step": change.step,
-            "baseline_step": change.baseline_step,
-        }
-        for change in state.changes
-    ]
+    names = ("place", "expected", "got", "how", "step", "baseline_step")
+    changes = [{name: getattr(change, name) for name in names} for change in state.changes]
     return {"state": changes, "bookkeeping": list(state.bookkeeping), "left_out": list(state.left_out)}
 
 

@@ -1,7 +1,7 @@
 """Deciding tool calls under one or more policies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from replay.settings.policy import Policy, PolicyRule
 from replay.trace.calls import tool_calls
@@ -24,15 +24,7 @@ class Decision:
 
     def to_json(self) -> dict[str, Json]:
         """One line of the audit log."""
-        return {
-            "seq": self.seq,
-            "tool": self.tool,
-            "allowed": self.allowed,
-            "reason": self.reason,
-            "policy": self.policy or None,
-            "rule": self.rule or None,
-            "exchange": self.exchange,
-        }
+        return {**asdict(self), "policy": self.policy or None, "rule": self.rule or None}
 
 
 @dataclass(frozen=True, slots=True)
