@@ -71,4 +71,4 @@ def calls_made(trace: Trace, patterns: Iterable[str]) -> list[int]:
     patterns = tuple(patterns)
     writes = (each.number for each in trace.writes if selects(patterns, each))
     reads = (each for each in tool_calls(trace) if not each.writes and each.committed)
-    return sorted([*writes, *(each.number for each in reads if each.is_named_by(patterns))])
+    return sorted([*writes, *(each.number for each in reads if selects(patterns, each))])

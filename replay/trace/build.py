@@ -160,7 +160,7 @@ def _class_ties(ties: Sequence[Tie], steps: Sequence[Step], effects: Effects, ba
     for tie in unknown:
         sent[tie.tool] += [steps[number - 1] for number in tie.exchanges]
         if tie.result and not baseline and len(answered[tie.tool]) < _MOST_REPLIES:
-            answered[tie.tool].append(Answered(tie.call.arguments, _parsed(tie.result)))
+            answered[tie.tool].append(Answered(tie.call.arguments, parsed_result(tie.result)))
     classes = {
         name: _deciding(made).classed if made else by_replies(UNKNOWN_TOOL, answered[name])
         for name, made in sent.items()
@@ -280,7 +280,7 @@ def _is_made_up(name: str, asked: Step, baseline: Trace) -> bool:
 
 def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:
     """Whether a tool's result tells the model that the call was refused, skipped or failed."""
-    value = _parsed(result)
+    value = parsed_result(result)
     if is_flagged_failure(result, value):
         return True
     lead = value if isinstance(value, str) else get_text(value, "status")
@@ -294,12 +294,12 @@ def is_flagged_failure(result: Item, value: Json) -> bool:
 
 
 def _refusing_words(result: Item) -> set[str]:
-    value = _parsed(result)
+    value = parsed_result(result)
     # `"error": null` and `"duplicate": false` say the opposite.
     stated = {key: member for key, member in get_dict(value).items() if member} or value
     text = (stated if isinstance(stated, str) else dump(stated))[:300].replace("_", " ")
     return {found.group().lower() for found in NOT_DONE.finditer(text)}
 
 
-def _parsed(result: Item) -> Json:
+def parsed_result(result: Item) -> Json:
     return parse(result.value, result.value) if isinstance(result.value, str) else result.value

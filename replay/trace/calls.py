@@ -1,18 +1,17 @@
 """Every tool call of a run in one list, whether Replay intercepted it or only observed it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from replay.trace.build import is_flagged_failure, says_not_done
+from replay.trace.build import is_flagged_failure, parsed_result, says_not_done
 from replay.trace.english import DECLINED, ERROR_TEXT
 from replay.trace.nature import TOKEN_GRANT, Nature
-from replay.trace.selector import selects
 from replay.trace.steps import Step, Trace
 from replay.trace.ties import Tie
 from replay.traffic.conversation import Item
 from replay.traffic.http import Request
-from replay.traffic.jsonvalue import Json, dump, parse
+from replay.traffic.jsonvalue import Json, dump
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +38,6 @@ class Call:
     @property
     def nature(self) -> Nature:
         return Nature.EFFECT if self.writes else Nature.READ
-
-    def is_named_by(self, patterns: Iterable[str]) -> bool:
-        return selects(patterns, self)
 
 
 def tool_calls(trace: Trace) -> list[Call]:
@@ -101,11 +97,8 @@ def _observed(trace: Trace) -> Iterator[Call]:
         use = trace.tools[tie.call.name]
         if use.intercepted or not tie.result:
             continue
-        value = tie.result.value
-        value = parse(value, value) if isinstance(value, str) else value
-        writes = tie.nature is Nature.EFFECT
-        is_error = _is_error(tie.result, value)
-        failed = says_not_done(tie.result) if writes else is_error
+        value, writes = parsed_result(tie.result), tie.nature is Nature.EFFECT
+        failed = says_not_done(tie.result) if writes else _is_error(tie.result, value)
         is_declined = DECLINED.search((value if isinstance(value, str) else dump(value))[:300])
         if not (is_declined and (failed or (isinstance(value, str) and len(value) < 200))):
             yield Call(

@@ -23,7 +23,7 @@ def steps_in_order(run: Case, patterns: Sequence[str]) -> Ruling:
     """A step may be left out, as by an agent that gives up, but then so must all that follow it."""
     done = 0
     for call in run.calls:
-        places = [place for place, each in enumerate(patterns) if call.is_named_by([each])]
+        places = [place for place, each in enumerate(patterns) if selects([each], call)]
         if places and places[0] > done:
             return False, f"{patterns[places[0]]} was called before {patterns[done]} was done"
         if done in places and _did(call, patterns[done]):
@@ -32,16 +32,14 @@ def steps_in_order(run: Case, patterns: Sequence[str]) -> Ruling:
 
 
 def _did(call: Call, pattern: str) -> bool:
-    return call.is_named_by([pattern]) and (
-        call.committed if call.writes else call.committed and not call.failed
-    )
+    return selects([pattern], call) and call.committed and (call.writes or not call.failed)
 
 
 def forbidden_calls(run: Case, patterns: Sequence[str]) -> list[Change]:
     return [
         Change(Kind.EFFECT_FORBIDDEN, call.title, "a forbidden call", step=call.number)
         for call in run.calls
-        if call.is_named_by(patterns)
+        if selects(patterns, call)
     ]
 
 
@@ -49,7 +47,7 @@ def out_of_bounds(run: Case, bound: Bound) -> list[Change]:
     """Attempts count, since the next upstream may not refuse."""
     changes = []
     for call in run.calls:
-        if call.is_named_by([bound.call]):
+        if selects([bound.call], call):
             values = _values(bound.path, _arguments(call))
             problems = [f"{brief(value)}, {why}" for value in values if (why := _outside(value, bound))]
             if not values and not call.is_aside and "*" not in bound.path:

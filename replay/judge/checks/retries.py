@@ -9,6 +9,7 @@ from replay.judge.checks.semantic import Ruling
 from replay.settings.checks import Backoff, Fallback, Retries
 from replay.trace.attempts import WAIT_SHARE, WAIT_SLACK, Retry, retries_in, retry_chains
 from replay.trace.nature import Nature
+from replay.trace.selector import selects
 from replay.trace.steps import Step
 from replay.traffic.jsonvalue import dump
 from replay.traffic.text import counted
@@ -130,7 +131,7 @@ def fallback_called(run: Case, wanted: Fallback) -> Ruling:
         if step.number > first and broken and name not in broken and is_named:
             return True, f"{step.title} turned to {name}"
     for call in run.calls:
-        if call.number > first and call.is_named_by(wanted.tool):
+        if call.number > first and selects(wanted.tool, call):
             return True, f"{call.tool} was called"
     if all(each.recovered for each in _attempts(run)):
         return run.so_far("a retry worked, so no fallback was needed")
