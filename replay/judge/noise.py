@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from replay.judge.alignment import Alignment, align
 from replay.playback.baseline import Baseline
-from replay.playback.canonical import meaning
 from replay.playback.learning import Learned, learned
 from replay.trace.lines import steady_output, wording
 from replay.trace.nature import Nature
@@ -66,7 +65,7 @@ def requests_of(baseline: Baseline, runs: Sequence[Alignment]) -> Iterator[tuple
     counterparts = [_counterparts(baseline, run) for run in runs]
     for step in baseline.trace.compared_steps:
         sent = [step, *(each[step.number] for each in counterparts if step.number in each)]
-        yield step, tuple(_meaning(baseline, each) for each in sent)
+        yield step, tuple(baseline.meaning_of(each) for each in sent)
 
 
 def _progress(outputs: Sequence[str]) -> list[str]:
@@ -95,9 +94,9 @@ def _counterparts(baseline: Baseline, run: Alignment) -> dict[int, Step]:
             if each.number not in found and _kind(each) == _kind(step)
         ]
         # By whole fields, since the letters of a random value resemble the wrong step by chance.
-        fields = set(leaves(_meaning(baseline, step)))
+        fields = set(leaves(baseline.meaning_of(step)))
         distances = [
-            (len(fields.symmetric_difference(leaves(_meaning(baseline, each)))), each.number)
+            (len(fields.symmetric_difference(leaves(baseline.meaning_of(each)))), each.number)
             for each in waiting[:_MOST_WEIGHED]
         ]
         if distances:
@@ -109,7 +108,3 @@ def _kind(step: Step) -> tuple[object, ...]:
     if step.nature is Nature.MODEL:
         return (step.nature,)
     return step.request.method, step.request.path.count("/"), step.call.name if step.call else ""
-
-
-def _meaning(baseline: Baseline, step: Step) -> Json:
-    return meaning(step.decoded.codec, step.request, baseline.masks)

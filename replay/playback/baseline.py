@@ -8,7 +8,7 @@ from functools import cached_property
 
 from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.cassette.writer import digest
-from replay.playback.canonical import Canonical, canonical
+from replay.playback.canonical import Canonical, canonical, meaning
 from replay.playback.masks import Masks, Volatile
 from replay.playback.origins import Origins, parties, response_values
 from replay.settings.schema import Settings
@@ -17,6 +17,7 @@ from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Step
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.footprint import Usual
+from replay.traffic.jsonvalue import Json
 from replay.traffic.noise import Noise
 from replay.traffic.rope import shared_objects
 
@@ -107,6 +108,9 @@ class Baseline:
                 self._remembered.clear()
             form = self._remembered[key] = canonical(step.decoded.codec, request, self.masks, is_read)
         return form
+
+    def meaning_of(self, step: Step) -> Json:
+        return meaning(step.decoded.codec, step.request, self.masks)
 
     def forget_requests(self) -> None:
         """Empties the caches, for a server whose clients never stop sending something new."""

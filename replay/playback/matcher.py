@@ -1,11 +1,12 @@
 """Which recorded step a request stands for. One matcher follows one run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from functools import partial
 
 from replay.playback.baseline import Baseline
-from replay.playback.canonical import Canonical, Form, meaning
+from replay.playback.canonical import Canonical, Form
 from replay.playback.differences import differences
 from replay.playback.masks import Shape, Volatile
 from replay.playback.origins import Bindings, Origins
@@ -69,14 +70,10 @@ class Matcher:
         return Match(Label.ALIGNED, miss.form, step) if step else miss
 
     def same(self, before: Json, after: Json) -> bool:
-        return self._fit(self.baseline.masks.of_value(before), self.baseline.masks.of_value(after))
+        return self._fit(self.baseline.masks.of_value, before, after)
 
-    def _same_observation(self, before: Json, after: Json) -> bool:
-        return self._fit(
-            self.baseline.masks.of_observation(before), self.baseline.masks.of_observation(after)
-        )
-
-    def _fit(self, old: Shape, new: Shape) -> bool:
+    def _fit(self, shape_of: Callable[[Json], Shape], before: Json, after: Json) -> bool:
+        old, new = shape_of(before), shape_of(after)
         return old.text == new.text and self.bindings.fit(old.values, new.values)
 
     def _match_model(self, asked: Step, form: Canonical) -> Match:
@@ -154,8 +151,7 @@ class Matcher:
         if match.step is None or not self.explains:
             return match
         masks, recorded = self.baseline.masks, self.baseline.forms[match.step.number]
-        before = meaning(match.step.decoded.codec, match.step.request, masks)
-        after = meaning(asked.decoded.codec, asked.request, masks)
+        before, after = self.baseline.meaning_of(match.step), self.baseline.meaning_of(asked)
         if not self._same_host(match.step, match.form):
             before["host"], after["host"] = recorded.origin, match.form.origin
         if recorded.protocol != match.form.protocol:
@@ -163,7 +159,7 @@ class Matcher:
         if match.label is Label.MISS:
             # Only the first few differences are shown, and it is the conversation that makes a miss.
             before = {key: before[key] for key in ("follows", "messages") if key in before} | before
-        same = self.same if asked.nature is Nature.EFFECT else self._same_observation
+        same = self.same if asked.nature is Nature.EFFECT else partial(self._fit, masks.of_observation)
         return replace(match, differences=differences(before, after, same))
 
 

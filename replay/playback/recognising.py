@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from replay.playback.baseline import Baseline
-from replay.playback.canonical import is_models_own, meaning
+from replay.playback.canonical import is_models_own
 from replay.playback.forms import FORMS, spans
 from replay.playback.masks import Masks
 from replay.playback.noise import SHORTEST_UNIQUE, bag, labelled
@@ -189,7 +189,7 @@ def _all_texts(baseline: Baseline) -> Iterator[_Text]:
     turns: list[str] = []
     earlier: list[Json] = []
     for step in baseline.trace.compared_steps:
-        asked = meaning(step.decoded.codec, step.request, baseline.masks)
+        asked = baseline.meaning_of(step)
         if step.decoded.is_model:
             for at, message in enumerate(asked["messages"]):
                 if earlier[at : at + 1] != [message]:

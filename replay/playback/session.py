@@ -201,11 +201,9 @@ class Session:
                 return self._recorded(asked, match, step, index)
             self._matcher.advance(step)
             self._matcher.model_was_changed = True
-            masks = self.baseline.masks
-            before, after = meaning(step.decoded.codec, step.request, masks), meaning(codec, rewritten, masks)
-            match = replace(
-                match, label=Label.ALIGNED, differences=differences(before, after, self._matcher.same)
-            )
+            before, after = self.baseline.meaning_of(step), meaning(codec, rewritten, self.baseline.masks)
+            found = differences(before, after, self._matcher.same)
+            match = replace(match, label=Label.ALIGNED, differences=found)
         if step and self._choice.aligned:
             response, served = self._recorded(asked, match, step, None)
         else:

@@ -8,7 +8,6 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from replay.playback.baseline import Baseline
-from replay.playback.canonical import meaning
 from replay.playback.spans import Span, differing_spans
 from replay.settings import schema
 from replay.trace.steps import Effect
@@ -184,9 +183,7 @@ def _field(path: Path) -> Iterator[Mask]:
 
 
 def _arguments(baseline: Baseline, effect: Effect) -> Json:
-    if effect.step:
-        return meaning(effect.step.decoded.codec, effect.step.request, baseline.masks)
-    return {"body": effect.body}
+    return baseline.meaning_of(effect.step) if effect.step else {"body": effect.body}
 
 
 def _in_json(pattern: str, span: Span) -> bool:
