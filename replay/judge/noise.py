@@ -42,8 +42,8 @@ def ended_alike(recording: Cassette, outcome: Outcome) -> bool:
     )
 
 
-def described(noise: Noise) -> str:
-    """As one note. Empty if there is none."""
+def noise_notes(noise: Noise) -> list[str]:
+    """One, or none if there is no noise."""
     rules = [rule for rule in noise.rules if not rule.in_calls]
     known = {value for rule in rules if not rule.before for value in rule.values}
     kinds = [
@@ -57,7 +57,7 @@ def described(noise: Noise) -> str:
     more = [f"{len(places) - _MOST_NAMED} more values"] * (len(places) > _MOST_NAMED + 1)
     others = ["the order of some texts"] * bool(noise.unordered) + ["progress lines"] * bool(noise.progress)
     parts = dict.fromkeys([*kinds, *places[: _MOST_NAMED + (not more)], *more, *others])
-    return f"Taken as noise, and not compared: {', '.join(parts)}." if parts else ""
+    return [f"Taken as noise, and not compared: {', '.join(parts)}."] if parts else []
 
 
 def requests_of(baseline: Baseline, runs: Sequence[Alignment]) -> Iterator[tuple[Step, tuple[Json, ...]]]:

@@ -144,7 +144,7 @@ def _without_keys(value: Json) -> Json:
 
 
 def _prompt(codec: ModelCodec, request: Request, masks: Masks) -> Prompt:
-    if masks.has_fields:
+    if masks.fields:
         request = replace(request, body=dump(masks.without_fields(request.json())).encode())
     prompt = codec.prompt(request)
     return (

@@ -52,23 +52,19 @@ class Masks:
     def __init__(self, settings: schema.Masks, noise: Noise = NO_NOISE) -> None:
         self.noise = noise
         self.marker = Marker(noise, lambda text: self._remembered_shape(text).text, self.known)
-        self._fields = settings.fields
+        self.fields = settings.fields
         self._patterns = [re.compile(pattern) for pattern in settings.patterns]
         self._ids = [re.compile(pattern) for pattern in settings.ids]
         # Each request repeats the conversation, so most texts have been seen before.
         self._cached_shape = lru_cache(maxsize=50_000)(self._shape)
         self._recent_shape = lru_cache(maxsize=4)(self._shape)
 
-    @property
-    def has_fields(self) -> bool:
-        return bool(self._fields)
-
     def forget(self) -> None:
         self._cached_shape.cache_clear()
         self.marker.forget()
 
     def without_fields(self, value: Json) -> Json:
-        for field in self._fields:
+        for field in self.fields:
             for path in reversed(find_paths(field, value)):
                 value = with_value(value, path, "*")
         return value

@@ -101,7 +101,6 @@ def variations(baseline: Baseline, seen: Sequence[Versions]) -> list[Variation]:
 class _Finder:
     def __init__(self, baseline: Baseline) -> None:
         self._masks = baseline.masks
-        self._patterns = [re.compile(pattern) for pattern in baseline.settings.masks.patterns]
         self._spans = cache(self._spans_of)
 
     def places(self, subject: str, path: Path, values: Sequence[Json]) -> Iterator[_Place]:
@@ -123,12 +122,9 @@ class _Finder:
         elif all(isinstance(value, str) for value in values) and path not in _FIXED:
             for span in self._spans(tuple(values)):
                 is_whole = span.values == span.texts
+                ids = (each for each in span.id_patterns() if span.varies and _in_json(each, span))
                 candidates = (
-                    *(
-                        Mask("ids", each)
-                        for each in span.id_patterns()
-                        if span.varies and _in_json(each, span)
-                    ),
+                    *(Mask("ids", each) for each in ids),
                     *(field if is_whole else ()),
                     *(Mask("patterns", each) for each in span.patterns()),
                 )
@@ -142,9 +138,7 @@ class _Finder:
 
     def _spans_of(self, texts: tuple[str, ...]) -> list[Span]:
         # New patterns come after those in the settings, and so meet what these have left.
-        for pattern in self._patterns:
-            texts = tuple(pattern.sub("*", text) for text in texts)
-        return differing_spans(texts, self._masks)
+        return differing_spans([self._masks.plain(text) for text in texts], self._masks)
 
 
 class _Material:

@@ -65,7 +65,9 @@ async def calibrate(agent: Agent, baseline: Baseline, mask_effects: bool = False
             pair.append(await run(tried))
             if all(each.verdict is Verdict.SAME for each in pair) and all(map(is_proposed, found)):
                 break
-            found = variations(baseline, [*_requests(baseline, results), *_output(baseline, results)])
+            asked = requests_of(baseline, [result.alignment for result in results])
+            requests = [Versions(step.title, versions) for step, versions in asked]
+            found = variations(baseline, [*requests, *_output(baseline, results)])
             if masks_for(found) == tried or _was_cut_off(pair[1]):
                 break
         else:
@@ -81,11 +83,6 @@ async def calibrate(agent: Agent, baseline: Baseline, mask_effects: bool = False
 
 def _was_cut_off(result: Result) -> bool:
     return result.outcome is not None and result.outcome.stopped in (Stopped.TIMEOUT, Stopped.INTERRUPT)
-
-
-def _requests(baseline: Baseline, results: Sequence[Result]) -> Iterator[Versions]:
-    for step, versions in requests_of(baseline, [result.alignment for result in results]):
-        yield Versions(step.title, versions)
 
 
 def _output(baseline: Baseline, results: Sequence[Result]) -> Iterator[Versions]:

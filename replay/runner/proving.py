@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from replay.cassette.redact.redactor import Redactor
-from replay.judge.noise import described, learned_from
+from replay.judge.noise import learned_from, noise_notes
 from replay.judge.result import Result
 from replay.judge.state.judging import usual_of, with_state
 from replay.judge.table import compare
@@ -83,7 +83,9 @@ async def prove(
         learning = is_news and (was_cut or renames_more) and agent.contain
     assert proof
     rehearsal = runs.rehearsal and replace(runs.rehearsal, run=proof.runs[0].cassette)
-    return replace(proof, notes=(*runs.notes, *notes, *noise_notes(proof.baseline)), rehearsal=rehearsal)
+    return replace(
+        proof, notes=(*runs.notes, *notes, *noise_notes(proof.baseline.noise)), rehearsal=rehearsal
+    )
 
 
 def _proof(agent: Agent, baseline: Baseline, runs: Sequence[Cassette], is_clean: IsClean) -> Proof:
@@ -110,10 +112,6 @@ async def steadily(attempt: Callable[[Baseline], Awaitable[Result]], baseline: B
 def played_on(run: Cassette) -> bool:
     """Whether a learning run may have been given an answer that an ordinary one would not."""
     return any(each.served and each.served.label is Label.ALIGNED for each in run.exchanges)
-
-
-def noise_notes(baseline: Baseline) -> list[str]:
-    return [note] if (note := described(baseline.noise)) else []
 
 
 def _copied(noise: Noise) -> set[str]:

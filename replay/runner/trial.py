@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
 
+from replay.judge.noise import noise_notes
 from replay.judge.result import Result
 from replay.playback.baseline import Baseline
 from replay.playback.recognising import with_known_noise
@@ -11,7 +12,7 @@ from replay.runner.driver import Driver, Job, judged
 from replay.runner.fallback.account import opened_account
 from replay.runner.fallback.estimate import announce, spending
 from replay.runner.fallback.options import ModelFallback
-from replay.runner.proving import noise_notes, prove
+from replay.runner.proving import prove
 from replay.runner.replaying import Agent
 from replay.runner.scoring import Scoring
 from replay.traffic.edit import Edit
@@ -41,7 +42,7 @@ async def try_edits(
     # Without containment an agent's tools are real, so it runs no more often than it must.
     if not agent.contain and (has_outcome or not edits):
         result = await try_on(agent, baseline := with_known_noise(baseline), edits, scoring, seed)
-        return _noted(result, *noise_notes(baseline), *[_NO_OUTCOME] * (not has_outcome))
+        return _noted(result, *noise_notes(baseline.noise), *[_NO_OUTCOME] * (not has_outcome))
     proof = await prove(agent, baseline)
     may_leave = proof.failure and (fallback.aligned or fallback.can_answer)
     if not proof.failure if edits else may_leave or fallback.samples > 1:

@@ -9,7 +9,7 @@ import pytest
 from replay import api
 from replay.cassette.records import BINARY
 from replay.cassette.redact.redactor import Redactor
-from replay.judge.noise import described, learned_from
+from replay.judge.noise import learned_from, noise_notes
 from replay.judge.table import judge
 from replay.playback.baseline import Baseline
 from replay.settings.schema import Settings
@@ -250,7 +250,7 @@ def test_a_run_carries_its_noise_to_a_later_comparison():
     baseline = taught(cassette, *agents[:2])
 
     assert judge(Baseline(cassette, Settings()), replayed(baseline, agents[2]).cassette).verdict == "same"
-    assert re.search('file times, .*the number after "listening on port"', described(baseline.noise))
+    assert re.search('file times, .*the number after "listening on port"', noise_notes(baseline.noise)[0])
 
 
 def test_a_miss_shows_the_real_difference_and_not_the_noise():
