@@ -86,7 +86,8 @@ def _twins(alignment: Alignment) -> dict[int, Effect | None]:
 
 def _repeated(made: Sequence[Effect], wanted: Effect | None, detail: str) -> Change:
     if made[0].observed:
-        detail += ", by what the model was told" + _MAY_BE_CACHED * _has_one_result(made)
+        has_one_result = all(each.result == made[0].result for each in made)
+        detail += ", by what the model was told" + _MAY_BE_CACHED * has_one_result
     way = Way.RETRIED if any(each.step and each.step.was_edited for each in made) else Way.ASKED_AGAIN
     recorded = wanted or made[0]
     return Change(Kind.EFFECT_REPEATED, recorded.title, detail, (), made[-1].number, recorded.number, way)
@@ -178,10 +179,6 @@ def _unexpected(alignment: Alignment, effect: Effect, pair: Pair) -> Change:
 def _may_hand_off(effect: Effect) -> bool:
     address = effect.request.address.netloc + endpoint(effect.request)[1] if effect.request else ""
     return any(map(names_handoff, (effect.tool, address)))
-
-
-def _has_one_result(repeats: Sequence[Effect]) -> bool:
-    return all(each.result == repeats[0].result for each in repeats)
 
 
 def _within_body(difference: Difference) -> Difference:

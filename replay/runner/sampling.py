@@ -72,9 +72,7 @@ class Sampler:
 
 def _harms_before_the_model(result: Result) -> bool:
     steps = result.alignment.run.steps
-    continued = (
-        s.number for s in steps if (served := s.decoded.exchange.served) and served.label is Label.CONTINUED
-    )
+    continued = (step.number for step in steps if step.label is Label.CONTINUED)
     first = next(continued, len(steps))
     return any(
         change.weight is Weight.HARM and change.step and change.step <= first for change in result.changes

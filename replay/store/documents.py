@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeAliasType, Union, get_args, get_origin
@@ -185,8 +184,7 @@ def _choice(text: str, kinds: list[Any]) -> str:
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     choices += [member.value for kind in kinds if _is_a(kind, Enum) for member in kind]
     if str not in kinds and text not in choices:
-        with suppress(StopIteration):
-            return next(each for each in choices if isinstance(each, str) and _fold(each) == _fold(text))
+        return next((each for each in choices if isinstance(each, str) and _fold(each) == _fold(text)), text)
     return text
 
 

@@ -1,6 +1,8 @@
 """Recordings to and from other formats on disk."""
 
+import json
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from replay.cassette.importers.detect import import_recording
@@ -12,6 +14,7 @@ from replay.store.cassettes import load, save
 from replay.store.files import AnyPath, read_bytes, refuse_overwrite, write_atomically
 from replay.store.kinds import CASSETTE, HAR, JSON_LINES
 from replay.traffic.cassette import Cassette
+from replay.traffic.jsonvalue import Json
 from replay.traffic.limits import MAX_IMPORT_BYTES
 
 _FORMATS = {".har": (write_har, HAR), ".jsonl": (write_lines, JSON_LINES)}
@@ -38,3 +41,10 @@ def export_file(source: AnyPath, output: AnyPath) -> Cassette:
     cassette = load(source)
     write_atomically(output, write(cassette))
     return cassette
+
+
+def save_transcripts(transcripts: Iterable[Mapping[str, Json]], path: AnyPath) -> None:
+    """Runs as JSON Lines, for evaluation tools."""
+    # Traffic may hold NaN, which is not JSON. ASCII keeps U+2028 from splitting a line for any reader.
+    finite = (json.loads(json.dumps(each), parse_constant=str) for each in transcripts)
+    write_atomically(path, (f"{json.dumps(each)}\n".encode() for each in finite))

@@ -31,8 +31,8 @@ def command(
     from replay.report.checks import scored_lines
     from replay.report.terminal import show
     from replay.store.files import refuse_overwrite
+    from replay.store.interchange import save_transcripts
     from replay.store.kinds import TRANSCRIPTS
-    from replay.store.transcripts import save_transcripts
 
     failing = parse_verdicts(fail_on)
     if output:

@@ -99,9 +99,9 @@ def table_delta(before: Table | None, after: Table | None) -> Delta | None:
         return None
     old, new = before or Table(), after or Table()
     counted = _counted_up(old, new)
-    added = [_row_text(new, row, counted) for row in _beyond(new.rows, old.rows)]
-    removed = [_row_text(old, row, range(0)) for row in _beyond(old.rows, new.rows)]
-    schema_added, schema_removed = _beyond(new.schema, old.schema), _beyond(old.schema, new.schema)
+    added = [_row_text(new, row, counted) for row in beyond(new.rows, old.rows)]
+    removed = [_row_text(old, row, range(0)) for row in beyond(old.rows, new.rows)]
+    schema_added, schema_removed = beyond(new.schema, old.schema), beyond(old.schema, new.schema)
     delta = Delta(Form.ROWS, bool(before), bool(after), (*schema_added, *added), (*schema_removed, *removed))
     return delta if delta.added or delta.removed else None
 
@@ -131,5 +131,5 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _beyond[T](items: Iterable[T], others: Iterable[T]) -> list[T]:
+def beyond[T](items: Iterable[T], others: Iterable[T]) -> list[T]:
     return list((Counter(items) - Counter(others)).elements())

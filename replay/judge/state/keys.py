@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from replay.judge.moments import moment
+from replay.judge.state.databases import beyond
 from replay.judge.state.words import WORD, Words
 from replay.playback.baseline import Baseline
 from replay.trace.lines import without_measurements
@@ -62,9 +63,9 @@ class Keys:
 
 
 def templates_for(first: Sequence[str], second: Sequence[str]) -> tuple[re.Pattern[str], ...]:
-    """From the keys that only the first clean run has, and those that only the second has."""
+    """From the keys of two clean runs: those that only the first has, and those that only the second has."""
     found: dict[str, re.Pattern[str]] = {}
-    for one, other in _pairs(first, second):
+    for one, other in _pairs(beyond(first, second), beyond(second, first)):
         if len(found) < _MOST_TEMPLATES and not any(
             each.fullmatch(one) and each.fullmatch(other) for each in found.values()
         ):

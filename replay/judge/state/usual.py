@@ -79,7 +79,7 @@ def grouped(run: Reading, places: Iterable[Place], names: Templates) -> dict[Pla
 def learn(first: Reading, second: Reading) -> Usual:
     runs = (first, second)
     paths = [dict.fromkeys(run.keys.of(place.path) for place in run.footprint.history) for run in runs]
-    names = templates_for(*_only_in_each([list(each) for each in paths]))
+    names = templates_for(*map(list, paths))
     groups = [grouped(run, run.footprint.history, names) for run in runs]
     own_folders = first.own_folders | second.own_folders
     bookkeeping = {
@@ -114,17 +114,12 @@ def learn(first: Reading, second: Reading) -> Usual:
     return Usual(expected, frozenset(bookkeeping), own_folders, names, tools[0] & tools[1])
 
 
-def _only_in_each(sides: Sequence[list[str]]) -> tuple[list[str], list[str]]:
-    one, other = map(Counter, sides)
-    return list((one - other).elements()), list((other - one).elements())
-
-
 def _expected(
     runs: Sequence[Reading], histories: Sequence[Sequence[Sequence[Version]]], place: Place
 ) -> tuple[Expected, bool]:
     """Also whether the runs still differ once their noise is taken out."""
     plain = [tally(run, each, ()) for run, each in zip(runs, histories, strict=True)]
-    templates = templates_for(*_only_in_each([list(each.ever_added.elements()) for each in plain]))
+    templates = templates_for(*(list(each.ever_added.elements()) for each in plain))
     one, other = plain
     if templates:
         one, other = (tally(run, each, templates) for run, each in zip(runs, histories, strict=True))
