@@ -10,7 +10,7 @@ from replay.campaign.options import MAX_MUTANTS, Execution
 from replay.campaign.progress import Watch, unwatched
 from replay.campaign.running import proven_baselines, run_all
 from replay.campaign.selection import specs_matching
-from replay.errors import ReplayError
+from replay.errors import ReplayError, did_you_mean
 from replay.faults.mutation.mutator import Mutator
 from replay.faults.mutation.spec import Spec
 from replay.judge.rates import PASSING, Level, pass_to_the, wilson
@@ -19,6 +19,12 @@ from replay.playback.baseline import Baseline
 from replay.runner.replaying import Agent
 from replay.runner.trial import closing_notes
 
+KINDS = {
+    "typos": "input.typos",
+    "order": "input.order",
+    "distractors": "input.distractor",
+    "paraphrases": "input.paraphrase",
+}
 _DEFAULT_FAULT = "http.status,code=503"
 _DEFAULT_RATES = (0.05, 0.1, 0.2, 0.4)
 _DEFAULT_K = 5
@@ -34,8 +40,16 @@ class SweepOptions:
     seed: int = 0
     fail_on: frozenset[Verdict] | None = None
     execution: Execution = field(default_factory=Execution)
+    kinds: tuple[str, ...] = ()
+    """The variants of the input, for a sweep of those and not of rates."""
+    paraphrases: tuple[str, ...] = ()
+    """Without any, a model writes them."""
 
     def __post_init__(self) -> None:
+        for kind in self.kinds:
+            if kind not in KINDS:
+                hint = did_you_mean(kind, KINDS)
+                raise ReplayError(f"{kind!r} is no kind of variant.{hint} They are: {', '.join(KINDS)}.")
         for rate in self.rates:
             if not 0 <= rate <= 1:
                 raise ReplayError(f"a rate is a chance from 0 to 1, not {rate:g}. Write 0.1 or 10%.")

@@ -4,17 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from replay.campaign.findings.values import Trial
-from replay.campaign.findings.variations import BadRun, Cell, Variation
 from replay.campaign.messages import RunReply, RunRequest
-from replay.campaign.options import MAX_MUTANTS, Execution
+from replay.campaign.options import MAX_MUTANTS
 from replay.campaign.paraphrases import paraphrases
 from replay.campaign.progress import Watch, unwatched
 from replay.campaign.running import Proven, proven_baselines, run_all
 from replay.campaign.selection import specs_matching
-from replay.errors import ReplayError, did_you_mean
+from replay.campaign.sweep import KINDS, SweepOptions
+from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
 from replay.faults.mutation.spec import build_spec
 from replay.judge.rates import PASSING
@@ -25,35 +25,44 @@ from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
 from replay.runner.trial import closing_notes
 
-KINDS = {
-    "typos": "input.typos",
-    "order": "input.order",
-    "distractors": "input.distractor",
-    "paraphrases": "input.paraphrase",
-}
 _PLACES = {"model:1": "the message", "read": "documents"}
 _TAIL_SHARE, _LONGEST_TAIL = 0.05, 20
 _CONTROL = -1
 
 
 @dataclass(frozen=True)
-class VariantOptions:
-    kinds: tuple[str, ...]
-    faults: tuple[str, ...] = ()
-    paraphrases: tuple[str, ...] = ()
-    """Without any, a model writes them."""
-    repeats: int = 20
-    seed: int = 0
-    fail_on: frozenset[Verdict] | None = None
-    execution: Execution = field(default_factory=Execution)
+class Cell:
+    """The runs of one kind of variant with one fault."""
 
-    def __post_init__(self) -> None:
-        for kind in self.kinds:
-            if kind not in KINDS:
-                hint = did_you_mean(kind, KINDS)
-                raise ReplayError(f"{kind!r} is no kind of variant.{hint} They are: {', '.join(KINDS)}.")
-        if self.repeats < 1:
-            raise ReplayError(f"the number of repeats must be 1 or more, not {self.repeats}.")
+    variant: str
+    fault: str
+    """Empty for none."""
+    rate: Rate
+    fails: bool
+
+
+@dataclass(frozen=True)
+class BadRun:
+    verdict: Verdict
+    summary: str
+    faults: tuple[str, ...]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Variation:
+    cassette: str
+    usual: Rate
+    """That of the unchanged input, with every answer from the model."""
+    overall: Rate
+    cells: tuple[Cell, ...]
+    tail: tuple[BadRun, ...]
+    """The worst runs, worst first."""
+    notes: tuple[str, ...]
+
+    @property
+    def fails(self) -> bool:
+        return any(cell.fails for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ class _Plan:
 
 
 def run_variants(
-    baselines: Mapping[str, Baseline], agent: Agent, options: VariantOptions, watch: Watch = unwatched
+    baselines: Mapping[str, Baseline], agent: Agent, options: SweepOptions, watch: Watch = unwatched
 ) -> list[Variation]:
     plans = {
         name: _plan(name, each, agent.with_answers_of(name), options) for name, each in baselines.items()
@@ -76,7 +85,7 @@ def run_variants(
     return [_swept(proofs[name], plans[name], options, watch) for name in baselines]
 
 
-def _plan(name: str, baseline: Baseline, agent: Agent, options: VariantOptions) -> _Plan:
+def _plan(name: str, baseline: Baseline, agent: Agent, options: SweepOptions) -> _Plan:
     if not agent.fallback.can_answer:
         raise ReplayError(
             f"only a model can answer a varied input, and {name} has no continuations. Add --live."
@@ -104,7 +113,7 @@ def _variant(kind: str, target: str, paraphrase: str) -> str:
     return str(build_spec(KINDS[kind], target, {"text": paraphrase} if kind == "paraphrases" else {}))
 
 
-def _requests(plan: _Plan, texts: Sequence[str], options: VariantOptions) -> Iterator[RunRequest]:
+def _requests(plan: _Plan, texts: Sequence[str], options: SweepOptions) -> Iterator[RunRequest]:
     """Seed by seed, so that a cap costs every cell alike."""
     for repeat in range(options.repeats):
         seed = options.seed + repeat
@@ -114,7 +123,7 @@ def _requests(plan: _Plan, texts: Sequence[str], options: VariantOptions) -> Ite
             yield RunRequest(number, (variant, fault) if fault else (variant,), seed)
 
 
-def _swept(proven: Proven, plan: _Plan, options: VariantOptions, watch: Watch) -> Variation:
+def _swept(proven: Proven, plan: _Plan, options: SweepOptions, watch: Watch) -> Variation:
     name, agent = proven.cassette, proven.agent
     texts: Sequence[str] = options.paraphrases
     if "paraphrases" in options.kinds and not texts:

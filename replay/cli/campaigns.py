@@ -78,32 +78,24 @@ def open_baselines(files: Sequence[str], given: "DiffKeywords") -> dict[str, "Ba
 def baseline_explained(as_json: bool) -> Iterator[None]:
     """Ends with status 3, and shows the miss, if a baseline does not replay."""
     from replay.campaign.running import BrokenBaseline
-    from replay.cli.output import BROKEN_BASELINE, print_json, tell
+    from replay.cli.output import BROKEN_BASELINE, present, tell
     from replay.report.campaign import campaigns_json
     from replay.report.result import result_lines
-    from replay.report.terminal import show
 
     try:
         yield
     except BrokenBaseline as broken:
-        if as_json:
-            baseline = {"cassette": broken.cassette, **broken.result.to_json()}
-            print_json({**campaigns_json(()), "baseline": baseline})
-        else:
-            show(result_lines(broken.result))
+        baseline = {"cassette": broken.cassette, **broken.result.to_json()}
+        present(as_json, lambda: {**campaigns_json(()), "baseline": baseline}, result_lines(broken.result))
         tell(f"The baseline {broken.cassette} does not replay, {broken.consequence}.")
         sys.exit(BROKEN_BASELINE)
 
 
 def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool, is_covered: bool = True) -> NoReturn:
-    from replay.cli.output import FINDINGS, print_json
+    from replay.cli.output import FINDINGS, present
     from replay.report.campaign import campaigns_json, campaigns_lines
-    from replay.report.terminal import show
 
-    if as_json:
-        print_json(campaigns_json(campaigns))
-    else:
-        show(campaigns_lines(campaigns))
+    present(as_json, lambda: campaigns_json(campaigns), campaigns_lines(campaigns))
     if not is_covered or any(campaign.fails for campaign in campaigns):
         sys.exit(FINDINGS)
     refuse_unfinished(campaigns)

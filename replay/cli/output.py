@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -28,6 +28,16 @@ def print_json(document: Json) -> None:
     click.echo(json.dumps(finite, indent=2))
 
 
+def present(as_json: bool, document: Callable[[], Json], lines: Iterable["Text"]) -> None:
+    """Only the form that is printed is worked out."""
+    if as_json:
+        print_json(document())
+    else:
+        from replay.report.terminal import show
+
+        show(lines)
+
+
 def tell(message: str) -> None:
     click.echo(printable(message), err=True)
 
@@ -43,12 +53,7 @@ def open_cassette(path: str) -> Cassette:
 def conclude(
     result: Result, as_json: bool, failing: frozenset[Verdict] | None, lines: Iterable["Text"]
 ) -> NoReturn:
-    if as_json:
-        print_json(result.to_json())
-    else:
-        from replay.report.terminal import show
-
-        show(lines)
+    present(as_json, result.to_json, lines)
     if result.is_unproven or result.strayed:
         sys.exit(BROKEN_BASELINE)
     sys.exit(FINDINGS if result.fails_under(failing) else BROKEN_BASELINE if result.baseline_is_broken else 0)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rich.text import Text
 
-from replay.campaign.findings.variations import BadRun, Variation
+from replay.campaign.variants import BadRun, Variation
 from replay.judge.spread import Rate
 from replay.report.terminal import label, plain, verdict_text, wrapped
 from replay.traffic.jsonvalue import Json

@@ -34,10 +34,9 @@ def command(
     from replay.api.campaigns import options_of
     from replay.api.options import agent_of
     from replay.campaign.versions import compare_agents
-    from replay.cli.output import FINDINGS, print_json
+    from replay.cli.output import FINDINGS, present
     from replay.report.campaign_shifts import shifts_json, shifts_lines
     from replay.report.progress import shown_progress
-    from replay.report.terminal import show
 
     try:
         earlier = tuple(shlex.split(before))
@@ -51,10 +50,7 @@ def command(
     old, new = agent_of(earlier, given), agent_of(agent, given)
     with campaigns.baseline_explained(as_json), shown_progress() as watch:
         shifts = compare_agents(baselines, old, new, asked, watch)
-    if as_json:
-        print_json(shifts_json(shifts))
-    else:
-        show(shifts_lines(shifts))
+    present(as_json, lambda: shifts_json(shifts), shifts_lines(shifts))
     if any(shift.is_worse for shift in shifts):
         sys.exit(FINDINGS)
     campaigns.refuse_unfinished([each for shift in shifts for each in (shift.before, shift.after)])

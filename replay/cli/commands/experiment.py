@@ -77,16 +77,13 @@ def suite(folder: str, rotate: int | None, as_json: bool, **how: Any) -> None:
 @options.as_json
 def history(experiment_id: str | None, records: Path, as_json: bool) -> None:
     """List past results, and what drifted from one to the next."""
-    from replay.cli.output import print_json, tell
-    from replay.report.terminal import show
+    from replay.cli.output import present, tell
     from replay.staging.experiments.records import history
 
     rows = [row for row in history(records) if experiment_id in (None, row.id)]
-    if as_json:
-        print_json([row.model_dump() for row in rows])
-        return
-    show(line for row in rows for line in row.lines())
-    if not rows:
+    lines = (line for row in rows for line in row.lines())
+    present(as_json, lambda: [row.model_dump() for row in rows], lines)
+    if not rows and not as_json:
         tell(f"{records} holds no result of {experiment_id or 'any experiment'}.")
 
 

@@ -8,13 +8,10 @@ from replay.cli import options
 @options.as_json
 def command(name: str | None, as_json: bool) -> None:
     """List the faults, or describe one."""
-    from replay.cli.output import print_json
+    from replay.cli.output import present
     from replay.faults.registry import catalogue, fault_named
     from replay.report.catalogue import catalogue_lines, fault_json, fault_lines
-    from replay.report.terminal import show
 
     faults = [fault_named(name)] if name else list(catalogue().values())
-    if as_json:
-        print_json([fault_json(fault) for fault in faults])
-    else:
-        show(fault_lines(faults[0]) if name else catalogue_lines(faults))
+    lines = fault_lines(faults[0]) if name else catalogue_lines(faults)
+    present(as_json, lambda: [fault_json(fault) for fault in faults], lines)

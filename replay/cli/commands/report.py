@@ -64,11 +64,10 @@ def command(
 
 def _show_finding(db: str, name: str, number: int | None, known: "Accepted", as_json: bool) -> None:
     from replay.campaign.results.database import read_results
-    from replay.cli.output import print_json
+    from replay.cli.output import present
     from replay.report.campaign import finding_json
     from replay.report.review import stories_of
     from replay.report.story import full_lines
-    from replay.report.terminal import show
 
     with read_results(db) as results:
         campaign, finding = results.finding(name)
@@ -76,7 +75,4 @@ def _show_finding(db: str, name: str, number: int | None, known: "Accepted", as_
     story = next((story for story in stories_of(campaign) if story.finding.id == finding.id), None)
     if story is None:
         raise ReplayError(f"campaign {number} has no finding {finding.id}. Leave out --campaign to see it.")
-    if as_json:
-        print_json(finding_json(story))
-    else:
-        show(full_lines(story))
+    present(as_json, lambda: finding_json(story), full_lines(story))

@@ -10,14 +10,10 @@ from replay.cli import options
 @options.as_json
 def command(file: str, events: bool, config: str | None, as_json: bool) -> None:
     """Print a cassette's conversation and its decisions."""
-    from replay.cli.output import open_cassette, print_json
+    from replay.cli.output import open_cassette, present
     from replay.report.conversation import conversation_json, conversation_lines
-    from replay.report.terminal import show
     from replay.store.settings import load_settings
     from replay.trace.build import build_trace
 
     trace = build_trace(open_cassette(file).as_first_served(), load_settings(config))
-    if as_json:
-        print_json(conversation_json(trace))
-    else:
-        show(conversation_lines(trace, events))
+    present(as_json, lambda: conversation_json(trace), conversation_lines(trace, events))

@@ -7,10 +7,6 @@ from replay.cli import campaigns, completion, fallback, options
 
 if TYPE_CHECKING:
     from replay.api.options import CampaignKeywords
-    from replay.campaign.sweep import SweepOptions
-    from replay.campaign.variants import VariantOptions
-    from replay.playback.baseline import Baseline
-    from replay.runner.replaying import Agent
 
 
 @click.command("sweep", cls=campaigns.CassettesThenAgent)
@@ -63,11 +59,21 @@ def command(
 
     from replay.api.campaigns import options_of
     from replay.api.options import agent_of
-    from replay.campaign.sweep import SweepOptions, parse_rates
-    from replay.campaign.variants import VariantOptions
-    from replay.cli.output import FINDINGS
+    from replay.campaign.sweep import SweepOptions, parse_rates, run_sweep
+    from replay.campaign.variants import BadRun, run_variants
+    from replay.cli.output import FINDINGS, present
+    from replay.report.progress import shown_progress
+    from replay.report.repeat import run_command
+    from replay.report.sweep import sweep_json, sweep_lines
+    from replay.report.variants import variations_json, variations_lines
     from replay.runner.fallback.account import opened_account
+    from replay.runner.flags import shaping_flags
+    from replay.runner.scoring import Scoring
     from replay.store.probes import load_probes
+
+    def repeat(cassette: str, run: BadRun) -> str:
+        flags = shaping_flags((), Scoring(), subject.fallback)
+        return run_command(cassette, run.faults, run.seed, subject, common.config, flags)
 
     subject, common = agent_of(agent, given), options_of(faults, given, scheduler)
     seed, failing, how = common.seed, common.fail_on, common.execution
@@ -78,60 +84,18 @@ def command(
     baselines = campaigns.open_baselines(files, given)
     with opened_account(subject.fallback) as opened, campaigns.baseline_explained(as_json):
         subject = replace(subject, fallback=opened)
+        texts = load_probes(paraphrases) if paraphrases else ()
+        asked = SweepOptions(faults, parse_rates(rates), repeats, k, seed, failing, how, tuple(kinds), texts)
         if kinds:
-            texts = load_probes(paraphrases) if paraphrases else ()
-            asked = VariantOptions(tuple(kinds), faults, texts, repeats, seed, failing, how)
-            fails = _sweep_variants(baselines, subject, asked, common.config, as_json)
+            with shown_progress() as watch:
+                variations = run_variants(baselines, subject, asked, watch)
+            present(
+                as_json, lambda: variations_json(variations, repeat), variations_lines(variations, repeat)
+            )
+            fails = any(variation.fails for variation in variations)
         else:
-            levels = SweepOptions(faults, parse_rates(rates), repeats, k, seed, failing, how)
-            fails = _sweep_rates(baselines, subject, levels, as_json)
+            with shown_progress() as watch:
+                levels, notes = run_sweep(baselines, subject, asked, watch)
+            present(as_json, lambda: sweep_json(levels, notes), sweep_lines(levels, notes))
+            fails = any(level.fails for level in levels)
     sys.exit(FINDINGS if fails else 0)
-
-
-def _sweep_rates(
-    baselines: dict[str, "Baseline"], agent: "Agent", asked: "SweepOptions", as_json: bool
-) -> bool:
-    from replay.campaign.sweep import run_sweep
-    from replay.cli.output import print_json
-    from replay.report.progress import shown_progress
-    from replay.report.sweep import sweep_json, sweep_lines
-    from replay.report.terminal import show
-
-    with shown_progress() as watch:
-        levels, notes = run_sweep(baselines, agent, asked, watch)
-    if as_json:
-        print_json(sweep_json(levels, notes))
-    else:
-        show(sweep_lines(levels, notes))
-    return any(level.fails for level in levels)
-
-
-def _sweep_variants(
-    baselines: dict[str, "Baseline"],
-    agent: "Agent",
-    asked: "VariantOptions",
-    config: str | None,
-    as_json: bool,
-) -> bool:
-    from replay.campaign.findings.variations import BadRun
-    from replay.campaign.variants import run_variants
-    from replay.cli.output import print_json
-    from replay.report.progress import shown_progress
-    from replay.report.repeat import run_command
-    from replay.report.terminal import show
-    from replay.report.variants import variations_json, variations_lines
-    from replay.runner.flags import shaping_flags
-    from replay.runner.scoring import Scoring
-
-    def repeat(cassette: str, run: BadRun) -> str:
-        return run_command(
-            cassette, run.faults, run.seed, agent, config, shaping_flags((), Scoring(), agent.fallback)
-        )
-
-    with shown_progress() as watch:
-        variations = run_variants(baselines, agent, asked, watch)
-    if as_json:
-        print_json(variations_json(variations, repeat))
-    else:
-        show(variations_lines(variations, repeat))
-    return any(variation.fails for variation in variations)
