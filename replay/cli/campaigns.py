@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from replay.cli import completion
-from replay.cli.options import together
+from replay.cli.options import fault_option, together
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
@@ -34,14 +33,7 @@ class CassettesThenAgent(click.Command):
 
 cassettes = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 planning = together(
-    click.option(
-        "--fault",
-        "faults",
-        multiple=True,
-        metavar="SPEC",
-        help="Only this fault, or those that match a glob such as 'stream.*'. May be repeated.",
-        shell_complete=completion.fault_names,
-    ),
+    fault_option("Only this fault, or those that match a glob such as 'stream.*'. May be repeated."),
     click.option(
         "--rules", multiple=True, metavar="PATH", help="Only the faults of this rule table, folder or pack."
     ),

@@ -1,18 +1,36 @@
 """The `replay` command."""
 
 import os
+import re
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import click
 
 from replay.cli import commands
-from replay.cli.several import with_options_repeated
 from replay.cli.streams import prepare_streams
 from replay.errors import ReplayError, did_you_mean
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+_FAULT = re.compile(r"[\w*]+\.[\w*]+([@,].*)?", re.DOTALL)
+_FILE_SUFFIXES = (".cassette", ".py", ".js", ".sh")
+
+
+def _with_options_repeated(words: Sequence[str]) -> list[str]:
+    """`--fault A B` and `--policy A B`, which click would take only as a repeated option."""
+    result: list[str] = []
+    for index, word in enumerate(words):
+        if word == "--":
+            return [*result, *words[index:]]
+        option = result[-2] if len(result) > 1 else ""
+        is_fault = _FAULT.fullmatch(word) and not word.endswith(_FILE_SUFFIXES) and not os.path.exists(word)
+        is_policy = word.lower().endswith((".yaml", ".yml", ".json")) and not word.startswith("-")
+        if (option == "--fault" and is_fault) or (option == "--policy" and is_policy):
+            result.append(option)
+        result.append(word)
+    return result
 
 
 class _Commands(click.Group):
@@ -31,7 +49,7 @@ class _Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, with_options_repeated(args))
+        return super().parse_args(ctx, _with_options_repeated(args))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -5,8 +5,6 @@ from typing import Any
 
 import click
 
-from replay.cli import completion
-
 
 def together[F: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[F], F]:
     """One decorator for several options, which the help lists in this order."""
@@ -19,6 +17,27 @@ def together[F: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[
     return decorated
 
 
+def _fault_names(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    from replay.faults.registry import catalogue
+
+    return sorted(name for name in catalogue() if name.startswith(typed.lower()))
+
+
+def _verdict_names(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    """What the shell offers for the last one of a list with commas."""
+    from replay.judge.verdict import Verdict
+
+    earlier, comma, last = typed.rpartition(",")
+    names = [name for name in (*Verdict, "none") if name not in earlier.split(",")]
+    return [f"{earlier}{comma}{name}" for name in names if name.startswith(last.lower())]
+
+
+def fault_option[F: Callable[..., Any]](text: str) -> Callable[[F], F]:
+    return click.option(
+        "--fault", "faults", multiple=True, metavar="SPEC", help=text, shell_complete=_fault_names
+    )
+
+
 agent_command = click.argument("agent", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 config_file = click.option("--config", metavar="FILE", help="Settings to use in place of ./replay.yaml.")
@@ -27,16 +46,9 @@ fail_on = click.option(
     multiple=True,
     metavar="VERDICT,...",
     help="The verdicts that give exit status 1, or `none`.",
-    shell_complete=completion.verdict_names,
+    shell_complete=_verdict_names,
 )
-faults = click.option(
-    "--fault",
-    "faults",
-    multiple=True,
-    metavar="SPEC",
-    help="NAME[@TARGET][,key=value...]. May be repeated.",
-    shell_complete=completion.fault_names,
-)
+faults = fault_option("NAME[@TARGET][,key=value...]. May be repeated.")
 seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Seeds every random choice.")
 timeout = click.option(
     "--timeout",

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from replay.cli import campaigns, completion, fallback, options
+from replay.cli import campaigns, fallback, options
 
 if TYPE_CHECKING:
     from replay.api.options import CampaignKeywords
@@ -11,14 +11,7 @@ if TYPE_CHECKING:
 
 @click.command("sweep", cls=campaigns.CassettesThenAgent)
 @campaigns.cassettes
-@click.option(
-    "--fault",
-    "faults",
-    multiple=True,
-    metavar="SPEC",
-    help="A fault to sweep; a 503 by default. May be repeated.",
-    shell_complete=completion.fault_names,
-)
+@options.fault_option("A fault to sweep; a 503 by default. May be repeated.")
 @click.option(
     "--rate",
     "rates",
