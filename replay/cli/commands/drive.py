@@ -1,5 +1,7 @@
 """`replay drive`"""
 
+from typing import Any
+
 import click
 
 from replay.cli import options
@@ -27,17 +29,7 @@ def _positive(most: float) -> click.FloatRange:
     "--timeout", type=_positive(10**6), default=120, metavar="S", help="For a request; 120 by default."
 )
 @options.as_json
-def command(
-    recordings: tuple[str, ...],
-    url: str,
-    rate: float,
-    concurrency: int,
-    count: int | None,
-    duration: float | None,
-    headers: tuple[str, ...],
-    timeout: float,
-    as_json: bool,
-) -> None:
+def command(recordings: tuple[str, ...], headers: tuple[str, ...], as_json: bool, **load: Any) -> None:
     """Send recorded inbound requests to a staging agent.
 
     Exits 1 if any got an error status or no whole answer.
@@ -52,7 +44,7 @@ def command(
     fields = Headers.of(
         (name.strip(), value.strip()) for name, _, value in (h.partition(":") for h in headers)
     )
-    tally = drive(load_scripts(recordings), Load(url, rate, concurrency, count, duration, fields, timeout))
+    tally = drive(load_scripts(recordings), Load(headers=fields, **load))
     if as_json:
         print_json(tally.to_json())
     else:

@@ -1,6 +1,6 @@
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -41,15 +41,11 @@ def command() -> None:
 @command.command("run")
 @click.argument("file")
 @_shared
-def run(file: str, as_json: bool, **how: Any) -> None:
+def run(file: str, **how: Any) -> None:
     """Measure the baseline, inject, watch, roll back and verify."""
-    from replay.cli.output import print_json
     from replay.staging.experiments.plan import load_plan
 
-    done = _conduct([load_plan(file)], as_json, **how)
-    if as_json:
-        print_json(done[0].to_json())
-    _exit(done)
+    _conduct([load_plan(file)], lambda done: done[0].to_json(), **how)
 
 
 @command.command("suite")
@@ -58,17 +54,16 @@ def run(file: str, as_json: bool, **how: Any) -> None:
     "--rotate", type=click.IntRange(1), metavar="N", help="Run only N of them, and others each day."
 )
 @_shared
-def suite(folder: str, rotate: int | None, as_json: bool, **how: Any) -> None:
+def suite(folder: str, rotate: int | None, **how: Any) -> None:
     """Run every experiment in a folder, or today's part of them."""
-    from replay.cli.output import print_json
     from replay.staging.experiments.plan import load_suite, rotation
 
-    plans = load_suite(folder)
-    done = _conduct(rotation(plans, rotate or len(plans), datetime.now(UTC).toordinal()), as_json, **how)
-    if as_json:
+    def document(done: Sequence["Conducted"]) -> object:
         passed = all(each.report.passed for each in done)
-        print_json({"passed": passed, "experiments": [each.to_json() for each in done]})
-    _exit(done)
+        return {"passed": passed, "experiments": [each.to_json() for each in done]}
+
+    plans = load_suite(folder)
+    _conduct(rotation(plans, rotate or len(plans), datetime.now(UTC).toordinal()), document, **how)
 
 
 @command.command("history")
@@ -89,6 +84,7 @@ def history(experiment_id: str | None, records: Path, as_json: bool) -> None:
 
 def _conduct(
     plans: Sequence["Plan"],
+    document: Callable[[Sequence["Conducted"]], object],
     as_json: bool,
     cassette: str | None,
     control: str | None,
@@ -97,8 +93,8 @@ def _conduct(
     config: str | None,
     contain: bool,
     agent: tuple[str, ...],
-) -> list["Conducted"]:
-    from replay.cli.output import open_cassette
+) -> NoReturn:
+    from replay.cli.output import BROKEN_BASELINE, FINDINGS, open_cassette, print_json
     from replay.report.terminal import show
     from replay.runner.replaying import Agent
     from replay.staging.experiments.conduct import conduct_live, conduct_offline
@@ -120,12 +116,8 @@ def _conduct(
         done.append(each)
         if not as_json:
             show(each.lines())
-    return done
-
-
-def _exit(done: Sequence["Conducted"]) -> NoReturn:
-    from replay.cli.output import BROKEN_BASELINE, FINDINGS
-
+    if as_json:
+        print_json(document(done))
     if any(each.report.baseline_is_broken for each in done):
         sys.exit(BROKEN_BASELINE)
     sys.exit(0 if all(each.report.passed for each in done) else FINDINGS)

@@ -23,13 +23,7 @@ from replay.errors import ReplayError
 @options.config_file
 @click.argument("agent", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
 def command(
-    source: str,
-    effects: tuple[str, ...],
-    pins: str,
-    name: str | None,
-    db: str,
-    config: str | None,
-    agent: tuple[str, ...],
+    source: str, effects: tuple[str, ...], db: str, config: str | None, agent: tuple[str, ...], **where: Any
 ) -> None:
     """Write a pytest test that fails until a finding or an incident is fixed.
 
@@ -45,7 +39,7 @@ def command(
         raise click.UsageError("Pin one finding at a time.")
     if effects:
         right = [] if [each.strip().lower() for each in effects] == ["none"] else list(map(_effect, effects))
-        test = pin_incident(source, agent, right, pins=pins, name=name, config=config, tell=click.echo)
+        test = pin_incident(source, agent, right, config=config, tell=click.echo, **where)
     elif os.path.isfile(source):
         raise ReplayError(
             f"{source} is its own baseline, so state what is right: "
@@ -54,7 +48,7 @@ def command(
     elif config:
         raise click.UsageError("--config is for an incident. A finding keeps its campaign's settings.")
     else:
-        test = pin(source, agent or None, pins=pins, name=name, db=db, tell=click.echo)
+        test = pin(source, agent or None, db=db, tell=click.echo, **where)
     click.echo(printable(f"Wrote {test}, with its pin file and cassette. It fails until the agent is fixed:"))
     click.echo(printable(f"  pytest {shlex.quote(str(test))}"))
 
