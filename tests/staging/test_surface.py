@@ -21,9 +21,9 @@ from replay.staging.experiments.metrics import METRICS, Window
 from replay.staging.experiments.plan import load_plan
 from replay.staging.experiments.webhook import Webhook
 from replay.staging.live.script import InjectScript
-from replay.staging.serving.responder import ServeOptions
+from replay.staging.serving.responder import ServePlan
 from replay.staging.serving.script import PlaybackScript
-from replay.staging.serving.service import ServePlan, Service
+from replay.staging.serving.service import Service
 from replay.store.cassettes import save
 from replay.traffic.http import Headers, Request
 from tests.support.builders import recording, tool
@@ -59,7 +59,7 @@ def keys(value, prefix=""):
 def service(tmp_path, monkeypatch):
     monkeypatch.setenv("REPLAY_HOME", str(tmp_path))
     save(recording(tool("GET /orders/1")), path := tmp_path / "a.cassette")
-    service = Service(ServePlan([str(path)], ["tool.slow,seconds=0.01"], ServeOptions(Access())), print)
+    service = Service(ServePlan(Access(), [str(path)], ["tool.slow,seconds=0.01"]), print)
     # No event loop runs here, and none is needed for a run that has ended.
     service.run_log = lambda: service.responder.log
     service.responder.respond(Request("GET", "/run/a/orders/1"), Peer(0))

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from replay.cli import options, servers
@@ -13,28 +15,14 @@ from replay.cli import options, servers
 @servers.otlp
 @options.seed
 @options.config_file
-def command(
-    files: tuple[str, ...],
-    port: int,
-    host: str,
-    faults: tuple[str, ...],
-    paced: bool,
-    idle: float,
-    control_port: int,
-    control_name: tuple[str, ...],
-    otlp: str | None,
-    seed: int,
-    config: str | None,
-) -> None:
+def command(host: str, control_name: tuple[str, ...], port: int, **given: Any) -> None:
     """Serve cassettes to any number of clients, as a proxy and a base URL.
 
     Runs until it is interrupted. Nothing is ever sent upstream.
     """
     from replay.cli.output import tell
     from replay.staging.control.access import Access
-    from replay.staging.serving.responder import ServeOptions
-    from replay.staging.serving.service import ServePlan
+    from replay.staging.serving.responder import ServePlan
     from replay.staging.serving.standalone import run_server
 
-    serving = ServeOptions(Access.from_environment(host, control_name), paced, idle)
-    run_server(ServePlan(files, faults, serving, seed, config, control_port, otlp), port, tell)
+    run_server(ServePlan(Access.from_environment(host, control_name), **given), port, tell)

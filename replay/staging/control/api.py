@@ -33,12 +33,10 @@ _PAGES = {
 class Controlled(Protocol):
     """A proxy or a server, as its control port sees it. These are used on the control port's threads."""
 
-    @property
-    def kind(self) -> str: ...
-    @property
-    def url(self) -> str: ...
-    @property
-    def active_faults(self) -> ActiveFaults: ...
+    kind: str
+    url: str
+    active_faults: ActiveFaults
+
     @property
     def notices(self) -> Sequence[str]: ...
 

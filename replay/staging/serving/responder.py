@@ -39,10 +39,16 @@ _tags = lru_cache(maxsize=64)(tags_of)
 
 
 @dataclass(frozen=True)
-class ServeOptions:
+class ServePlan:
     access: Access
+    files: Sequence[str] = ()
+    faults: Sequence[str] = ()
     paced: bool = False
     idle: float = 30
+    seed: int = 0
+    config: str | None = None
+    control_port: int = 0
+    otlp: str | None = None
 
 
 class _Report(BaseModel, extra="forbid"):
@@ -56,14 +62,9 @@ class _Report(BaseModel, extra="forbid"):
 class Responder:
     """For one thread, apart from `log`, `active_faults` and `notices`."""
 
-    def __init__(
-        self,
-        recordings: Sequence[Recording],
-        faults: Sequence[Spec],
-        options: ServeOptions,
-        on_finish: Callable[[RunSummary, Trace], None],
-    ) -> None:
-        self.url, self.access = "", options.access
+    def __init__(self, recordings: Sequence[Recording], faults: Sequence[Spec], plan: ServePlan) -> None:
+        self.url, self.access = "", plan.access
+        self.on_finish: Callable[[RunSummary, Trace], None] = lambda *_: None
         self.log, self.notices = RunLog(), deque[str](maxlen=20)
         identity = "\n".join(["serve", *sorted(os.path.realpath(each.name) for each in recordings)])
         self.active_faults = ActiveFaults(StopMark(identity), partial(_admit, recordings))
@@ -73,7 +74,7 @@ class Responder:
             FaultOrder(spec=str(each), expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET) for each in faults
         ]
         self.active_faults.set_rules(orders, faults)
-        self._recordings, self._options, self._on_finish = list(recordings), options, on_finish
+        self._recordings, self._plan = list(recordings), plan
         self._secrets = secret_variables()
         self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._finish)
         """By name. Unnamed clients have one for each recording."""
@@ -108,7 +109,7 @@ class Responder:
     def sweep(self) -> None:
         """To be called a few times a second."""
         now = time.monotonic()
-        self._runs.end(lambda run: run.is_over(now, self._options.idle))
+        self._runs.end(lambda run: run.is_over(now, self._plan.idle))
 
     def refresh(self) -> None:
         """Brings the open runs in the log up to date."""
@@ -178,7 +179,7 @@ class Responder:
         if self._runs.is_full:
             notice = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
             self.notices.extend([notice] * (notice not in self.notices))
-        session = kind(recording, tags.name, time.time(), self._redactor(recording), self._options.paced)
+        session = kind(recording, tags.name, time.time(), self._redactor(recording), self._plan.paced)
         return ServedRun(tags, recording, session, self.active_faults)
 
     def _finish(self, run: ServedRun, outcome: Outcome | None = None) -> RunSoFar:
@@ -187,7 +188,7 @@ class Responder:
         ended = run.so_far(over=True, outcome=outcome)
         if ended.trace.compared_steps:
             self.log.finish(ended.summary)
-            self._on_finish(ended.summary, ended.trace)
+            self.on_finish(ended.summary, ended.trace)
         return ended
 
     def _end(self, name: str, body: bytes) -> Response:

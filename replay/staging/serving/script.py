@@ -5,6 +5,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 from mitmproxy import addonmanager, connection, ctx, http
 from mitmproxy.proxy.mode_specs import ReverseMode
@@ -15,8 +16,8 @@ from replay.runner.proxy.recording.capture import headers_of, whole_response
 from replay.runner.proxy.recording.quirks import hang_up
 from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.access import Access, url_of
-from replay.staging.serving.responder import ServeOptions
-from replay.staging.serving.service import ServePlan, Service
+from replay.staging.serving.responder import ServePlan
+from replay.staging.serving.service import Service
 from replay.traffic.http import Ending, Request, Response
 from replay.traffic.wire.transfer import plain_request
 
@@ -70,7 +71,8 @@ class PlaybackScript:
         response = answer if isinstance(answer, Response) else _NEEDS_SERVE
         delay = response.delay + sum(chunk.delay for chunk in response.chunks)
         if delay or response.ending is Ending.STALL:
-            await _first(gone, None if response.ending is Ending.STALL else delay)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(gone.wait(), None if response.ending is Ending.STALL else delay)
         if response.status and response.ending is Ending.COMPLETE and not gone.is_set():
             flow.response = whole_response(response)
         else:
@@ -90,17 +92,9 @@ class PlaybackScript:
                 raise ReplayError("name a cassette with --set replay_cassette=FILE.")
             addresses = ctx.master.addons.get("proxyserver").listen_addrs()
             host, port, *_ = addresses[0] if addresses else ("127.0.0.1", 0)
-            options = ServeOptions(Access.from_environment(host))
-            service = Service(
-                ServePlan(ctx.options.replay_cassette, ctx.options.replay_fault, options), _log.info
-            )
+            access = Access.from_environment(host)
+            plan = ServePlan(access, ctx.options.replay_cassette, ctx.options.replay_fault)
+            service = Service(plan, _log.info)
             _log.info("Dashboard and control API: %s", service.start(url_of(host, port)))
             self._service = service
         return self._service
-
-
-async def _first(event: asyncio.Event, seconds: float | None) -> None:
-    try:
-        await asyncio.wait_for(event.wait(), seconds)
-    except TimeoutError:
-        return

@@ -1,34 +1,20 @@
 """What surrounds a responder, whichever server brings it requests: the control port, traces and the sweep."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 
 from replay.staging.control.otlp import TraceExporter
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.server import control_port
-from replay.staging.runs import RunSummary
 from replay.staging.serving.recordings import Recording
-from replay.staging.serving.responder import Responder, ServeOptions
+from replay.staging.serving.responder import Responder, ServePlan
 from replay.store.cassettes import load
 from replay.store.rules import load_faults
 from replay.store.settings import load_settings
-from replay.trace.steps import Trace
 
 _SWEEP_SECONDS = 0.2
 _REFRESH_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class ServePlan:
-    files: Sequence[str]
-    faults: Sequence[str]
-    options: ServeOptions
-    seed: int = 0
-    config: str | None = None
-    control_port: int = 0
-    otlp: str | None = None
 
 
 class Service:
@@ -41,30 +27,20 @@ class Service:
             if cassette.cut:
                 tell(f"Warning: {file} was cut short. It holds the exchanges that had finished.")
             recordings.append(Recording(file, cassette, settings, plan.seed))
-        self.responder = Responder(recordings, load_faults(plan.faults), plan.options, self._finished)
-        self.active_faults = self.responder.active_faults
+        self.responder = Responder(recordings, load_faults(plan.faults), plan)
+        self.url, self.active_faults, self.notices = "", self.responder.active_faults, self.responder.notices
         self._plan, self._tell, self._stack = plan, tell, ExitStack()
-        self._export: Callable[[RunSummary, Trace], None] | None = None
         if plan.otlp:
             exporter = TraceExporter(plan.otlp, tell)
-            self._export = exporter.export
+            self.responder.on_finish = exporter.export
             self._stack.callback(exporter.close)
         self._stack.callback(self.responder.close)
 
-    @property
-    def url(self) -> str:
-        return self.responder.url
-
-    @property
-    def notices(self) -> Sequence[str]:
-        return tuple(self.responder.notices)
-
     def start(self, url: str) -> str:
         """To be called in the event loop that serves `url`. Gives the control port's address."""
-        self.responder.url, self._loop = url, asyncio.get_running_loop()
-        control = self._stack.enter_context(
-            control_port(self, self._plan.options.access, self._plan.control_port)
-        )
+        self.url = self.responder.url = url
+        self._loop = asyncio.get_running_loop()
+        control = self._stack.enter_context(control_port(self, self._plan.access, self._plan.control_port))
         self._sweep()
         self._stack.callback(lambda: self._timer.cancel())
         if self.active_faults.stopped:
@@ -86,7 +62,3 @@ class Service:
     def _sweep(self) -> None:
         self._timer = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
         self.responder.sweep()
-
-    def _finished(self, run: RunSummary, trace: Trace) -> None:
-        if self._export:
-            self._export(run, trace)

@@ -17,7 +17,8 @@ from replay.runner.proxy.server.connection import Peer, Services
 from replay.runner.proxy.server.listener import serving
 from replay.staging.control.access import url_of
 from replay.staging.control.transport import TOKEN_VARIABLE
-from replay.staging.serving.service import ServePlan, Service
+from replay.staging.serving.responder import ServePlan
+from replay.staging.serving.service import Service
 from replay.traffic.http import Request, Response
 from replay.traffic.wire.http1 import Transmission, transmission
 
@@ -27,7 +28,7 @@ _LARGEST_KEPT = 256 * 1024
 
 def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
     """Returns after SIGINT or SIGTERM."""
-    host = plan.options.access.host
+    host = plan.access.host
     service, authority = Service(plan, tell), Authority.load()
     try:
         listener = socket.create_server(
@@ -72,7 +73,7 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
 
 
 def _directions(url: str, control: str, ca_file: Path, plan: ServePlan) -> Iterator[str]:
-    login = f"NAME:${TOKEN_VARIABLE}@" if plan.options.access.token else ""
+    login = f"NAME:${TOKEN_VARIABLE}@" if plan.access.token else ""
     proxy = url.replace("//", f"//{login}")
     yield f"Serving {', '.join(plan.files)} at {url}"
     yield f"As a base URL: {url}/v1, or {url}/run/NAME/v1 for a run with its own verdict"

@@ -13,7 +13,7 @@ from replay.settings.schema import Settings
 from replay.staging.control.access import Access
 from replay.staging.control.messages import FaultOrder
 from replay.staging.serving.recordings import Recording
-from replay.staging.serving.responder import Responder, ServeOptions
+from replay.staging.serving.responder import Responder, ServePlan
 from replay.traffic.http import Headers, Request
 from tests.support.builders import recording, tool
 
@@ -23,9 +23,7 @@ JOB = str(uuid.uuid4())
 def responder_for(*faults):
     cassette = recording(tool(f"GET /jobs/{JOB}", result={"job": JOB}))
     recordings = [Recording("jobs", cassette, Settings(), 0)]
-    return Responder(
-        recordings, [parse_spec(each) for each in faults], ServeOptions(Access()), lambda *_: None
-    )
+    return Responder(recordings, [parse_spec(each) for each in faults], ServePlan(Access()))
 
 
 def test_unnamed_clients_get_their_own_ids_and_leave_nothing_behind():
@@ -68,7 +66,7 @@ def test_remembered_answers_are_those_that_matching_gives():
         tool("POST /search", {"a": own, "b": "2023-11-14T22:13:20"}, {"echo": own}),
     )
     recordings = [Recording("search", cassette, Settings(), 0)]
-    responder, remembered = Responder(recordings, [], ServeOptions(Access()), lambda *_: None), 0
+    responder, remembered = Responder(recordings, [], ServePlan(Access())), 0
     for number in range(300):
         values = [own, given, str(uuid.uuid4()), str(uuid.uuid4()), f"2030-01-01T10:00:{number % 60:02}"]
         body = json.dumps({"a": rng.choice(values), "b": rng.choice(values)}).encode()
