@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from replay.cassette.redact.redactor import Redactor
 from replay.faults.mutation.spec import Spec
+from replay.judge.result import Result
 from replay.runner.proxy.server.answers import Answer
 from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.access import Access
@@ -24,8 +25,8 @@ from replay.staging.outbound import Address
 from replay.staging.runs import RunSummary, RunTags, secret_variables, split_base_url, tags_of
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
 from replay.staging.serving.repeats import Repeats
-from replay.staging.serving.run import RunSoFar, ServedRun
-from replay.staging.serving.session import CrowdSession, ServedSession
+from replay.staging.serving.run import ServedRun
+from replay.staging.serving.session import ServedSession
 from replay.trace.steps import Trace
 from replay.traffic.cassette import Outcome
 from replay.traffic.http import Request, Response
@@ -114,7 +115,7 @@ class Responder:
     def refresh(self) -> None:
         """Brings the open runs in the log up to date."""
         for run in self._runs.all():
-            if run.summarised < run.requests and (summary := run.so_far(over=False).summary).requests:
+            if run.summarised < run.requests and (summary := run.so_far(over=False)[0]).requests:
                 self.log.update(summary)
 
     def close(self) -> None:
@@ -127,7 +128,7 @@ class Responder:
             if run and fits and run.recording is not recording:
                 self._finish(self._runs.pop(tags.name))
                 run = None
-            run = run or self._open(tags, recording, ServedSession)
+            run = run or self._open(tags, recording)
             run.is_placed = fits
         run.tags = run.tags.filled_from(tags)
         return self._runs.heard(tags.name, run)
@@ -140,7 +141,7 @@ class Responder:
             self._crowd = run
             return response
         recording, _ = self._nearest(request, self._crowd)
-        run = self._runs.get(recording) or self._open(RunTags(), recording, CrowdSession)
+        run = self._runs.get(recording) or self._open(RunTags(), recording)
         self._crowd = self._runs.heard(recording, run)
         if not run.requests % _REQUESTS_TO_A_REDACTOR:
             # A redactor remembers every secret that it has met.
@@ -175,21 +176,23 @@ class Responder:
     def _redactor(self, recording: Recording) -> Redactor:
         return Redactor(self._secrets, recording.baseline.cassette.salt)
 
-    def _open(self, tags: RunTags, recording: Recording, kind: type[ServedSession]) -> ServedRun:
+    def _open(self, tags: RunTags, recording: Recording) -> ServedRun:
         if self._runs.is_full:
             notice = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
             self.notices.extend([notice] * (notice not in self.notices))
-        session = kind(recording, tags.name, time.time(), self._redactor(recording), self._plan.paced)
+        session = ServedSession(
+            recording, tags.name, time.time(), self._redactor(recording), self._plan.paced
+        )
         return ServedRun(tags, recording, session, self.active_faults)
 
-    def _finish(self, run: ServedRun, outcome: Outcome | None = None) -> RunSoFar:
+    def _finish(self, run: ServedRun, outcome: Outcome | None = None) -> tuple[RunSummary, Result | None]:
         if not run.tags.name:
             self._repeats.answers.clear()
-        ended = run.so_far(over=True, outcome=outcome)
-        if ended.trace.compared_steps:
-            self.log.finish(ended.summary)
-            self.on_finish(ended.summary, ended.trace)
-        return ended
+        summary, trace, result = run.so_far(over=True, outcome=outcome)
+        if trace.compared_steps:
+            self.log.finish(summary)
+            self.on_finish(summary, trace)
+        return summary, result
 
     def _end(self, name: str, body: bytes) -> Response:
         if self._runs.get(name) is None:
@@ -205,9 +208,9 @@ class Responder:
             outcome = Outcome(
                 said.exit_code, next(printed), next(printed), duration=time.time() - run.session.created
             )
-        ended = self._finish(run, outcome)
-        summary, document = ended.summary, ended.result.to_json() if ended.result else {}
-        if ended.result and summary.verdict != ended.result.verdict:
+        summary, result = self._finish(run, outcome)
+        document = result.to_json() if result else {}
+        if result and summary.verdict != result.verdict:
             document |= {"verdict": summary.verdict, "summary": "the traffic ends before the task does"}
         return Response.of_json(
             200, {**document, "cassette": run.recording.name, "requests": summary.requests}

@@ -43,13 +43,6 @@ class _Wait:
     armed: Armed | None
 
 
-@dataclass(frozen=True)
-class RunSoFar:
-    summary: RunSummary
-    trace: Trace
-    result: Result | None
-
-
 class ServedRun:
     def __init__(
         self, tags: RunTags, recording: Recording, session: ServedSession, active_faults: ActiveFaults
@@ -97,7 +90,7 @@ class ServedRun:
             self.heard = max(self.heard, now)
         return now - self.heard >= idle
 
-    def so_far(self, over: bool, outcome: Outcome | None = None) -> RunSoFar:
+    def so_far(self, over: bool, outcome: Outcome | None = None) -> tuple[RunSummary, Trace, Result | None]:
         self.summarised = self.requests
         baseline, cassette = self.recording.baseline, self.session.cassette(outcome)
         prices = baseline.settings.prices
@@ -106,11 +99,11 @@ class ServedRun:
             trace = build_trace(cassette, baseline.settings, baseline.trace)
             ended = self.session.created + min(self.heard, time.monotonic()) - self._began
             summary = summarise(self.tags, trace, over=over, prices=prices)
-            return RunSoFar(replace(summary, requests=self.requests, ended=ended), trace, None)
+            return replace(summary, requests=self.requests, ended=ended), trace, None
         result = judge(baseline, cassette)
         summary = summarise(self.tags, result.alignment.run, over=over, prices=prices)
         verdict = result.verdict if outcome else _from_traffic(result.verdict, summary.state, over)
-        return RunSoFar(replace(summary, verdict=verdict), result.alignment.run, result)
+        return replace(summary, verdict=verdict), result.alignment.run, result
 
     def _groups(self, faults: Sequence[Armed]) -> dict[_Group, Sequence[Edit]]:
         """Those from the command line build on each other, as in `replay run`. Later ones stand alone."""

@@ -21,6 +21,8 @@ _KEPT_OF_A_CROWD = 100
 
 
 class ServedSession(Session):
+    """With no name it is for all unnamed clients, and its memory does not grow with their requests."""
+
     def __init__(
         self, recording: Recording, name: str, created: float, redactor: Redactor, paced: bool
     ) -> None:
@@ -30,6 +32,8 @@ class ServedSession(Session):
         self._recording, self._name, self._paced = recording, name, paced
         self._groups: dict[Hashable, range] = {}
         self._allowed: tuple[Hashable, ...] = ()
+        if not name:
+            self.log = ExchangeLog(_KEPT_OF_A_CROWD)
 
     def allow[K: Hashable](self, groups: Mapping[K, Sequence[Edit]]) -> None:
         """Only these edits may fire from now on. A group keeps its counts for the length of the run."""
@@ -52,6 +56,9 @@ class ServedSession(Session):
         return [replace(edit, rule=edit.rule + rules, seed=edit.seed ^ own) for edit in edits]
 
     def answer(self, asked: Step, now: float) -> tuple[Response, Served]:
+        if not self._name:
+            # The ids that one client made up must neither bind nor reach another.
+            self.forget_values(now)
         response, served = super().answer(asked, now)
         self.served = served
         if served.label is Label.MISS:
@@ -71,21 +78,6 @@ class ServedSession(Session):
         )
         where = shown and f", which differs at {shown}"
         return f"{message} The nearest is {nearest} of {self._recording.name}{where}."
-
-
-class CrowdSession(ServedSession):
-    """For unnamed clients, who share one cursor. Its memory does not grow with their requests."""
-
-    def __init__(
-        self, recording: Recording, name: str, created: float, redactor: Redactor, paced: bool
-    ) -> None:
-        super().__init__(recording, name, created, redactor, paced)
-        self.log = ExchangeLog(_KEPT_OF_A_CROWD)
-
-    def answer(self, asked: Step, now: float) -> tuple[Response, Served]:
-        # The ids that one client made up must neither bind nor reach another.
-        self.forget_values(now)
-        return super().answer(asked, now)
 
 
 def _as_recorded(response: Response) -> Response:
