@@ -58,14 +58,11 @@ def command(host: str, control_name: tuple[str, ...], max_disk: str, **given: An
     from replay.staging.control.access import Access
     from replay.staging.live.archive import read_size
     from replay.staging.live.service import ProxyPlan
-    from replay.staging.live.standalone import Upstreams, run_proxy
+    from replay.staging.live.standalone import run_proxy
 
     context = click.get_current_context()
     for name, (needed, flag) in _NEEDS.items():
         if context.get_parameter_source(name) is not ParameterSource.DEFAULT and not given[needed]:
             raise click.UsageError(f"--{name.replace('_', '-')} does nothing without {flag}.")
-    upstreams = Upstreams(
-        *(given.pop(name) for name in ("reverse", "inbound", "inbound_port", "upstream_ca"))
-    )
     plan = ProxyPlan(Access.from_environment(host, control_name), max_disk=read_size(max_disk), **given)
-    run_proxy(plan, upstreams, tell)
+    run_proxy(plan, tell)

@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from replay.errors import ReplayError
@@ -95,15 +95,15 @@ class ActiveFaults:
             self._armed = (*kept, armed)
         return self._status(armed)
 
-    def set_rules(self, orders: Sequence[FaultOrder], specs: Sequence[Spec]) -> None:
+    def set_rules(self, faults: Iterable[tuple[FaultOrder, Spec]]) -> None:
         """Replaces the rules file's faults. One that is unchanged keeps its expiry and its count.
 
-        `specs` are the orders' own, read and admitted, files of probes and all.
+        Each order comes with its own spec, read and admitted, files of probes and all.
         """
         with self._lock:
             old = [each for each in self._armed if each.source == "rules"]
             rules = []
-            for order, spec in zip(orders, specs, strict=True):
+            for order, spec in faults:
                 same = next((each for each in old if (each.order, each.spec) == (order, spec)), None)
                 if same:
                     old.remove(same)

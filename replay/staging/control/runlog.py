@@ -10,7 +10,7 @@ from replay.staging.runs import RunState, RunSummary
 MAX_RUNS = 10_000
 DURATION_BUCKETS = ("0.5", "1", "2.5", "5", "10", "30", "60", "120", "300", "900", "+Inf")
 _MAX_TASKS = 100
-_SUMMED = ("requests", "input_tokens", "output_tokens", "tool_calls", "tool_errors", "retries")
+COUNTS = ("requests", "input_tokens", "output_tokens", "tool_calls", "tool_errors", "retries")
 
 
 @dataclass
@@ -24,7 +24,7 @@ class TaskTotals:
     def add(self, run: RunSummary) -> None:
         self.states[run.state] += 1
         amounts = {"unpriced_runs": run.cost is None, "cost_dollars": run.cost or 0, "seconds": run.duration}
-        for name, amount in (amounts | {name: getattr(run, name) for name in _SUMMED}).items():
+        for name, amount in (amounts | {name: getattr(run, name) for name in COUNTS}).items():
             self.counts[name] += amount
         self.durations.update(bound for bound in DURATION_BUCKETS if run.duration <= float(bound))
 

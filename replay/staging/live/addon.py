@@ -9,11 +9,10 @@ from mitmproxy import http
 from replay.runner.proxy.recording.capture import Capture, stored_form
 from replay.runner.proxy.recording.quirks import hang_up, is_interim, mend_framing
 from replay.staging.control.access import is_loopback
-from replay.staging.live.calls import Call
 from replay.staging.live.clients import Clients, wait
 from replay.staging.live.ingress import Ingress
 from replay.staging.live.injection import Awaited, Firing
-from replay.staging.live.run import LiveRun
+from replay.staging.live.run import Call, LiveRun
 from replay.staging.live.service import LiveService
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Chunk, Ending, Request, Response
@@ -43,8 +42,9 @@ class LiveTraffic:
         arrival, request = self._ingress.receive(flow), flow.request
         if arrival is None or (request.port == self.control_port and is_loopback(request.host)):
             return
-        run = self._service.tracker.arrive(arrival.tags, flow.client_conn.peername[0])
-        call = Call(Capture(request, run.elapsed(), ""), arrival.is_inbound)
+        tags, is_inbound = arrival
+        run = self._service.tracker.arrive(tags, flow.client_conn.peername[0])
+        call = Call(Capture(request, run.elapsed(), ""), is_inbound)
         self._flights[flow.id] = _Flight(run, call, time.monotonic(), (request.host, request.port))
 
     async def request(self, flow: http.HTTPFlow) -> None:

@@ -4,7 +4,6 @@ import re
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -29,12 +28,6 @@ def read_size(text: str) -> int:
     raise ReplayError(f"{text!r} is not a size. Write one such as 500MB or 2GiB.")
 
 
-@dataclass(frozen=True, slots=True)
-class _Kept:
-    name: str
-    size: int
-
-
 class Archive:
     """A run's requests to the agent go in a file of the same name under `inbound`. One thread uses this."""
 
@@ -46,7 +39,7 @@ class Archive:
             for path in (*folder.glob("*.cassette"), *folder.glob(f"{INBOUND}/*.cassette")):
                 if _OURS.fullmatch(path.name):
                     sizes[path.name] = sizes.get(path.name, 0) + path.stat().st_size
-        self._kept = deque(_Kept(name, size) for name, size in sorted(sizes.items()))
+        self._kept = deque(sorted(sizes.items()))
         self._size = sum(sizes.values())
 
     def add(self, run_name: str, part: int, outbound: Cassette, inbound: Cassette) -> None:
@@ -61,16 +54,18 @@ class Archive:
             raise ReplayError(f"it takes {size:,} bytes, which is more than the whole of --max-disk.")
         while self._size + size > self._cap:
             self._remove_oldest()
-        self._kept.append(_Kept(name, size))
+        self._kept.append((name, size))
         self._size += size
         for path, data in files.items():
             write_atomically(path, [data])
 
     def _remove_oldest(self) -> None:
-        for path in self._paths(self._kept[0].name):
+        name, size = self._kept[0]
+        for path in self._paths(name):
             with explained("remove", path):
                 path.unlink(missing_ok=True)
-        self._size -= self._kept.popleft().size
+        self._kept.popleft()
+        self._size -= size
 
     def _paths(self, name: str) -> tuple[Path, Path]:
         return self._folder / name, self._folder / INBOUND / name

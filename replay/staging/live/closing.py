@@ -9,10 +9,9 @@ from replay.cassette.redact.redactor import Redactor, new_salt
 from replay.errors import ReplayError
 from replay.settings.schema import Settings
 from replay.staging.control.otlp import TraceExporter
-from replay.staging.control.runlog import RunLog
+from replay.staging.control.runlog import COUNTS, RunLog
 from replay.staging.live.archive import Archive
-from replay.staging.live.calls import Call
-from replay.staging.live.run import LiveRun
+from replay.staging.live.run import Call, LiveRun
 from replay.staging.runs import MAX_ANSWER_LENGTH, RunState, RunSummary, secret_variables, summarise
 from replay.staging.scopes import is_among
 from replay.trace.build import build_trace
@@ -25,19 +24,15 @@ from replay.traffic.limits import MAX_BODY_BYTES, MIB
 
 
 @dataclass(frozen=True)
-class Recording:
-    archive: Archive
-    percent: float
-    personal: bool
-
-
-@dataclass(frozen=True)
 class Closing:
     settings: Settings
     log: RunLog
     notice: Callable[[str], None]
-    recording: Recording | None = None
-    exporter: TraceExporter | None = None
+    exporter: TraceExporter | None
+    archive: Archive | None
+    sample: float
+    """The percentage of runs that go in the archive."""
+    personal: bool
     secrets: Mapping[str, str] = field(default_factory=secret_variables, repr=False)
 
     def note_progress(self, run: LiveRun, calls: Sequence[Call]) -> None:
@@ -58,26 +53,26 @@ class Closing:
         if self.exporter and trace.steps:
             self.exporter.export(summary, trace)
         draw = run.tags.name if run.is_named else str(run.created)
-        if self.recording and is_among(self.recording.percent, f"sample:{draw}"):
+        if self.archive and is_among(self.sample, f"sample:{draw}"):
             try:
-                self._record(self.recording, run, calls)
+                self._record(self.archive, run, calls)
             except ReplayError as error:
                 self.notice(f"A run was not recorded: {error}")
 
-    def _record(self, recording: Recording, run: LiveRun, calls: Sequence[Call]) -> None:
+    def _record(self, archive: Archive, run: LiveRun, calls: Sequence[Call]) -> None:
         whole = run.cassette(calls)
         if any(call.capture.too_large for call in calls):
             raise ReplayError(f"one of its bodies is past the limit of {MAX_BODY_BYTES // MIB} MiB.")
         # As the agent saw it, and so a recording like any other. In one pass, so that both
         # files have the same stand-in for a secret.
         plain = Cassette(tuple(replace(each, served=None) for each in whole.exchanges), created=run.created)
-        clean = Redactor(os.environ, new_salt() if recording.personal else "").cassette(plain)
+        clean = Redactor(os.environ, new_salt() if self.personal else "").cassette(plain)
         pairs = list(zip(calls, clean.exchanges, strict=True))
         outbound, inbound = (
             replace(clean, exchanges=tuple(each for call, each in pairs if call.is_inbound == side))
             for side in (False, True)
         )
-        recording.archive.add(run.tags.name, run.parts, outbound, inbound)
+        archive.add(run.tags.name, run.parts, outbound, inbound)
 
     def _summary(self, run: LiveRun, trace: Trace, over: bool) -> RunSummary:
         summary = summarise(run.tags, trace, over=over, prices=self.settings.prices)
@@ -97,12 +92,6 @@ def _joined(earlier: RunSummary, later: RunSummary, over: bool) -> RunSummary:
     return replace(
         later,
         models=tuple(model for model, _ in groupby(earlier.models + later.models)),
-        requests=earlier.requests + later.requests,
-        input_tokens=earlier.input_tokens + later.input_tokens,
-        output_tokens=earlier.output_tokens + later.output_tokens,
         cost=None if earlier.cost is None or later.cost is None else earlier.cost + later.cost,
-        tool_calls=earlier.tool_calls + later.tool_calls,
-        tool_errors=earlier.tool_errors + later.tool_errors,
-        retries=earlier.retries + later.retries,
-        faults=earlier.faults + later.faults,
+        **{name: getattr(earlier, name) + getattr(later, name) for name in (*COUNTS, "faults")},
     )

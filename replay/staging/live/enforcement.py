@@ -8,8 +8,7 @@ from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
 from replay.judge.checks.policy import Gate
 from replay.settings.policy import Policy
-from replay.staging.live.calls import Call
-from replay.staging.live.run import LiveRun
+from replay.staging.live.run import Call, LiveRun
 from replay.staging.live.sites import Sites
 from replay.store.policies import append_audit, prepare_audit
 from replay.trace.calls import tool_calls

@@ -1,7 +1,7 @@
 """What happens to a request before anything else: the token, its run's name, and its way upstream."""
 
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mitmproxy import connection, http
@@ -22,12 +22,6 @@ def upstream_at(url: str) -> Address:
     raise ReplayError("an upstream is a URL with no login or query, such as https://api.openai.com.")
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival:
-    tags: RunTags
-    is_inbound: bool
-
-
 class Ingress:
     """Also an addon, for CONNECT."""
 
@@ -45,8 +39,8 @@ class Ingress:
     def client_disconnected(self, client: connection.Client) -> None:
         self._tunnels.pop(client.id, None)
 
-    def receive(self, flow: http.HTTPFlow) -> Arrival | None:
-        """None if the request is turned away."""
+    def receive(self, flow: http.HTTPFlow) -> tuple[RunTags, bool] | None:
+        """Its tags, and whether it is a request to the agent. None if it is turned away."""
         request, mode = flow.request, flow.client_conn.proxy_mode
         tunnel, headers = self._tunnels.get(flow.client_conn.id), headers_of(request)
         if tunnel is None and not self._lets_in(flow, headers):
@@ -66,7 +60,7 @@ class Ingress:
         for own in TOKEN_HEADERS:
             if headers.get(own):
                 del request.headers[own]
-        return Arrival(tags, is_inbound)
+        return tags, is_inbound
 
     def _lets_in(self, flow: http.HTTPFlow, headers: Headers) -> bool:
         is_proxy = not isinstance(flow.client_conn.proxy_mode, ReverseMode)

@@ -12,9 +12,8 @@ from replay.faults.site import NotApplicable, Site
 from replay.playback.in_force import standing_response
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.hosts import Hosts, named_by
-from replay.staging.live.calls import Call
 from replay.staging.live.rules import target_of
-from replay.staging.live.run import LiveRun
+from replay.staging.live.run import Call, LiveRun
 from replay.staging.live.sites import Sites
 from replay.trace.selector import Selector
 from replay.traffic.edit import Edit, Schedule

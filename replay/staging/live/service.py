@@ -16,7 +16,7 @@ from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.hosts import Hosts
 from replay.staging.live.archive import Archive
-from replay.staging.live.closing import Closing, Recording
+from replay.staging.live.closing import Closing
 from replay.staging.live.enforcement import Enforcement
 from replay.staging.live.injection import Injection
 from replay.staging.live.rules import admit, load_live_rules
@@ -47,6 +47,10 @@ class ProxyPlan:
     max_disk: int = 10**9
     personal: bool = False
     otlp: str | None = None
+    reverse: str | None = None
+    inbound: str | None = None
+    inbound_port: int = 0
+    upstream_ca: str | None = None
 
 
 class LiveService:
@@ -71,11 +75,9 @@ class LiveService:
         policies = tuple(load_policies(plan.policies))
         self.enforcement = Enforcement(policies, plan.audit, sites, self.notice) if policies else None
         archive = Archive(Path(plan.record), plan.max_disk) if plan.record else None
-        recording = Recording(archive, plan.sample, plan.personal) if archive else None
         self._exporter = TraceExporter(plan.otlp, self.notice) if plan.otlp else None
-        self.tracker = RunTracker(
-            Closing(settings, RunLog(), self.notice, recording, self._exporter), plan.idle
-        )
+        closer = Closing(settings, RunLog(), self.notice, self._exporter, archive, plan.sample, plan.personal)
+        self.tracker = RunTracker(closer, plan.idle)
 
     @property
     def notices(self) -> Sequence[str]:
@@ -111,9 +113,7 @@ class LiveService:
         if self.plan.rules:
             rules = load_live_rules(self.plan.rules)
             self.hosts = self._given_hosts + rules.hosts
-            self.active_faults.set_rules(
-                [order for order, _ in rules.faults], [spec for _, spec in rules.faults]
-            )
+            self.active_faults.set_rules(rules.faults)
 
 
 def _stamp(rules: str | None) -> _Stamp:

@@ -8,8 +8,7 @@ from replay.faults.site import Site, Surroundings
 from replay.playback.canonical import canonical
 from replay.playback.masks import Masks
 from replay.settings.schema import Settings
-from replay.staging.live.calls import Call
-from replay.staging.live.run import LiveRun
+from replay.staging.live.run import Call, LiveRun
 from replay.trace.build import build_trace, classed_step
 from replay.trace.nature import Nature
 from replay.trace.selector import Selector
@@ -65,7 +64,7 @@ class Sites:
 
     def step(self, run: LiveRun, call: Call) -> Step:
         if call.step is None:
-            step = self._alone(call)
+            step = classed_step(1, decode(Exchange(call.request, _SUCCESS)), self._settings.effects, None)
             if step.nature in (Nature.READ, Nature.EFFECT) and not step.call:
                 step = self._tied(step, _up_to(run, call)[-_RECENT_CALLS:-1])
             call.step = step
@@ -81,9 +80,6 @@ class Sites:
         return site.with_response(
             codec.reply(request, _SUCCESS) if isinstance(codec, ToolCodec) else _SUCCESS
         )
-
-    def _alone(self, call: Call) -> Step:
-        return classed_step(1, decode(Exchange(call.request, _SUCCESS)), self._settings.effects, None)
 
     def _tied(self, step: Step, earlier: Sequence[Call]) -> Step:
         """A plain HTTP request is named after the call that the model's latest answer asked for."""

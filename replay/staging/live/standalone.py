@@ -10,7 +10,7 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from mitmproxy.exceptions import OptionsError
 
@@ -30,30 +30,20 @@ from replay.store.files import explained
 _COLLECTOR_THRESHOLDS = (20_000, 2, 2)
 
 
-@dataclass(frozen=True)
-class Upstreams:
-    """Where traffic is sent on to."""
-
-    reverse: str | None = None
-    inbound: str | None = None
-    inbound_port: int = 0
-    upstream_ca: str | None = None
-
-
-def run_proxy(plan: ProxyPlan, upstreams: Upstreams, tell: Callable[[str], None]) -> None:
+def run_proxy(plan: ProxyPlan, tell: Callable[[str], None]) -> None:
     """Returns after SIGINT or SIGTERM, once every open run is dealt with."""
-    reverse = upstream_at(upstreams.reverse) if upstreams.reverse else None
+    reverse = upstream_at(plan.reverse) if plan.reverse else None
     if reverse:
         plan = replace(plan, allowed_hosts=(*plan.allowed_hosts, reverse.authority))
-    route = _without_itself(Route.of(os.environ, upstreams.upstream_ca), plan.port)
+    route = _without_itself(Route.of(os.environ, plan.upstream_ca), plan.port)
     operation = Operation(LiveService(plan, tell))
     ingress, host = operation.ingress, plan.access.host
     modes = [_mode(reverse, host, plan.port)]
     if reverse:
         ingress.upstreams[modes[0]] = reverse
-    if upstreams.inbound:
-        agent = upstream_at(upstreams.inbound)
-        modes.append(_mode(agent, host, upstreams.inbound_port or _free_port(host)))
+    if plan.inbound:
+        agent = upstream_at(plan.inbound)
+        modes.append(_mode(agent, host, plan.inbound_port or _free_port(host)))
         ingress.inbound_mode, ingress.upstreams[modes[1]] = modes[1], agent
     with closing(operation):
         # Not asyncio.run, which would wait for every open connection and name lookup.

@@ -9,9 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from replay.staging.control.runlog import RunLog
-from replay.staging.live.calls import Call
 from replay.staging.live.closing import Closing
-from replay.staging.live.run import LiveRun
+from replay.staging.live.run import Call, LiveRun
 from replay.staging.open_runs import OpenRuns
 from replay.staging.runs import RunTags
 from replay.traffic.limits import MIB
@@ -37,7 +36,7 @@ class RunTracker:
         self._lock = threading.RLock()
         self._held = self._queued = 0
         self._is_closed = False
-        self._is_watched = bool(closing.recording or closing.exporter)
+        self._is_watched = bool(closing.archive or closing.exporter)
         self._shelved: deque[tuple[Callable[[], None], int]] = deque()
         """Summaries cost as much as proxying. Until someone asks for one, only the latest work is kept."""
 

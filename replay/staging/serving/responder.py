@@ -71,10 +71,10 @@ class Responder:
         self.active_faults = ActiveFaults(StopMark(identity), partial(_admit, recordings))
         for spec in faults:
             check_fault(recordings, spec)
-        orders = [
-            FaultOrder(spec=str(each), expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET) for each in faults
-        ]
-        self.active_faults.set_rules(orders, faults)
+        self.active_faults.set_rules(
+            (FaultOrder(spec=str(each), expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET), each)
+            for each in faults
+        )
         self._recordings, self._plan = list(recordings), plan
         self._secrets = secret_variables()
         self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._finish)

@@ -11,10 +11,9 @@ from replay.staging.control.active_faults import ActiveFaults
 from replay.staging.control.messages import FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.hosts import Hosts
-from replay.staging.live.calls import Call
 from replay.staging.live.injection import Awaited, Injection
 from replay.staging.live.rules import admit
-from replay.staging.live.run import LiveRun
+from replay.staging.live.run import Call, LiveRun
 from replay.staging.live.sites import Sites
 from replay.staging.runs import RunTags
 from replay.traffic.http import Ending
