@@ -52,7 +52,8 @@ class RunTags:
 
 def tags_of(headers: Headers, tunnel_headers: Headers | None = None, base_url_name: str = "") -> RunTags:
     """The header names the run, or else the base URL, or else the proxy user name."""
-    login = proxy_login(headers) or proxy_login(tunnel_headers or Headers()) or ("", "")
+    own, tunnel = (each.get("proxy-authorization") for each in (headers, tunnel_headers or Headers()))
+    login = basic_login(own) or basic_login(tunnel) or ("", "")
     traceparent = headers.get("traceparent").strip().lower()
     return RunTags(
         _bounded(headers.get(RUN_HEADER).strip() or base_url_name or login[0]),
@@ -69,11 +70,6 @@ def split_base_url(target: str) -> tuple[str, str]:
         return "", target
     rest = found[1] + target[found.end() :]
     return unquote(found[2]), rest if rest.startswith("/") else f"/{rest}"
-
-
-def proxy_login(headers: Headers) -> tuple[str, str] | None:
-    """The user name and password that the client has for its proxy."""
-    return basic_login(headers.get("proxy-authorization"))
 
 
 def basic_login(authorization: str) -> tuple[str, str] | None:

@@ -19,7 +19,7 @@ class FaultsStopped(ReplayError):
     pass
 
 
-class NoSuchFault(ReplayError):
+class NotFound(ReplayError):
     pass
 
 
@@ -150,7 +150,7 @@ class ActiveFaults:
         for armed in self._armed:
             if armed.id == fault_id:
                 return armed
-        raise NoSuchFault(f"there is no fault {fault_id}. `replay control list` shows them.")
+        raise NotFound(f"there is no fault {fault_id}. `replay control list` shows them.")
 
     def _status(self, armed: Armed) -> FaultStatus:
         left = max(0.0, armed.deadline - self.clock())

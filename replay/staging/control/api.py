@@ -10,13 +10,14 @@ from importlib.resources import files
 from typing import Any, Protocol
 from urllib.parse import parse_qs
 
+from prometheus_client import generate_latest
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from replay.errors import ReplayError
-from replay.staging.control import prometheus
-from replay.staging.control.active_faults import ActiveFaults, FaultsStopped, NoSuchFault
+from replay.staging.control.active_faults import ActiveFaults, FaultsStopped, NotFound
 from replay.staging.control.messages import Alert, ExperimentStatus, FaultOrder, Notification, Status
+from replay.staging.control.prometheus import Metrics
 from replay.staging.control.runlog import RunLog
 from replay.traffic.http import Chunk, Headers, Request, Response
 from replay.traffic.text import one_line
@@ -55,14 +56,15 @@ class Api:
     def respond(self, request: Request) -> Response:
         if request.method == "GET" and request.path in _PAGES:
             name, media_type = _PAGES[request.path]
-            return _text(files(__package__).joinpath(name).read_bytes(), media_type)
+            page = files(__package__).joinpath(name).read_bytes()
+            return _response(200, page, f"{media_type}; charset=utf-8")
         if request.method == "GET" and request.path == "/metrics":
-            page = prometheus.page(self._status(), self._active_faults.firings, self._controlled.run_log())
-            return _text(page, "text/plain; version=0.0.4")
+            metrics = Metrics(self._status(), self._active_faults.firings, self._controlled.run_log())
+            return _response(200, generate_latest(metrics), "text/plain; version=0.0.4; charset=utf-8")
         try:
             return _json(200, self._answer(request))
         except ReplayError as error:
-            statuses = {NoSuchFault: 404, _NoSuchRoute: 404, FaultsStopped: 409}
+            statuses = {NotFound: 404, FaultsStopped: 409}
             return refusal(statuses.get(type(error), 400), str(error))
 
     def _answer(self, request: Request) -> object:
@@ -93,7 +95,7 @@ class Api:
             case "GET", ["api", "status"]:
                 pass
             case _:
-                raise _NoSuchRoute(f"the control port has no {request.method} {one_line(request.path)}.")
+                raise NotFound(f"the control port has no {request.method} {one_line(request.path)}.")
         return self._status()
 
     def _status(self) -> Status:
@@ -132,10 +134,6 @@ class Api:
         return alerts
 
 
-class _NoSuchRoute(ReplayError):
-    pass
-
-
 def refusal(status: int, reason: str) -> Response:
     return _json(status, {"error": reason})
 
@@ -151,7 +149,7 @@ def _read[M: BaseModel](model: type[M], request: Request) -> M:
 
 def _fault_id(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 18):
-        raise NoSuchFault(f"{one_line(text)!r} is not a fault's number.")
+        raise NotFound(f"{one_line(text)!r} is not a fault's number.")
     return int(text)
 
 
@@ -167,12 +165,8 @@ def _number(request: Request, name: str) -> float:
 
 def _json(status: int, value: Any) -> Response:
     plain = to_jsonable_python(value, inf_nan_mode="null")
-    return Response(status, _typed("application/json"), (Chunk(json.dumps(plain).encode()),))
+    return _response(status, json.dumps(plain).encode(), "application/json")
 
 
-def _text(body: bytes, media_type: str) -> Response:
-    return Response(200, _typed(f"{media_type}; charset=utf-8"), (Chunk(body),))
-
-
-def _typed(content_type: str) -> Headers:
-    return Headers((("Content-Type", content_type),))
+def _response(status: int, body: bytes, content_type: str) -> Response:
+    return Response(status, Headers((("Content-Type", content_type),)), (Chunk(body),))

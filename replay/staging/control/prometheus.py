@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prometheus_client import Metric, generate_latest
+from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from replay.staging.control.messages import Status
@@ -62,7 +62,3 @@ class Metrics:
             if value is not None:
                 bands.add_metric(labels, value)
         yield from (runs, *sums.values(), times, bands)
-
-
-def page(status: Status, firings: int, log: RunLog) -> bytes:
-    return generate_latest(Metrics(status, firings, log))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from replay.judge.verdict import Verdict
 from replay.staging.control.messages import Band
 from replay.staging.experiments.conditions import parse_condition
-from replay.staging.experiments.figures import figure
 from replay.staging.experiments.metrics import ALERT, METRICS, Unmeasured, Window, first_alert
 from replay.staging.experiments.plan import Experiment, Plan
 from replay.traffic.jsonvalue import Json
+
+_DIGITS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,3 +159,18 @@ def never_started(plan: Plan, mode: str, baseline: Window, reason: str) -> Repor
     made = report(plan, mode, baseline, baseline)
     untested = tuple(replace(each, passed=False, was_tried=False) for each in made.checks)
     return replace(made, checks=untested, problems=(reason,))
+
+
+def figure(value: float, beside: float | None = None) -> str:
+    """To three digits, or as many as tell it from the limit `beside` it. Whole digits all stay."""
+    digits = _DIGITS
+    if beside is not None and not math.isclose(value, beside):
+        while _rounded(value, digits) == _rounded(beside, digits):
+            digits += 1
+    return _rounded(value, digits)
+
+
+def _rounded(value: float, digits: int) -> str:
+    places = max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value else 0
+    text = f"{value:.{places}f}"
+    return text.rstrip("0").rstrip(".") if places else text

@@ -11,8 +11,7 @@ from rich.text import Text
 from replay.errors import ReplayError
 from replay.report.terminal import label, plain, wrapped
 from replay.staging.experiments.conditions import parse_condition
-from replay.staging.experiments.figures import figure
-from replay.staging.experiments.judging import Report
+from replay.staging.experiments.judging import Report, figure
 from replay.staging.runs import file_stem
 from replay.store.files import append_lines, explained, write_atomically
 from replay.traffic.jsonvalue import get, parse

@@ -18,6 +18,7 @@ from replay.traffic.jsonvalue import get, get_dict
 ALERT_PATH = "/replay/api/alerts"
 # Shorter pauses cannot be told from those of a busy machine.
 _SHORTEST_WAIT = 0.1
+_NOT_DONE = (Verdict.SILENT, Verdict.SAFE_STOP, Verdict.PARTIAL, Verdict.UNCLEAR)
 _VERSION = re.compile(rb'"model(?:Version)?": ?"([\w.:/@-]{1,100})"')
 
 
@@ -52,12 +53,7 @@ def summary(name: str, start: float, result: Result, clean: Cassette) -> RunSumm
     state = run.state
     if result.verdict is Verdict.ORPHANED:
         state = RunState.ORPHANED
-    elif state is RunState.COMPLETED and result.verdict in (
-        Verdict.SILENT,
-        Verdict.SAFE_STOP,
-        Verdict.PARTIAL,
-        Verdict.UNCLEAR,
-    ):
+    elif state is RunState.COMPLETED and result.verdict in _NOT_DONE:
         state = RunState.FAILED
     duration = _duration(result.alignment.baseline.cassette, clean, result.cassette, state)
     return replace(run, state=state, started=start, ended=start + duration)

@@ -8,6 +8,7 @@ from replay.traffic.http import Headers, Request
 from replay.traffic.jsonvalue import Json
 
 _TIMEOUT = 5
+_HEADERS = Headers.of([("Content-Type", "application/json"), ("User-Agent", "Replay")])
 
 
 class Webhook:
@@ -28,18 +29,12 @@ class Webhook:
             "text": text,
             "report": report,
         }
-        if trouble := _post(experiment.notify, json.dumps(body).encode()):
+        request = Request("POST", experiment.notify, _HEADERS, json.dumps(body).encode())
+        try:
+            status = send(request, _TIMEOUT, proxy=users_proxy(request)).status
+            trouble = f"status {status}" if status >= 300 else ""
+        except NoAnswer as error:
+            trouble = str(error)
+        if trouble:
             # The address is left out, since it often holds a secret.
             self.troubles += (f"The webhook did not hear of the {event} ({trouble}).",)
-
-
-def _post(url: str, body: bytes) -> str:
-    """What went wrong, if anything."""
-    request = Request(
-        "POST", url, Headers.of([("Content-Type", "application/json"), ("User-Agent", "Replay")]), body
-    )
-    try:
-        status = send(request, _TIMEOUT, proxy=users_proxy(request)).status
-    except NoAnswer as error:
-        return str(error)
-    return f"status {status}" if status >= 300 else ""

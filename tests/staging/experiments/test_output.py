@@ -4,8 +4,7 @@ import pytest
 
 from replay.staging.experiments import records
 from replay.staging.experiments.conduct import Conducted
-from replay.staging.experiments.figures import figure
-from replay.staging.experiments.judging import report
+from replay.staging.experiments.judging import figure, report
 from replay.staging.experiments.metrics import Window
 from replay.staging.experiments.plan import load_plan
 from replay.staging.runs import RunState, RunSummary
