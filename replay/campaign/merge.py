@@ -33,18 +33,14 @@ def merge_shards(sources: Sequence[AnyPath], db: AnyPath) -> tuple[Campaign, ...
 def _latest_shards(source: AnyPath) -> Iterator[tuple[int, Campaign]]:
     """The last run of each shard of the last sharded command, with each cassette's place in that command."""
     with read_results(source) as results:
-        history = results.history()
-        if not history:
+        if not (batches := results.batches()):
             raise ReplayError(f"{source} holds no campaign. Name the file that `replay test --shard` wrote.")
-        last = next((each for each in reversed(history) if each.shard[1] > 1), history[-1])
-        batches = defaultdict(list)
-        for each in history:
-            batches[each.batch].append(each)
-        plans = [each.plan for each in batches[last.batch]]
+        last = next((batch for batch in reversed(batches) if batch[0].shard[1] > 1), batches[-1])
+        plans = [each.plan for each in last]
         latest = {
             batch[0].shard: batch
-            for batch in batches.values()
-            if batch[0].shard[1] == last.shard[1] and [each.plan for each in batch] == plans
+            for batch in batches
+            if batch[0].shard[1] == last[0].shard[1] and [each.plan for each in batch] == plans
         }
         for (shard, shards), batch in latest.items():
             for place, each in enumerate(batch):

@@ -42,15 +42,11 @@ def setup_of(
 
 def resumed(results: Results, fresh: Sequence[Campaign]) -> list[Campaign] | None:
     """The last batch that was asked the same, unless it finished: the agent may have changed since."""
-    batches: dict[int, list[int]] = {}
-    history = {each.id: each for each in results.history()}
-    for each in history.values():
-        batches.setdefault(each.batch, []).append(each.id)
     wanted = [(each.setup.plan, each.setup.shard, each.setup.command) for each in fresh]
-    for ids in reversed(batches.values()):
-        if [(history[at].plan, history[at].shard, history[at].command) for at in ids] != wanted:
+    for batch in reversed(results.batches()):
+        if [(each.plan, each.shard, each.command) for each in batch] != wanted:
             continue
-        if all(history[at].status is Status.FINISHED for at in ids):
+        if all(each.status is Status.FINISHED for each in batch):
             return None
         return [
             replace(
@@ -60,6 +56,6 @@ def resumed(results: Results, fresh: Sequence[Campaign]) -> list[Campaign] | Non
                 notes=new.notes,
                 accepted=(),
             )
-            for old, new in zip(map(results.campaign, ids), fresh, strict=True)
+            for old, new in zip((results.campaign(each.id) for each in batch), fresh, strict=True)
         ]
     return None

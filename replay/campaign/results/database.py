@@ -4,30 +4,18 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import groupby
 
 from sqlite_utils import Database
 
 from replay.campaign.findings.values import Campaign, Finding, Mutant, Setup, Status, Trial
 from replay.campaign.results import schema
 from replay.campaign.results.file import existing_database, explained_database, transaction, writable_database
-from replay.campaign.results.schema import Row
+from replay.campaign.results.schema import Overview, Row
 from replay.cassette.frames import BadCassette
 from replay.errors import ReplayError, did_you_mean
 from replay.store.files import DEFAULT_DATABASE, AnyPath
-
-
-@dataclass(frozen=True)
-class Overview:
-    """A campaign without its cassettes and mutants, by which to pick those to read."""
-
-    id: int
-    batch: int
-    cassette: str
-    command: tuple[str, ...]
-    plan: str
-    shard: tuple[int, int]
-    status: Status
 
 
 @contextmanager
@@ -51,27 +39,18 @@ class Results:
     def history(self) -> list[Overview]:
         """Every campaign, oldest first."""
         with self._reading():
-            return [
-                Overview(
-                    row["id"],
-                    row["batch"],
-                    row["cassette"],
-                    tuple(json.loads(row["command"])),
-                    row["plan"],
-                    (row["shard"], row["shards"]),
-                    Status(row["status"]),
-                )
-                for row in self._db.query("SELECT * FROM campaigns ORDER BY id")
-            ]
+            rows = self._db.query("SELECT * FROM campaigns ORDER BY id")
+            return [schema.read(Overview, row | {"shard": (row["shard"], row["shards"])}) for row in rows]
+
+    def batches(self) -> list[list[Overview]]:
+        """The campaigns of each command, oldest first."""
+        return [list(batch) for _, batch in groupby(self.history(), lambda each: each.batch)]
 
     def latest(self) -> tuple[Campaign, ...]:
         """The campaigns of the last command: one for each of its cassettes."""
-        last = "SELECT id FROM campaigns WHERE batch = (SELECT max(batch) FROM campaigns) ORDER BY id"
-        with self._reading():
-            ids = [row["id"] for row in self._db.query(last)]
-        if not ids:
+        if not (batches := self.batches()):
             raise ReplayError(f"{self.path} holds no campaign. Run `replay test` first.")
-        return tuple(map(self.campaign, ids))
+        return tuple(self.campaign(each.id) for each in batches[-1])
 
     def campaign(self, campaign: int) -> Campaign:
         def rows(table: str, order: str) -> Iterable[Row]:

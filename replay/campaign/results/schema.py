@@ -5,10 +5,10 @@ import json
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from replay.campaign.findings.values import Finding, Hop, Mutant, Role, Setup, Trial
+from replay.campaign.findings.values import Finding, Hop, Mutant, Role, Setup, Status, Trial
 from replay.cassette.reader import read_cassette
 from replay.cassette.writer import encode
 from replay.faults.base import Likelihood
@@ -59,6 +59,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("fault", "site", "summary", "cause", "shape"), sys.intern),
     "settings": Settings.model_validate_json,
     "likelihood": Likelihood,
+    "status": Status,
     "verdict": Verdict,
     "suspected": lambda cell: cell and Verdict(cell),
     "fail_on": lambda cell: cell and frozenset(map(Verdict, json.loads(cell))),
@@ -66,12 +67,25 @@ _READERS: dict[str, Callable[[Any], object]] = {
 }
 
 
+@dataclass(frozen=True)
+class Overview:
+    """A campaign without its cassettes and mutants, by which to pick those to read."""
+
+    id: int
+    batch: int
+    cassette: str
+    command: tuple[str, ...]
+    plan: str
+    shard: tuple[int, int]
+    status: Status
+
+
 def row_of(value: Setup | Mutant | Trial | Finding) -> Row:
     """A field is kept in the column of its name."""
     return {_COLUMNS.get(each.name, each.name): _cell(getattr(value, each.name)) for each in fields(value)}
 
 
-def read[T: (Setup, Mutant, Trial, Finding)](kind: type[T], row: Row) -> T:
+def read[T: (Overview, Setup, Mutant, Trial, Finding)](kind: type[T], row: Row) -> T:
     cells = ((each.name, row[_COLUMNS.get(each.name, each.name)]) for each in fields(kind))
     values: Row = {name: _READERS[name](cell) if name in _READERS else cell for name, cell in cells}
     return kind(**values)
