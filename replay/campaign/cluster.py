@@ -5,7 +5,7 @@ import pickle
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import batched, islice
 from queue import Empty, SimpleQueue
@@ -159,10 +159,8 @@ def cluster_pool(job: Job, address: str) -> Iterator[ClusterPool]:
             f"cannot reach a Dask scheduler at {address!r} ({one_line(str(error))}). "
             "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
         ) from error
-    try:
+    with closing(client):
         yield ClusterPool(client, job, address)
-    finally:
-        client.close()
 
 
 def _set_by_caller(env: Mapping[str, str]) -> dict[str, str]:

@@ -27,16 +27,10 @@ class _Rerun:
     evidence: Evidence
 
 
-@dataclass(frozen=True)
-class Settled:
-    finding: Finding
-    flaky: tuple[int, ...]
-    """The mutants whose verdict was not confirmed."""
-
-
 def settle(
     pool: WorkerPool, groups: Sequence[Group], setup: Setup, proven: Proof, progress: Callable[[int], None]
-) -> list[Settled]:
+) -> list[tuple[Finding, tuple[int, ...]]]:
+    """Each group's finding, and the mutants whose verdict was not confirmed."""
     firsts = [
         RunRequest(at, group.mutants[0].faults, group.mutants[0].seed) for at, group in enumerate(groups)
     ]
@@ -93,7 +87,7 @@ def _with_short_limit(request: RunRequest, setup: Setup, proven: Proof, mutator:
     return replace(request, timeout=float(short)) if short < (setup.timeout or full) else request
 
 
-def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
+def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> tuple[Finding, tuple[int, ...]]:
     seen, rerun = group.trial, reruns[-1]
     if _confirms(rerun.trial, seen):
         flaky = tuple({each.mutant.number for each in reruns} - {rerun.mutant.number})
@@ -124,4 +118,4 @@ def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> Settled:
         effects=rerun.evidence.effects,
         run=rerun.evidence.run,
     )
-    return Settled(finding, flaky)
+    return finding, flaky

@@ -7,7 +7,7 @@ from random import Random
 
 from replay.campaign.findings.groups import LIKELIEST_FIRST
 from replay.campaign.findings.values import Mutant, Trial
-from replay.errors import ReplayError
+from replay.campaign.plan import applies
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import Verdict
 
@@ -54,7 +54,7 @@ def generations(
             # One draw in four starts afresh, so that a few parents cannot narrow the search.
             parent = rng.choices(mutants, weights)[0] if rng.random() < 0.75 else _random(pool, rng)
             child = _crossed(made + 1, parent, rng.choice(pool))
-            if child.faults in tried or not _applies(mutator, child):
+            if child.faults in tried or not applies(mutator, child.faults, child.seed):
                 vain += 1
                 continue
             tried.add(child.faults)
@@ -78,11 +78,3 @@ def _crossed(number: int, parent: Mutant, added: Mutant) -> Mutant:
         max(parent.likelihood, added.likelihood, key=LIKELIEST_FIRST.index),
         parent.wait + added.wait,
     )
-
-
-def _applies(mutator: Mutator, mutant: Mutant) -> bool:
-    try:
-        mutator.edits(mutant.faults, mutant.seed)
-    except ReplayError:
-        return False
-    return True

@@ -10,7 +10,7 @@ from itertools import count, islice
 
 from replay.campaign.findings.groups import LIKELIEST_FIRST
 from replay.campaign.findings.values import Mutant
-from replay.campaign.selection import default_specs
+from replay.campaign.selection import default_specs, unrefused
 from replay.errors import ReplayError
 from replay.faults.mutation.engine import edits_at
 from replay.faults.mutation.mutator import Mutator
@@ -82,17 +82,15 @@ def waiting_time(edits: Sequence[Edit]) -> float:
     return total
 
 
+def applies(mutator: Mutator, faults: Sequence[str], seed: int = 0) -> bool:
+    try:
+        return bool(mutator.edits(faults, seed))
+    except ReplayError:
+        return False
+
+
 def _applicable(mutator: Mutator, specs: Sequence[Spec], seed: int) -> list[Spec]:
-    """Raises the first one's refusal if none of them applies."""
-    usable, refusals = [], []
-    for spec in specs:
-        try:
-            usable += [spec] if mutator.edits([spec], seed) else []
-        except ReplayError as refusal:
-            refusals.append(refusal)
-    if refusals and not usable:
-        raise refusals[0]
-    return usable
+    return unrefused(lambda spec: [spec] if mutator.edits([spec], seed) else [], specs)
 
 
 def _precedence(candidate: _Candidate) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from replay.campaign import fuzz
 from replay.campaign.accepted import Accepted
 from replay.campaign.confirm import settle
 from replay.campaign.findings.groups import folded, grouped, is_listed, ranked
+from replay.campaign.findings.shifts import Shift
 from replay.campaign.findings.values import Campaign, Finding, Mutant, Status
 from replay.campaign.messages import RunRequest, WorkerPool
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
@@ -27,6 +28,7 @@ from replay.playback.baseline import Baseline
 from replay.runner.fallback.account import opened_account
 from replay.runner.fallback.answers import ProviderTrouble
 from replay.runner.fallback.estimate import spending
+from replay.runner.fallback.options import ModelFallback
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
 from replay.traffic.text import counted
@@ -58,6 +60,20 @@ def run_campaign(
             raise ProviderTrouble(
                 f"{trouble} So are the results, in {options.db}; go on with --resume."
             ) from trouble
+
+
+def compare_agents(
+    baselines: Mapping[str, Baseline],
+    before: Agent,
+    after: Agent,
+    options: CampaignOptions,
+    watch: Watch = unwatched,
+) -> tuple[Shift, ...]:
+    """Two agents under the very same mutants. Both campaigns are stored, that of `after` last."""
+    # A mistake in the second command should not wait for the whole of the first campaign.
+    proven_baselines(baselines, replace(after, fallback=ModelFallback()), options.execution, {})
+    earlier = run_campaign(baselines, before, options, watch)
+    return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch)))
 
 
 def _runs(plan: Sequence[Mutant], agent: Agent, options: CampaignOptions) -> int:
@@ -166,12 +182,12 @@ class _Underway:
         groups = grouped(self._mutants, self._trials.values(), setup.fail_on)
         self._tell(Stage.CONFIRMING, 0, len(groups))
         settled = settle(pool, groups, setup, proven, lambda n: self._tell(Stage.CONFIRMING, n, len(groups)))
-        for number in (number for each in settled for number in each.flaky):
+        for number in (number for _, flaky in settled for number in flaky):
             trial = self._trials[number]
             self._trials[number] = replace(trial, verdict=Verdict.FLAKY, suspected=trial.verdict)
         listed = (self._trials[mutant.number] for group in groups for mutant in group.mutants)
         self._results.add_trials(self._campaign.id, listed)
-        findings = [each.finding for each in settled]
+        findings = [finding for finding, _ in settled]
         # What to fold can only be told from all the shards, so that is left to their merge.
         return ranked(findings) if setup.shard[1] > 1 else folded(findings, len(setup.baseline.exchanges))
 

@@ -44,7 +44,11 @@ def proven_baselines(
     baselines: Mapping[str, Baseline], agent: Agent, execution: Execution, runs: Mapping[str, int]
 ) -> dict[str, Proven]:
     """What comes before so many `runs` of each. Nothing is run until all that can be refused has been."""
-    _refuse_live_on_cluster(agent, execution)
+    if agent.fallback.real_model and execution.scheduler is not None:
+        raise ReplayError(
+            "--live cannot go with --scheduler, since its caps are counted on one machine. "
+            "Run it here first; the cluster can then use the continuations."
+        )
     for name, baseline in baselines.items():
         _refuse_real_tools(name, baseline, agent, execution)
     announce(agent.fallback, [(baselines[name], count) for name, count in runs.items()])
@@ -61,14 +65,6 @@ def run_all(
             notes.update(dict.fromkeys(reply.notes))
             watch(Progress(proven.cassette, Stage.RUNS, done, len(requests)))
             yield reply
-
-
-def _refuse_live_on_cluster(agent: Agent, execution: Execution) -> None:
-    if agent.fallback.real_model and execution.scheduler is not None:
-        raise ReplayError(
-            "--live cannot go with --scheduler, since its caps are counted on one machine. "
-            "Run it here first; the cluster can then use the continuations."
-        )
 
 
 def _refuse_real_tools(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> None:

@@ -1,7 +1,7 @@
 """Which faults a campaign tries."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from replay.errors import ReplayError
@@ -32,17 +32,19 @@ def specs_matching(text: str) -> list[Spec]:
     matching = [fault for fault in catalogue().values() if fnmatchcase(fault.name, pattern)]
     if not matching:
         raise ReplayError(f"no fault matches {name!r}. `replay faults` lists them.")
-    return _parsed([fault for fault in matching if _is_default(fault)] or matching, text[len(name) :])
+    chosen = [fault for fault in matching if _is_default(fault)] or matching
+    return unrefused(lambda fault: load_faults([fault.name + text[len(name) :]]), chosen)
 
 
-def _parsed(faults: Sequence[type[Fault]], rest: str) -> list[Spec]:
+def unrefused[T](specs_of: Callable[[T], list[Spec]], items: Sequence[T]) -> list[Spec]:
+    """Raises the first refusal only if no item gives a spec."""
     specs, refusals = [], []
-    for fault in faults:
+    for item in items:
         try:
-            specs += load_faults([fault.name + rest])
+            specs += specs_of(item)
         except ReplayError as refusal:
             refusals.append(refusal)
-    if not specs:
+    if refusals and not specs:
         raise refusals[0]
     return specs
 

@@ -33,7 +33,7 @@ def command(
     """
     from replay.api.campaigns import options_of
     from replay.api.options import agent_of
-    from replay.campaign.versions import compare_agents
+    from replay.campaign.run import compare_agents
     from replay.cli.output import FINDINGS, present
     from replay.report.campaign_shifts import shifts_json, shifts_lines
     from replay.report.progress import shown_progress

@@ -2,7 +2,7 @@
 
 import json
 
-from replay.errors import ReplayError
+from replay.campaign.plan import applies
 from replay.faults.mutation.mutator import Mutator
 from replay.staging.runs import RunTags, summarise
 from replay.trace.nature import Nature
@@ -54,23 +54,16 @@ _SECONDS_FOR_EACH_FALLBACK = 2
 def suggested_experiments(trace: Trace) -> dict[str, str]:
     """File names with their text. Each runs offline as it is, and asks only for what can be measured."""
     mutator, run, files = Mutator(trace), summarise(RunTags(), trace, over=True), {}
-    if run.models and _applies(mutator, f"model.503@model:{run.models[0]}"):
+    if run.models and applies(mutator, [f"model.503@model:{run.models[0]}"]):
         files["model-outage.yaml"] = _OUTAGE.format(
             hypothesis=json.dumps(f"While {run.models[0][:200]} is down, runs finish on a fallback model."),
             patience=_SECONDS_FOR_EACH_FALLBACK * len(trace.model_steps),
             score="    - eval_score >= baseline * 0.95\n" if run.answer else "",
             spend="    - spend_rate > baseline * 3\n" if run.cost else "",
         )
-    if _applies(mutator, "tool.timeout@tool"):
+    if applies(mutator, ["tool.timeout@tool"]):
         calls = sum(step.nature in (Nature.READ, Nature.EFFECT) for step in trace.steps)
         files["tool-timeout.yaml"] = _TOOL_TIMEOUT.format(retries=2 * calls)
-    if _applies(mutator, "http.stall@model,how=body"):
+    if applies(mutator, ["http.stall@model,how=body"]):
         files["stalled-run.yaml"] = _STALLED_RUN
     return files
-
-
-def _applies(mutator: Mutator, spec: str) -> bool:
-    try:
-        return bool(mutator.edits([spec]))
-    except ReplayError:
-        return False
