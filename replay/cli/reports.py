@@ -100,7 +100,7 @@ class Reports:
     def deliver_from(self, db: "AnyPath", campaigns: Sequence["Campaign"]) -> bool:
         """The same for campaigns that have just run. It costs nothing if nothing was asked for."""
         from replay.campaign.results.database import read_results
-        from replay.report.stored import review_of
+        from replay.report.review import review_of
 
         if self == Reports():
             return True

@@ -10,8 +10,8 @@ from replay.judge.table import judge
 from replay.judge.verdict import Verdict
 from replay.pins.effects import incident_rules, mismatch
 from replay.playback.baseline import Baseline
-from replay.report.failure import failure_message
 from replay.report.repeat import run_command
+from replay.report.result import failure_message
 from replay.runner.loops import wait_for
 from replay.runner.proving import prove, replays
 from replay.runner.replaying import Agent

@@ -25,7 +25,7 @@ from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.pytest_plugin.body import raise_outcome, run_in_fork
 from replay.pytest_plugin.marking import Marking, explained
-from replay.report.failure import failure_message
+from replay.report.result import failure_message
 from replay.runner.forker import without_namespaces
 from replay.runner.inprocess.calling import Work, pass_on
 from replay.runner.inprocess.forking import Forks

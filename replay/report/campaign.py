@@ -31,9 +31,7 @@ _LONGEST_CRASH = 40
 
 
 def campaigns_json(campaigns: Sequence[Campaign]) -> dict[str, Json]:
-    verdicts: Counter[Verdict] = Counter()
-    for campaign in campaigns:
-        verdicts.update(campaign.verdicts)
+    verdicts = Counter(trial.verdict for campaign in campaigns for trial in campaign.trials)
     return {
         "mutants": verdicts.total(),
         "verdicts": {verdict.value: verdicts[verdict] for verdict in WORST_FIRST if verdicts[verdict]},

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from replay.campaign.findings.values import Campaign, Finding
+from replay.campaign.findings.values import Campaign, Finding, Setup
 from replay.cassette.redact.command import redacted_command
 from replay.report.shell import shell_line
 from replay.runner.flags import given_options
@@ -16,30 +16,27 @@ def run_command(
     cassette: str, faults: Iterable[str], seed: int, agent: "Agent", config: str | None, flags: Sequence[str]
 ) -> str:
     """For a run that has just been made. `flags` come from `shaping_flags`."""
-    options = _options(faults, seed, agent.timeout, config, agent.contain, redacted_command(flags, agent.env))
-    return _line(cassette, options, redacted_command(agent.command, agent.env))
+    words = redacted_command(flags, agent.env), redacted_command(agent.command, agent.env)
+    return _line(cassette, faults, seed, agent, config, *words)
 
 
 def repeat_command(campaign: Campaign, finding: Finding) -> str:
     setup = campaign.setup
-    options = _options(finding.faults, finding.seed, setup.timeout, setup.config, setup.contain, setup.flags)
-    return _line(setup.cassette, options, setup.command)
+    return _line(
+        setup.cassette, finding.faults, finding.seed, setup, setup.config, setup.flags, setup.command
+    )
 
 
-def _options(
+def _line(
+    cassette: str,
     faults: Iterable[str],
     seed: int,
-    timeout: float | None,
+    how: "Agent | Setup",
     config: str | None,
-    contain: bool,
     flags: Sequence[str],
-) -> list[str]:
+    command: Sequence[str],
+) -> str:
     specs = (("--fault", spec) for spec in dict.fromkeys(faults))
-    options = given_options(
-        *specs, ("--seed", seed), ("--timeout", timeout and f"{timeout:g}"), ("--config", config)
-    )
-    return [*options, *flags, *["--no-contain"] * (not contain)]
-
-
-def _line(cassette: str, options: Sequence[str], command: Sequence[str]) -> str:
-    return shell_line(["replay", "run", cassette, *options, "--", *command])
+    timeout, contain = how.timeout and f"{how.timeout:g}", ["--no-contain"] * (not how.contain)
+    options = given_options(*specs, ("--seed", seed), ("--timeout", timeout), ("--config", config))
+    return shell_line(["replay", "run", cassette, *options, *flags, *contain, "--", *command])

@@ -18,7 +18,7 @@ from replay.report.steps import measures_lines, steps_lines, was_and_now
 from replay.report.terminal import label, plain, verdict_text, wrapped
 from replay.trace.lines import output_lines
 from replay.traffic.jsonvalue import parse
-from replay.traffic.text import one_line
+from replay.traffic.text import one_line, printable
 
 _MOST_CHANGES = 12
 _SHOWN_AS_STEPS = (Kind.ANSWER_CHANGED, Kind.REQUEST_CHANGED, Kind.REQUEST_ADDED, Kind.REQUEST_MISSING)
@@ -36,6 +36,12 @@ def result_lines(result: Result, repeat: str = "") -> Iterator[Text]:
     yield from _closing(result)
     if repeat:
         yield Text.assemble(label("repeat"), plain(repeat))
+
+
+def failure_message(result: Result, *reasons: str) -> str:
+    """The report as the message of a failed test."""
+    lead = [printable(reason).replace("\n", " ") for reason in reasons]
+    return "\n".join([*lead, "", *(line.plain for line in result_lines(result))])
 
 
 def diff_lines(result: Result) -> Iterator[Text]:

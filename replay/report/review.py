@@ -6,21 +6,26 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from replay.campaign.findings.values import Campaign, Finding, Status
+from replay.campaign.plan import planned
+from replay.campaign.results.database import Results
+from replay.faults.mutation.mutator import Mutator
 from replay.judge.result import Result
 from replay.judge.table import judge
 from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.playback.baseline import Baseline
 from replay.report.advice import ADVICE, advice_for
-from replay.report.coverage import Coverage, Point
+from replay.report.coverage import Coverage, Point, coverage_of, trend_of
 from replay.report.edited_events import edited_events
 from replay.report.repeat import repeat_command
 from replay.report.side_by_side import Field, SideBySide, side_by_side
 from replay.report.spending import Measure, measures
 from replay.report.state import StateDiff
+from replay.trace.build import build_trace
 from replay.traffic.text import counted
 
 _MOST_NAMED = 3
 _MOST_EDITS = 4
+_TREND_LENGTH = 10
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,21 @@ class Review:
     coverage: Coverage
     trend: tuple[Point, ...]
     """The last campaigns on this cassette, ending with this one."""
+
+
+def review_of(results: Results, campaign: Campaign) -> Review:
+    """Held against the full plan and against the campaigns before it."""
+    setup = campaign.setup
+    trace = build_trace(setup.baseline, setup.settings)
+    plan = list(planned(Mutator(trace), (), setup.seed))
+    coverage = coverage_of(campaign, trace, plan)
+    kin = [each.id for each in results.history() if each.cassette == setup.cassette and each.id < campaign.id]
+    earlier = [
+        (each, coverage_of(each, trace, plan).percent if each.setup.baseline == setup.baseline else None)
+        for each in map(results.campaign, kin[1 - _TREND_LENGTH :])
+    ]
+    trend = tuple(trend_of([*earlier, (campaign, coverage.percent)]))
+    return Review(campaign, stories_of(campaign), coverage, trend)
 
 
 def stories_of(campaign: Campaign) -> tuple[Story, ...]:

@@ -48,26 +48,21 @@ class PlaceDiff:
 
 @dataclass(frozen=True, slots=True)
 class StateDiff:
-    """Each text is one printable line of bounded length, and empty where there is nothing to say."""
+    """Each text is one printable line of bounded length."""
 
     places: tuple[PlaceDiff, ...]
-    more: str
-    bookkeeping: str
-    left_out: str
+    remarks: tuple[str, ...]
 
     @classmethod
     def of(cls, state: State, room: Room = FULL) -> "StateDiff":
         hidden = len(state.changes) - room.places
-        return cls(
-            tuple(_place_diff(change, room.lines) for change in state.changes[: room.places]),
+        remarks = (
             f"and {counted(hidden, 'more place')}; see --json" if hidden > 0 else "",
             _listed("not judged, as bookkeeping", state.bookkeeping, ", "),
             _listed("not compared", state.left_out, "; "),
         )
-
-    @property
-    def remarks(self) -> list[str]:
-        return [each for each in (self.more, self.bookkeeping, self.left_out) if each]
+        places = tuple(_place_diff(change, room.lines) for change in state.changes[: room.places])
+        return cls(places, tuple(filter(None, remarks)))
 
     def unified(self) -> list[str]:
         """In the notation of `diff -u`."""

@@ -1,6 +1,5 @@
 """Lines for a terminal or a pipe. Colour only ever repeats what the words say."""
 
-import io
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -62,8 +61,5 @@ def spaced(blocks: Iterable[Iterable[Text]]) -> Iterator[Text]:
 def show(lines: Iterable[Text]) -> None:
     # Soft wrapping leaves a long command on one line, so that it can be pasted.
     console = Console(file=sys.stdout, soft_wrap=True, highlight=False)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A pipe on Windows is not UTF-8, and recorded text may hold any character.
-        sys.stdout.reconfigure(errors="backslashreplace")
     for line in lines:
         console.print(line)

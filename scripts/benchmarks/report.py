@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from replay.campaign.results.database import read_results
 from replay.report.page.render import html_report
-from replay.report.stored import review_of
+from replay.report.review import review_of
 from tests.support.browser import browser
 
 MUTANTS = 10_000

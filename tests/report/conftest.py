@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from replay.campaign.results.database import read_results
 from replay.cli.commands.report import command
-from replay.report.stored import review_of
+from replay.report.review import review_of
 from tests.report.campaigns import HOSTILE, refund_recording, store_campaign
 from tests.support.agents import LIGHT
 

@@ -22,7 +22,7 @@ from replay.report.coverage_lines import coverage_summary
 from replay.report.junit import junit_report
 from replay.report.markdown import markdown_report
 from replay.report.page.render import html_report
-from replay.report.stored import review_of
+from replay.report.review import review_of
 from tests.report.campaigns import cut_short, paid_twice, refund_recording, store_campaign
 
 

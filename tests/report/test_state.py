@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import replay
 from replay.campaign.results.database import read_results
 from replay.cli.main import cli
-from replay.report.failure import failure_message
+from replay.report.result import failure_message
 from replay.report.state import BRIEF, StateDiff, state_lines
 from replay.store.interchange import export_file, import_file
 from replay.traffic.state import How, State, StateChange

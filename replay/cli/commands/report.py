@@ -37,7 +37,7 @@ def command(
     from replay.cli.output import FINDINGS, print_json
     from replay.report.campaign import campaigns_json, reviews_lines
     from replay.report.coverage_lines import coverage_json, coverage_lines
-    from replay.report.stored import review_of
+    from replay.report.review import review_of
     from replay.report.terminal import show, spaced
 
     if not Path(db).exists():
