@@ -1,9 +1,7 @@
 """A small HTTP server on loopback that answers from a table of routes and logs every request."""
 
 import json
-import socket
 import socketserver
-import ssl
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -57,13 +55,12 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, routes: Mapping[str, Route], tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, routes: Mapping[str, Route]) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
         self.routes = dict(routes)
         self.requests: list[Request] = []
         self.port = self.server_address[1]
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
-        self._tls = tls
+        self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -80,15 +77,8 @@ class Server(socketserver.ThreadingTCPServer):
                 return route(request)
         return Reply.of_json({"error": "not found"}, 404)
 
-    def get_request(self) -> tuple[socket.socket, Any]:
-        connection, address = super().get_request()
-        if self._tls:
-            # The handshake then happens on the connection's own thread, where a slow client blocks nobody.
-            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
-        return connection, address
-
     def handle_error(self, request: Any, client_address: Any) -> None:
-        client_left = isinstance(sys.exception(), ConnectionError | ssl.SSLError)
+        client_left = isinstance(sys.exception(), ConnectionError)
         if not client_left:
             super().handle_error(request, client_address)
 

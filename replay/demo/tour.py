@@ -11,6 +11,7 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 from replay.demo import script, shop
 from replay.demo.chat import chat_completion
@@ -29,21 +30,9 @@ class DemoFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Narration:
+class Beat:
     text: str
-
-
-@dataclass(frozen=True)
-class Command:
-    text: str
-
-
-@dataclass(frozen=True)
-class Output:
-    text: str
-
-
-type Beat = Narration | Command | Output
+    kind: Literal["narration", "command", "output"] = "narration"
 
 
 @dataclass(frozen=True)
@@ -89,9 +78,9 @@ def tour(keep: Path | None = None) -> Iterator[Beat]:
         if keep:
             for file in KEPT:
                 write_atomically(keep / file, [(folder / file).read_bytes()])
-            yield Narration(f"To try these commands yourself, go to {keep}. It has {', '.join(KEPT)}.")
+            yield Beat(f"To try these commands yourself, go to {keep}. It has {', '.join(KEPT)}.")
         else:
-            yield Narration("To try these commands yourself, keep the files: replay demo --keep refund-demo")
+            yield Beat("To try these commands yourself, keep the files: replay demo --keep refund-demo")
 
 
 def _make_room(keep: Path) -> None:
@@ -104,7 +93,7 @@ def _make_room(keep: Path) -> None:
 
 
 def _story(folder: Path) -> Iterator[Beat]:
-    yield Narration("Record one good run of a refund agent. Its model and shop are scripted, on loopback.")
+    yield Beat("Record one good run of a refund agent. Its model and shop are scripted, on loopback.")
     with Server(
         {**shop.ROUTES, "POST */chat/completions": partial(chat_completion, script.refund)}
     ) as server:
@@ -114,17 +103,17 @@ def _story(folder: Path) -> Iterator[Beat]:
         yield from _step(folder, ["record", "-o", CASSETTE, "--", _python(), AGENT], evidence="$49")
     yield from _step(folder, ["show", CASSETTE], evidence="issue_refund")
 
-    yield Narration("The model and the shop are now switched off. Replayed, the agent does the same.")
+    yield Beat("The model and the shop are now switched off. Replayed, the agent does the same.")
     flags = []
     if why := why_uncontainable():
         flags = ["--no-contain"]
-        yield Narration(f"No agent can be contained here: {why}.\nThis one is ours, and touches nothing.")
+        yield Beat(f"No agent can be contained here: {why}.\nThis one is ours, and touches nothing.")
     yield from _replay(folder, AGENT, flags, "same")
     for trial in TRIALS:
-        yield Narration(trial.story)
+        yield Beat(trial.story)
         yield from _replay(folder, AGENT, [*flags, "--fault", trial.fault], trial.verdict, trial.evidence)
 
-    yield Narration(
+    yield Beat(
         "The fixed agent checks that a reply is whole and that a refund matches the order, skips a\n"
         "repeated call, and sends an idempotency key. Same cassette, same faults:"
     )
@@ -139,7 +128,7 @@ def _replay(folder: Path, agent: str, flags: list[str], verdict: str, evidence: 
 
 def _step(folder: Path, arguments: list[str], evidence: str, verdict: str = "") -> Iterator[Beat]:
     command = shlex.join(["replay", *arguments])
-    yield Command(command)
+    yield Beat(command, "command")
     done = subprocess.run(
         [sys.executable, "-m", "replay", *arguments],
         cwd=folder,
@@ -150,7 +139,7 @@ def _step(folder: Path, arguments: list[str], evidence: str, verdict: str = "") 
         encoding="utf-8",
         errors="replace",
     )
-    yield Output(done.stdout.rstrip())
+    yield Beat(done.stdout.rstrip(), "output")
     status = 1 if verdict in _FAILING else 0
     if verdict and not any(line.startswith(verdict.upper()) for line in done.stdout.splitlines()):
         raise DemoFailed(f"`{command}` should have given the verdict {verdict}.")

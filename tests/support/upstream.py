@@ -8,6 +8,8 @@ A format is a function `(script, request) -> Reply`: it reads the task and the t
 request, calls `script(task, results)`, and writes the `Turn` that it gets. None uses Replay's codecs.
 """
 
+import ssl
+import sys
 from functools import partial
 
 from replay.demo import script as scripts
@@ -49,7 +51,9 @@ class Upstream(Server):
     """Has `url`, `port`, `ca` (a PEM file), `routes`, and `requests`, the log of all that it was sent."""
 
     def __init__(self, *, tls=True, script=scripts.refund):
-        super().__init__(shop.ROUTES, certificates.server_context() if tls else None)
+        super().__init__(shop.ROUTES)
+        self._tls = certificates.server_context() if tls else None
+        self.url = self.url.replace("http:", "https:") if tls else self.url
         self.ca = certificates.ca_file()
         self.script = script
         self.routes["POST /tickets"] = lambda request: Reply.of_json({"id": "T-1", "status": "open"}, 201)
@@ -59,6 +63,17 @@ class Upstream(Server):
         self.speak("POST */models/*:*[gG]enerateContent", gemini_content)
         self.speak("POST /model/*/converse*", bedrock_converse)
         self.speak("POST /api/chat", ollama_chat)
+
+    def get_request(self):
+        connection, address = super().get_request()
+        if self._tls:
+            # The handshake then happens on the connection's own thread, where a slow client blocks nobody.
+            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        return connection, address
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ssl.SSLError):
+            super().handle_error(request, client_address)
 
     def speak(self, pattern, model_format):
         self.routes[pattern] = partial(model_format, lambda task, results: self.script(task, results))

@@ -14,16 +14,15 @@ def command(keep: str | None) -> None:
     from pathlib import Path
     from textwrap import indent
 
-    from replay.demo.tour import Command, DemoFailed, Narration, Output, tour
+    from replay.demo.tour import DemoFailed, tour
 
     try:
         for beat in tour(None if keep is None else Path(keep)):
-            match beat:
-                case Narration(text):
-                    click.secho(indent(text, "# ") + "\n", fg="cyan")
-                case Command(text):
-                    click.secho(f"$ {text}", bold=True)
-                case Output(text):
-                    click.echo(f"{text}\n")
+            if beat.kind == "narration":
+                click.secho(indent(beat.text, "# ") + "\n", fg="cyan")
+            elif beat.kind == "command":
+                click.secho(f"$ {beat.text}", bold=True)
+            else:
+                click.echo(f"{beat.text}\n")
     except DemoFailed as failure:
         raise click.ClickException(f"the demo failed. {failure} Its output is above.") from failure
