@@ -18,19 +18,24 @@ from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
 from replay.judge.verdict import FAILING, Verdict
-from replay.pins.answers import keep_answers
 from replay.pins.effects import mismatch
 from replay.pins.source import source_of_test
 from replay.pins.starts import save_with_start
 from replay.playback.baseline import Baseline
+from replay.playback.questions import Question
+from replay.playback.session import Session
 from replay.settings.pin import Passing, Pin, RightEffect
+from replay.store.continuations import Continuations
 from replay.store.files import DEFAULT_DATABASE, AnyPath, write_atomically
 from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
 from replay.store.selectors import call_problem
 from replay.store.settings import load_settings
 from replay.store.starts import with_start_beside
 from replay.traffic.cassette import Cassette
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.continuation import Continuation
 from replay.traffic.edit import is_unnoticeable_damage
+from replay.traffic.exchange import Label
 from replay.traffic.text import counted, one_line, printable
 
 _NAME = re.compile(r"[A-Za-z0-9_]{1,100}")
@@ -75,7 +80,7 @@ def pin(
     mutant = replace(setup.baseline, edits=found.run.edits, parent=found.run.parent)
     files = _files(pins, found.id if name is None else name)
     test = _write(files, pinned, with_start_beside(mutant, setup.cassette), agent, tell)
-    if count := keep_answers(Baseline(setup.baseline, setup.settings), found.run, files.continuations):
+    if count := _keep_answers(Baseline(setup.baseline, setup.settings), found.run, files.continuations):
         tell(
             printable(f"{files.continuations} holds {counted(count, 'answer')} of the model. Commit it too.")
         )
@@ -105,6 +110,35 @@ def pin_incident(
     pinned = Pin(version=1, summary=wrongs[0], effects=right, settings=baseline.settings)
     files = _files(pins, f"incident_{baseline.digest[:8]}" if name is None else name)
     return _write(files, pinned, baseline.cassette, words(command), tell)
+
+
+def _keep_answers(baseline: Baseline, run: Cassette, folder: AnyPath) -> int:
+    """Keeps the answers from past the recording that the run got, and returns how many.
+
+    They come from the run itself, since the campaign's folder may be gone, and may hold other samples.
+    """
+    given = {
+        n for n, each in enumerate(run.exchanges, 1) if each.served and each.served.label is Label.CONTINUED
+    }
+    kept, keys = Continuations(folder), set()
+
+    def as_in_the_run(question: Question) -> Continuation | None:
+        if question.number not in given:
+            return None
+        answer = decode(run.exchange(question.number))
+        keys.add(question.key)
+        kept.prepare()
+        return kept.add(
+            question.key, run.edits[-1].seed, question.continuation(answer.response, answer.model)
+        )
+
+    # A key depends on all that came before, so the run is played again. It is redacted already.
+    session = Session(
+        baseline.with_noise(run.noise), run.edits, run.created, Redactor(os.environ), sources=[as_in_the_run]
+    )
+    for exchange in run.exchanges[: max(given, default=0)]:
+        session.respond(exchange.request, exchange.started, exchange.branch)
+    return len(keys)
 
 
 def _passing(campaign: Campaign, finding: Finding) -> tuple[Passing, ...]:

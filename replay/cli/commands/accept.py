@@ -1,5 +1,3 @@
-"""`replay accept`"""
-
 import click
 
 from replay.cli import campaigns

@@ -1,5 +1,3 @@
-"""`replay control`"""
-
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 

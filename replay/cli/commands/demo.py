@@ -1,5 +1,3 @@
-"""`replay demo`"""
-
 import click
 
 

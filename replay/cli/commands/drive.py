@@ -1,5 +1,3 @@
-"""`replay drive`"""
-
 from typing import Any
 
 import click

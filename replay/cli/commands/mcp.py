@@ -1,5 +1,3 @@
-"""`replay mcp`"""
-
 import os
 
 import click

@@ -1,5 +1,3 @@
-"""`replay pin`"""
-
 from typing import Any
 
 import click

@@ -3,7 +3,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from replay.cli import options, servers
+from replay.cli import options
 
 _NEEDS = {
     "audit": ("policies", "--policy FILE"),
@@ -16,13 +16,13 @@ _NEEDS = {
 @click.option(
     "--rules", metavar="FILE", help="The faults, and how far they may reach. Reloaded when it changes."
 )
-@servers.listening
+@options.listening
 @click.option("--reverse", metavar="URL", help="Be the base URL for this upstream, and not a forward proxy.")
 @click.option(
     "--allow-host", "allowed_hosts", multiple=True, metavar="HOST", help="Let faults touch this host."
 )
 @click.option("--upstream-ca", metavar="PEM", help="Also trust this CA when verifying upstream servers.")
-@servers.control
+@options.control
 @click.option(
     "--policy", "policies", multiple=True, metavar="FILE", help="Deny the tool calls that it denies."
 )
@@ -43,10 +43,10 @@ _NEEDS = {
     "--inbound", metavar="URL", help="The agent's own service, so that requests to it are recorded."
 )
 @click.option(
-    "--inbound-port", type=servers.PORT, default=0, metavar="N", help="Where those requests arrive."
+    "--inbound-port", type=options.PORT, default=0, metavar="N", help="Where those requests arrive."
 )
-@servers.idle
-@servers.otlp
+@options.idle
+@options.otlp
 @options.seed
 @options.config_file
 def command(host: str, control_name: tuple[str, ...], max_disk: str, **given: Any) -> None:

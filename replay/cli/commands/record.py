@@ -1,5 +1,3 @@
-"""`replay record`"""
-
 import os
 
 import click

@@ -1,5 +1,3 @@
-"""`replay redact`."""
-
 import click
 
 

@@ -1,5 +1,3 @@
-"""`replay schema`"""
-
 import click
 
 _KINDS = ("accepted", "experiment", "live-rules", "pin", "policy", "rules", "settings")

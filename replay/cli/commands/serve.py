@@ -2,17 +2,17 @@ from typing import Any
 
 import click
 
-from replay.cli import options, servers
+from replay.cli import options
 
 
 @click.command("serve")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@servers.listening
+@options.listening
 @options.faults
 @click.option("--paced", is_flag=True, help="Answer with the recorded timing, and not at full speed.")
-@servers.idle
-@servers.control
-@servers.otlp
+@options.idle
+@options.control
+@options.otlp
 @options.seed
 @options.config_file
 def command(host: str, control_name: tuple[str, ...], port: int, **given: Any) -> None:

@@ -1,5 +1,3 @@
-"""`replay stop`"""
-
 import click
 
 from replay.errors import ReplayError

@@ -1,5 +1,3 @@
-"""`replay textconv`"""
-
 import click
 
 
