@@ -1,13 +1,9 @@
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from replay.cli import campaigns, options, reports
 from replay.errors import ReplayError
-
-if TYPE_CHECKING:
-    from replay.campaign.accepted import Accepted
 
 
 @click.command("report")
@@ -34,10 +30,11 @@ def command(
 
     from replay.campaign.accepted import Accepted
     from replay.campaign.results.database import read_results
-    from replay.cli.output import FINDINGS, print_json
-    from replay.report.campaign import campaigns_json, reviews_lines
+    from replay.cli.output import FINDINGS, present, print_json
+    from replay.report.campaign import campaigns_json, finding_json, reviews_lines
     from replay.report.coverage_lines import coverage_json, coverage_lines
-    from replay.report.review import review_of
+    from replay.report.review import review_of, stories_of
+    from replay.report.story import full_lines
     from replay.report.terminal import show, spaced
 
     if not Path(db).exists():
@@ -46,7 +43,15 @@ def command(
     if finding is not None:
         if coverage or wanted != reports.Reports():
             raise ReplayError("those options cover a whole campaign. Leave out either them or the finding.")
-        _show_finding(db, finding, campaign, known, as_json)
+        with read_results(db) as results:
+            home, found = results.finding(finding)
+            home = known.applied(results.campaign(campaign) if campaign else home)
+        story = next((story for story in stories_of(home) if story.finding.id == found.id), None)
+        if story is None:
+            raise ReplayError(
+                f"campaign {campaign} has no finding {found.id}. Leave out --campaign to see it."
+            )
+        present(as_json, lambda: finding_json(story), full_lines(story))
         return
     with read_results(db) as results:
         chosen = list(map(known.applied, [results.campaign(campaign)] if campaign else results.latest()))
@@ -60,19 +65,3 @@ def command(
     elif not wanted.paths:
         show(reviews_lines(reviews))
     sys.exit(0 if wanted.deliver(reviews) else FINDINGS)
-
-
-def _show_finding(db: str, name: str, number: int | None, known: "Accepted", as_json: bool) -> None:
-    from replay.campaign.results.database import read_results
-    from replay.cli.output import present
-    from replay.report.campaign import finding_json
-    from replay.report.review import stories_of
-    from replay.report.story import full_lines
-
-    with read_results(db) as results:
-        campaign, finding = results.finding(name)
-        campaign = known.applied(results.campaign(number) if number else campaign)
-    story = next((story for story in stories_of(campaign) if story.finding.id == finding.id), None)
-    if story is None:
-        raise ReplayError(f"campaign {number} has no finding {finding.id}. Leave out --campaign to see it.")
-    present(as_json, lambda: finding_json(story), full_lines(story))
