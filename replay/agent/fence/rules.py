@@ -10,7 +10,7 @@ import os
 import struct
 
 from ..namespace import call, keep_capabilities
-from .numbers import NEWEST, NUMBERS
+from ..syscalls import ALLOW, FAIL, IF_ABOVE, IF_EQUAL, LOAD, NUMBERS, RETURN, TRACE, X86_64
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,10 +22,8 @@ _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "dri", "kfd", "dxg", "nvidia*")
 _FOR_FILES = (0, 1, 3, 4)
 _NO_NEW_PRIVILEGES, _SET_SECCOMP, _FILTER = 38, 22, 2
-
-_LOAD, _IF_EQUAL, _IF_ABOVE, _RETURN = 0x20, 0x15, 0x25, 0x06
-_ALLOW, _TRACE, _FAIL = 0x7FFF0000, 0x7FF00000, 0x50000
-_X86_64 = 0xC000003E
+_NEWEST = NUMBERS["fchmodat2"]
+"""A later call may name a file in a way that the fence does not know."""
 _Step = tuple[int, int, int, int]
 
 # These go round the tracer, or reach what all programs share. They fail as on a kernel without them.
@@ -81,24 +79,24 @@ def _allow_writes_only_in(folders: Iterable[str]) -> None:
 
 
 def _filter(traced: Iterable[str]) -> list[_Step]:
-    missing = (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
-    steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _X86_64), missing]
-    steps += [(_LOAD, 0, 0, 0), (_IF_ABOVE, 0, 1, NEWEST), missing]
+    missing = (RETURN, 0, 0, FAIL | errno.ENOSYS)
+    steps = [(LOAD, 0, 0, 4), (IF_EQUAL, 1, 0, X86_64), missing]
+    steps += [(LOAD, 0, 0, 0), (IF_ABOVE, 0, 1, _NEWEST), missing]
     for name in _MISSING:
-        steps += [(_IF_EQUAL, 0, 1, NUMBERS[name]), missing]
+        steps += [(IF_EQUAL, 0, 1, NUMBERS[name]), missing]
     for name in traced:
-        steps += [(_IF_EQUAL, 0, 1, NUMBERS[name]), (_RETURN, 0, 0, _TRACE)]
+        steps += [(IF_EQUAL, 0, 1, NUMBERS[name]), (RETURN, 0, 0, TRACE)]
     for request in _CHANGING_REQUESTS:
         steps += _answer("ioctl", {1: request}, errno.EOPNOTSUPP)
     # The first would lock the tracer out. The second would keep a server from the run's own IPv4 address.
     steps += _answer("prctl", {0: _SET_DUMPABLE}, 0)
     steps += _answer("setsockopt", {1: _IPV6, 2: _V6_ONLY}, 0)
-    return [*steps, (_RETURN, 0, 0, _ALLOW)]
+    return [*steps, (RETURN, 0, 0, ALLOW)]
 
 
 def _answer(name: str, arguments: dict[int, int], error: int) -> list[_Step]:
     """With these arguments, the call does nothing."""
-    steps = [(_RETURN, 0, 0, _FAIL | error)]
+    steps = [(RETURN, 0, 0, FAIL | error)]
     for offset, value in (*((16 + 8 * at, value) for at, value in arguments.items()), (0, NUMBERS[name])):
-        steps = [(_LOAD, 0, 0, offset), (_IF_EQUAL, 0, len(steps), value), *steps]
+        steps = [(LOAD, 0, 0, offset), (IF_EQUAL, 0, len(steps), value), *steps]
     return steps

@@ -11,7 +11,7 @@ import signal
 import threading
 
 from ..namespace import call as call_libc
-from .numbers import NUMBERS
+from ..syscalls import NUMBERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
