@@ -5,13 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+from collections.abc import Iterable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    Entry = tuple[str, str, bytes, int, int]
-    """The fields of `replay.traffic.state.Entry`."""
+Entry = tuple[str, str, bytes, int, int]
+"""The fields of `replay.traffic.state.Entry`."""
 
 _WHITEOUT = stat.S_IFCHR
 

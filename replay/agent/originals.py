@@ -6,12 +6,9 @@ import contextlib
 import hashlib
 import os
 import stat
+from collections.abc import Iterator
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    Row = tuple[str, str, int, int, str, int, int]
+Row = tuple[str, str, int, int, str, int, int]
 
 ABSENT, FILE, FOLDER, LINK, SPECIAL = "absent", "file", "folder", "link", "special"
 _TYPES = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}

@@ -12,17 +12,14 @@ import errno
 import os
 import stat
 import struct
+from collections.abc import Iterable, Iterator
 
 from . import seccomp
 from .mounts import is_within
 from .namespace import call as c_call
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    Place = tuple[int, str]
-    """A folder's descriptor, and a name in it."""
+Place = tuple[int, str]
+"""A folder's descriptor, and a name in it."""
 
 CALLS = ("rename", "renameat", "renameat2")
 _OPENAT2, _NO_MAGIC_LINKS, _IN_ROOT = 437, 2, 16

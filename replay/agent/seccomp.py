@@ -8,13 +8,10 @@ import errno
 import os
 import struct
 import sys
+from collections.abc import Iterable, Mapping
 
 from . import namespace, syscalls
 from .syscalls import ALLOW, FAIL, HOLD, IF_ANY_BIT, IF_EQUAL, LOAD, NUMBERS, RETURN
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
 
 _MACHINES = {"x86_64": (syscalls.X86_64, NUMBERS), "aarch64": (syscalls.ARM64, syscalls.ARM64_NUMBERS)}
 _NUMBER_AT, _CONVENTION_AT, _ARGUMENTS_AT = 0, 4, 16

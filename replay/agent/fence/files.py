@@ -12,17 +12,12 @@ import itertools
 import os
 import shutil
 import stat
+from collections.abc import Iterable
+from io import FileIO
 
-from ..laying import copy_attributes, own_mode
+from ..laying import Entry, copy_attributes, own_mode
 from ..mounts import is_within
 from .tracing import failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from typing import BinaryIO
-
-    from ..laying import Entry
 
 
 def mode_at(path: str) -> int:
@@ -45,7 +40,7 @@ def _from_the_top(path: str) -> Iterable[str]:
 class Files:
     """Every path given to it is absolute, and has no link in it but at its end."""
 
-    def __init__(self, copies: str, journal: BinaryIO, most: int) -> None:
+    def __init__(self, copies: str, journal: FileIO, most: int) -> None:
         self.copies = copies
         self.owned: set[str] = set()
         self.owned_names: dict[str, list[str]] = {}

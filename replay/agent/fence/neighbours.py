@@ -9,11 +9,7 @@ import re
 from functools import partial
 
 from ..processes import descendants, from_proc
-from .tracing import Call, failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .tracing import Handler
+from .tracing import Call, Handler, failure
 
 _BY_FIRST_ARGUMENT = (
     *("tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "prlimit64"),

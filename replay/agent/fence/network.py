@@ -17,11 +17,7 @@ from functools import partial
 from ..attempts import DNS_PORT, Attempts
 from .paths import Paths
 from .resolving import WORKING_FOLDER, Resolver, open_location
-from .tracing import Call, failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .tracing import Handler
+from .tracing import Call, Handler, failure
 
 _AF_UNIX, _NETLINK = 1, 16
 _INTERNET = (socket.AF_INET, socket.AF_INET6)

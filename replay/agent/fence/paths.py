@@ -7,19 +7,14 @@ import os
 import re
 import stat
 import struct
+from collections.abc import Callable
 from functools import partial
 
 from ..mounts import is_within
 from .files import Files
 from .listing import Listings
 from .resolving import WORKING_FOLDER, Place, Resolver, has_name, open_location
-from .tracing import Call, failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .tracing import Handler
+from .tracing import Call, Handler, failure
 
 _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
 _NO_REPLACE, _EXCHANGE = 1, 2

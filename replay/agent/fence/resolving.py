@@ -5,14 +5,11 @@ from __future__ import annotations
 import errno
 import os
 import stat
+from collections.abc import Sequence
 
 from ..mounts import is_within
 from .files import Files, is_system, mode_at
 from .tracing import failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 WORKING_FOLDER = -100
 SCRATCH_PREFIX = "replay-fence-"

@@ -8,13 +8,10 @@ import errno
 import glob
 import os
 import struct
+from collections.abc import Iterable
 
 from ..namespace import call, keep_capabilities
 from ..syscalls import ALLOW, FAIL, IF_ABOVE, IF_EQUAL, LOAD, NUMBERS, RETURN, TRACE, X86_64
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 _OLDEST_LANDLOCK = 2  # The first refuses every rename from one folder to another.
 _WRITE_FILE, _MAKE_AND_REMOVE, _MAKE_DEVICES, _TRUNCATE = 0x2, 0x3FF0, 0x840, 0x4000

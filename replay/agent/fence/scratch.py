@@ -8,13 +8,10 @@ import os
 import stat
 import tempfile
 import time
+from collections.abc import Iterable
 
 from . import COPIES, MAILBOX
 from .resolving import SCRATCH_PREFIX
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 _LONGEST_PARENT = 50  # The mailbox holds a socket, whose address is short.
 _SECONDS_TO_LOCK = 10

@@ -9,15 +9,12 @@ import mmap
 import os
 import signal
 import threading
+from collections.abc import Callable, Mapping
 
 from ..namespace import call as call_libc
 from ..syscalls import NUMBERS
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-
-    Handler = Callable[["Call"], object]
+Handler = Callable[["Call"], object]
 
 _CONTINUE, _GET_REGISTERS, _SET_REGISTERS, _TO_CALL_END = 7, 12, 13, 24
 _GET_MESSAGE, _SEIZE, _LISTEN = 0x4201, 0x4206, 0x4208
