@@ -36,7 +36,7 @@ def open_taps() -> list[socket.socket]:
 
 class Attempts:
     def __init__(self, taps: list[socket.socket]) -> None:
-        self.taps = taps
+        self._taps = taps
         for tap in taps:
             tap.setblocking(False)
         self._refused: set[tuple[str, int]] = set()
@@ -69,7 +69,7 @@ class Attempts:
 
     def take(self) -> list[str]:
         """The addresses since the last call, sorted."""
-        for tap in self.taps:
+        for tap in self._taps:
             self.read(tap)
         # An agent may poll a server of its own until it is up, and `localhost` is tried on two addresses.
         refused = {

@@ -12,7 +12,6 @@ import socket
 import sys
 
 from . import channel, supervisor, waits, warming
-from .attempts import Attempts
 from .clock import Clock
 from .leaving import Exit
 
@@ -57,7 +56,7 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
     gc.enable()
     channel.send(control, ("ready",))
 
-    link, page = supervisor.fork_runs(control, Attempts(taps) if contained else None)
+    link, page = supervisor.fork_runs(control, taps)
     clock.connect(link, page)
     for generator in generators:
         generator.seed()

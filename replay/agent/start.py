@@ -11,10 +11,10 @@ if __name__ == "__main__":
     control, *line = [socket.socket(fileno=int(fd)) for fd in sys.argv[2:]]
     control.set_inheritable(False)
     supervisor = __import__("_replay_agent.supervisor").supervisor
-    attempts = None
+    taps = []
     if sys.argv[1] == "namespaces":
-        attempts = __import__("_replay_agent.worlds").worlds.start(line[0], control)
+        taps = __import__("_replay_agent.worlds").worlds.start(line[0], control)
     elif sys.argv[1] == "fence":
         __import__("_replay_agent.fence.serving").fence.serving.start(line[0], control)
-    supervisor.supervise(control, attempts)
+    supervisor.supervise(control, taps)
     os._exit(0)

@@ -49,10 +49,10 @@ def _names(processes: list[Process]) -> list[str]:
     return sorted(short_name(each.program, arguments(each.pid)) for each in processes[:MAX_ORPHANS])
 
 
-def supervise(control: socket.socket, attempts: Attempts | None) -> None:
-    """Serve runs until Replay goes away. `attempts` is for a supervisor that has a network of its own."""
+def supervise(control: socket.socket, taps: list[socket.socket]) -> None:
+    """Serve runs until Replay goes away. `taps` are for a supervisor that has a network of its own."""
     with contextlib.suppress(EOFError, ConnectionError):
-        supervisor = _Supervisor(control, attempts)
+        supervisor = _Supervisor(control, taps)
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
             channel.send(control, ("ready",), [listener.fileno()])
             # macOS drops a socket that is closed while in flight, so hold it until Replay speaks.
@@ -60,18 +60,18 @@ def supervise(control: socket.socket, attempts: Attempts | None) -> None:
         supervisor.serve()
 
 
-def fork_runs(control: socket.socket, attempts: Attempts | None) -> list[int]:
+def fork_runs(control: socket.socket, taps: list[socket.socket]) -> list[int]:
     """Serve runs by forking this very process. Returns only in a fork, with the clock's descriptors."""
     try:
-        _Supervisor(control, attempts).serve()
+        _Supervisor(control, taps).serve()
     except Forked as fork:
         return fork.fds
 
 
 class _Supervisor:
-    def __init__(self, control: socket.socket, attempts: Attempts | None) -> None:
+    def __init__(self, control: socket.socket, taps: list[socket.socket]) -> None:
         self._control = control
-        self._attempts = attempts
+        self._taps, self._attempts = taps, Attempts(taps)
         self._pid = os.getpid()
         self._parent = os.getppid()
         self._adopts = namespace.adopt_orphans()
@@ -105,7 +105,7 @@ class _Supervisor:
 
     def _become(self, command: list[str], env: dict[str, str], cwd: str) -> None:
         """The namespace and the adoption of orphans outlast an exec."""
-        kept = [self._control, *(self._attempts.taps if self._attempts else ())]
+        kept = [self._control, *self._taps]
         for each in kept:
             each.set_inheritable(True)
         # The interpreter sets up its streams by the kind of file that it finds, and a run gets pipes.
@@ -139,7 +139,7 @@ class _Supervisor:
                 self._control, ("exited", -signal.SIGKILL if self._exit_code is None else self._exit_code)
             )
         orphans = orphans or self._runaways
-        channel.send(self._control, ("ended", orphans, self._attempts.take() if self._attempts else []))
+        channel.send(self._control, ("ended", orphans, self._attempts.take()))
 
     def _start(self, command: list[str], env: dict[str, str], cwd: str | None, streams: list[int]) -> str:
         """Fork the agent. Returns the step that failed and its errno, or nothing.
@@ -182,12 +182,7 @@ class _Supervisor:
         signal.set_wakeup_fd(-1)
         for signum, handler in self._handlers.items():
             signal.signal(signum, handler)
-        for own in (
-            self._control,
-            self._wakeup,
-            self._alarm,
-            *(self._attempts.taps if self._attempts else ()),
-        ):
+        for own in (self._control, self._wakeup, self._alarm, *self._taps):
             own.close()
         for target, fd in enumerate(streams[:3]):
             os.dup2(fd, target)
@@ -195,10 +190,9 @@ class _Supervisor:
 
     def _wait(self, seconds: float) -> bool:
         """Sleep until something happens, and say whether Replay has spoken. EOFError means: shut down."""
-        taps = self._attempts.taps if self._attempts else []
-        ready = select.select([self._control, self._wakeup, *taps], [], [], seconds)[0]
-        for tap in taps:
-            if self._attempts and tap in ready:
+        ready = select.select([self._control, self._wakeup, *self._taps], [], [], seconds)[0]
+        for tap in self._taps:
+            if tap in ready:
                 self._attempts.read(tap)
         signals = set(self._wakeup.recv(4096)) if self._wakeup in ready else set()
         if self._pid == 1:  # Then it is the agent's `pkill python`: the maker of worlds only ever kills.

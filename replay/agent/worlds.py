@@ -14,7 +14,7 @@ import socket
 import time
 
 from . import channel, mounts, namespace, renames, seccomp
-from .attempts import Attempts, open_taps
+from .attempts import open_taps
 from .processes import descendants
 
 _LOOK_FOR_REPLAY = 1.0
@@ -22,8 +22,8 @@ _KILL_PATIENCE = 10.0
 _POLL = 0.02
 
 
-def start(line: socket.socket, control: socket.socket) -> Attempts:
-    """Serves worlds on `line` until Replay goes away. Returns only in the supervisor, inside the first."""
+def start(line: socket.socket, control: socket.socket) -> list[socket.socket]:
+    """Serves worlds on `line` until Replay goes away. Returns only in the supervisor, with its taps."""
     maker = os.getpid()
     try:
         return _start(line, control)
@@ -35,7 +35,7 @@ def start(line: socket.socket, control: socket.socket) -> Attempts:
     os._exit(os.getpid() != maker)
 
 
-def _start(line: socket.socket, control: socket.socket) -> Attempts:
+def _start(line: socket.socket, control: socket.socket) -> list[socket.socket]:
     replay = os.getppid()
     (_, plan), _ = channel.receive(line)
     namespace.enter()
@@ -126,7 +126,7 @@ def _fork_into_own_processes() -> tuple[int, socket.socket]:
     os._exit(0)
 
 
-def _as_supervisor(link: socket.socket) -> Attempts:
+def _as_supervisor(link: socket.socket) -> list[socket.socket]:
     with link, contextlib.ExitStack() as stack:
         listeners = []
         # Where no listener can be had, those renames fail as they do in any overlay.
@@ -136,10 +136,10 @@ def _as_supervisor(link: socket.socket) -> Attempts:
             )
         channel.send(link, ("renames",), listeners)
         _, (world,) = channel.receive(link)
-    attempts = Attempts(open_taps())
+    taps = open_taps()
     namespace.call("setns", world, namespace.MOUNTS)
     os.close(world)
     namespace.limit_privileges()
     if os.getpid() == 1:  # Which cannot see its parent.
         namespace.die_with_parent()
-    return attempts
+    return taps

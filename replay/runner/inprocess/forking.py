@@ -196,7 +196,7 @@ def _serve_runs(sockets: Sequence[socket.socket]) -> dict[str, str]:
     """Returns only in a run, with the environment that a command would get."""
     control, *line = sockets
     try:
-        supervisor.supervise(control, worlds.start(line[0], control) if line else None)
+        supervisor.supervise(control, worlds.start(line[0], control) if line else [])
     except supervisor.Forked as fork:
         return fork.env
     os._exit(0)
