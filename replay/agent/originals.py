@@ -15,7 +15,6 @@ _TYPES = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}
 _SQLITE = b"SQLite format 3\0"
 _JOURNALS = ("-wal", "-journal")
 _INDEX = "-shm"
-_NO_FILES = ("/proc/", "/sys/", "/dev/")
 _PIECE = 1024 * 1024
 _MOST_READ = 4096 * _PIECE
 """A larger file gets no digest, since the agent waits while it is read."""
@@ -109,7 +108,7 @@ class Originals:
             # Git's objects are named by their content: one more does no harm, and later commits may need it.
             if was.type == ABSENT and "/.git/objects/" in path:
                 continue
-            above = [seen[each] for each in _parents(path) if each in seen]
+            above = [seen[each] for each in parents(path) if each in seen]
             if was.type != SPECIAL and all(each.type == FOLDER for each in above) and _differs(path, was):
                 changed[path] = was
         self._make_databases_whole(changed)
@@ -192,16 +191,10 @@ class Originals:
         return path not in self._seen and not self._is_ignored(path) and not self._is_covered(path)
 
     def _is_covered(self, path: str) -> bool:
-        return any(parent in self._whole for parent in _parents(path))
+        return any(parent in self._whole for parent in parents(path))
 
     def _is_ignored(self, path: str) -> bool:
-        within = f"{path}/"
-        return (
-            path == "/"
-            or (within.startswith(_NO_FILES) and not path.startswith("/dev/shm/"))
-            or within.startswith(self._own)
-            or self._is_bytecode(path)
-        )
+        return path == "/" or is_special(path) or f"{path}/".startswith(self._own) or self._is_bytecode(path)
 
     def _is_bytecode(self, path: str) -> bool:
         """It stays, for speed. Only its folder among the project's own files shows, as in a listing."""
@@ -210,7 +203,11 @@ class Originals:
         return "/__pycache__/" in path
 
 
-def _parents(path: str) -> Iterator[str]:
+def is_special(path: str) -> bool:
+    return f"{path}/".startswith(("/proc/", "/sys/", "/dev/")) and not path.startswith("/dev/shm/")
+
+
+def parents(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from replay import agent
+from replay.agent.originals import is_special, parents
 from replay.cassette.startfile import MOST_ENTRIES
 from replay.errors import ReplayError
 from replay.runner.keeping import LIMITS, roots_of
@@ -21,7 +22,6 @@ from replay.traffic.state import Beginning, Entry, Type
 from replay.traffic.text import listed, one_line
 
 _DIGESTS = os.path.join(os.path.dirname(agent.__file__), "digests.py")
-_NO_FILES = ("/proc/", "/sys/", "/dev/")
 _USUAL_MODES = {Type.FOLDER: 0o755, Type.FILE: 0o644}
 _NO_SET_ID = 0o1777
 
@@ -125,7 +125,7 @@ def _check(start: Start) -> None:
 
 
 def _is_file_path(path: str) -> bool:
-    return is_sound(path) and (path.startswith("/dev/shm/") or not f"{path}/".startswith(_NO_FILES))
+    return is_sound(path) and not is_special(path)
 
 
 def _unsound(path: str) -> ReplayError:
@@ -140,17 +140,12 @@ def _places(start: Start, roots: Roots) -> dict[Original, str]:
     places = {original: roots.absolute(original.path) for original in start.originals}
     types = {path: original.type for original, path in places.items()}
     for original, path in list(places.items()):
-        above = {types.get(each, Type.FOLDER) for each in _parents(path)} - {Type.FOLDER}
+        above = {types.get(each, Type.FOLDER) for each in parents(path)} - {Type.FOLDER}
         if above and original.type is Type.ABSENT:
             del places[original]
         elif above or not _is_file_path(path) or types[path] is not original.type:
             raise _unsound(original.path)
     return places
-
-
-def _parents(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
 
 
 def _needed(roots: Roots, command: Sequence[str], cwd: str | None, env: Mapping[str, str]) -> list[str]:

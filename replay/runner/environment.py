@@ -6,16 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from replay import agent
+from replay.runner.proxy.recording.route import TRUST_VARIABLES
 
 _STARTUP = Path(agent.__file__).with_name("startup")
 
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "WS_PROXY", "WSS_PROXY")
 CA_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "AWS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
+    *TRUST_VARIABLES,
     "DENO_CERT",
     "GIT_SSL_CAINFO",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",

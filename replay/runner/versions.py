@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from replay.agent.originals import parents
 from replay.runner.world import Mark, World
 from replay.traffic.limits import MAX_COMPARED_BYTES
 from replay.traffic.state import Beginning, Entry, Type
@@ -23,7 +24,7 @@ class Versions:
     def before(self, path: str) -> Entry:
         if path in self.laid:
             return self.laid[path]
-        laid = (self.laid.get(parent) for parent in _parents(path))
+        laid = (self.laid.get(parent) for parent in parents(path))
         is_hidden = any(entry and entry.type is not Type.FOLDER for entry in laid)
         return Entry(path, Type.ABSENT) if is_hidden else _read(path, path)
 
@@ -35,7 +36,7 @@ class Versions:
         """Where the world's version can be read; nothing if it has none."""
         if mark := self.marks.get(path):
             return "" if mark.type is Type.ABSENT else self._world.source(path)
-        return "" if any(hides(self.marks.get(parent)) for parent in _parents(path)) else path
+        return "" if any(hides(self.marks.get(parent)) for parent in parents(path)) else path
 
     def began_below(self, folder: str) -> Iterator[str]:
         """Every path that was in the folder, and perhaps some that the beginning took away."""
@@ -48,11 +49,6 @@ class Versions:
 def hides(mark: Mark | None) -> bool:
     """Whether it keeps all that the real disk has below its path out of the world."""
     return mark is not None and (mark.hides or mark.type is not Type.FOLDER)
-
-
-def _parents(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
 
 
 def _read(path: str, source: str) -> Entry:
