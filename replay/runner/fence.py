@@ -4,26 +4,27 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from replay.agent.fence import COPIES, FULL, JOURNAL, MAILBOX
 from replay.errors import ReplayError
-from replay.runner.makers import Maker
-from replay.runner.world import Mark, mark_of_file
+from replay.runner.world import Mark, World, mark_of_file, statuses_in
 from replay.traffic.state import Type
 
 
-class Fence(Maker):
-    """Our end of `replay.agent.fence.serving`."""
+class Fence(World):
+    """Our end of `replay.agent.fence.serving`.
+
+    A folder holds the run's own files, and a journal says which real ones they hide.
+    """
 
     way = "fence"
 
     def _ready(self, message: tuple[Any, ...], fds: list[int]) -> None:
         _, self.supervisor, scratch = message
         self.mailbox = os.path.join(scratch, MAILBOX)
-        self.world = Copies(Path(scratch))
+        self._scratch = Path(scratch)
 
     async def blocked(self) -> list[str]:
         try:
@@ -34,13 +35,6 @@ class Fence(Maker):
             raise ReplayError(f"the fence around the agent failed, and the run was ended: {message[1]}.")
         return list(message[1])
 
-
-class Copies:
-    """A `World` in which a folder holds the run's own files, and a journal says which real ones they hide."""
-
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-
     def marks(self, skip: Callable[[str], bool]) -> Iterator[tuple[str, Mark]]:
         owned: dict[str, dict[str, None]] = defaultdict(dict)
         for path in map(os.fsdecode, (self._scratch / JOURNAL).read_bytes().split(b"\0")[:-1]):
@@ -49,7 +43,8 @@ class Copies:
         while waiting:
             folder, is_real = waiting.pop()
             hidden = owned[folder] if is_real else {}
-            for path, status in self._statuses(folder):
+            for name, status in statuses_in(self.source(folder)):
+                path = os.path.join(folder, name)
                 is_own = hidden.pop(path, False) is None
                 if stat.S_ISDIR(status.st_mode):
                     hides = is_own and os.path.lexists(path)
@@ -65,10 +60,3 @@ class Copies:
 
     def is_full(self) -> bool:
         return (self._scratch / FULL).exists()
-
-    def _statuses(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
-        # The agent may be at work, and may have made a folder that nobody can enter.
-        with suppress(OSError), os.scandir(self.source(folder)) as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    yield os.path.join(folder, entry.name), entry.stat(follow_symlinks=False)

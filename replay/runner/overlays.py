@@ -11,8 +11,7 @@ from typing import Any
 
 from replay import agent
 from replay.agent.mounts import EMPTY, is_within
-from replay.runner.makers import Maker
-from replay.runner.world import MOST_FILES_WRITTEN, Mark, mark_of_file, room
+from replay.runner.world import MOST_FILES_WRITTEN, Mark, World, mark_of_file, room, statuses_in
 from replay.traffic.limits import MIB
 from replay.traffic.state import Beginning, Entry, Type
 
@@ -49,46 +48,43 @@ def _still_needed(old: str, project: str, command: Sequence[str], env: Mapping[s
     return [name for name in names if Path(old, name).is_dir() and not Path(project, name).exists()]
 
 
-class WorldMaker(Maker):
-    """Our end of `replay.agent.worlds`."""
+class Overlays(World):
+    """Our end of `replay.agent.worlds`. The upper folder of each overlay is the difference."""
 
     way = "namespaces"
-    has_own_processes = False
-    _stage: Sequence[int] = ()
+    _stage = -1
 
     def _ready(self, message: tuple[Any, ...], fds: list[int]) -> None:
         _, self.supervisor, self.has_own_processes, attributes, overlays = message
-        self._stage = fds
-        self.mailbox = f"/proc/self/fd/{fds[0]}/mailbox"
-        self.world = Overlays(fds[0], attributes, overlays)
+        self._stage = stage = fds[0]
+        self.mailbox = f"/proc/self/fd/{stage}/mailbox"
+        self._opaque = f"{attributes}.overlay.opaque"
+        self._uppers: dict[str, str] = {point: f"/proc/self/fd/{stage}/{n}/upper" for point, n in overlays}
+        self._on_stage = [(point, f"{number}/upper") for point, number in overlays]
+        self._size_when_empty = os.stat(EMPTY, dir_fd=stage).st_size
 
     def close(self) -> None:
         super().close()
-        for fd in self._stage:
-            os.close(fd)
-
-
-class Overlays:
-    """A `World` in which the upper folder of each overlay is the difference."""
-
-    def __init__(self, stage: int, attributes: str, overlays: Sequence[tuple[str, int]]) -> None:
-        self._opaque = f"{attributes}.overlay.opaque"
-        self._uppers = {point: f"/proc/self/fd/{stage}/{number}/upper" for point, number in overlays}
-        self._stage, self._on_stage = stage, [(point, f"{number}/upper") for point, number in overlays]
-        self._size_when_empty = os.stat(EMPTY, dir_fd=stage).st_size
+        if self._stage >= 0:
+            os.close(self._stage)
 
     def marks(self, skip: Callable[[str], bool]) -> Iterator[tuple[str, Mark]]:
         waiting = [(point, self._uppers[point]) for point in reversed(self._in_use())]
         while waiting:
             folder, upper = waiting.pop()
-            # The agent may be at work, and may have made a folder that nobody can enter.
-            with suppress(OSError), os.scandir(upper) as entries:
-                for entry in entries:
-                    path = os.path.join(folder, entry.name)
-                    if mark := self._mark(entry):
-                        yield path, mark
-                        if mark.type is Type.FOLDER and not skip(path):
-                            waiting.append((path, entry.path))
+            for name, status in statuses_in(upper):
+                path, source = os.path.join(folder, name), f"{upper}/{name}"
+                if stat.S_ISCHR(status.st_mode):
+                    yield path, Mark(Type.ABSENT)
+                elif stat.S_ISDIR(status.st_mode):
+                    yield (
+                        path,
+                        Mark(Type.FOLDER, mode=stat.S_IMODE(status.st_mode), hides=self._hides(source)),
+                    )
+                    if not skip(path):
+                        waiting.append((path, source))
+                elif mark := mark_of_file(status):
+                    yield path, mark
 
     def source(self, path: str) -> str:
         point = max((point for point in self._uppers if is_within(path, point)), key=len)
@@ -106,18 +102,6 @@ class Overlays:
                 if os.stat(upper, dir_fd=self._stage).st_size != self._size_when_empty:
                     found.append(point)
         return found
-
-    def _mark(self, entry: os.DirEntry[str]) -> Mark | None:
-        try:
-            status = entry.stat(follow_symlinks=False)
-        except OSError:
-            return None
-        mode = status.st_mode
-        if stat.S_ISCHR(mode):
-            return Mark(Type.ABSENT)
-        if stat.S_ISDIR(mode):
-            return Mark(Type.FOLDER, mode=stat.S_IMODE(mode), hides=self._hides(entry.path))
-        return mark_of_file(status)
 
     def _hides(self, folder: str) -> bool:
         try:

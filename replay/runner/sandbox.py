@@ -24,8 +24,7 @@ from replay.runner.clock import Clock
 from replay.runner.fence import Fence
 from replay.runner.forker import Child, Forker, without_namespaces
 from replay.runner.launching import check_command, why_not_started
-from replay.runner.makers import Maker
-from replay.runner.overlays import WorldMaker, plan_for
+from replay.runner.overlays import Overlays, plan_for
 from replay.runner.proxy.branches import Branches
 from replay.runner.streams import Input, collect, readable
 from replay.runner.world import World, resolved
@@ -72,10 +71,10 @@ class CannotContain(ReplayError):
         )
 
 
-def _ways_to_contain() -> list[type[Maker]]:
+def _ways_to_contain() -> list[type[World]]:
     if platform.system() != "Linux":
         raise CannotContain("that takes Linux")
-    return [WorldMaker, Fence]
+    return [Overlays, Fence]
 
 
 class Sandbox:
@@ -86,18 +85,19 @@ class Sandbox:
     branches: Branches
     """Name connections with this, so that `signal` knows sub-processes by the same names."""
 
-    def __init__(self, surroundings: Surroundings, maker: Maker | None) -> None:
-        self.contained = maker is not None
+    def __init__(self, surroundings: Surroundings, world: World | None) -> None:
+        self.contained = world is not None
         self.project = os.path.realpath(surroundings.cwd or ".")
         self.beginning = resolved(surroundings.beginning) if self.contained else Beginning()
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_PATIENCE)
-        self._maker = maker
+        self.world = world
+        """That of the run which is under way, or has just ended."""
         with theirs:
-            fds = [theirs.fileno(), *([self._maker.their_end] if self._maker else [])]
+            fds = [theirs.fileno(), *([self.world.their_end] if self.world else [])]
             forked = surroundings.forker and surroundings.forker.start(fds)
             self._process: Child = forked or subprocess.Popen(
-                [sys.executable, "-I", "-S", _START, maker.way if maker else "open", *map(str, fds)],
+                [sys.executable, "-I", "-S", _START, world.way if world else "open", *map(str, fds)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=fds,
@@ -144,34 +144,29 @@ class Sandbox:
 
     async def _contain(self, surroundings: Surroundings) -> str:
         """Why that failed, or nothing."""
-        if self._maker is None:
+        if self.world is None:
             return ""
         self.is_broken = True  # Until there is a supervisor to wait for.
         plan = plan_for(self.beginning, self.project, surroundings.command, surroundings.env)
-        if refusal := await self._maker.start(plan):
+        if refusal := await self.world.start(plan):
             if surroundings.forker:
                 raise without_namespaces(refusal)
             return refusal
-        self.pid, self.is_broken = self._maker.supervisor, False
+        self.pid, self.is_broken = self.world.supervisor, False
         return ""
-
-    @property
-    def world(self) -> World | None:
-        """That of the run which is under way, or has just ended."""
-        return self._maker.world if self._maker else None
 
     def announced(self, run: Run) -> AbstractContextManager[None]:
         """For a process of the agent's that has lost its environment."""
-        return announced(self.pid, run, self._maker.mailbox if self._maker else "")
+        return announced(self.pid, run, self.world.mailbox if self.world else "")
 
     @contextmanager
     def shared_path(self, name: str) -> Iterator[tuple[str, str]]:
         """A place for one file or socket that Replay and the agent both reach: our path, and the agent's."""
-        if self._maker is None:
+        if self.world is None:
             with tempfile.TemporaryDirectory(prefix="replay-", dir=_SHORT_FOLDER) as folder:
                 yield os.path.join(folder, name), os.path.join(folder, name)
             return
-        ours = Path(self._maker.mailbox, name)
+        ours = Path(self.world.mailbox, name)
         try:
             yield str(ours), os.path.join(MAILBOX, name)
         finally:
@@ -275,7 +270,7 @@ class Sandbox:
                 ended.set_result(None)
                 given = await feed.close()
             stdout, stderr = await asyncio.gather(*readers)
-            blocked += await self._maker.blocked() if self._maker else []
+            blocked += await self.world.blocked() if self.world else []
         finally:
             stopped, self._stopped = self._stopped, None
             for reader in readers:
@@ -300,7 +295,7 @@ class Sandbox:
     async def _start(self, launch: _Launch, fds: list[int]) -> None:
         world: list[int] = []
         try:
-            world += await self._maker.fresh_world(self.listener.getsockname()[1]) if self._maker else []
+            world += await self.world.fresh_world(self.listener.getsockname()[1]) if self.world else []
             self._running = True
             given = [*fds, *launch.clock_fds, *world]
             self._send("run", launch.command, launch.env, launch.cwd, bool(world), fds=given)
@@ -353,7 +348,7 @@ class Sandbox:
     def _end_without_supervisor(self) -> None:
         self.is_broken = True
         # In a namespace of its own, the agent's id is not ours to use, and it has ended with its supervisor.
-        if self._agent and not (isinstance(self._maker, WorldMaker) and self._maker.has_own_processes):
+        if self._agent and not (self.world and self.world.has_own_processes):
             with suppress(OSError):
                 os.killpg(self._agent, signal.SIGKILL)
         self._running, self._agent = False, 0
@@ -365,8 +360,8 @@ class Sandbox:
         with suppress(OSError):
             while not self.is_broken and self._control.recv(4096):
                 pass
-        if self._maker:
-            self._maker.close()
+        if self.world:
+            self.world.close()
         self._process.kill()
         self._process.wait()
         self._control.close()

@@ -2,18 +2,24 @@
 
 import os
 import re
+import socket
 import stat
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from mmap import PAGESIZE
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
+from replay.agent import channel
 from replay.errors import ReplayError
+from replay.runner.streams import readable
 from replay.traffic.limits import MIB
 from replay.traffic.state import Beginning, Entry, Type
 
 _ROOM_VARIABLE = "REPLAY_WORLD_MIB"
 _ROOM_MIB = 1024
+_PATIENCE = 60.0
 MOST_FILES_WRITTEN = 200_000
 
 
@@ -29,6 +35,14 @@ class Mark(NamedTuple):
     """A folder that was made in the place of the real one, none of whose files show."""
 
 
+def statuses_in(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    # The agent may be at work, and may have made a folder that nobody can enter.
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                yield entry.name, entry.stat(follow_symlinks=False)
+
+
 def mark_of_file(status: os.stat_result) -> Mark | None:
     """None for a socket or the like, which is not compared."""
     mode = status.st_mode
@@ -38,23 +52,79 @@ def mark_of_file(status: os.stat_result) -> Mark | None:
     return Mark(kind, status.st_size, stat.S_IMODE(mode), status.st_mtime_ns, status.st_ino)
 
 
-class World(Protocol):
-    """It can be read while a run goes on, and until the next one starts."""
+class World(ABC):
+    """Our end of the line to a process that starts the supervisor, and that makes each run's world.
 
+    The world can be read while a run goes on, and until the next one starts.
+    """
+
+    way: ClassVar[str]
+    """For `replay/agent/start.py`."""
+    mailbox: str
+    """Our path to the one folder that a world shares with Replay."""
+    supervisor: int
+    has_own_processes = False
+
+    def __init__(self) -> None:
+        self._line, self._theirs = socket.socketpair()
+        self._line.settimeout(_PATIENCE)
+        self.their_end = self._theirs.fileno()
+
+    async def start(self, plan: Mapping[str, Any]) -> str:
+        """Why the system refuses, or nothing. EOFError if the process has died."""
+        self._theirs.close()
+        message, fds = await self._ask("plan", plan)
+        if message[0] != "ready":
+            return str(message[1])
+        self._ready(message, fds)
+        return ""
+
+    async def fresh_world(self, proxy_port: int) -> list[int]:
+        """The descriptor of its namespace, if it has one. EOFError if the process has died."""
+        message, fds = await self._ask("world", proxy_port)
+        if message[0] != "world":
+            raise ReplayError(f"could not make a disposable world for the run: {message[1]}.")
+        return fds
+
+    async def blocked(self) -> list[str]:
+        """What the run that has just ended tried to reach, beyond what the supervisor saw."""
+        return []
+
+    def close(self) -> None:
+        """Returns once the maker has ended the supervisor, and is itself on its way out."""
+        self._theirs.close()
+        with self._line, suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+            while self._line.recv(4096):
+                pass
+
+    async def _ask(self, *message: object) -> tuple[tuple[Any, ...], list[int]]:
+        with suppress(ConnectionError):  # The receive reports it.
+            channel.send(self._line, message)
+        try:
+            await readable(self._line.fileno())
+        finally:
+            # Even if the run is cancelled, or the next question would get this answer.
+            answer = channel.receive(self._line)
+        return answer
+
+    @abstractmethod
+    def _ready(self, message: tuple[Any, ...], fds: list[int]) -> None: ...
+
+    @abstractmethod
     def marks(self, skip: Callable[[str], bool]) -> Iterator[tuple[str, Mark]]:
         """Every absolute path at which it may differ from the real disk, parents first.
 
         That may include the entries of the beginning. Folders for which `skip` holds are not entered.
         """
-        ...
 
+    @abstractmethod
     def source(self, path: str) -> str:
         """Where Replay can read the version of a marked path."""
-        ...
 
+    @abstractmethod
     def is_full(self) -> bool:
         """Whether the run has used up its room, in bytes or in files."""
-        ...
 
 
 def room(beginning: Beginning) -> int:
