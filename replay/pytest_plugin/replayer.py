@@ -26,13 +26,13 @@ from replay.playback.baseline import Baseline
 from replay.pytest_plugin.body import raise_outcome, run_in_fork
 from replay.pytest_plugin.marking import Marking, explained
 from replay.report.result import failure_message
-from replay.runner.forker import without_namespaces
 from replay.runner.inprocess.calling import Work, pass_on
 from replay.runner.inprocess.forking import Forks
 from replay.runner.inprocess.recording import record_call
 from replay.runner.loops import wait_for, wait_in_thread
 from replay.runner.record import Recording, record
 from replay.runner.replaying import Agent
+from replay.runner.sandbox import without_namespaces
 from replay.runner.trial import try_edits
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
@@ -157,7 +157,7 @@ class Replayer:
                 raise ReplayError("this fault changes the agent's input, which only `replayer.run` can do.")
             if marking.contain and sys.platform != "linux":
                 raise without_namespaces(f"this is {sys.platform}")
-            agent = Agent((), env, cwd, marking.timeout, marking.contain, forker=forks)
+            agent = Agent((), env, cwd, marking.timeout, marking.contain, forker=forks.start)
             agent = agent.with_answers_of(marking.cassette)
             # In a thread, since `asyncio.run` would unset the event loop that the test may have.
             result = wait_in_thread(try_edits(agent, baseline, edits))

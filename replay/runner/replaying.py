@@ -20,13 +20,12 @@ from replay.runner.environment import agent_environment
 from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import SILENCE, Waits
-from replay.runner.forker import Forker
 from replay.runner.proxy.authority import Authority
 from replay.runner.proxy.server.answers import Answer
 from replay.runner.proxy.server.channels import Channels
 from replay.runner.proxy.server.connection import Peer, Services
 from replay.runner.proxy.server.listener import serving
-from replay.runner.sandbox import Sandbox
+from replay.runner.sandbox import Forker, Sandbox
 from replay.runner.watching import Watch
 from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath

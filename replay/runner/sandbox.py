@@ -8,11 +8,11 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from replay import agent
 from replay.agent import channel
@@ -22,7 +22,6 @@ from replay.agent.tool import Run
 from replay.errors import ReplayError
 from replay.runner.clock import Clock
 from replay.runner.fence import Fence
-from replay.runner.forker import Child, Forker, without_namespaces
 from replay.runner.launching import check_command, why_not_started
 from replay.runner.overlays import Overlays, plan_for
 from replay.runner.proxy.branches import Branches
@@ -44,6 +43,19 @@ class _Launch:
     env: dict[str, str]
     cwd: str | None
     clock_fds: Sequence[int] = ()
+
+
+class Child(Protocol):
+    @property
+    def pid(self) -> int: ...
+
+    def kill(self) -> None: ...
+
+    def wait(self) -> int: ...
+
+
+type Forker = Callable[[Sequence[int]], Child]
+"""For a function: starts a process that does what `replay.agent.start` does, and whose runs are its forks."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +83,14 @@ class CannotContain(ReplayError):
         )
 
 
+def without_namespaces(why: str) -> ReplayError:
+    return ReplayError(
+        f"only Linux's namespaces can contain a function, and there are none here ({why}). A replay could "
+        "change real files and reach real servers, so it was not started. Run the agent as a command, with "
+        "`replayer.run`. Or, on a copy that you can lose and with dummy keys, give the marker contain=False."
+    )
+
+
 def _ways_to_contain() -> list[type[World]]:
     if platform.system() != "Linux":
         raise CannotContain("that takes Linux")
@@ -95,7 +115,7 @@ class Sandbox:
         """That of the run which is under way, or has just ended."""
         with theirs:
             fds = [theirs.fileno(), *([self.world.their_end] if self.world else [])]
-            forked = surroundings.forker and surroundings.forker.start(fds)
+            forked = surroundings.forker and surroundings.forker(fds)
             self._process: Child = forked or subprocess.Popen(
                 [sys.executable, "-I", "-S", _START, world.way if world else "open", *map(str, fds)],
                 stdin=subprocess.DEVNULL,

@@ -42,7 +42,7 @@ _INSTEAD = "Run the agent as a command, with `replayer.run`."
 
 
 class Forks:
-    """A `Forker` whose agent is the function. Use `Forks.open`."""
+    """Its `start` is a `Forker` whose agent is the function. Use `Forks.open`."""
 
     def __init__(self, line: socket.socket, reports: IO[bytes], threads: Sequence[str]) -> None:
         self._line, self._reports = line, reports
