@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -78,7 +78,8 @@ class Driver:
     async def is_fast(self) -> bool:
         """Starts the fork server, if one is wanted."""
         if self._can_be_fast and self._fast is None:
-            self._fast = await self._stack.enter_async_context(self._open(self._job.agent))
+            opening = open_runner(self._job.agent, self._baseline, self._answers)
+            self._fast = await self._stack.enter_async_context(opening)
             await self._fast.speed_up(self._job.rehearsal)
             self._take_notes(self._fast)
         if self._fast is None or not self._fast.is_fast:
@@ -113,14 +114,11 @@ class Driver:
     async def _run_plain(
         self, edits: Sequence[Edit], choice: AnswerChoice, timeout: float | None
     ) -> Cassette:
-        agent = self._job.agent
-        async with self._open(replace(agent, timeout=timeout or agent.timeout)) as runner:
+        agent = replace(self._job.agent, timeout=timeout or self._job.agent.timeout)
+        async with open_runner(agent, self._baseline, self._answers) as runner:
             run = await runner.run(edits, choice)
             self._take_notes(runner)
             return run
-
-    def _open(self, agent: Agent) -> AbstractAsyncContextManager[Runner]:
-        return open_runner(agent, self._baseline, self._answers)
 
     def _take_notes(self, runner: Runner) -> None:
         self.notes = tuple(dict.fromkeys((*self.notes, *runner.notes, *self._answers.notes)))

@@ -4,7 +4,7 @@ import math
 import os
 import signal
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -30,7 +30,7 @@ from replay.runner.watching import Watch
 from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath
 from replay.trace.waits import asked_wait
-from replay.traffic.cassette import Cassette, Outcome, Stopped
+from replay.traffic.cassette import Cassette, Stopped
 from replay.traffic.edit import Edit
 from replay.traffic.http import Ending, Request, Response
 
@@ -82,9 +82,6 @@ def injected_waits(edits: Sequence[Edit]) -> float:
     return injected
 
 
-type _Start = Callable[[Clock, Listener, bytes, float], Awaitable[Outcome]]
-
-
 def _total_delay(response: Response) -> float:
     return response.delay + sum(chunk.delay for chunk in response.chunks)
 
@@ -106,45 +103,7 @@ async def replay_in(
     answers: FallbackAnswers,
     choice: AnswerChoice,
 ) -> Cassette:
-    """One run in a fresh process and in real time, returned as a cassette of its own."""
-
-    async def start(clock: Clock, _: Listener, stdin: bytes, limit: float) -> Outcome:
-        env = environment_in(sandbox, agent, authority)
-        return await sandbox.run(
-            agent.command, env=env, cwd=agent.cwd, stdin=stdin, timeout=limit, clock=clock
-        )
-
-    return await _replay(sandbox, authority, agent, baseline, edits, answers, choice, start)
-
-
-async def replay_in_fork(
-    server: Sandbox,
-    authority: Authority,
-    agent: Agent,
-    baseline: Baseline,
-    edits: Sequence[Edit],
-    answers: FallbackAnswers,
-    choice: AnswerChoice,
-) -> Cassette:
-    """The same in a fork of a fork server, on the virtual clock."""
-
-    async def start(clock: Clock, listener: Listener, stdin: bytes, limit: float) -> Outcome:
-        async with clock.shared(listener, server.is_undisturbed) as fds:
-            return await server.fork(stdin=stdin, timeout=limit, clock=clock, clock_fds=fds)
-
-    return await _replay(server, authority, agent, baseline, edits, answers, choice, start)
-
-
-async def _replay(
-    sandbox: Sandbox,
-    authority: Authority,
-    agent: Agent,
-    baseline: Baseline,
-    edits: Sequence[Edit],
-    answers: FallbackAnswers,
-    choice: AnswerChoice,
-    start: _Start,
-) -> Cassette:
+    """One run, as a cassette of its own. In a fork server it is on the virtual clock, else in real time."""
     fallback = answers.fallback
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
     session = Session(
@@ -186,7 +145,17 @@ async def _replay(
             limit = agent.timeout or time_limit(baseline, edits)
             if fallback.real_model:
                 waits.limit(limit)
-            outcome = await start(clock, listener, session.stdin, math.inf if fallback.real_model else limit)
+                limit = math.inf
+            if sandbox.is_fork_server:
+                async with clock.shared(listener, sandbox.is_undisturbed) as fds:
+                    outcome = await sandbox.fork(
+                        stdin=session.stdin, timeout=limit, clock=clock, clock_fds=fds
+                    )
+            else:
+                env = environment_in(sandbox, agent, authority)
+                outcome = await sandbox.run(
+                    agent.command, env=env, cwd=agent.cwd, stdin=session.stdin, timeout=limit, clock=clock
+                )
             outcome = await waits.finished(outcome)
     if outcome.stopped is Stopped.TIMEOUT and (clock.agents_deadline or 0) > outcome.duration:
         outcome = replace(outcome, would_wake=clock.agents_deadline)

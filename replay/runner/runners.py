@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import OutWaited
 from replay.runner.import_profile import LEARN_VARIABLE, ImportProfile, NotFast, Rehearsal, listening
 from replay.runner.proxy.authority import Authority
-from replay.runner.replaying import Agent, environment_in, replay_in, replay_in_fork, time_limit
+from replay.runner.replaying import Agent, environment_in, replay_in, time_limit
 from replay.runner.sandbox import Sandbox, Surroundings
 from replay.traffic.cassette import Cassette
 from replay.traffic.edit import Edit
@@ -30,27 +30,22 @@ _USUAL = AnswerChoice()
 class Runner:
     """Use `open_runner`. Runs go one at a time, and never share state."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        baseline: Baseline,
-        answers: FallbackAnswers,
-        begun: Begun,
-        sandbox: Sandbox,
-        sandboxes: AsyncExitStack,
-        servers: AsyncExitStack,
-    ) -> None:
+    _sandbox: Sandbox
+
+    def __init__(self, agent: Agent, baseline: Baseline, answers: FallbackAnswers | None) -> None:
         self.baseline = baseline
         """May be replaced between runs, as by one that has an outcome."""
         self.notes: tuple[str, ...] = ()
         """Why runs are not fast."""
-        self._agent, self._begun, self._sandbox = agent, begun, sandbox
-        self._sandboxes, self._servers = sandboxes, servers
-        self._authority = Authority.load()
+        self._authority = Authority.load()  # A world may not show a file that is made after it.
+        self._agent, self._begun = agent, Begun()
+        if agent.contain:
+            self._begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)
+        self._sandboxes, self._servers = AsyncExitStack(), AsyncExitStack()
         self._profile: ImportProfile | None = None
         self._server: Sandbox | None = None
         self._deaths = 0
-        self._answers = answers
+        self._answers = answers or FallbackAnswers(agent.fallback, agent.env, baseline.settings)
         self._recording_only = FallbackAnswers(ModelFallback(), {}, baseline.settings)
 
     @property
@@ -86,7 +81,7 @@ class Runner:
 
     async def _run_plain(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
         if self._sandbox.is_broken:
-            self._sandbox = await self._sandboxes.enter_async_context(_open_sandbox(self._agent, self._begun))
+            self._sandbox = await self._open_sandbox(self._sandboxes)
         run = await replay_in(
             self._sandbox, self._authority, self._agent, self.baseline, edits, self._answers, choice
         )
@@ -131,9 +126,7 @@ class Runner:
     ) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
         server = self._server = self._server or await self._start_server(profile)
-        run = await replay_in_fork(
-            server, self._authority, self._agent, self.baseline, edits, answers, choice
-        )
+        run = await replay_in(server, self._authority, self._agent, self.baseline, edits, answers, choice)
         if not server.is_broken:
             return run
         await self._close_server()
@@ -145,7 +138,7 @@ class Runner:
     async def _start_server(self, profile: ImportProfile) -> Sandbox:
         left_out: list[str] = []
         while True:
-            server = await self._servers.enter_async_context(_open_sandbox(self._agent, self._begun))
+            server = await self._open_sandbox(self._servers)
             env = profile.environment(environment_in(server, self._agent, self._authority))
             try:
                 async with asyncio.timeout(time_limit(self.baseline, ())):
@@ -164,6 +157,11 @@ class Runner:
             left_out.append(package)
             profile = profile.without(package)
             self.notes += (f"Each run loads {package} anew, since importing it {deed}.",)
+
+    async def _open_sandbox(self, stack: AsyncExitStack) -> Sandbox:
+        agent = self._agent
+        surroundings = Surroundings(self._begun.beginning, agent.cwd, agent.command, agent.env, agent.forker)
+        return await stack.enter_async_context(Sandbox.open(agent.contain, surroundings))
 
     async def _close_server(self) -> None:
         self._server = None
@@ -190,21 +188,12 @@ def _difference(baseline: Baseline, plain: Cassette, fast: Cassette) -> str:
     return "" if facts[0] == facts[1] else f"{forked.verdict}: {forked.summary}"
 
 
-def _open_sandbox(agent: Agent, begun: Begun) -> AbstractAsyncContextManager[Sandbox]:
-    surroundings = Surroundings(begun.beginning, agent.cwd, agent.command, agent.env, agent.forker)
-    return Sandbox.open(agent.contain, surroundings)
-
-
 @asynccontextmanager
 async def open_runner(
     agent: Agent, baseline: Baseline, answers: FallbackAnswers | None = None
 ) -> AsyncIterator[Runner]:
     """Its runs are fresh processes in real time, until `speed_up`."""
-    Authority.load()  # A world may not show a file that is made after it.
-    begun = Begun()
-    if agent.contain:
-        begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)
-    async with AsyncExitStack() as sandboxes, AsyncExitStack() as servers:
-        sandbox = await sandboxes.enter_async_context(_open_sandbox(agent, begun))
-        answers = answers or FallbackAnswers(agent.fallback, agent.env, baseline.settings)
-        yield Runner(agent, baseline, answers, begun, sandbox, sandboxes, servers)
+    runner = Runner(agent, baseline, answers)
+    async with runner._sandboxes, runner._servers:
+        runner._sandbox = await runner._open_sandbox(runner._sandboxes)
+        yield runner

@@ -127,6 +127,7 @@ class Sandbox:
         """The supervisor's."""
         self.is_broken = False
         """Whether the supervisor has died."""
+        self.is_fork_server = False
         self._agent = 0
         self._running = False
         self._stopped: Stopped | None = None
@@ -199,7 +200,7 @@ class Sandbox:
 
         If a package cannot be loaded ahead, returns it and what it did. EOFError if the server died.
         """
-        self.is_broken = True
+        self.is_broken = self.is_fork_server = True
         self._send("become", list(command), dict(env), cwd)
         # In a thread, since the server reads this only once it has started.
         await asyncio.to_thread(self._send, "warm", dict(profile), self.contained)
