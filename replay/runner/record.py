@@ -17,8 +17,7 @@ from replay.runner.keeping import Keeping
 from replay.runner.loops import wait_for
 from replay.runner.proxy.authority import Authority
 from replay.runner.proxy.recording.destination import Destination
-from replay.runner.proxy.recording.messages import Plan, Report
-from replay.runner.proxy.recording.process import RecordingProxy
+from replay.runner.proxy.recording.process import Plan, RecordingProxy, Report
 from replay.runner.proxy.recording.route import Route
 from replay.runner.sandbox import Sandbox
 from replay.store.cassettes import load

@@ -10,8 +10,7 @@ from replay.runner.inprocess.connections import drop_idle_connections, noting_us
 from replay.runner.inprocess.routing import routed
 from replay.runner.proxy.authority import Authority
 from replay.runner.proxy.recording.destination import Destination
-from replay.runner.proxy.recording.messages import Plan
-from replay.runner.proxy.recording.process import RecordingProxy
+from replay.runner.proxy.recording.process import Plan, RecordingProxy
 from replay.runner.proxy.recording.route import Route
 from replay.runner.record import Recording, settle
 from replay.store.files import AnyPath

@@ -16,15 +16,7 @@ from replay.runner.proxy.branches import Branches
 from replay.runner.proxy.recording.addon import Recorder
 from replay.runner.proxy.recording.durable import Durable
 from replay.runner.proxy.recording.engine import Crashes, engine, listening_ports
-from replay.runner.proxy.recording.messages import (
-    AgentEnded,
-    Listening,
-    Plan,
-    Refused,
-    Report,
-    receive,
-    send,
-)
+from replay.runner.proxy.recording.process import AgentEnded, Plan, Report, receive, send
 from replay.runner.proxy.recording.quirks import PROXY_OPTIONS
 from replay.runner.proxy.recording.reports import Reports
 from replay.runner.proxy.recording.sink import CassetteSink
@@ -45,8 +37,8 @@ class _Parent:
 
     def running(self) -> None:
         ports = list(listening_ports().values())
-        refusal = Refused("the recording proxy could not listen on 127.0.0.1.")
-        send(self._outbox, Listening(ports[0]) if ports else refusal)
+        refusal = ReplayError("the recording proxy could not listen on 127.0.0.1.")
+        send(self._outbox, ports[0] if ports else refusal)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def end(self, ended: AgentEnded | None) -> None:
@@ -104,7 +96,7 @@ def main() -> None:
         # Not asyncio.run, which would wait for every open connection and name lookup.
         send(outbox, loop.run_until_complete(_serve(plan, _Parent(inbox, outbox, loop))))
     except ReplayError as error:
-        send(outbox, Refused(str(error)))
+        send(outbox, ReplayError(str(error)))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,66 @@
-"""Starts and ends the proxy process. mitmproxy itself is never imported on this side."""
+"""Starts and ends the proxy process. mitmproxy itself is never imported on this side.
+
+The two talk over private pipes. Secrets cross there, and not in a command line or a file.
+"""
 
 import contextlib
+import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Self
 
 from replay.errors import ReplayError
-from replay.runner.proxy.recording.messages import (
-    AgentEnded,
-    Listening,
-    Plan,
-    Refused,
-    Report,
-    receive,
-    send,
-)
+from replay.runner.proxy.recording.route import Route
 from replay.traffic.cassette import Outcome
 from replay.traffic.start import Start
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    path: Path
+    authority: Path
+    route: Route
+    command: tuple[str, ...]
+    environment: Mapping[str, str]
+    personal: bool
+    root_pid: int
+    """The process that the agent runs under."""
+
+
+@dataclass(frozen=True, slots=True)
+class AgentEnded:
+    outcome: Outcome
+    start: Start | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    failures: tuple[str, ...]
+    """Why the cassette is not whole."""
+    notes: tuple[str, ...]
+
+
+type Dispatch = Plan | int | ReplayError | AgentEnded | Report
+"""In this order. The number is the proxy's port, and the error comes in its place."""
+
+
+def send(pipe: IO[bytes], message: Dispatch) -> None:
+    """Says nothing if the other process has ended; the next `receive` shows that."""
+    with contextlib.suppress(BrokenPipeError):
+        pipe.write(pickle.dumps(message))
+        pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> Dispatch | None:
+    """None once the other process has ended."""
+    try:
+        message: Dispatch = pickle.load(pipe)
+    except (EOFError, pickle.UnpicklingError):
+        return None
+    return message
 
 
 class RecordingProxy:
@@ -43,10 +86,10 @@ class RecordingProxy:
         try:
             send(process.stdin, plan)
             match receive(process.stdout):
-                case Listening(port):
+                case int(port):
                     yield cls(process.stdin, process.stdout, port)
-                case Refused(reason):
-                    raise ReplayError(reason)
+                case ReplayError() as refusal:
+                    raise refusal
                 case _:
                     raise ReplayError(f"the recording proxy did not start (exit status {process.wait()}).")
         finally:
