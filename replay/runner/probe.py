@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 
 from mitmproxy.proxy.layers.tls import parse_client_hello
 
-from replay.runner.proxy.server.connection import Opening, Peer, Services
-from replay.runner.proxy.server.listener import serving
+from replay.runner.proxy.server.connection import Opening, Peer, Services, serving
 from replay.traffic.http import Request, Response
 
 _MAX_HOSTS = 100

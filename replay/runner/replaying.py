@@ -21,10 +21,8 @@ from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import SILENCE, Waits
 from replay.runner.proxy.authority import Authority
-from replay.runner.proxy.server.answers import Answer
-from replay.runner.proxy.server.channels import Channels
-from replay.runner.proxy.server.connection import Peer, Services
-from replay.runner.proxy.server.listener import serving
+from replay.runner.proxy.server.channels import Answer, Channels
+from replay.runner.proxy.server.connection import Peer, Services, serving
 from replay.runner.sandbox import Forker, Sandbox
 from replay.runner.watching import Watch
 from replay.store.continuations import folder_beside

@@ -14,8 +14,7 @@ from replay.cassette.redact.redactor import Redactor
 from replay.faults.mutation.mutator import Mutator
 from replay.playback.baseline import Baseline
 from replay.playback.session import Session
-from replay.runner.proxy.server.connection import Services
-from replay.runner.proxy.server.listener import serving
+from replay.runner.proxy.server.connection import Services, serving
 from replay.settings.schema import Settings
 from replay.traffic.codecs.answer import compose
 from replay.traffic.codecs.registry import codec_for

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from replay.cassette.redact.redactor import Redactor
 from replay.faults.mutation.spec import Spec
 from replay.judge.result import Result
-from replay.runner.proxy.server.answers import Answer
+from replay.runner.proxy.server.channels import Answer
 from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.access import Access
 from replay.staging.control.active_faults import ActiveFaults, Armed

@@ -8,8 +8,7 @@ from replay.judge.result import Result
 from replay.judge.table import judge
 from replay.judge.verdict import Verdict
 from replay.playback.reply import Reply
-from replay.runner.proxy.server.answers import Answer
-from replay.runner.proxy.server.channels import Channels
+from replay.runner.proxy.server.channels import Answer, Channels
 from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.runs import RunState, RunSummary, RunTags, summarise

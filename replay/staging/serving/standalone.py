@@ -12,9 +12,8 @@ from pathlib import Path
 from replay.errors import ReplayError
 from replay.runner.proxy.authority import Authority
 from replay.runner.proxy.recording.route import TRUST_VARIABLES
-from replay.runner.proxy.server.answers import Answer
-from replay.runner.proxy.server.connection import Peer, Services
-from replay.runner.proxy.server.listener import serving
+from replay.runner.proxy.server.channels import Answer
+from replay.runner.proxy.server.connection import Peer, Services, serving
 from replay.staging.control.access import url_of
 from replay.staging.control.transport import TOKEN_VARIABLE
 from replay.staging.serving.responder import ServePlan

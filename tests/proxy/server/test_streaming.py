@@ -5,9 +5,8 @@ import socket
 
 import pytest
 
-from replay.runner.proxy.server.answers import Streaming
-from replay.runner.proxy.server.connection import Services
-from replay.runner.proxy.server.listener import serving
+from replay.runner.proxy.server.channels import Streaming
+from replay.runner.proxy.server.connection import Services, serving
 from replay.traffic.http import Chunk, Ending, Response
 
 

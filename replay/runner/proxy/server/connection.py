@@ -1,16 +1,17 @@
-"""One client connection: CONNECT, proxy and base-URL requests alike."""
+"""Serves client connections: CONNECT, proxy and base-URL requests alike."""
 
 import asyncio
 import re
+import socket
 import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 import h11
 
-from replay.runner.proxy.server.answers import Answer, Streaming, WebSocket
+from replay.runner.proxy.server.channels import Answer, Streaming, WebSocket
 from replay.runner.proxy.server.heads import LARGEST_ORDINARY_HEAD, Head, head_of, ordinary_head
 from replay.runner.proxy.server.tls import HANDSHAKE, Tls
 from replay.runner.proxy.server.websocket import Frames, handshake
@@ -295,6 +296,39 @@ class Connection(asyncio.BufferedProtocol):
         data = self._tls.encrypt(data) if self._tls else data
         if data and not self._transport.is_closing():
             self._transport.write(data)
+
+
+@asynccontextmanager
+async def serving(
+    listener: socket.socket, services: Services, on_failure: Callable[[], None]
+) -> AsyncIterator[None]:
+    """If answering a request fails, `on_failure` is called at once and the error is raised at the end.
+
+    The listener stays open, so that it can serve another run.
+    """
+    connections: set[Connection] = set()
+    failures: list[Exception] = []
+
+    # Each read is copied out before the next, so the connections can share it.
+    buffer = memoryview(bytearray(256 * 1024))
+
+    def fail(error: Exception) -> None:
+        failures.append(error)
+        on_failure()
+
+    server = await asyncio.get_running_loop().create_server(
+        lambda: Connection(services, connections, fail, buffer), sock=listener.dup(), backlog=1024
+    )
+    try:
+        yield
+    finally:
+        server.close()
+        for connection in list(connections):
+            connection.abort()
+        # Lets the transports close their sockets.
+        await asyncio.sleep(0)
+    if failures:
+        raise failures[0]
 
 
 def _host_of(authority: str) -> str:

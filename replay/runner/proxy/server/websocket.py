@@ -9,13 +9,11 @@ from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
 
 from replay.playback.websocket import Utterance
-from replay.runner.proxy.server.answers import WebSocket
+from replay.runner.proxy.server.channels import WebSocket
 from replay.traffic.codecs.websocket import CLOSE_HEADER
 from replay.traffic.exchange import Message
 from replay.traffic.http import Ending, Request, Response
 from replay.traffic.limits import MAX_BODY_BYTES
-
-_TOO_BIG = 1009
 
 
 def handshake(request: Request, recorded: Response) -> Response:
@@ -58,7 +56,7 @@ class Frames:
             elif isinstance(event, (TextMessage, BytesMessage)):
                 self._partial += event.data.encode() if isinstance(event, TextMessage) else event.data
                 if len(self._partial) > MAX_BODY_BYTES:
-                    yield from self._close(CloseConnection(_TOO_BIG))
+                    yield from self._close(CloseConnection(CloseReason.MESSAGE_TOO_BIG))
                     self.ending = Ending.COMPLETE
                 elif event.message_finished:
                     message = Message(True, bytes(self._partial), isinstance(event, TextMessage))
