@@ -6,7 +6,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
 from typing import BinaryIO, TextIO
 
 from replay.traffic.cassette import Outcome
@@ -14,13 +13,7 @@ from replay.traffic.cassette import Outcome
 type Work = Callable[[], object]
 
 
-@dataclass(frozen=True)
-class Ended:
-    outcome: Outcome
-    error: Exception | None = None
-
-
-def called(work: Work) -> Ended:
+def called(work: Work) -> tuple[Outcome, Exception | None]:
     began = time.monotonic()
     out, err = _Lasting(), _Lasting()
     try:
@@ -28,7 +21,7 @@ def called(work: Work) -> Ended:
             status, error = ending_of(work)
     finally:
         pass_on(out.getvalue(), err.getvalue())
-    return Ended(Outcome(status, out.getvalue(), err.getvalue(), duration=time.monotonic() - began), error)
+    return Outcome(status, out.getvalue(), err.getvalue(), duration=time.monotonic() - began), error
 
 
 def ending_of(work: Work) -> tuple[int, Exception | None]:

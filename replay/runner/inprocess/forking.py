@@ -27,7 +27,6 @@ from replay.agent.tool import Run, described_exception, rebuilt_exception
 from replay.errors import ReplayError
 from replay.runner.inprocess.calling import Work, as_fatal, ending_of, text_stream
 from replay.runner.inprocess.connections import drop_idle_connections
-from replay.runner.inprocess.covering import add_measured, measured
 from replay.runner.inprocess.descriptors import Descriptors, has_named_files, nowhere, point_at
 from replay.runner.inprocess.handlers import Handlers, fork_without_handlers, run_handlers
 from replay.runner.inprocess.mappings import unshare_memory
@@ -85,7 +84,9 @@ class Forks:
                 report = json.loads(line)
                 if report["failure"]:
                     raise _unforkable(report["failure"])
-                add_measured(report["coverage"])
+                for file, ran in report["coverage"].items():
+                    arcs = (tuple(each) if isinstance(each, list) else each for each in ran)
+                    _coverage().setdefault(file, set()).update(arcs)
                 error = rebuilt_exception(report["error"]) if report["error"] else error
         return error
 
@@ -221,8 +222,15 @@ def _run(
             _leave_tidily()
     except Exception as failure:  # noqa: BLE001 - It is ours, and must not pass for the agent's.
         report["failure"] = "".join(traceback.format_exception_only(failure)).strip()
-    reports.write(json.dumps({**report, "coverage": measured()}).encode() + b"\n")
+    report["coverage"] = {file: list(lines) for file, lines in list(_coverage().items()) if lines}
+    reports.write(json.dumps(report).encode() + b"\n")
     os._exit(status & 0xFF)
+
+
+def _coverage() -> dict[str, set[Any]]:
+    """What coverage.py has measured. A fork saves no data file, so it reports this to the real process."""
+    coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
+    return getattr(getattr(coverage and coverage.current(), "_collector", None), "data", {})
 
 
 def _ending_of(work: Work) -> tuple[int, BaseException | None]:

@@ -26,16 +26,16 @@ def record_call(work: Work, output: AnyPath, given: Sequence[str], upstream_ca: 
     with noting_use() as bypassed, RecordingProxy.open(plan) as proxy:
         try:
             with routed(Run(proxy.port, is_recording=True), authority.bundle_file()):
-                ended = called(work)
-            report = proxy.finish(ended.outcome)
-            if ended.error:
-                raise ended.error
+                outcome, error = called(work)
+            report = proxy.finish(outcome)
+            if error:
+                raise error
         except BaseException:
             destination.discard()
             raise
         finally:
             drop_idle_connections()  # They lead to a proxy that is about to end.
-    recording = settle(destination, ended.outcome, report)
+    recording = settle(destination, outcome, report)
     warning = (
         f"What was sent to {listed(bypassed)} is not in the cassette, since that connection was open before "
         "the call. If the agent sent it, connect inside the function, or use `replayer.run`."
