@@ -3,11 +3,12 @@
 import asyncio
 import re
 from collections.abc import Mapping
+from functools import partial
 
 from replay.errors import ReplayError
 from replay.playback.questions import Question, Source
 from replay.runner.fallback.account import Account, CapReached
-from replay.runner.fallback.options import KEY_VARIABLE, Live, ModelFallback, Tariff
+from replay.runner.fallback.options import KEY_VARIABLE, Live, ModelFallback, cost_of
 from replay.runner.fallback.outgoing import outgoing
 from replay.runner.http_client import NoAnswer, post_in_thread
 from replay.settings.schema import Settings
@@ -94,14 +95,14 @@ class FallbackAnswers:
     ) -> Continuation | Response:
         """The response itself if it is no answer."""
         account, model = Account(self.fallback.account, real_model), question.codec.prompt(request).model
-        tariff = Tariff(real_model, self._settings)
+        cost = partial(cost_of, real_model, self._settings, model)
         # No token is shorter than a byte.
         used = Usage(len(request.body), _output_limit(request))
-        name, cost = f"{self.fallback.folder} {question.key} {question.sample}", tariff.cost(model, used)
+        name = f"{self.fallback.folder} {question.key} {question.sample}"
         while True:
             if known := self._kept.answer(question):
                 return known
-            if call := account.reserve(name, used.input_tokens + used.output_tokens, cost):
+            if call := account.reserve(name, used.input_tokens + used.output_tokens, cost(used)):
                 break
             await asyncio.sleep(_LOOK_EVERY)
         if known := self._kept.answer(question):
@@ -120,7 +121,7 @@ class FallbackAnswers:
             used = used if why.was_sent else Usage()
             raise
         finally:
-            account.settle(call, used.input_tokens + used.output_tokens, tariff.cost(model, used))
+            account.settle(call, used.input_tokens + used.output_tokens, cost(used))
 
 
 def _output_limit(request: Request) -> int:

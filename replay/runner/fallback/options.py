@@ -1,6 +1,5 @@
 """What a run may do where the recording has no answer from the model."""
 
-import math
 import os
 from dataclasses import dataclass
 
@@ -46,28 +45,6 @@ class Live:
 
 
 @dataclass(frozen=True)
-class Tariff:
-    """What calls count as, against the cap on money."""
-
-    real_model: Live
-    settings: Settings
-
-    def is_known(self, model: str) -> bool:
-        return (
-            self.real_model.price is not None or price(model, Usage(1, 1), self.settings.prices) is not None
-        )
-
-    def cost(self, model: str, usage: Usage) -> float:
-        if (
-            self.real_model.price is None
-            and (listed := price(model, usage, self.settings.prices)) is not None
-        ):
-            return listed
-        rate_in, rate_out = self.real_model.price or ASSUMED_PRICE
-        return (usage.input_tokens * rate_in + usage.output_tokens * rate_out) / 1e6
-
-
-@dataclass(frozen=True)
 class ModelFallback:
     """The default ends a run where the recording does. It holds no key, and can be pickled."""
 
@@ -93,6 +70,14 @@ class ModelFallback:
         return bool(self.real_model or self.aligned or (self.folder and os.path.isdir(self.folder)))
 
 
+def cost_of(real_model: Live, settings: Settings, model: str, usage: Usage) -> float:
+    """What a call counts as, against the cap on money."""
+    if real_model.price is None and (listed := price(model, usage, settings.prices)) is not None:
+        return listed
+    rate_in, rate_out = real_model.price or ASSUMED_PRICE
+    return (usage.input_tokens * rate_in + usage.output_tokens * rate_out) / 1e6
+
+
 def parse_price(text: str) -> tuple[float, float]:
     try:
         rate_in, rate_out = (float(word.strip().removeprefix("$")) for word in text.split(","))
@@ -104,4 +89,4 @@ def parse_price(text: str) -> tuple[float, float]:
 
 
 def _is_amount(value: object) -> bool:
-    return isinstance(value, (int, float)) and 0 <= value < 1e15 and math.isfinite(value)
+    return isinstance(value, (int, float)) and 0 <= value < 1e15
