@@ -42,7 +42,7 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
     try:
         generators = warming.load_libraries(profile)
     except warming.Unforkable as refusal:
-        channel.send(control, ("unforkable", refusal.package, refusal.deed))
+        channel.send(control, ("unforkable", *refusal.args))
         return
     if contained:
         warming.cheapen_tls(ca_file)

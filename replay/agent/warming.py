@@ -17,10 +17,7 @@ if TYPE_CHECKING:
 
 
 class Unforkable(Exception):
-    """Importing a package did something that forked runs would share or lose."""
-
-    def __init__(self, package: str, deed: str) -> None:
-        self.package, self.deed = package, deed
+    """Has a package, and what importing it did that forked runs would share or lose."""
 
 
 def load_libraries(profile: dict[str, Any]) -> list[random.Random]:

@@ -67,7 +67,11 @@ class Driver:
 
     async def plain_result(self, edits: Sequence[Edit], seed: int, timeout: float | None) -> Result:
         """The same, with the run that is shown made in a fresh process and in real time."""
-        return await self._sampler.result(edits, seed, partial(self._attempt_plain, timeout))
+
+        async def attempt(edits: Sequence[Edit], choice: AnswerChoice) -> Result:
+            return await self._steadily(partial(self._run_plain, edits, choice, timeout))
+
+        return await self._sampler.result(edits, seed, attempt)
 
     async def attempt(self, edits: Sequence[Edit], choice: AnswerChoice) -> Result:
         async def run() -> Cassette:
@@ -86,11 +90,6 @@ class Driver:
             self._can_be_fast = False
             await self.aclose()
         return self._can_be_fast
-
-    async def _attempt_plain(
-        self, timeout: float | None, edits: Sequence[Edit], choice: AnswerChoice
-    ) -> Result:
-        return await self._steadily(partial(self._run_plain, edits, choice, timeout))
 
     async def _steadily(self, run: Callable[[], Awaitable[Cassette]]) -> Result:
         first = self._baseline

@@ -11,6 +11,7 @@ from replay.errors import ReplayError
 from replay.judge.checks.rubrics import INSTRUCTIONS, case_text, read_reply, unjudged
 from replay.judge.result import Check
 from replay.runner.http_client import NoAnswer, is_plain_address, post
+from replay.runner.proxy.authority import replay_home
 from replay.store.files import read_bytes, write_atomically
 from replay.traffic.codecs.decoded import decode
 from replay.traffic.exchange import Exchange
@@ -86,8 +87,6 @@ class Judge:
         return judge
 
     def grade(self, transcript: Mapping[str, Json]) -> list[Check]:
-        from replay.runner.proxy.authority import replay_home
-
         api, case = _APIS[self.api], case_text(transcript)
         if len(case) > MAX_CASE_CHARACTERS:
             return unjudged(f"the transcript is over the limit of {MAX_CASE_CHARACTERS:,} characters")
@@ -109,11 +108,8 @@ class Judge:
 
     def _key(self) -> str:
         """A provider's key goes to that provider alone."""
-        own = (
-            ""
-            if self.url not in ("", _APIS[self.api].url)
-            else os.environ.get(_APIS[self.api].key_variable, "")
-        )
+        api = _APIS[self.api]
+        own = os.environ.get(api.key_variable, "") if self.url in ("", api.url) else ""
         return (os.environ.get(KEY_VARIABLE) or own).strip()
 
     def _ask(self, request: Request) -> str:

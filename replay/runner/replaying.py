@@ -30,7 +30,7 @@ from replay.store.files import AnyPath
 from replay.trace.waits import asked_wait
 from replay.traffic.cassette import Cassette, Stopped
 from replay.traffic.edit import Edit
-from replay.traffic.http import Ending, Request, Response
+from replay.traffic.http import Ending, Request
 
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
 _START_UP_ALLOWANCE = 30.0
@@ -75,13 +75,9 @@ def injected_waits(edits: Sequence[Edit]) -> float:
     injected = 0.0
     for edit in edits:
         response = edit.response
-        wait = _total_delay(response) + (asked_wait(response) or 0)
+        wait = response.delay + sum(chunk.delay for chunk in response.chunks) + (asked_wait(response) or 0)
         injected += wait * min(edit.schedule.times or 3, 10) + (edit.schedule.duration or 0)
     return injected
-
-
-def _total_delay(response: Response) -> float:
-    return response.delay + sum(chunk.delay for chunk in response.chunks)
 
 
 def environment_in(sandbox: Sandbox, agent: Agent, authority: Authority) -> dict[str, str]:

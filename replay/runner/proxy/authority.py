@@ -145,12 +145,10 @@ class Authority:
 
 def _canonical(host: str) -> str:
     name = host.strip("[]").rstrip(".").lower()
-    if not name:
-        raise ReplayError(f"cannot make a certificate for {host!r}: it is not a host name.")
-    try:
-        return name if name.isascii() else name.encode("idna").decode()
-    except UnicodeError as error:
-        raise ReplayError(f"cannot make a certificate for {host!r}: it is not a host name.") from error
+    with contextlib.suppress(UnicodeError):
+        if name:
+            return name if name.isascii() else name.encode("idna").decode()
+    raise ReplayError(f"cannot make a certificate for {host!r}: it is not a host name.")
 
 
 def _renewal_time(leaf: Path) -> int | None:

@@ -3,11 +3,11 @@
 import logging
 import os
 
-from mitmproxy import addonmanager, ctx, http
+from mitmproxy import addonmanager, ctx
 
 from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
-from replay.runner.proxy.recording.addon import Recorder, Sink
+from replay.runner.proxy.recording.addon import Recorder
 from replay.runner.proxy.recording.destination import Destination
 from replay.runner.proxy.recording.durable import Durable
 from replay.runner.proxy.recording.quirks import PROXY_OPTIONS, HaltingRequests
@@ -22,7 +22,7 @@ class RecordScript:
     """Writes everything that passes through the proxy to one cassette, which ends when mitmdump does."""
 
     def __init__(self) -> None:
-        self._recorder = Recorder(self._sink_for)
+        self._recorder = Recorder(lambda flow: self._open())
         self._opened: tuple[Destination, CassetteSink] | None = None
         durable = Durable(self._recorder, lambda: self._open().written())
         self.addons = [HaltingRequests(), self._recorder, durable, Reports(self._recorder)]
@@ -53,9 +53,6 @@ class RecordScript:
             return
         path = destination.set_aside() if sink.failures else destination.accept()
         _log.info("Recorded %s in %s.", counted(sink.count, "exchange"), path)
-
-    def _sink_for(self, flow: http.HTTPFlow) -> Sink:
-        return self._open()
 
     def _open(self) -> CassetteSink:
         """mitmdump accepts connections a moment before `running`, so either may come first."""
