@@ -48,6 +48,10 @@ class Headers:
     def media_type(self) -> str:
         return self.get("content-type").partition(";")[0].strip().lower()
 
+    @property
+    def coding(self) -> str:
+        return self.get("content-encoding").strip().lower().removeprefix("x-")
+
 
 @dataclass(frozen=True)
 class Request:

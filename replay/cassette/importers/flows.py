@@ -4,16 +4,10 @@ mitmproxy's own reader sets no limit on nesting and cannot say where a file is d
 """
 
 import re
+from collections.abc import Callable
 
 from replay.cassette.importers.har import TEXT_OPCODE
-from replay.cassette.importers.messages import (
-    Entry,
-    exchange_nodes,
-    plain_exchanges,
-    read_headers,
-    read_method,
-    read_status,
-)
+from replay.cassette.importers.messages import exchange_nodes, plain_exchanges, read_headers
 from replay.cassette.importers.node import Node
 from replay.errors import ReplayError
 from replay.traffic.cassette import Cassette
@@ -26,6 +20,14 @@ _LENGTH = re.compile(rb"([0-9]{1,12}):")
 _FIRST_KEY = re.compile(rb"[0-9]{1,12}:[0-9]{1,3}:[a-z_]+[;,]")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_SCALARS: dict[str, Callable[[bytes], Json]] = {
+    ",": bytes,
+    ";": bytes.decode,
+    "#": int,
+    "^": float,
+    "!": lambda data: data == b"true",
+    "~": lambda _: None,
+}
 
 
 def is_flows(data: bytes) -> bool:
@@ -34,14 +36,14 @@ def is_flows(data: bytes) -> bool:
 
 def read_flows(data: bytes, name: str) -> Cassette:
     _check_count(data, name)
-    flows = exchange_nodes(Node(_Netstrings(data, name).between(0, len(data), 0), name))
+    flows = exchange_nodes(Node(_netstrings(data, name, 0, len(data), 0), name))
     for flow in flows:
         if flow["type"].text() == "websocket":
             raise flow.error("this is from mitmproxy 6 or older. Convert it with `mitmdump -nr OLD -w NEW`")
     # Flows are saved as they end.
     ordered = sorted((flow for flow in flows if flow["type"].text() == "http"), key=_start)
     created = _start(ordered[0]) if ordered else 0.0
-    exchanges = plain_exchanges(Entry(_exchange(flow, created), flow) for flow in ordered)
+    exchanges = plain_exchanges((_exchange(flow, created), flow) for flow in ordered)
     return Cassette(exchanges, created=created)
 
 
@@ -83,7 +85,7 @@ def _request(node: Node) -> Request:
     # In transparent mode the host is only an IP address; the client's own name for it is the better one.
     authority = node["authority"].text("") or headers.get("host") or address
     url = f"{scheme}://{authority}{node['path'].text()}"
-    return Request(read_method(node["method"]), url, headers, node["content"].data())
+    return Request(node["method"].method(), url, headers, node["content"].data())
 
 
 def _response(flow: Node, start: float) -> Response:
@@ -92,7 +94,7 @@ def _response(flow: Node, start: float) -> Response:
         return Response(0, ending=Ending.RESET)
     body = node["content"].data()
     return Response(
-        read_status(node["status_code"]),
+        node["status_code"].status(),
         _headers(node),
         (Chunk(body, _since(start, node["timestamp_end"])),) if body else (),
         Ending.RESET if flow["error"] and not flow["websocket"] else Ending.COMPLETE,
@@ -105,49 +107,26 @@ def _headers(message: Node) -> Headers:
     return read_headers((name.text(), value) for name, value in pairs)
 
 
-class _Netstrings:
-    def __init__(self, data: bytes, name: str) -> None:
-        self._data = data
-        self._name = name
+def _netstrings(data: bytes, name: str, offset: int, end: int, depth: int) -> list[Json]:
+    if depth > MAX_NESTING:
+        raise ReplayError(f"{name}, byte {offset}: values nest deeper than the limit of {MAX_NESTING}.")
+    values: list[Json] = []
+    while offset < end and (depth or len(values) <= MAX_EXCHANGES):
+        length = _LENGTH.match(data, offset, end)
+        if not length or (stop := length.end() + int(length[1])) >= end:
+            raise ReplayError(f"{name}, byte {offset}: the flow file is damaged or cut short.")
+        try:
+            if (kind := chr(data[stop])) in "]}":
+                items = _netstrings(data, name, length.end(), stop, depth + 1)
+                values.append(items if kind == "]" else _mapping(items))
+            else:
+                values.append(_SCALARS[kind](data[length.end() : stop]))
+        except (ValueError, KeyError) as error:
+            raise ReplayError(f"{name}, byte {offset}: the flow file is damaged.") from error
+        offset = stop + 1
+    return values
 
-    def between(self, offset: int, end: int, depth: int) -> list[Json]:
-        if depth > MAX_NESTING:
-            raise self._error(offset, f"values nest deeper than the limit of {MAX_NESTING}")
-        values: list[Json] = []
-        while offset < end:
-            if not depth and len(values) > MAX_EXCHANGES:
-                break
-            length = _LENGTH.match(self._data, offset, end)
-            if not length or (stop := length.end() + int(length[1])) >= end:
-                raise self._error(offset, "the flow file is damaged or cut short")
-            try:
-                values.append(self._value(length.end(), stop, depth))
-            except ValueError as error:
-                raise self._error(offset, "the flow file is damaged") from error
-            offset = stop + 1
-        return values
 
-    def _value(self, start: int, stop: int, depth: int) -> Json:
-        match chr(self._data[stop]):
-            case "]":
-                return self.between(start, stop, depth + 1)
-            case "}":
-                items = self.between(start, stop, depth + 1)
-                keys = (key.decode() if isinstance(key, bytes) else str(key) for key in items[::2])
-                return dict(zip(keys, items[1::2], strict=True))
-            case ",":
-                return self._data[start:stop]
-            case ";":
-                return self._data[start:stop].decode()
-            case "#":
-                return int(self._data[start:stop])
-            case "^":
-                return float(self._data[start:stop])
-            case "!":
-                return self._data[start:stop] == b"true"
-            case "~":
-                return None
-        raise ValueError("unknown type")
-
-    def _error(self, offset: int, problem: str) -> ReplayError:
-        return ReplayError(f"{self._name}, byte {offset}: {problem}.")
+def _mapping(items: list[Json]) -> dict[str, Json]:
+    keys = (key.decode() if isinstance(key, bytes) else str(key) for key in items[::2])
+    return dict(zip(keys, items[1::2], strict=True))

@@ -5,14 +5,7 @@ from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from replay.cassette.importers.jsontext import first_document
-from replay.cassette.importers.messages import (
-    Entry,
-    exchange_nodes,
-    plain_exchanges,
-    read_headers,
-    read_method,
-    read_status,
-)
+from replay.cassette.importers.messages import exchange_nodes, plain_exchanges, read_headers
 from replay.cassette.importers.node import Node
 from replay.traffic.cassette import Cassette
 from replay.traffic.exchange import Exchange, Message
@@ -36,7 +29,7 @@ def read_har(root: Node) -> Cassette:
     # Polly sorts its entries by a hash.
     timed.sort(key=lambda pair: pair[0])
     created = timed[0][0] if timed else 0.0
-    exchanges = plain_exchanges(Entry(_exchange(entry, start, created), entry) for start, entry in timed)
+    exchanges = plain_exchanges((_exchange(entry, start, created), entry) for start, entry in timed)
     return Cassette(exchanges, created=created)
 
 
@@ -67,7 +60,7 @@ def _request(node: Node) -> Request:
     if url.startswith(("ws://", "wss://")):
         # On the wire, a WebSocket's handshake is an HTTP request.
         url = f"http{url[2:]}"
-    return Request(read_method(node["method"]), url, _headers(node, posted), body)
+    return Request(node["method"].method(), url, _headers(node, posted), body)
 
 
 def _response(entry: Node) -> Response:
@@ -77,7 +70,7 @@ def _response(entry: Node) -> Response:
     end = _seconds(entry["time"])
     head = round(max(0.0, end - _seconds(entry["timings"]["receive"])), 6)
     chunks = tuple(Chunk(piece, end) for piece in _pieces(node["content"]) if piece)
-    response = Response(read_status(node["status"]), _headers(node, node["content"]), chunks, at=head)
+    response = Response(node["status"].status(), _headers(node, node["content"]), chunks, at=head)
     return replace(response, ending=Ending.RESET) if node["_error"].value else response
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from replay.cassette.importers.node import Node
 from replay.traffic.exchange import Exchange
@@ -13,29 +13,7 @@ from replay.traffic.wire.transfer import plain_request, plain_response
 
 GZIP_MAGIC = b"\x1f\x8b"
 _MAGICS = {"gzip": GZIP_MAGIC, "zstd": b"\x28\xb5\x2f\xfd"}
-_METHOD = re.compile(r"[A-Za-z_-]{1,40}")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """An exchange as its recorder kept it, and where it stands in the file."""
-
-    exchange: Exchange
-    place: Node
-
-
-def read_method(node: Node) -> str:
-    if not _METHOD.fullmatch(method := node.text().strip()):
-        raise node.error("this is not an HTTP method")
-    return method.upper()
-
-
-def read_status(node: Node) -> int:
-    status = node.number()
-    if status != 0 and status not in range(100, 1000):
-        raise node.error("this is not an HTTP status")
-    return int(status)
 
 
 def read_headers(fields: Iterable[tuple[str, Node]]) -> Headers:
@@ -55,20 +33,21 @@ def exchange_nodes(listing: Node) -> list[Node]:
     return listing.items()
 
 
-def plain_exchanges(entries: Iterable[Entry]) -> tuple[Exchange, ...]:
+def plain_exchanges(entries: Iterable[tuple[Exchange, Node]]) -> tuple[Exchange, ...]:
+    """From each exchange as its recorder kept it, and where it stands in the file."""
     exchanges: list[Exchange] = []
     total = 0
-    for entry in entries:
+    for kept, place in entries:
         try:
-            exchange = _plain(entry.exchange)
+            exchange = _plain(kept)
         except BodyTooLarge as error:
-            raise entry.place.error(str(error)) from error
+            raise place.error(str(error)) from error
         sizes = len(exchange.request.body), sum(len(chunk.data) for chunk in exchange.response.chunks)
         total += sum(sizes)
         if max(sizes) > MAX_BODY_BYTES:
-            raise entry.place.error(f"a body is larger than the limit of {MAX_BODY_BYTES // MIB} MiB")
+            raise place.error(f"a body is larger than the limit of {MAX_BODY_BYTES // MIB} MiB")
         if total > MAX_IMPORT_BYTES:
-            raise entry.place.error(f"the bodies expand past the limit of {MAX_IMPORT_BYTES // MIB} MiB")
+            raise place.error(f"the bodies expand past the limit of {MAX_IMPORT_BYTES // MIB} MiB")
         exchanges.append(exchange)
     return tuple(exchanges)
 
@@ -83,7 +62,7 @@ def _plain(exchange: Exchange) -> Exchange:
 
 def _true_coding(headers: Headers, body: bytes) -> Headers:
     """Recorders decode a body and keep its Content-Encoding, or filter the header and keep the bytes."""
-    coding = headers.get("content-encoding").strip().lower().removeprefix("x-")
+    coding = headers.coding
     if coding not in CODINGS and body.startswith(GZIP_MAGIC):
         media = headers.media_type
         is_archive = "/" in media and "json" not in media and not media.startswith("text/")

@@ -1,6 +1,7 @@
 """A value in a stranger's file, which knows its place so that a wrong shape can be named."""
 
 import base64
+import re
 from dataclasses import dataclass
 
 from replay.errors import ReplayError
@@ -8,6 +9,8 @@ from replay.traffic import jsonvalue
 from replay.traffic.jsonvalue import Json, Path
 from replay.traffic.limits import MAX_SECONDS
 from replay.traffic.text import one_line
+
+_METHOD = re.compile(r"[A-Za-z_-]{1,40}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,3 +92,14 @@ class Node:
         if not abs(number) <= MAX_SECONDS:
             raise self.error("the number is out of range")
         return number
+
+    def method(self) -> str:
+        if not _METHOD.fullmatch(method := self.text().strip()):
+            raise self.error("this is not an HTTP method")
+        return method.upper()
+
+    def status(self) -> int:
+        status = self.number()
+        if status != 0 and status not in range(100, 1000):
+            raise self.error("this is not an HTTP status")
+        return int(status)

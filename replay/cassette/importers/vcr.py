@@ -3,14 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
-from replay.cassette.importers.messages import (
-    Entry,
-    exchange_nodes,
-    plain_exchanges,
-    read_headers,
-    read_method,
-    read_status,
-)
+from replay.cassette.importers.messages import exchange_nodes, plain_exchanges, read_headers
 from replay.cassette.importers.node import Node
 from replay.traffic import jsonvalue
 from replay.traffic.cassette import Cassette
@@ -29,28 +22,28 @@ def read_vcr(root: Node) -> Cassette:
     return Cassette(plain_exchanges(_entries(root)))
 
 
-def _entries(root: Node) -> Iterator[Entry]:
+def _entries(root: Node) -> Iterator[tuple[Exchange, Node]]:
     if key := next((key for key in _LISTS if key in root), None):
         for item in exchange_nodes(root[key]):
-            yield Entry(Exchange(_request(item["request"]), _response(item["response"])), item)
+            yield Exchange(_request(item["request"]), _response(item["response"])), item
         return
     requests, responses = exchange_nodes(root["requests"]), exchange_nodes(root["responses"])
     if len(requests) != len(responses):
         raise root["responses"].error(f"there are {len(responses)} for {len(requests)} requests")
     for request, response in zip(requests, responses, strict=True):
-        yield Entry(Exchange(_request(request), _response(response)), response)
+        yield Exchange(_request(request), _response(response)), response
 
 
 def _request(node: Node) -> Request:
     headers = _headers(node["headers"])
-    return Request(read_method(node["method"]), node["uri"].text(), headers, _body(node, headers))
+    return Request(node["method"].method(), node["uri"].text(), headers, _body(node, headers))
 
 
 def _response(node: Node) -> Response:
     status = node["status_code"] or node["status"]
     headers = _headers(node["headers"])
     body = _body(node, headers)
-    code = read_status(status["code"] if isinstance(status.value, dict) else status)
+    code = (status["code"] if isinstance(status.value, dict) else status).status()
     return Response(code, headers, (Chunk(body),) if body else ())
 
 

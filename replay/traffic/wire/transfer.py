@@ -9,7 +9,7 @@ from replay.traffic.wire.compression import decompress
 def plain_request(request: Request) -> Request:
     """The request without its compression and transfer headers."""
     headers = request.headers.without(*TRANSFER_HEADERS)
-    plain = decompress(_coding(headers.get("content-encoding")), [request.body])
+    plain = decompress(headers.coding, [request.body])
     if plain is None:
         return replace(request, headers=headers)
     return replace(request, headers=headers.without("content-encoding"), body=plain[0])
@@ -21,14 +21,11 @@ def plain_response(response: Response, method: str) -> Response:
         # Its headers describe a body that is never sent, so they cannot be worked out again.
         return response
     headers = response.headers.without(*TRANSFER_HEADERS)
-    coding = _coding(headers.get("content-encoding"))
-    plain = decompress(coding, [chunk.data for chunk in response.chunks])
+    plain = decompress(headers.coding, [chunk.data for chunk in response.chunks])
     if plain is None:
         return replace(response, headers=headers)
     pairs = zip(response.chunks, plain, strict=True)
     chunks = tuple(replace(chunk, data=data) for chunk, data in pairs if data)
-    return replace(response, headers=headers.without("content-encoding"), chunks=chunks, coding=coding)
-
-
-def _coding(header: str) -> str:
-    return header.strip().lower().removeprefix("x-")
+    return replace(
+        response, headers=headers.without("content-encoding"), chunks=chunks, coding=headers.coding
+    )
