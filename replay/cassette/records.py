@@ -46,7 +46,7 @@ class Dialect:
     """One format's spelling of the model."""
 
     def __init__(self, forms: Mapping[Any, Form]) -> None:
-        self._forms = {Headers: Form(_write_headers, _read_headers), **forms}
+        self._forms = {Headers: Form(lambda headers: list(map(list, headers)), _read_headers), **forms}
         self._readers: dict[Any, _Convert] = {kind: form.read for kind, form in self._forms.items()}
         self._readers |= {float: _read_float, int: _read_int}
 
@@ -154,10 +154,6 @@ def _read_float(data: Any) -> float:
     if not abs(data if type(data) is int else expect(float, data)) <= MAX_SECONDS:
         raise ValueError("the number is out of range")
     return float(data)
-
-
-def _write_headers(headers: Headers) -> list[list[str]]:
-    return [list(field) for field in headers]
 
 
 def _read_headers(data: Any) -> Headers:

@@ -76,7 +76,7 @@ class Request:
         return jsonvalue.parse(self.body)
 
 
-setattr(Request, "body", JoinedOnReading("body"))  # noqa: B010
+setattr(Request, "body", JoinedOnReading())  # noqa: B010
 
 
 class Ending(StrEnum):

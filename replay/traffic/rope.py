@@ -57,14 +57,11 @@ _joined = lru_cache(maxsize=2)(Rope.__bytes__)
 
 
 class JoinedOnReading:
-    """An attribute that may be set to a Rope, and always reads as bytes."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
+    """The attribute `body`, which may be set to a Rope, and always reads as bytes."""
 
     def __set__(self, owner: object, value: bytes | Rope) -> None:
-        vars(owner)[self._name] = value
+        vars(owner)["body"] = value
 
     def __get__(self, owner: object, kind: type | None = None) -> bytes:
-        value: bytes | Rope = b"" if owner is None else vars(owner)[self._name]
+        value: bytes | Rope = b"" if owner is None else vars(owner)["body"]
         return _joined(value) if isinstance(value, Rope) else value

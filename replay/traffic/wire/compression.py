@@ -1,9 +1,8 @@
 """HTTP content codings, chunk by chunk, so that a compressed stream keeps its timing."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Protocol
 
 import brotli
 
@@ -11,8 +10,9 @@ from replay.errors import ReplayError
 from replay.traffic.limits import MAX_BODY_BYTES, MIB
 from replay.traffic.wire import zstd
 
-CODINGS = ("gzip", "deflate", "br", "zstd")
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
+
+type _Member = zlib._Decompress | zstd.ZstdDecompressor
 
 
 class BodyTooLarge(ReplayError):
@@ -24,20 +24,12 @@ class _Unproven(Exception):
     """The bytes ended without showing that they are in the coding."""
 
 
-class _Member(Protocol):
-    @property
-    def eof(self) -> bool: ...
-    @property
-    def unused_data(self) -> bytes: ...
-    def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
-
-
 def decompress(coding: str, chunks: Sequence[bytes], limit: int = MAX_BODY_BYTES) -> list[bytes] | None:
     """What each chunk adds to the plain body, or None if the bytes are not in that coding.
 
     A body that was cut short gives as much as can be read. Raises BodyTooLarge past the limit.
     """
-    for attempt in _readers(coding):
+    for attempt in _READERS.get(coding, ()):
         try:
             plain, size = [], 0
             for piece in attempt(chunks, limit):
@@ -49,20 +41,6 @@ def decompress(coding: str, chunks: Sequence[bytes], limit: int = MAX_BODY_BYTES
             continue
         return plain
     return None
-
-
-def _readers(coding: str) -> list[Callable[[Sequence[bytes], int], Iterable[bytes]]]:
-    match coding:
-        case "gzip":
-            return [partial(_read_members, lambda: zlib.decompressobj(_GZIP_WINDOW))]
-        case "deflate":
-            # Servers send it both with and without the zlib wrapper.
-            return [partial(_read_members, zlib.decompressobj), _read_bare_deflate]
-        case "zstd":
-            return [partial(_read_members, zstd.ZstdDecompressor)]
-        case "br":
-            return [_read_brotli]
-    return []
 
 
 def _read_members(new_member: Callable[[], _Member], chunks: Sequence[bytes], limit: int) -> Iterator[bytes]:
@@ -102,6 +80,16 @@ def _read_brotli(chunks: Sequence[bytes], limit: int) -> Iterator[bytes]:
         yield b"".join(pieces)
     if limit == room and any(chunks) and not reader.is_finished():
         raise _Unproven
+
+
+_READERS: dict[str, list[Callable[[Sequence[bytes], int], Iterator[bytes]]]] = {
+    "gzip": [partial(_read_members, lambda: zlib.decompressobj(_GZIP_WINDOW))],
+    # Servers send it both with and without the zlib wrapper.
+    "deflate": [partial(_read_members, zlib.decompressobj), _read_bare_deflate],
+    "br": [_read_brotli],
+    "zstd": [partial(_read_members, zstd.ZstdDecompressor)],
+}
+CODINGS = tuple(_READERS)
 
 
 def compress(coding: str, chunks: Sequence[bytes]) -> tuple[list[bytes], bytes]:

@@ -6,7 +6,6 @@ Keys are always text. So are dates and words such as `no`, which YAML 1.1 would 
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -108,13 +107,6 @@ def _advice(lines: list[str]) -> str:
     return "Check the indentation, quotes and brackets."
 
 
-@dataclass(frozen=True, slots=True)
-class _Anchored:
-    value: Json
-    weight: int
-    height: int
-
-
 class _Builder:
     def __init__(
         self, text: str, name: str, lines: dict[Path, int] | None, loader: Any, most_values: int
@@ -123,7 +115,7 @@ class _Builder:
         self._events: Iterator[Any] = yaml.parse(text, loader)
         self._name = name
         self._lines = lines
-        self._anchors: dict[str, _Anchored] = {}
+        self._anchors: dict[str, tuple[Json, int, int]] = {}
         self._values = 0
         self._deepest = 0
         # Weight is roughly the size that the data would have with every alias written out.
@@ -173,21 +165,22 @@ class _Builder:
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
                 value.append(self._value(item, (*path, len(value))))
         if event.anchor:
-            self._anchors[event.anchor] = _Anchored(value, self._weight - weight, self._deepest - len(path))
+            self._anchors[event.anchor] = value, self._weight - weight, self._deepest - len(path)
         self._deepest = max(self._deepest, deepest)
         return value
 
     def _alias(self, event: Any, depth: int) -> Json:
-        if (anchored := self._anchors.get(event.anchor)) is None:
+        if event.anchor not in self._anchors:
             raise self._error(
                 event, f"the alias *{event.anchor} names no finished anchor. If it is text, put it in quotes"
             )
-        self._reach(depth + anchored.height, event)
-        self._weight += anchored.weight
-        self._alias_allowance -= anchored.weight
+        value, weight, height = self._anchors[event.anchor]
+        self._reach(depth + height, event)
+        self._weight += weight
+        self._alias_allowance -= weight
         if self._alias_allowance < 0:
             raise self._error(event, "aliases expand past the limit of 4 MiB plus four times the file's size")
-        return anchored.value
+        return value
 
     def _mapping(self, path: Path) -> dict[str, Json]:
         members: dict[str, Json] = {}
