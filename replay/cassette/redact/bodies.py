@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from replay.cassette.redact.deltas import changed_fragments, with_fragments
-from replay.cassette.redact.passes import Form, Pass
+from replay.cassette.redact.passes import Context, Form, Pass
 from replay.cassette.redact.spans import Span, difference, spliced, spliced_pieces, to_bytes, to_text
 from replay.cassette.redact.values import is_word
 from replay.traffic import jsonvalue
@@ -15,17 +15,21 @@ from replay.traffic.exchange import Message
 from replay.traffic.http import Chunk, Headers, Request, Response
 from replay.traffic.wire.body import Body
 from replay.traffic.wire.compression import BodyTooLarge, compress, decompress
+from replay.traffic.wire.eventstream import EventStream
 from replay.traffic.wire.framing import Frame, Framing
 
 _GZIP = b"\x1f\x8b\x08"
-_EVENT_STREAM = "application/vnd.amazon.eventstream"
 _PRELUDE_BYTES, _CHECKSUM_BYTES = 12, 4
 
 
-def visit_text(text: str, visit: Pass, form: Form = Form.TEXT) -> str:
+def visit_text(text: str, visit: Pass, context: Context = Form.TEXT) -> str:
     data = to_bytes(text)
-    spans = visit(data, form)
+    spans = visit(data, context)
     return to_text(spliced(data, spans)) if spans else text
+
+
+def visit_texts(texts: tuple[str, ...], visit: Pass) -> tuple[str, ...]:
+    return tuple(visit_text(text, visit) for text in texts)
 
 
 def visit_bytes(data: bytes, headers: Headers, visit: Pass) -> bytes:
@@ -99,7 +103,7 @@ def _visit_pieces(request: Request, response: Response, visit: Pass) -> list[byt
             index: with_fragments(body.frames[index].data or "", body.frames[index].value, fragments)
             for index, fragments in changes.items()
         }
-        if framing.media_type == _EVENT_STREAM:
+        if framing.media_type == EventStream.media_type:
             return spliced_pieces(pieces, list(_checksummed_spans(body, payloads, visit)))
         if payloads:
             pieces = spliced_pieces(pieces, list(_text_spans(body, payloads)))

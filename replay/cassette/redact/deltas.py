@@ -36,9 +36,8 @@ def changed_fragments(
     for thread in _threads(events, locations):
         old = [to_bytes(jsonvalue.get(events[index], *path)) for index, path in thread.places]
         if spans := visit(b"".join(old), thread.form):
-            for (index, path), before, after in zip(
-                thread.places, old, spliced_pieces(old, spans), strict=True
-            ):
+            new = spliced_pieces(old, spans)
+            for (index, path), before, after in zip(thread.places, old, new, strict=True):
                 if before != after:
                     changes.setdefault(index, {})[path] = to_text(after)
     return changes

@@ -6,10 +6,9 @@ from enum import Enum, auto
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
-from replay.cassette.redact.arguments import secret_arguments
 from replay.cassette.redact.credentials import secrets_in
 from replay.cassette.redact.fields import named_secrets
-from replay.cassette.redact.names import Role, is_secret_variable
+from replay.cassette.redact.names import Role, is_secret_variable, secret_arguments
 from replay.cassette.redact.personal import stand_ins
 from replay.cassette.redact.placeholders import Numbering, is_placeholder
 from replay.cassette.redact.shapes import shaped_secrets

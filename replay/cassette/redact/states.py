@@ -3,10 +3,9 @@
 import re
 from dataclasses import replace
 
-from replay.cassette.redact.bodies import visit_text
+from replay.cassette.redact.bodies import visit_text, visit_texts
 from replay.cassette.redact.names import Role, field_role, is_secret_variable
 from replay.cassette.redact.passes import Pass
-from replay.cassette.redact.spans import spliced, to_bytes, to_text
 from replay.traffic.state import State, StateChange
 
 # Here a line is known to be a whole line, so a value runs to its end whatever characters it has.
@@ -20,16 +19,14 @@ _SWITCH_OR_COUNT = re.compile(r"(?i)true|false|\d{1,7}")
 
 
 def visit_state(state: State, visit: Pass) -> State:
-    def texts(each: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(visit_text(text, visit) for text in each)
 
     return replace(
         state,
         changes=tuple(_visit_change(change, visit) for change in state.changes),
-        bookkeeping=texts(state.bookkeeping),
-        left_out=texts(state.left_out),
-        tools=texts(state.tools),
-        made=texts(state.made),
+        bookkeeping=visit_texts(state.bookkeeping, visit),
+        left_out=visit_texts(state.left_out, visit),
+        tools=visit_texts(state.tools, visit),
+        made=visit_texts(state.made, visit),
     )
 
 
@@ -57,11 +54,7 @@ def _visit_change(change: StateChange, visit: Pass) -> StateChange:
 
 def _visit_value(line: re.Match[str], visit: Pass) -> str:
     text = line.string
-    quoted = _QUOTED.match(text, *line.span(2))
-    start, end = (quoted or line).span(2)
-    value = to_bytes(text[start:end])
+    start, end = (_QUOTED.match(text, *line.span(2)) or line).span(2)
     return (
-        text[line.start() : start]
-        + to_text(spliced(value, visit(value, Role.SECRET)))
-        + text[end : line.end()]
+        text[line.start() : start] + visit_text(text[start:end], visit, Role.SECRET) + text[end : line.end()]
     )

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from replay.cassette.redact.bodies import visit_bytes, visit_chunks, visit_messages, visit_text
+from replay.cassette.redact.bodies import visit_bytes, visit_chunks, visit_messages, visit_text, visit_texts
 from replay.cassette.redact.names import Role, header_role
 from replay.cassette.redact.passes import Form, Pass
-from replay.cassette.redact.spans import spliced, to_bytes, to_text
+from replay.cassette.redact.spans import to_bytes
 from replay.cassette.redact.states import visit_state
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.edit import Edit
@@ -44,9 +44,9 @@ def visit_outcome(outcome: Outcome, visit: Pass) -> Outcome:
         stdin=visit_bytes(outcome.stdin, Headers(), visit),
         stdout=visit_bytes(outcome.stdout, Headers(), visit),
         stderr=visit_bytes(outcome.stderr, Headers(), visit),
-        orphans=_visit_texts(outcome.orphans, visit),
-        blocked=_visit_texts(outcome.blocked, visit),
-        given=_visit_texts(outcome.given, visit),
+        orphans=visit_texts(outcome.orphans, visit),
+        blocked=visit_texts(outcome.blocked, visit),
+        given=visit_texts(outcome.given, visit),
         state=outcome.state and visit_state(outcome.state, visit),
     )
 
@@ -80,7 +80,7 @@ def _edited_requests(cassette: Cassette) -> dict[int, Request]:
 def _visit_edit(request: Request, edit: Edit, visit: Pass) -> Edit:
     return replace(
         edit,
-        specs=_visit_texts(edit.specs, visit),
+        specs=visit_texts(edit.specs, visit),
         summary=visit_text(edit.summary, visit),
         response=_visit_response(request, edit.response, visit),
     )
@@ -98,8 +98,8 @@ def _visit_headers(headers: Headers, visit: Pass) -> Headers:
     for index, (name, value) in enumerate(fields):
         if (role := header_role(name)) is Role.PLAIN:
             plain.append(value)
-        elif spans := visit(data := to_bytes(value), role):
-            fields[index] = name, to_text(spliced(data, spans))
+        else:
+            fields[index] = name, visit_text(value, visit, role)
     # Most headers hold nothing, and one look at them all shows that.
     if visit(to_bytes("\n".join(plain)), Form.TEXT):
         fields = [(n, visit_text(v, visit) if header_role(n) is Role.PLAIN else v) for n, v in fields]
@@ -127,7 +127,3 @@ def _visit_difference(difference: Difference, visit: Pass) -> Difference:
         return value and visit_text(f"{member}{value}}}", visit).partition('":')[2].removesuffix("}")
 
     return Difference(visit_text(difference.path, visit), side(difference.before), side(difference.after))
-
-
-def _visit_texts(texts: tuple[str, ...], visit: Pass) -> tuple[str, ...]:
-    return tuple(visit_text(text, visit) for text in texts)
