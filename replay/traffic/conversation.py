@@ -26,6 +26,10 @@ class ToolCall:
     """Parsed; the text as it came if that is not JSON."""
     id: str = ""
 
+    @property
+    def arguments_text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else jsonvalue.dump(self.arguments)
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:

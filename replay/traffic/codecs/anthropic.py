@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from types import MappingProxyType
+from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import block_items, content_items, result_content
+from replay.traffic.codecs.content import block_items, content_items, declaration, result_content
 from replay.traffic.codecs.fragments import (
-    arguments_text,
+    prose_locations,
     usage_locations,
     without_block,
     without_empty_arguments,
@@ -15,7 +15,7 @@ from replay.traffic.codecs.fragments import (
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.codecs.urlmodel import model_in_url, with_model_in_url
-from replay.traffic.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration
+from replay.traffic.conversation import Item, Prompt, Role, Stop, ToolCall
 from replay.traffic.failure import Cause, Failure
 from replay.traffic.http import Request, Response
 from replay.traffic.jsonvalue import Json, Path, get, get_list, get_text
@@ -40,20 +40,18 @@ _USAGE = {
     "cache_read_input_tokens": Kind.INPUT_TOKENS,
     "output_tokens": Kind.OUTPUT_TOKENS,
 }
-_PROSE = {"text": Kind.TEXT, "thinking": Kind.REASONING}
+_PROSE: dict[Path, Kind] = {("text",): Kind.TEXT, ("thinking",): Kind.REASONING}
 
 
 class AnthropicMessages(ModelCodec):
     protocol = "anthropic.messages"
-    stop_words = MappingProxyType(
-        {
-            "end_turn": Stop.END,
-            "tool_use": Stop.TOOLS,
-            "max_tokens": Stop.LENGTH,
-            "model_context_window_exceeded": Stop.LENGTH,
-            "refusal": Stop.REFUSAL,
-        }
-    )
+    stop_words: ClassVar = {
+        "end_turn": Stop.END,
+        "tool_use": Stop.TOOLS,
+        "max_tokens": Stop.LENGTH,
+        "model_context_window_exceeded": Stop.LENGTH,
+        "refusal": Stop.REFUSAL,
+    }
     failure_words = frozenset({"schema_enforcement_failed"})
 
     def claims(self, request: Request) -> bool:
@@ -79,12 +77,7 @@ class AnthropicMessages(ModelCodec):
         return Prompt(
             model=model_in_url(_VERTEX_PATH, request) or get_text(asked, "model"),
             items=tuple(items),
-            tools=tuple(
-                ToolDeclaration(
-                    get_text(tool, "name"), get_text(tool, "description"), get(tool, "input_schema")
-                )
-                for tool in get_list(asked, "tools")
-            ),
+            tools=tuple(declaration(tool, get(tool, "input_schema")) for tool in get_list(asked, "tools")),
             streamed=get(asked, "stream") is True,
             answer_schema=get(asked, "output_config", "format", "schema")
             or get(asked, "output_format", "schema"),
@@ -115,16 +108,14 @@ class AnthropicMessages(ModelCodec):
         return Body(SSE, tuple(SSE.frame(event, event["type"]) for event in events))
 
     def add_text(self, body: Body, text: str) -> Body:
-        if not body.streamed:
-            return _add_whole_block(body, {"type": "text", "text": text})
-        return _add_streamed_block(body, {"type": "text", "text": ""}, {"type": "text_delta", "text": text})
+        return _add_block(
+            body, {"type": "text", "text": text}, {"text": ""}, {"type": "text_delta", "text": text}
+        )
 
     def add_call(self, body: Body, call: ToolCall) -> Body:
         block = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
-        if not body.streamed:
-            return _add_whole_block(body, block)
-        delta = {"type": "input_json_delta", "partial_json": arguments_text(call)}
-        return _add_streamed_block(body, {**block, "input": {}}, delta)
+        delta = {"type": "input_json_delta", "partial_json": call.arguments_text}
+        return _add_block(body, block, {"input": {}}, delta)
 
     def remove_call(self, body: Body, slot: int) -> Body:
         name = next(p for p in self.locate(body) if p.kind is Kind.CALL_NAME and p.slot == slot)
@@ -163,10 +154,6 @@ def _items(message: Json, path: Path) -> Iterator[Item]:
                 yield from block_items(role, block, at)
 
 
-def _prose_locations(holder: Json, frame: int, path: Path) -> Iterator[Location]:
-    return (Location(kind, frame, (*path, key)) for key, kind in _PROSE.items() if get_text(holder, key))
-
-
 def _call_locations(frame: int, path: Path, slot: int) -> Iterator[Location]:
     yield Location(Kind.CALL_ID, frame, (*path, "id"), slot)
     yield Location(Kind.CALL_NAME, frame, (*path, "name"), slot)
@@ -187,7 +174,7 @@ def _whole_locations(body: Body) -> Iterator[Location]:
         slot = 0
         for index, block in enumerate(get_list(message, "content")):
             path = ("content", index)
-            yield from _prose_locations(block, frame, path)
+            yield from prose_locations(block, frame, path, _PROSE)
             if get(block, "type") == "tool_use":
                 yield from _call_locations(frame, path, slot)
                 yield Location(Kind.ARGUMENTS, frame, (*path, "input"), slot)
@@ -206,14 +193,14 @@ def _stream_locations(body: Body) -> Iterator[Location]:
                 yield from _closing_locations(body, frame, ("message",))
             case "content_block_start":
                 block = get(event, "content_block")
-                yield from _prose_locations(block, frame, ("content_block",))
+                yield from prose_locations(block, frame, ("content_block",), _PROSE)
                 if get(block, "type") == "tool_use":
                     slots[index], count = count, count + 1
                     yield from _call_locations(frame, ("content_block",), slots[index])
                     if get(block, "input") or index not in with_deltas:
                         yield Location(Kind.ARGUMENTS, frame, ("content_block", "input"), slots[index])
             case "content_block_delta":
-                yield from _prose_locations(get(event, "delta"), frame, ("delta",))
+                yield from prose_locations(get(event, "delta"), frame, ("delta",), _PROSE)
                 if index in slots and isinstance(get(event, "delta", "partial_json"), str):
                     yield Location(Kind.CALL_INDEX, frame, ("index",), slots[index])
                     yield Location(Kind.ARGUMENTS, frame, ("delta", "partial_json"), slots[index])
@@ -225,19 +212,16 @@ def _stream_locations(body: Body) -> Iterator[Location]:
                 yield Location(Kind.TERMINAL, frame)
 
 
-def _add_whole_block(body: Body, block: Json) -> Body:
-    return body.with_value(0, ("content",), [*get_list(body.get(0), "content"), block])
-
-
-def _add_streamed_block(body: Body, block: Json, delta: Json) -> Body:
+def _add_block(body: Body, block: Json, at_first: Json, delta: Json) -> Body:
+    if not body.streamed:
+        return body.with_appended(0, ("content",), block)
     kinds = [get(frame.value, "type") for frame in body.frames]
     index = kinds.count("content_block_start")
     closing = (position for position, kind in enumerate(kinds) if kind in ("message_delta", "message_stop"))
     events: list[Json] = [
-        {"type": "content_block_start", "index": index, "content_block": block},
+        {"type": "content_block_start", "index": index, "content_block": {**block, **at_first}},
         {"type": "content_block_delta", "index": index, "delta": delta},
         {"type": "content_block_stop", "index": index},
     ]
-    return body.insert(
-        next(closing, len(kinds)), [body.framing.frame(event, event["type"]) for event in events]
-    )
+    frames = [body.framing.frame(event, event["type"]) for event in events]
+    return body.insert(next(closing, len(kinds)), frames)

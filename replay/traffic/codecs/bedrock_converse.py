@@ -1,19 +1,19 @@
 """Bedrock's Converse and ConverseStream. Amazon Nova takes the same shapes through InvokeModel."""
 
 from collections.abc import Iterator
-from types import MappingProxyType
+from typing import ClassVar
 
 from replay.traffic.codecs.bedrock import Bedrock, action, asked_framing, exception_locations, model_id
-from replay.traffic.codecs.content import block_items
+from replay.traffic.codecs.content import block_items, declaration
 from replay.traffic.codecs.fragments import (
-    arguments_text,
+    prose_locations,
     usage_locations,
     without_block,
     without_empty_arguments,
 )
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
-from replay.traffic.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration, parse_arguments
+from replay.traffic.conversation import Item, Prompt, Role, Stop, ToolCall, parse_arguments
 from replay.traffic.http import Request
 from replay.traffic.jsonvalue import Json, Path, get, get_dict, get_list, get_text
 from replay.traffic.wire.body import Body
@@ -37,16 +37,14 @@ _PROSE: dict[Path, Kind] = {
 
 
 class BedrockConverse(Bedrock):
-    stop_words = MappingProxyType(
-        {
-            "end_turn": Stop.END,
-            "tool_use": Stop.TOOLS,
-            "max_tokens": Stop.LENGTH,
-            "model_context_window_exceeded": Stop.LENGTH,
-            "content_filtered": Stop.REFUSAL,
-            "guardrail_intervened": Stop.REFUSAL,
-        }
-    )
+    stop_words: ClassVar = {
+        "end_turn": Stop.END,
+        "tool_use": Stop.TOOLS,
+        "max_tokens": Stop.LENGTH,
+        "model_context_window_exceeded": Stop.LENGTH,
+        "content_filtered": Stop.REFUSAL,
+        "guardrail_intervened": Stop.REFUSAL,
+    }
     failure_words = frozenset({"malformed_model_output", "malformed_tool_use"})
 
     def claims(self, request: Request) -> bool:
@@ -66,13 +64,7 @@ class BedrockConverse(Bedrock):
         return Prompt(
             model=model_id(request),
             items=tuple(items),
-            tools=tuple(
-                ToolDeclaration(
-                    get_text(spec, "name"), get_text(spec, "description"), get(spec, "inputSchema", "json")
-                )
-                for spec in specs
-                if spec
-            ),
+            tools=tuple(declaration(spec, get(spec, "inputSchema", "json")) for spec in specs if spec),
             streamed=asked_framing(request).streamed,
             answer_schema=get_dict(parse_arguments(schema)) if schema else None,
         )
@@ -100,7 +92,7 @@ class BedrockConverse(Bedrock):
         head = {"toolUseId": call.id, "name": call.name}
         steps: dict[str, Json] = {
             "contentBlockStart": {"start": {"toolUse": head}},
-            "contentBlockDelta": {"delta": {"toolUse": {"input": arguments_text(call)}}},
+            "contentBlockDelta": {"delta": {"toolUse": {"input": call.arguments_text}}},
         }
         return _add_block(body, {"toolUse": {**head, "input": call.arguments}}, steps)
 
@@ -156,11 +148,6 @@ def _frame(framing: Framing, name: str, event: Json) -> Frame:
     return framing.frame({name: event}, "chunk") if framing is WRAPPED_CHUNKS else framing.frame(event, name)
 
 
-def _prose_locations(body: Body, frame: int, path: Path) -> Iterator[Location]:
-    holder = body.get(frame, path)
-    return (Location(kind, frame, (*path, *at)) for at, kind in _PROSE.items() if get_text(holder, *at))
-
-
 def _call_locations(frame: int, path: Path, slot: int) -> Iterator[Location]:
     yield Location(Kind.CALL_ID, frame, (*path, "toolUse", "toolUseId"), slot)
     yield Location(Kind.CALL_NAME, frame, (*path, "toolUse", "name"), slot)
@@ -177,7 +164,7 @@ def _whole_locations(body: Body) -> Iterator[Location]:
         slot = 0
         for index, block in enumerate(get_list(value, *_CONTENT)):
             path = (*_CONTENT, index)
-            yield from _prose_locations(body, frame, path)
+            yield from prose_locations(block, frame, path, _PROSE)
             if _own_call(block):
                 yield from _call_locations(frame, path, slot)
                 yield Location(Kind.ARGUMENTS, frame, (*path, "toolUse", "input"), slot)
@@ -195,7 +182,7 @@ def _stream_locations(body: Body) -> Iterator[Location]:
             slots[index], count = count, count + 1
             yield from _call_locations(frame, (*path, "start"), slots[index])
         elif kind == "contentBlockDelta":
-            yield from _prose_locations(body, frame, (*path, "delta"))
+            yield from prose_locations(get(event, "delta"), frame, (*path, "delta"), _PROSE)
             if index in slots and get(event, "delta", "toolUse", "input") is not None:
                 yield Location(Kind.CALL_INDEX, frame, (*path, _INDEX), slots[index])
                 yield Location(Kind.ARGUMENTS, frame, (*path, "delta", "toolUse", "input"), slots[index])
@@ -207,7 +194,7 @@ def _stream_locations(body: Body) -> Iterator[Location]:
 
 def _add_block(body: Body, block: Json, steps: dict[str, Json]) -> Body:
     if not body.streamed:
-        return body.with_value(0, _CONTENT, [*get_list(body.get(0, _CONTENT)), block])
+        return body.with_appended(0, _CONTENT, block)
     events = list(_events(body))
     taken = [n for frame, _, path in events if type(n := body.get(frame, (*path, _INDEX))) is int]
     index = {_INDEX: max(taken, default=-1) + 1}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from types import MappingProxyType
+from typing import ClassVar
 
 from replay.traffic.codecs.anthropic import AnthropicMessages
 from replay.traffic.codecs.base import ModelCodec
@@ -112,9 +112,10 @@ _SHAPES = (
 class BedrockText(Bedrock):
     """The families that complete a prompt. Their answers have no place for a tool call."""
 
-    stop_words = MappingProxyType(
-        {"CONTENT_FILTERED": Stop.REFUSAL, **{shape.words[1]: Stop.LENGTH for shape in _SHAPES}}
-    )
+    stop_words: ClassVar = {
+        "CONTENT_FILTERED": Stop.REFUSAL,
+        **{shape.words[1]: Stop.LENGTH for shape in _SHAPES},
+    }
 
     def claims(self, request: Request) -> bool:
         return _is_invoke(request) and "embed" not in model_id(request)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from replay.traffic.conversation import Item, Role
+from replay.traffic.conversation import Item, Role, ToolDeclaration
 from replay.traffic.jsonvalue import Json, Path, get, get_list, get_text
 
 OPENAI_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
@@ -29,3 +29,7 @@ def result_content(content: Json) -> Json:
     if blocks and all(get_text(block, "type").endswith("text") for block in blocks):
         return "".join(get_text(block, "text") for block in blocks)
     return content
+
+
+def declaration(tool: Json, parameters: Json) -> ToolDeclaration:
+    return ToolDeclaration(get_text(tool, "name"), get_text(tool, "description"), parameters)

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from replay.traffic.codecs.location import Kind, Location
-from replay.traffic.conversation import ToolCall
-from replay.traffic.jsonvalue import Json, Path, dump, get
+from replay.traffic.jsonvalue import Json, Path, get, get_text
 from replay.traffic.wire.body import Body
 
 
@@ -19,6 +18,10 @@ def without_empty_arguments(body: Body, places: Iterable[Location]) -> list[Loca
             placed.add(place.slot)
             empty.remove(place)
     return [place for place in found if place not in empty] if empty else found
+
+
+def prose_locations(holder: Json, frame: int, path: Path, kinds: Mapping[Path, Kind]) -> Iterator[Location]:
+    return (Location(kind, frame, (*path, *at)) for at, kind in kinds.items() if get_text(holder, *at))
 
 
 def usage_locations(body: Body, frame: int, path: Path, kinds: Mapping[str, Kind]) -> Iterator[Location]:
@@ -51,7 +54,3 @@ def without_block(body: Body, path: Path, removed: Json) -> Body:
     return body.with_frames(
         frame for frame, index in zip(body.frames, indexes, strict=True) if index != removed
     )
-
-
-def arguments_text(call: ToolCall) -> str:
-    return call.arguments if isinstance(call.arguments, str) else dump(call.arguments)

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from math import ceil
-from types import MappingProxyType
+from typing import ClassVar
 from urllib.parse import parse_qsl
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import block_items, content_items
+from replay.traffic.codecs.content import block_items, content_items, declaration
 from replay.traffic.codecs.fragments import error_locations, usage_locations
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.codecs.urlmodel import model_in_url, with_model_in_url
-from replay.traffic.conversation import Item, Prompt, Role, Stop, ToolCall, ToolDeclaration, parse_arguments
+from replay.traffic.conversation import Item, Prompt, Role, Stop, ToolCall, parse_arguments
 from replay.traffic.failure import Cause, Failure
 from replay.traffic.http import Request, Response
 from replay.traffic.jsonvalue import Json, Path, get, get_dict, get_list, get_text
@@ -51,14 +51,12 @@ _RPC = "type.googleapis.com/google.rpc"
 
 class Gemini(ModelCodec):
     protocol = "gemini"
-    stop_words = MappingProxyType(
-        {
-            "STOP": Stop.END,
-            "MAX_TOKENS": Stop.LENGTH,
-            "CONTINUATION": Stop.LENGTH,
-            **dict.fromkeys(_BLOCKED, Stop.REFUSAL),
-        }
-    )
+    stop_words: ClassVar = {
+        "STOP": Stop.END,
+        "MAX_TOKENS": Stop.LENGTH,
+        "CONTINUATION": Stop.LENGTH,
+        **dict.fromkeys(_BLOCKED, Stop.REFUSAL),
+    }
     failure_words = frozenset(_FAILED)
 
     def claims(self, request: Request) -> bool:
@@ -90,11 +88,7 @@ class Gemini(ModelCodec):
             model=model_in_url(_PATH, request),
             items=tuple(items),
             tools=tuple(
-                ToolDeclaration(
-                    get_text(function, "name"),
-                    get_text(function, "description"),
-                    _field(function, "parametersJsonSchema") or get(function, "parameters"),
-                )
+                declaration(function, _field(function, "parametersJsonSchema") or get(function, "parameters"))
                 for _, tool in _members(asked, "tools")
                 for _, function in _members(tool, _key(tool, "functionDeclarations"))
             ),

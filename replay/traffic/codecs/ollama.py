@@ -1,11 +1,11 @@
 """Ollama's own API: chat and generate."""
 
 from collections.abc import Iterator
-from types import MappingProxyType
+from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.codecs.content import content_items
-from replay.traffic.codecs.fragments import error_locations, usage_locations
+from replay.traffic.codecs.fragments import error_locations, prose_locations, usage_locations
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.codecs.openai_chat import function_declarations, message_items
@@ -29,7 +29,7 @@ _CALLS = ("message", "tool_calls")
 
 class Ollama(ModelCodec):
     protocol = "ollama"
-    stop_words = MappingProxyType({"stop": Stop.END, "length": Stop.LENGTH})
+    stop_words: ClassVar = {"stop": Stop.END, "length": Stop.LENGTH}
 
     def claims(self, request: Request) -> bool:
         # Many web apps have an /api/chat of their own, but few of those take a model.
@@ -69,7 +69,7 @@ class Ollama(ModelCodec):
     def locate(self, body: Body) -> Iterator[Location]:
         slot = 0
         for frame, line in body.values():
-            yield from (Location(kind, frame, path) for path, kind in _PROSE.items() if get_text(line, *path))
+            yield from prose_locations(line, frame, (), _PROSE)
             for position, call in enumerate(get_list(line, *_CALLS)):
                 path = (*_CALLS, position)
                 if get(call, "id") is not None:
@@ -105,7 +105,7 @@ class Ollama(ModelCodec):
         function = {"index": index, "name": call.name, "arguments": call.arguments}
         entry = {**({"id": call.id} if call.id else {}), "function": function}
         body, frame = self._with_open_line(body)
-        return body.with_value(frame, _CALLS, [*get_list(body.get(frame, _CALLS)), entry])
+        return body.with_appended(frame, _CALLS, entry)
 
     def remove_call(self, body: Body, slot: int) -> Body:
         names = [place for place in self.locate(body) if place.kind is Kind.CALL_NAME]

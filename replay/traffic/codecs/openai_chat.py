@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from types import MappingProxyType
+from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import OPENAI_ROLES, content_items, result_content
-from replay.traffic.codecs.fragments import arguments_text, without_empty_arguments
+from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, result_content
+from replay.traffic.codecs.fragments import without_empty_arguments
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.codecs.openai_chat_locations import DONE, call_keys, chat_locations, first_choice
-from replay.traffic.codecs.openai_errors import error_body
 from replay.traffic.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.traffic.conversation import Item, Prompt, Stop, ToolCall, ToolDeclaration, parse_arguments
-from replay.traffic.failure import Failure
+from replay.traffic.failure import Cause, Failure
 from replay.traffic.http import Request, Response
 from replay.traffic.jsonvalue import Json, Path, get, get_dict, get_list, get_text
 from replay.traffic.wire.body import Body
@@ -25,15 +24,13 @@ _AZURE_PATH = re.compile(r"/openai/deployments/(?P<model>[^/]+)/")
 
 class OpenAIChat(ModelCodec):
     protocol = "openai.chat"
-    stop_words = MappingProxyType(
-        {
-            "stop": Stop.END,
-            "tool_calls": Stop.TOOLS,
-            "length": Stop.LENGTH,
-            "model_length": Stop.LENGTH,
-            "content_filter": Stop.REFUSAL,
-        }
-    )
+    stop_words: ClassVar = {
+        "stop": Stop.END,
+        "tool_calls": Stop.TOOLS,
+        "length": Stop.LENGTH,
+        "model_length": Stop.LENGTH,
+        "content_filter": Stop.REFUSAL,
+    }
 
     def claims(self, request: Request) -> bool:
         return request.method == "POST" and request.path.rstrip("/").endswith("/chat/completions")
@@ -85,7 +82,7 @@ class OpenAIChat(ModelCodec):
         return _with_member(body, "content", get_text(_member(body, "content")) + text)
 
     def add_call(self, body: Body, call: ToolCall) -> Body:
-        arguments = arguments_text(call)
+        arguments = call.arguments_text
         entry = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
         if not body.streamed:
             return _with_member(body, "tool_calls", [*get_list(_member(body, "tool_calls")), entry])
@@ -141,10 +138,7 @@ def _chunk(head: dict[str, Json], delta: Json, finish_reason: str | None = None)
 
 def function_declarations(asked: Json) -> tuple[ToolDeclaration, ...]:
     functions = [get(tool, call_keys(tool)[0]) for tool in get_list(asked, "tools")]
-    return tuple(
-        ToolDeclaration(get_text(tool, "name"), get_text(tool, "description"), get(tool, "parameters"))
-        for tool in functions
-    )
+    return tuple(declaration(tool, get(tool, "parameters")) for tool in functions)
 
 
 def message_items(message: Json, path: Path) -> Iterator[Item]:
@@ -165,3 +159,24 @@ def message_items(message: Json, path: Path) -> Iterator[Item]:
             get_text(call, inner, "name"),
             get_text(call, "id"),
         )
+
+
+def error_body(failure: Failure) -> dict[str, Json]:
+    kind, code, message, param = "invalid_request_error", None, failure.text, None
+    if failure.cause is Cause.OVERFLOW:
+        code, param = "context_length_exceeded", "messages"
+        message = (
+            f"This model's maximum context length is {failure.window} tokens. "
+            f"However, your messages resulted in {failure.tokens} tokens."
+        )
+    elif failure.cause is Cause.QUOTA:
+        kind = code = "insufficient_quota"
+    elif failure.cause is Cause.CONTENT_FILTER:
+        code = "content_filter"
+    elif failure.status == 429:
+        kind, code = "requests", "rate_limit_exceeded"
+    elif failure.status == 401:
+        code = "invalid_api_key"
+    elif failure.status >= 500:
+        kind = "server_error"
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}

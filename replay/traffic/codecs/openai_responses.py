@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
-from types import MappingProxyType
+from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.codecs.content import OPENAI_ROLES, content_items, result_content
-from replay.traffic.codecs.fragments import arguments_text, without_block, without_empty_arguments
+from replay.traffic.codecs.fragments import without_block, without_empty_arguments
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
-from replay.traffic.codecs.openai_errors import error_body
+from replay.traffic.codecs.openai_chat import error_body
 from replay.traffic.codecs.openai_responses_locations import CALL_ARGUMENTS, FINAL_EVENTS, Locator
 from replay.traffic.conversation import Item, Prompt, Stop, ToolCall, ToolDeclaration, parse_arguments
 from replay.traffic.failure import Cause, Failure
@@ -26,13 +26,11 @@ _INPUT_KEYS = (b'"input"', b'"prompt"', b'"previous_response_id"', b'"conversati
 
 class OpenAIResponses(ModelCodec):
     protocol = "openai.responses"
-    stop_words = MappingProxyType(
-        {
-            "completed": Stop.END,
-            **{word: stop for stop, word in _INCOMPLETE.items()},
-            "incomplete": Stop.LENGTH,
-        }
-    )
+    stop_words: ClassVar = {
+        "completed": Stop.END,
+        **{word: stop for stop, word in _INCOMPLETE.items()},
+        "incomplete": Stop.LENGTH,
+    }
 
     def claims(self, request: Request) -> bool:
         path = request.path.rstrip("/")
@@ -118,7 +116,7 @@ class OpenAIResponses(ModelCodec):
         return _add_item(body, item, {"content": []}, in_part)
 
     def add_call(self, body: Body, call: ToolCall) -> Body:
-        text = arguments_text(call)
+        text = call.arguments_text
         head = {"id": _unused_id(body, "fc"), "type": "function_call", "status": "completed"}
         item = {**head, "call_id": call.id, "name": call.name, "arguments": text}
         steps = {
@@ -186,14 +184,13 @@ def _unused_id(body: Body, prefix: str) -> str:
 
 def _add_item(body: Body, item: Json, at_first: Json, steps: dict[str, Json]) -> Body:
     if not body.streamed:
-        return body.with_value(0, ("output",), [*get_list(body.get(0), "output"), item])
+        return body.with_appended(0, ("output",), item)
     taken = [index for _, event in body.values() if type(index := get(event, "output_index")) is int]
     finals = [frame for frame, event in body.values() if get(event, "type") in FINAL_EVENTS]
     listed = [len(get_list(body.get(frame), "response", "output")) for frame in finals]
     index = max([max(taken, default=-1) + 1, *listed])
     for frame in finals:
-        output = get_list(body.get(frame), "response", "output")
-        body = body.with_value(frame, ("response", "output"), [*output, item])
+        body = body.with_appended(frame, ("response", "output"), item)
     opened = {**item, **at_first, "status": "in_progress"}
     events = [
         _event(body, "output_item.added", output_index=index, item=opened),

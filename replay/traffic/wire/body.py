@@ -67,6 +67,10 @@ class Body:
             frames[index] = self.framing.rewrite(frames[index], jsonvalue.dump(changed))
         return self.with_frames(frames)
 
+    def with_appended(self, index: int, path: Path, value: Json) -> "Body":
+        """One more element in the list at the path, which is made if it is missing."""
+        return self.with_value(index, path, [*jsonvalue.get_list(self.get(index, path)), value])
+
     def without_value(self, index: int, path: Path) -> "Body":
         return self.with_value(index, (), jsonvalue.without(self.frames[index].value, path))
 
