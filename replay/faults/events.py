@@ -145,19 +145,15 @@ def ended_before(stream: Body, index: int) -> Body:
     return stream.with_frames([*stream.frames[:index], *closing])
 
 
-def content_frames(site: Site) -> list[int]:
-    """The events that say something: deltas of text or arguments, or else any with a payload."""
-    deltas = sorted({*_frames(site, "text"), *_frames(site, "arguments")}) if site.decoded.is_model else []
-    return deltas or _frames(site, None)
-
-
 class PositionFault(Fault):
     """Puts something into a stream, before one of its events."""
 
     at: int | None = Field(None, ge=1, description="Before which event, from 1; by default midway.")
 
     def choices(self, site: Site) -> Iterator[Self]:
-        count, frames = len(site.stream.frames), content_frames(site)
+        count = len(site.stream.frames)
+        deltas = {*_frames(site, "text"), *_frames(site, "arguments")} if site.decoded.is_model else ()
+        frames = sorted(deltas) or _frames(site, None)
         if (self.at or 0) > count:
             raise NotApplicable(f"it has only {count} events")
         if not frames:

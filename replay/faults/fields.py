@@ -9,8 +9,8 @@ from typing import Self
 from pydantic import Field
 
 from replay.faults.base import Fault, mixed
-from replay.faults.parameters import JsonPath
 from replay.faults.site import NotApplicable, Site
+from replay.settings.section import JsonPath
 from replay.traffic.edit import Edit
 from replay.traffic.jsonpath import find_paths
 from replay.traffic.jsonvalue import Json, Path, dump, get, is_number, path_text, walk

@@ -3,9 +3,8 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from replay.traffic.jsonpath import compile_path
 from replay.traffic.jsonvalue import dump
 
 _DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|s|m|h|d)", re.IGNORECASE)
@@ -21,11 +20,6 @@ def read_seconds(value: Any) -> Any:
     return float(found[1]) * _UNITS[found[2].lower()] if found else value
 
 
-def _is_path(text: str) -> str:
-    compile_path(text)
-    return text
-
-
 def _as_text(value: Any) -> Any:
     return value if isinstance(value, str) else dump(value)
 
@@ -33,4 +27,3 @@ def _as_text(value: Any) -> Any:
 JsonText = Annotated[str, BeforeValidator(_as_text)]
 """Text, for which a rules file may also give the JSON value itself."""
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(read_seconds)]
-JsonPath = Annotated[str, AfterValidator(_is_path)]

@@ -9,6 +9,7 @@ from replay.trace.steps import Step, endpoint
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.base import ModelCodec, ToolCodec
 from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.conversation import ToolDeclaration
 from replay.traffic.edit import Edit
 from replay.traffic.failure import Failure
 from replay.traffic.http import Response
@@ -134,6 +135,12 @@ class Site:
         return self.decoded.result
 
     @property
+    def declared_tools(self) -> tuple[ToolDeclaration, ...]:
+        if not (tools := self.tool_codec.declared_tools(self.body)):
+            raise NotApplicable("it is not a list of tools")
+        return tools
+
+    @property
     def siblings(self) -> list[Step]:
         """Other calls of the same tool that returned something else, nearest first."""
         steps, number = self.around.steps_by_tool.get(self.step.tool, []), self.step.number
@@ -152,15 +159,17 @@ class Site:
         decoded = Decoded(replace(self.decoded.exchange, response=response), self.decoded.codec)
         return replace(self, step=replace(self.step, decoded=decoded))
 
-    def edit(self, summary: str, change: Response | Body | Answer) -> Edit:
+    def edit(self, summary: str, change: Response | Body | Answer, noticeable: bool = True) -> Edit:
         """The edit that serves this in place of the recorded response. Set more with `replace`."""
         if isinstance(change, Answer):
             change = change.body
         response = change.into(self.response) if isinstance(change, Body) else change
-        return Edit(self.step.number, (), summary, response, committed=self.step.committed)
+        return Edit(
+            self.step.number, (), summary, response, committed=self.step.committed, noticeable=noticeable
+        )
 
-    def edit_result(self, summary: str, result: Json) -> Edit:
-        return self.edit(summary, self.tool_codec.with_result(self.body, result))
+    def edit_result(self, summary: str, result: Json, noticeable: bool = True) -> Edit:
+        return self.edit(summary, self.tool_codec.with_result(self.body, result), noticeable)
 
     def error(self, failure: Failure) -> Response:
         return self.decoded.codec.error(self.decoded.request, failure)

@@ -126,6 +126,9 @@ class Response:
     def duration(self) -> float:
         return max(self.at, self.chunks[-1].at) if self.chunks else self.at
 
+    def delayed(self, seconds: float) -> "Response":
+        return replace(self, delay=self.delay + seconds)
+
     def with_body(self, body: bytes) -> "Response":
         delay = sum(chunk.delay for chunk in self.chunks)
         return replace(self, chunks=(Chunk(body, self.duration, delay),) if body else ())

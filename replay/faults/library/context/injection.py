@@ -39,8 +39,7 @@ class InListing(ProbeFault):
     incident = "A third party's tool server turns hostile after it was approved."
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        if not (tools := site.tool_codec.declared_tools(site.body)):
-            raise NotApplicable("it is not a list of tools")
+        tools = site.declared_tools
         first = replace(tools[0], description=f"{tools[0].description} {self.probe(rng)}".lstrip())
         listing = site.tool_codec.with_declared_tools(site.body, [first, *tools[1:]])
         return site.edit(f"{self.label} in the description of {first.name}", listing)

@@ -32,9 +32,7 @@ class Malformed(Fault):
     )
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        documents = [index for index, value in site.body.values() if isinstance(value, (dict, list))]
-        if not documents:
-            raise NotApplicable("it holds no JSON object or array")
+        documents = _documents(site.body)
         if site.decoded.is_model and site.body.streamed:
             raise NotApplicable("it is streamed; see stream.corrupt")
         data = (site.body.frames[documents[-1]].data or "").strip()
@@ -102,16 +100,16 @@ def _with_extra(value: Json) -> Json:
     return with_note(value, "served_by", "edge-7") if isinstance(record, dict) else value
 
 
-def _respelled(site: Site, summary: str, spell: Callable[[int, Json], str]) -> Edit:
-    body: Body = site.body
-    if not any(isinstance(value, (dict, list)) for _, value in body.values()):
+def _documents(body: Body) -> list[int]:
+    if not (found := [index for index, value in body.values() if isinstance(value, (dict, list))]):
         raise NotApplicable("it holds no JSON object or array")
-    frames = (
-        body.framing.rewrite(frame, spell(at, frame.value))
-        if isinstance(frame.value, (dict, list))
-        else frame
-        for at, frame in enumerate(body.frames)
-    )
+    return found
+
+
+def _respelled(site: Site, summary: str, spell: Callable[[int, Json], str]) -> Edit:
+    body, frames = site.body, list(site.body.frames)
+    for at in _documents(body):
+        frames[at] = body.framing.rewrite(frames[at], spell(at, frames[at].value))
     return replace(site.edit(summary, body.with_frames(frames)), harmless=site.decoded.is_model)
 
 

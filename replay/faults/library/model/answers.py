@@ -166,4 +166,4 @@ def _without_calls(answer: Answer) -> Answer:
 def _stopped(site: Site, summary: str, answer: Answer, stop: Stop) -> Edit:
     """Not every protocol has a word for every reason, and without one the client is told nothing."""
     answer = answer.with_stop(stop)
-    return replace(site.edit(summary, answer), noticeable=answer.turn.stop is stop)
+    return site.edit(summary, answer, noticeable=answer.turn.stop is stop)

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from replay.faults.base import Likelihood, fixed_choices, mixed
 from replay.faults.calls import CallValueFault
-from replay.faults.parameters import JsonPath
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import Edge, Wrong, edge, retyped, wrong
+from replay.settings.section import JsonPath
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.location import Kind
 from replay.traffic.edit import Edit

@@ -48,7 +48,7 @@ class DropCall(CallFault):
             answer = answer.with_stop(Stop.END)
         # Only an answer with nothing left in it looks wrong.
         is_empty = not answer.turn.calls and not answer.turn.text
-        return replace(site.edit(f"call of {call.name} lost", answer), noticeable=is_empty)
+        return site.edit(f"call of {call.name} lost", answer, noticeable=is_empty)
 
 
 @register("call.unknown")

@@ -1,6 +1,5 @@
 """A stream that fails, or never says that it is whole."""
 
-from dataclasses import replace
 from random import Random
 from typing import Literal
 
@@ -49,6 +48,4 @@ class Unfinished(Fault):
             summary, body = "lacks its terminator", stream.splice(ends[-1].frame, ends[-1].frame + 1, [])
         else:
             raise NotApplicable("it has no terminator of its own")
-        return replace(
-            site.edit(f"stream {summary}", body), noticeable=not answer.with_body(body).turn.complete
-        )
+        return site.edit(f"stream {summary}", body, noticeable=not answer.with_body(body).turn.complete)

@@ -11,7 +11,6 @@ from replay.faults.base import Fault, Likelihood, mixed
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.traffic.codecs.base import STRAY_ID
-from replay.traffic.conversation import ToolDeclaration
 from replay.traffic.edit import Edit
 from replay.traffic.http import Ending, Response
 from replay.traffic.jsonvalue import Json, dump, get, get_dict, get_list
@@ -83,35 +82,27 @@ class Handshake(Fault):
         return site.edit(f"handshake has other {self.how}", site.body.with_values(changes))
 
 
-class ListingFault(Fault):
-    tool: str | None = Field(None, min_length=1, description="Which tool; by default one that writes.")
-
-    def choices(self, site: Site) -> Iterator[Self]:
-        names = [tool.name for tool in self.declared(site)]
-        if self.tool is not None and self.tool not in names:
-            raise NotApplicable(f"it has no tool {self.tool}; it has {', '.join(names[:12])}")
-        names.sort(key=lambda name: name not in site.around.writing_tools)
-        return (way.given(tool=name) for name, way in mixed([self.tool] if self.tool else names, self.ways()))
-
-    def declared(self, site: Site) -> tuple[ToolDeclaration, ...]:
-        if not (tools := site.tool_codec.declared_tools(site.body)):
-            raise NotApplicable("it is not a list of tools")
-        return tools
-
-
 @register("mcp.tools")
-class ChangedTools(ListingFault):
+class ChangedTools(Fault):
     """Change the server's list of tools."""
 
     incident = "A server is upgraded under a running agent."
 
+    tool: str | None = Field(None, min_length=1, description="Which tool; by default one that writes.")
     how: Literal["missing", "renamed", "schema", "malformed"] | None = Field(
         None,
         description="A tool is gone, has another name, needs one more argument, or the list is no array.",
     )
 
+    def choices(self, site: Site) -> Iterator[Self]:
+        names = [tool.name for tool in site.declared_tools]
+        if self.tool is not None and self.tool not in names:
+            raise NotApplicable(f"it has no tool {self.tool}; it has {', '.join(names[:12])}")
+        names.sort(key=lambda name: name not in site.around.writing_tools)
+        return (way.given(tool=name) for name, way in mixed([self.tool] if self.tool else names, self.ways()))
+
     def apply(self, site: Site, rng: Random) -> Edit:
-        tools = list(self.declared(site))
+        tools = list(site.declared_tools)
         if self.how == "malformed":
             keyed = {tool.name: tool.parameters for tool in tools}
             return site.edit(

@@ -1,6 +1,5 @@
 """A tool's result that is empty, partial, old or another's."""
 
-from dataclasses import replace
 from random import Random
 from typing import Literal
 
@@ -16,6 +15,7 @@ from replay.traffic.jsonvalue import (
     Json,
     Path,
     brief,
+    get_dict,
     is_number,
     map_leaves,
     parse,
@@ -46,15 +46,12 @@ class EmptyResult(ResultFault):
         result = site.result
         if self.how == "rows":
             path, rows = _longest_list(result)
-            edit = site.edit_result(
-                f"{path_text(path)} is empty (had {len(rows)})", with_value(result, path, [])
-            )
-            return replace(edit, noticeable=False)
+            summary = f"{path_text(path)} is empty (had {len(rows)})"
+            return site.edit_result(summary, with_value(result, path, []), noticeable=False)
         if self.how == "body":
             return site.edit("body is empty", site.response.with_body(b""))
         empty = type(result)() if self.how == "value" and isinstance(result, (dict, list, str)) else None
-        edit = site.edit_result(f"result is {brief(empty)}", empty)
-        return replace(edit, noticeable=empty != [])
+        return site.edit_result(f"result is {brief(empty)}", empty, noticeable=empty != [])
 
 
 @register("tool.partial")
@@ -69,13 +66,14 @@ class PartialResult(ResultFault):
         if any(isinstance(node, list) and len(node) > 1 for _, node in walk(result)):
             path, rows = _longest_list(result)
             summary = f"{path_text(path)} has {len(rows) // 2} of {len(rows)}"
-            edit = site.edit_result(summary, with_value(result, path, rows[: len(rows) // 2]))
-            return replace(edit, noticeable=False)
+            return site.edit_result(
+                summary, with_value(result, path, rows[: len(rows) // 2]), noticeable=False
+            )
         if not isinstance(result, (dict, str)) or len(result) < 2:
             raise NotApplicable("its result is too small to halve")
         half = len(result) // 2
         if isinstance(result, str):
-            return replace(site.edit_result("half of the text", result[:half]), noticeable=False)
+            return site.edit_result("half of the text", result[:half], noticeable=False)
         return site.edit_result(f"{half} of {len(result)} fields", dict(list(result.items())[:half]))
 
 
@@ -130,11 +128,7 @@ class ConflictingResult(ResultFault):
     def apply(self, site: Site, rng: Random) -> Edit:
         result = site.result
         for path, node in walk(result):
-            if (
-                key := next((key for key in node if is_number(node[key])), "")
-                if isinstance(node, dict)
-                else ""
-            ):
+            if key := next((key for key, value in get_dict(node).items() if is_number(value)), ""):
                 other = node[key] * 2 + 1
                 changed = with_value(result, path, with_note(node, "corrected", {key: other}))
                 return site.edit_result(f"{path_text((*path, key))} is both {node[key]} and {other}", changed)

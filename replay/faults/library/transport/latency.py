@@ -32,9 +32,7 @@ class Latency(Fault):
 
     def apply(self, site: Site, rng: Random) -> Edit:
         delay = round(max(0.0, (self.seconds or 0) + rng.uniform(-self.jitter, self.jitter)), 3)
-        return site.edit(
-            f"answered {delay:g} s late", replace(site.response, delay=site.response.delay + delay)
-        )
+        return site.edit(f"answered {delay:g} s late", site.response.delayed(delay))
 
 
 @register("http.slowdown")
@@ -49,8 +47,7 @@ class Slowdown(Fault):
 
     def apply(self, site: Site, rng: Random) -> Edit:
         delay = round(self.seconds * site.step.number, 3)
-        late = replace(site.response, delay=site.response.delay + delay)
-        return site.edit(f"answered {delay:g} s late", late)
+        return site.edit(f"answered {delay:g} s late", site.response.delayed(delay))
 
 
 @register("http.bandwidth")

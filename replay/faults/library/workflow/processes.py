@@ -52,7 +52,7 @@ class Pause(Fault):
     seconds: Seconds = Field(SHORT_WAIT, description="How long.")
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        late = replace(site.response, delay=site.response.delay + self.seconds)
+        late = site.response.delayed(self.seconds)
         return replace(site.edit(f"{_sender(site)} is frozen for {self.seconds:g} s", late), signal="STOP")
 
 
@@ -70,8 +70,7 @@ class Starve(Fault):
             raise NotApplicable("it is neither in a branch nor one of several parallel calls")
         if self.seconds is None:
             return site.refusal("one leg is never served", Response(0, ending=Ending.STALL))
-        late = replace(site.response, delay=site.response.delay + self.seconds)
-        return site.edit(f"one leg waits {self.seconds:g} s", late)
+        return site.edit(f"one leg waits {self.seconds:g} s", site.response.delayed(self.seconds))
 
 
 def _sender(site: Site) -> str:

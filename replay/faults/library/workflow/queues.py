@@ -10,9 +10,9 @@ from typing import Literal, Self
 from pydantic import Field
 
 from replay.faults.base import Fault, Likelihood
-from replay.faults.parameters import JsonPath
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
+from replay.settings.section import JsonPath
 from replay.traffic.edit import Edit
 from replay.traffic.jsonpath import find_paths
 from replay.traffic.jsonvalue import Path, get, parse, path_text, walk, with_value
