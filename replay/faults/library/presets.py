@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field, create_model
 
 from replay.faults.base import Fault
-from replay.faults.library.documents.drift import RenameField
+from replay.faults.library.documents.fields import RenameField
 from replay.faults.library.documents.syntax import Malformed
 from replay.faults.library.model.answers import Length
 from replay.faults.library.model.arguments import BadJson
