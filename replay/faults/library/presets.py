@@ -8,10 +8,9 @@ from pydantic import Field, create_model
 from replay.faults.base import Fault
 from replay.faults.library.documents.fields import RenameField
 from replay.faults.library.documents.syntax import Malformed
-from replay.faults.library.model.answers import Length
+from replay.faults.library.model.answers import BadAnswer, Length
 from replay.faults.library.model.arguments import BadJson
 from replay.faults.library.model.limits import Quota
-from replay.faults.library.model.structured import BadAnswer
 from replay.faults.library.streams.events import Corrupt
 from replay.faults.library.tool.auth import ExpiredToken
 from replay.faults.library.tool.results import EmptyResult

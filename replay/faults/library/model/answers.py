@@ -1,4 +1,4 @@
-"""An answer that is cut short, withheld or poor."""
+"""An answer that is cut short, withheld, poor, misshapen, or says it is another."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,11 +12,14 @@ from replay.faults.events import Part
 from replay.faults.parameters import JsonText
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
+from replay.faults.values import retyped
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.location import Kind
 from replay.traffic.conversation import Stop
 from replay.traffic.edit import Edit
-from replay.traffic.jsonvalue import brief, dump, map_leaves, parse
+from replay.traffic.jsonvalue import brief, dump, get_list, leaves, map_leaves, parse, without
+
+_KEYS = {"model": ("model", "modelVersion"), "id": ("id", "responseId")}
 
 
 class TextFault(Fault):
@@ -155,6 +158,62 @@ class Degraded(TextFault):
             words = text.split()
             poorer = " ".join([*words[: min(12, len(words) // 4)], "... something like that, I think."])
         return site.edit(f"model says only {brief(poorer)}", site.answer.with_text(poorer))
+
+
+@register("model.identity")
+class Identity(Fault):
+    """Make the response name another model, or carry another id."""
+
+    incident = "An alias moves to a new snapshot, or a gateway puts in names of its own."
+    likelihood = Likelihood.RARE
+    noticeable = False
+
+    how: Literal["model", "id"] | None = Field(None, description="Which of the two.")
+    value: str = Field("other-2", description="What it says instead.")
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        body, keys = site.answer.body, _KEYS[self.how or "model"]
+        call_ids = {call.id for call in site.answer.turn.calls}
+        found = [
+            (frame, path, value)
+            for frame, document in body.values()
+            for path, value in leaves(document)
+            if 0 < len(path) <= 2 and path[-1] in keys and isinstance(value, str) and value not in call_ids
+        ]
+        if not found:
+            raise NotApplicable(f"it states no {self.how}")
+        changes = ((frame, path, self.value) for frame, path, value in found if value == found[0][2])
+        return site.edit(f"{self.how} is {self.value} (was {found[0][2]})", body.with_values(changes))
+
+
+@register("model.bad_json")
+class BadAnswer(Fault):
+    """Break an answer that is JSON: its syntax, or its schema."""
+
+    incident = "Without constrained decoding, models wrap JSON in prose, stop short, or miss a field."
+    likelihood = Likelihood.COMMON
+
+    how: Literal["cut", "missing", "fenced", "retyped"] | None = Field(
+        None,
+        description="Without its end, without a field, in a code fence, or with a field of another type.",
+    )
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        text = site.answer.turn.text.strip()
+        if not isinstance(value := parse(text), (dict, list)):
+            raise NotApplicable("its answer is not JSON")
+        if self.how == "cut":
+            return site.edit("JSON answer lacks its end", site.answer.with_text(text[:-1]))
+        if self.how == "fenced":
+            fenced = f"Here is the JSON:\n```json\n{text}\n```"
+            return site.edit("JSON answer comes in a code fence", site.answer.with_text(fenced))
+        if not isinstance(value, dict) or not value:
+            raise NotApplicable("its answer has no fields")
+        required = get_list(site.decoded.prompt().answer_schema, "required")
+        key = next((key for key in value if key in required), next(iter(value)))
+        changed = without(value, (key,)) if self.how == "missing" else {**value, key: retyped(value[key])}
+        edit = site.edit(f"{key} of the JSON answer is {self.how}", site.answer.with_text(dump(changed)))
+        return replace(edit, noticeable=self.how == "retyped" or key in required)
 
 
 def _without_calls(answer: Answer) -> Answer:
