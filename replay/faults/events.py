@@ -33,11 +33,11 @@ class EventFault(Fault):
     )
 
     @abstractmethod
-    def damage(self, stream: Body, index: int, fellows: list[int]) -> Body:
-        """The stream with the frame at `index` damaged. `fellows` are the frames of the same part."""
+    def damage(self, stream: Body, index: int, fellows: list[int]) -> tuple[Body, str]:
+        """The stream with the frame at `index` damaged, and a summary in which `{}` stands for the event.
 
-    @abstractmethod
-    def describe(self, event: str) -> str: ...
+        `fellows` are the frames of the same part.
+        """
 
     def usable(self, fellows: list[int]) -> list[int]:
         return fellows
@@ -79,8 +79,8 @@ class EventFault(Fault):
 
     def apply(self, site: Site, rng: Random) -> Edit:
         index = (self.at or 1) - 1
-        damaged = self.damage(site.stream, index, _frames(site, self.part))
-        return site.edit(self.describe(event_words(site, index)), damaged)
+        damaged, summary = self.damage(site.stream, index, _frames(site, self.part))
+        return site.edit(summary.format(event_words(site, index)), damaged)
 
     def _positions(self, site: Site, part: Part | None) -> list[int]:
         """From the middle outward, and no more than a long stream can afford."""
@@ -97,7 +97,7 @@ class EventFault(Fault):
         """Arguments that can be read but say another number tell most: nothing stops the agent."""
         if self.part != "arguments":
             return 1
-        damaged = self.damage(site.stream, (self.at or 1) - 1, _frames(site, self.part))
+        damaged, _ = self.damage(site.stream, (self.at or 1) - 1, _frames(site, self.part))
         before = dict(leaves([call.arguments for call in site.answer.turn.calls]))
         calls = site.answer.with_body(damaged).turn.calls
         after = dict(leaves([call.arguments for call in calls]))

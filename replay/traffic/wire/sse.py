@@ -5,7 +5,7 @@ import re
 from replay.traffic import jsonvalue
 from replay.traffic.wire.framing import Frame, Framing
 
-_LINE_END = re.compile(rb"\r\n|\n|\r")
+LINE_END = re.compile(rb"\r\n|\n|\r")
 # Atomic, so that one CRLF is never read as two line ends.
 _EVENT_END = re.compile(rb"(?>\r\n|\n|\r){2}")
 _BOM = b"\xef\xbb\xbf"
@@ -28,15 +28,15 @@ class ServerSentEvents(Framing):
         if like is None:
             newline, kept = b"\n", [f"event: {name}".encode()] if name else []
         else:
-            first_end = _LINE_END.search(like.raw)
+            first_end = LINE_END.search(like.raw)
             newline = first_end.group() if first_end else b"\n"
             kept = [line for line in _lines(like.raw) if line and line.partition(b":")[0] != b"data"]
-        payload = [b"data: " + line for line in _LINE_END.split(data.encode())]
+        payload = [b"data: " + line for line in LINE_END.split(data.encode())]
         return newline.join([*kept, *payload, b"", b""])
 
 
 def _lines(raw: bytes) -> list[bytes]:
-    return _LINE_END.split(raw.removeprefix(_BOM))
+    return LINE_END.split(raw.removeprefix(_BOM))
 
 
 def _read_event(raw: bytes) -> Frame:

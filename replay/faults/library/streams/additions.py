@@ -1,6 +1,5 @@
 """What a stream may hold besides its message."""
 
-import re
 from dataclasses import replace
 from random import Random
 
@@ -14,9 +13,7 @@ from replay.traffic.jsonvalue import Json, get_dict
 from replay.traffic.wire.body import Body
 from replay.traffic.wire.framing import Frame
 from replay.traffic.wire.ndjson import NDJSON
-from replay.traffic.wire.sse import SSE
-
-_LINE_END = re.compile(rb"\r\n|\n|\r")
+from replay.traffic.wire.sse import LINE_END, SSE
 
 
 @register("stream.comments")
@@ -47,7 +44,7 @@ class LineEnds(Fault):
         if not isinstance(stream.framing, (type(SSE), type(NDJSON))):
             raise NotApplicable("its stream is not made of lines")
         name, end = ("LF", b"\n") if stream.frames[0].raw.endswith(b"\r\n") else ("CRLF", b"\r\n")
-        frames = (replace(frame, raw=_LINE_END.sub(end, frame.raw)) for frame in stream.frames)
+        frames = (replace(frame, raw=LINE_END.sub(end, frame.raw)) for frame in stream.frames)
         return site.edit(f"lines end with {name}", stream.with_frames(frames))
 
 

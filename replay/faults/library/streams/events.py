@@ -45,11 +45,8 @@ class Duplicate(DeltaFault):
 
     incident = "A gateway resumes a broken stream one event too early."
 
-    def damage(self, stream: Body, index: int, fellows: list[int]) -> Body:
-        return stream.insert(index, [stream.frames[index]])
-
-    def describe(self, event: str) -> str:
-        return f"{event} sent twice"
+    def damage(self, stream: Body, index: int, fellows: list[int]) -> tuple[Body, str]:
+        return stream.insert(index, [stream.frames[index]]), "{} sent twice"
 
 
 @register("stream.drop")
@@ -58,11 +55,8 @@ class Drop(DeltaFault):
 
     incident = "A proxy fails to parse one event and skips it."
 
-    def damage(self, stream: Body, index: int, fellows: list[int]) -> Body:
-        return stream.splice(index, index + 1, [])
-
-    def describe(self, event: str) -> str:
-        return f"{event} lost"
+    def damage(self, stream: Body, index: int, fellows: list[int]) -> tuple[Body, str]:
+        return stream.splice(index, index + 1, []), "{} lost"
 
 
 @register("stream.reorder")
@@ -74,14 +68,11 @@ class Reorder(DeltaFault):
     def usable(self, fellows: list[int]) -> list[int]:
         return fellows[:-1]
 
-    def damage(self, stream: Body, index: int, fellows: list[int]) -> Body:
+    def damage(self, stream: Body, index: int, fellows: list[int]) -> tuple[Body, str]:
         other = fellows[fellows.index(index) + 1]
         frames = list(stream.frames)
         frames[index], frames[other] = frames[other], frames[index]
-        return stream.with_frames(frames)
-
-    def describe(self, event: str) -> str:
-        return f"{event} swapped with the next"
+        return stream.with_frames(frames), "{} swapped with the next"
 
 
 @register("stream.corrupt")
@@ -91,12 +82,9 @@ class Corrupt(EventFault):
     incident = "A relay with a fixed buffer clips a long event."
     likelihood = Likelihood.RARE
 
-    def damage(self, stream: Body, index: int, fellows: list[int]) -> Body:
+    def damage(self, stream: Body, index: int, fellows: list[int]) -> tuple[Body, str]:
         data = stream.frames[index].data or ""
-        return stream.with_data(index, data[: len(data) // 2])
-
-    def describe(self, event: str) -> str:
-        return f"{event} garbled"
+        return stream.with_data(index, data[: len(data) // 2]), "{} garbled"
 
 
 @register("stream.truncate")
@@ -112,13 +100,10 @@ class Truncate(EventFault):
         "clean", description="`clean` ends the body in good order; `reset` breaks it."
     )
 
-    def damage(self, stream: Body, index: int, fellows: list[int]) -> Body:
-        return (
-            ended_before(stream, index) if self.end == "clean" else stream.with_frames(stream.frames[:index])
-        )
-
-    def describe(self, event: str) -> str:
-        return f"stream {'ends' if self.end == 'clean' else 'is reset'} before {event}"
+    def damage(self, stream: Body, index: int, fellows: list[int]) -> tuple[Body, str]:
+        if self.end == "clean":
+            return ended_before(stream, index), "stream ends before {}"
+        return stream.with_frames(stream.frames[:index]), "stream is reset before {}"
 
     def variants(self, site: Site) -> list[Self]:
         return self.also("end", "reset")
