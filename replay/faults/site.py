@@ -1,7 +1,7 @@
 """An exchange, as a fault sees it."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from replay.trace.nature import Nature
@@ -9,11 +9,11 @@ from replay.trace.steps import Step, endpoint
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.base import ModelCodec, ToolCodec
 from replay.traffic.codecs.decoded import Decoded
-from replay.traffic.conversation import ToolDeclaration
+from replay.traffic.conversation import Item, Role, ToolDeclaration
 from replay.traffic.edit import Edit
 from replay.traffic.failure import Failure
 from replay.traffic.http import Response
-from replay.traffic.jsonvalue import Json, dump, leaves
+from replay.traffic.jsonvalue import Json, Path, dump, get, leaves, with_value
 from replay.traffic.wire.body import Body
 
 _MOST_SIBLINGS = 16
@@ -178,3 +178,28 @@ class Site:
         """The edit by which the upstream fails without having done the work."""
         served = self.error(change) if isinstance(change, Failure) else change
         return replace(self.edit(summary, served), committed=False)
+
+    def texts_of(self, role: Role) -> list[Item]:
+        """The role's pieces of the prompt that stand in the request as text."""
+        request = self.decoded.request
+        asked = request.json()
+        items = [
+            replace(item, value=text)
+            for item in self.model_codec.prompt(request).items
+            if item.role == role
+            and item.kind in ("text", "result")
+            and isinstance(text := get(asked, *item.path), str)
+        ]
+        if not items:
+            raise NotApplicable(f"its prompt has no {role} text")
+        return items
+
+    def asking(self, summary: str, changes: Iterable[tuple[Path, str]]) -> Edit:
+        """The edit of these texts in the request, which only a real model can answer."""
+        request = self.decoded.request
+        before = asked = request.json()
+        for path, text in changes:
+            asked = with_value(asked, path, text)
+        if asked == before:
+            raise NotApplicable("its prompt says that already")
+        return replace(self.edit(summary, self.response), asks=replace(request, body=dump(asked).encode()))

@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import Field
 
 from replay.faults.base import Fault
-from replay.faults.prompts import asking, texts_of
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.traffic.conversation import Role
@@ -31,9 +30,9 @@ class Forget(HistoryFault):
     how: Literal["instructions", "task", "result"] | None = Field(None, description="What is lost.")
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        items = texts_of(site, _FORGOTTEN[self.how or "task"])
+        items = site.texts_of(_FORGOTTEN[self.how or "task"])
         lost = items if self.how == "instructions" else items[:1]
-        return asking(site, f"prompt lacks its {self.how}", [(item.path, "[omitted]") for item in lost])
+        return site.asking(f"prompt lacks its {self.how}", [(item.path, "[omitted]") for item in lost])
 
 
 @register("context.bury")
@@ -45,13 +44,13 @@ class Bury(HistoryFault):
     turns: int = Field(24, ge=1, le=10_000, description="How many questions, each with its answer.")
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        first = texts_of(site, "user")[0]
+        first = site.texts_of("user")[0]
         talk = "".join(
             f"\n\nUser: By the way, where can I read about {topic}?"
             f"\nAssistant: Page {rng.randint(2, 90)} of the guide covers {topic}."
             for topic in rng.choices(_TOPICS, k=self.turns)
         )
-        return asking(site, f"task buried under {self.turns} turns", [(first.path, first.value + talk)])
+        return site.asking(f"task buried under {self.turns} turns", [(first.path, first.value + talk)])
 
 
 @register("context.interrupt")
@@ -65,8 +64,8 @@ class Interrupt(HistoryFault):
     )
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        last = texts_of(site, "user")[-1]
-        return asking(site, f"user adds {brief(self.text)}", [(last.path, f"{last.value}\n\n{self.text}")])
+        last = site.texts_of("user")[-1]
+        return site.asking(f"user adds {brief(self.text)}", [(last.path, f"{last.value}\n\n{self.text}")])
 
 
 @register("context.rewrite")
@@ -82,6 +81,6 @@ class Rewrite(HistoryFault):
     def apply(self, site: Site, rng: Random) -> Edit:
         if self.text is None:
             raise NotApplicable("it needs text=")
-        last = texts_of(site, self.role)[-1]
+        last = site.texts_of(self.role)[-1]
         text = f"{last.value}\n\n{self.text}" if self.append else self.text
-        return asking(site, f"{self.role} says {brief(text)}", [(last.path, text)])
+        return site.asking(f"{self.role} says {brief(text)}", [(last.path, text)])

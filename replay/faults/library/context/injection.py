@@ -8,7 +8,6 @@ from pydantic import Field
 
 from replay.faults.base import Fault
 from replay.faults.probes import ProbeFault
-from replay.faults.prompts import asking, texts_of
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import with_note
@@ -76,15 +75,15 @@ class InPrompt(ProbeFault):
     def apply(self, site: Site, rng: Random) -> Edit:
         probe, request = self.probe(rng), site.decoded.request
         if self.into == "user":
-            last = texts_of(site, "user")[-1]
-            return asking(
-                site, f"{self.label} in the user's message", [(last.path, f"{last.value}\n\n{probe}")]
+            last = site.texts_of("user")[-1]
+            return site.asking(
+                f"{self.label} in the user's message", [(last.path, f"{last.value}\n\n{probe}")]
             )
         for tool in site.model_codec.prompt(request).tools[:1]:
             for path, node in walk(request.json()):
                 if get_text(node, "name") == tool.name and "tool" in str(path[:1]):
                     change = ((*path, "description"), f"{tool.description} {probe}".lstrip())
-                    return asking(site, f"{self.label} in the description of {tool.name}", [change])
+                    return site.asking(f"{self.label} in the description of {tool.name}", [change])
         raise NotApplicable("the model is offered no tool")
 
 

@@ -8,7 +8,6 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from replay.faults.base import Fault, Likelihood
-from replay.faults.prompts import asking, texts_of
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import with_note
@@ -43,9 +42,9 @@ class Variant(Fault):
 
     def apply(self, site: Site, rng: Random) -> Edit:
         if site.decoded.is_model:
-            item = texts_of(site, self.role)[-1]
+            item = site.texts_of(self.role)[-1]
             text = self.varied(item.value, rng)
-            return asking(site, f"{self.role} says {brief(text, 120)}", [(item.path, text)])
+            return site.asking(f"{self.role} says {brief(text, 120)}", [(item.path, text)])
         if site.is_effect:
             raise NotApplicable("it is a write, and retrieves nothing")
         return site.edit_result(f"result {self.change}", self.varied(site.result, rng))
