@@ -7,7 +7,7 @@ know, so a new optional field needs no new format version.
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import MISSING, Field, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, Field, fields, is_dataclass, replace
 from enum import Enum
 from io import BytesIO
 from itertools import accumulate, pairwise, repeat
@@ -34,28 +34,25 @@ _WORDS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Form:
-    """How one type is written and read, where its fields alone do not say."""
-
-    write: _Convert
-    read: _Convert
-
-
 class Dialect:
     """One format's spelling of the model."""
 
-    def __init__(self, forms: Mapping[Any, Form]) -> None:
-        self._forms = {Headers: Form(lambda headers: list(map(list, headers)), _read_headers), **forms}
-        self._readers: dict[Any, _Convert] = {kind: form.read for kind, form in self._forms.items()}
-        self._readers |= {float: _read_float, int: _read_int}
+    def __init__(self, kind: Any, write: _Convert, read: _Convert) -> None:
+        """`kind` is the one type that the format spells in a way of its own."""
+        self._writers: dict[Any, _Convert] = {Headers: lambda headers: list(map(list, headers)), kind: write}
+        self._readers: dict[Any, _Convert] = {
+            Headers: _read_headers,
+            float: _read_float,
+            int: _read_int,
+            kind: read,
+        }
 
     def write(self, value: Any) -> Any:
         kind: Any = type(value)
         if kind is tuple and value:
             kind = GenericAlias(tuple, (type(value[0]), ...))
-        if form := self._forms.get(kind):
-            return form.write(value)
+        if write := self._writers.get(kind):
+            return write(value)
         if isinstance(value, Enum):
             return value.value
         if isinstance(value, tuple):
@@ -202,4 +199,4 @@ def _chunks(count: int, **columns: Iterable[Any]) -> tuple[Chunk, ...]:
     return chunks
 
 
-BINARY = Dialect({tuple[Chunk, ...]: Form(_write_chunks, _read_chunks)})
+BINARY = Dialect(tuple[Chunk, ...], _write_chunks, _read_chunks)

@@ -7,7 +7,7 @@ from typing import Any
 
 from replay.cassette.importers.jsontext import documents
 from replay.cassette.reader import broken_reference
-from replay.cassette.records import Dialect, Form, expect
+from replay.cassette.records import Dialect, expect
 from replay.errors import ReplayError, did_you_mean
 from replay.traffic import jsonvalue
 from replay.traffic.cassette import Cassette, Outcome
@@ -62,7 +62,7 @@ class _Typed(Dialect):
         return name
 
 
-_TEXT = _Typed({bytes: Form(_write_bytes, _read_bytes)})
+_TEXT = _Typed(bytes, _write_bytes, _read_bytes)
 
 
 def write_lines(cassette: Cassette) -> Iterator[bytes]:

@@ -112,12 +112,9 @@ def _new_headers(name: str) -> bytes:
 
 
 def _unwrapped(frame: Frame) -> Frame:
-    encoded = jsonvalue.get(frame.value, "bytes")
-    if not isinstance(encoded, str):
-        return replace(frame, data=None, value=None)
     try:
-        data = base64.b64decode(encoded).decode("utf-8", "replace")
-    except ValueError:
+        data = base64.b64decode(jsonvalue.get(frame.value, "bytes")).decode("utf-8", "replace")
+    except (TypeError, ValueError):
         return replace(frame, data=None, value=None)
     return replace(frame, data=data, value=jsonvalue.parse(data))
 
