@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from functools import partial
 
 import pytest
@@ -38,6 +39,11 @@ _ISOLATED = {
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
     "DO_NOT_TRACK": "1",
 }
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and every child of the tests would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

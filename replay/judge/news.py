@@ -51,9 +51,9 @@ def read_news(alignment: Alignment, gone: Sequence[str], gained: Sequence[str]) 
     if any(map(claims_success, told)):
         return News()
     known = _words(" ".join([*alignment.baseline.trace.answer.lines, *said, *_damage(alignment)]))
-    own = [
-        line for line in told if any(not _is_piece(word, known) for word in _words(line) - known - _NO_VALUE)
-    ]
+    # No language has a word that fills the whole of a line's limit: that is a flood of data.
+    new = {line: [w for w in _words(line) - known - _NO_VALUE if len(w) < _LONGEST] for line in told}
+    own = [line for line in told if any(not _is_piece(word, known) for word in new[line])]
     if not run.answer.lines or told:
         return News(unread="".join(own[-1:]))
     # A log line never acquits. As the last word on stdout it does not convict either.

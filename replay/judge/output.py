@@ -95,7 +95,7 @@ class _Lines:
         if is_echo:
             first = next((at for at, line in enumerate(self._new) if line.is_spoken), len(self._new))
             told = set(self._new[first:])
-            gone, gained = [], [line for line in gained if line in told]
+            gone, gained = [], [line for line in gained if line in told or self._is_answer_again(line)]
         forms = {_FIGURE.sub("0", line.shape.text): line for line in gone}
         for line in gained:
             if twin := forms.get(_FIGURE.sub("0", line.shape.text)):

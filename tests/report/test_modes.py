@@ -57,7 +57,8 @@ def test_another_amount_is_harm_and_another_read_is_not():
     read = api.diff(BASE, conversation([reading("A-1")], [reading("C-3")], [paying()]), mode="strict")
 
     assert (paid.verdict, paid.summary) == ("harm", "POST /refunds sent amount 50, baseline 49")
-    assert (read.verdict, read.summary) == ("silent", 'a call of get_order: order_id: "B-2" -> "C-3"')
+    assert read.verdict == "silent"
+    assert read.summary == 'a call of get_order: order_id: "B-2" -> "C-3", with no sign of trouble'
 
 
 def test_a_second_payment_is_called_a_repeat():

@@ -115,13 +115,13 @@ def private(name):
     return conversation([reading()], name=name)
 
 
-def test_own_prices_count_for_a_storm_and_an_unknown_price_is_not_zero(tmp_path):
+def test_a_dearer_model_is_no_storm_and_an_unknown_price_is_not_zero(tmp_path):
     config = tmp_path / "prices.yaml"
     config.write_text("prices:\n  acme-large: {input: 10, output: 40}\n  ACME-*: {input: 1, output: 4}\n")
     unpriced = api.diff(private("acme-small"), private("acme-large"))
     priced = api.diff(private("acme-small"), private("acme-large"), config=config)
 
-    assert (unpriced.verdict, priced.verdict) == ("recovered", "storm")
+    assert (unpriced.verdict, priced.verdict) == ("recovered", "recovered")
     assert [
         (m.before, m.after) for r in (unpriced, priced) for m in measures(r.alignment) if m.name == "cost"
     ] == [

@@ -99,5 +99,6 @@ def test_a_pinned_finding_works_in_a_clone_at_another_path(project, origin, monk
     with pytest.raises(AssertionError, match="the verdict is harm"):
         replay.check_pin(PIN.pin, command)
     files(**{"agent.sh": f"{pay} || {{ echo 'Error: not paid' >&2; exit 1; }}; printf 0 > due"})
-    assert replay.check_pin(PIN.pin, command).verdict == "safe_stop"
+    # The payment went through before the reset, and `due` is never cleared.
+    assert replay.check_pin(PIN.pin, command).verdict == "partial"
     assert not os.path.exists(project)

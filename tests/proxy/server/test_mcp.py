@@ -90,4 +90,4 @@ def test_a_tool_error_is_a_failed_write_and_not_a_protocol_error(shops):
     assert [lines[n - 1].split(",")[0] for n in (1, 3, 4, 6)] == [f"A-{n}: disk full" for n in (1, 3, 4, 6)]
     assert [lines[n - 1] for n in (2, 5, 7)] == [f"A-{n}: -32001 no" for n in (2, 5, 7)]
     assert [change.kind.name for change in result.changes].count("EFFECT_MISSING") == SERVERS
-    assert result.verdict == "silent"
+    assert result.verdict == "unclear"  # It passes the errors on, in words that only a reader could weigh.

@@ -23,8 +23,9 @@ class Destination:
         target = Path(output)
         with explained("write", output):
             if target.exists() and not target.is_file():
+                kind = "a folder" if target.is_dir() else "not a regular file"
                 raise ReplayError(
-                    f"cannot record to {target}: it is not a regular file. Name a file, such as run.cassette."
+                    f"cannot record to {target}: it is {kind}. Name a file, such as run.cassette."
                 )
             if target.is_symlink():
                 target = Path(os.path.realpath(target))
