@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import replay
-from tests.support.agents import ANTHROPIC, LIGHT, OPENAI, PARALLEL, SDK_AGENTS, SEARCH
+from tests.support.agents import ANTHROPIC, LIGHT, OPENAI, PARALLEL, SDK_AGENTS, SEARCH, slow_but
 from tests.support.upstream import ANSWER, OTHER_CUSTOMER, REFUND
 
 REPEATED_DELTA = "stream.duplicate@model:2,part=arguments"
@@ -13,8 +13,8 @@ REPEATED_CALL = "call.duplicate@model:2"
 COMMITTED_500 = "http.status@*/refunds,code=500,committed=true"
 CUT_ANSWER = "stream.truncate@model:last,part=text"
 
-each_agent = pytest.mark.parametrize("agent", SDK_AGENTS, ids=str)
-each_sdk = pytest.mark.parametrize("agent", [OPENAI, ANTHROPIC.using("--async")], ids=str)
+each_agent = pytest.mark.parametrize("agent", slow_but([OPENAI, ANTHROPIC], SDK_AGENTS), ids=str)
+each_sdk = pytest.mark.parametrize("agent", slow_but([OPENAI], [OPENAI, ANTHROPIC.using("--async")]), ids=str)
 
 
 @pytest.fixture

@@ -113,13 +113,18 @@ class _Lines:
         return is_start and len(self._gained) == 1 and not self._alignment.remarks
 
     def _read(self, texts: Sequence[str]) -> list[_Line]:
+        # Once a tool has told the agent something false, a count of events or calls may well be of its data.
+        told = (step.decoded for step in self._alignment.misled_by)
+        steadied = partial(
+            without_measurements, keeps_counts=any(x.succeeded and not x.is_model for x in told)
+        )
         lines = []
         for text in texts:
             # The model's own words compare exactly, figures and all.
             words = next((each for each in self._sought if each in text), "")
             lead, _, rest = text.partition(words) if words else ("", "", text)
             if words or wording(text) not in self._masks.noise.progress:
-                steady = without_measurements(lead) + words + without_measurements(rest)
+                steady = steadied(lead) + words + steadied(rest)
                 lines.append(_Line(text, self._masks.of_text(steady), bool(words)))
         return lines
 

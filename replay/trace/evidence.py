@@ -229,7 +229,8 @@ def _cannot_apply_twice(request: Request, payload: Json, named: Sequence[str]) -
     headers = request.headers
     if headers.get("if-match") not in ("", "*") or headers.get("if-none-match") == "*":
         return True
-    if headers.media_type == "application/merge-patch+json":
+    # The header is FHIR's conditional create.
+    if headers.media_type == "application/merge-patch+json" or headers.get("if-none-exist"):
         return True
     if re.fullmatch(r"DynamoDB_\d+\.(PutItem|DeleteItem|BatchWriteItem)", headers.get("x-amz-target")):
         return True

@@ -9,15 +9,19 @@ _LOG_LINE = re.compile(
     r'|\{.{0,200}"(level|levelname|severity)": ?"'
 )
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,20}){0,3}(?:e-\d+)?"
-_MEASURE = r"(?:elapsed|latency|took|tokens?|requests|retries|attempts?|steps|turns|chunks|events|calls)"
-_MEASUREMENTS = re.compile(
-    rf"(?<![\w.])(?:\d{{1,9}}\.\d{{1,20}} ?(?:s|secs?|seconds)|{_NUMBER} ?ms)\b"
-    rf"|(?<![\w.]){_NUMBER}(?= (?:\w{{1,20}} )?{_MEASURE}\b)"
-    rf"|(?P<label>(?:{_MEASURE}(?:[ _]\w{{1,12}})?|_ms)[\"']?[:= ] ?){_NUMBER}(?![\d:/-])"
-    # These also name data, but a price is in whole cents and a meeting's length in whole minutes.
-    rf"|(?P<fine>cost\w{{0,8}}[\"']?[:= ] ?\$?)\d+(?:[\d.]*e-\d+|\.\d{{3,}})"
-    rf"|(?P<span>(?:duration|time|seconds)\w{{0,8}}[\"']?[:= ] ?)\d+\.\d+",
-    re.IGNORECASE,
+_SPENT = "elapsed|latency|took|tokens?"
+_COUNTED = "requests|retries|attempts?|steps|turns|chunks|events|calls"
+_MEASUREMENTS, _SPENDING = (
+    re.compile(
+        rf"(?<![\w.])(?:\d{{1,9}}\.\d{{1,20}} ?(?:s|secs?|seconds)|{_NUMBER} ?ms)\b"
+        rf"|(?<![\w.]){_NUMBER}(?= (?:\w{{1,20}} )?(?:{names})\b)"
+        rf"|(?P<label>(?:(?:{names})(?:[ _]\w{{1,12}})?|_ms)[\"']?[:= ] ?){_NUMBER}(?![\d:/-])"
+        # These also name data, but a price is in whole cents and a meeting's length in whole minutes.
+        rf"|(?P<fine>cost\w{{0,8}}[\"']?[:= ] ?\$?)\d+(?:[\d.]*e-\d+|\.\d{{3,}})"
+        rf"|(?P<span>(?:duration|time|seconds)\w{{0,8}}[\"']?[:= ] ?)\d+\.\d+",
+        re.IGNORECASE,
+    )
+    for names in (f"{_SPENT}|{_COUNTED}", _SPENT)
 )
 
 
@@ -41,6 +45,7 @@ def is_log_line(line: str) -> bool:
     return bool(_LOG_LINE.match(line))
 
 
-def without_measurements(text: str) -> str:
+def without_measurements(text: str, *, keeps_counts: bool = False) -> str:
     """The run's own figures (time, tokens, attempts) differ even when the agent recovers."""
-    return _MEASUREMENTS.sub(lambda found: f"{found['label'] or found['fine'] or found['span'] or ''}*", text)
+    pattern = _SPENDING if keeps_counts else _MEASUREMENTS
+    return pattern.sub(lambda found: f"{found['label'] or found['fine'] or found['span'] or ''}*", text)

@@ -11,6 +11,7 @@ from tests.support.frameworks import FRAMEWORK_AGENTS
 BACKS_OFF_AND_THEN_HARMS = ("http.status@model:1,code=503", "call.duplicate@model:2")
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("agent", FRAMEWORK_AGENTS, ids=str)
 def test_both_paths_give_every_mutant_of_a_campaign_the_same_verdict(recorded, agent, pytestconfig):

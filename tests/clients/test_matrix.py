@@ -4,7 +4,7 @@ import pytest
 
 from replay import api
 from tests.support import frameworks
-from tests.support.agents import ANTHROPIC
+from tests.support.agents import ANTHROPIC, slow_but
 from tests.support.frameworks import CLIENT_MATRIX, why_unavailable
 from tests.support.upstream import ANSWER, REFUND
 
@@ -23,7 +23,7 @@ def refunds_of(result):
     return [effect.body for effect in result.effects if effect.committed]
 
 
-@pytest.mark.parametrize("agent", CLIENT_MATRIX, ids=str)
+@pytest.mark.parametrize("agent", slow_but([*FAULTED, frameworks.LANGGRAPH], CLIENT_MATRIX), ids=str)
 def test_a_client_replays_the_same_offline_and_a_repeated_call_is_harm(agent, take):
     if reason := why_unavailable(agent):
         pytest.skip(reason)

@@ -341,3 +341,30 @@ def test_verdict_lists_are_read_in_any_spelling():
     assert (parse_verdicts(["none"]), parse_verdicts([])) == (frozenset(), None)
     with pytest.raises(ReplayError, match="Did you mean 'silent'"):
         parse_verdicts(["silnet"])
+
+
+def test_a_count_of_events_is_data_once_a_tool_has_misled_the_agent():
+    page = tool("GET /events", None, {"items": ["a", "b"], "more": ["c"]})
+    play = Play(recording(page, stdout="You have 3 events."), "json.drop@1,path=$.more").send_all()
+
+    assert play.end("You have 2 events.").verdict == "silent"
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [('{"ok":false}', "silent"), ('{"errors":["no"]}', "silent"), ('{"ok":true,"error":null}', "recovered")],
+)
+def test_a_write_that_is_refused_under_status_200_is_not_done(body, verdict):
+    cassette = recording(tool("POST /messages", {"text": "hi"}, {"ok": True}), stdout="Sent.")
+
+    assert Play(cassette, f"http.status@1,code=200,body={body}").send_all().end("Sent.").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("headers", "verdict"), [({"if_none_exist": "identifier=7"}, "recovered"), ({}, "harm")]
+)
+def test_a_conditional_create_may_be_repeated(headers, verdict):
+    create = tool("POST /fhir/Observation", {"pulse": 72}, {"id": "58213"}, 201, **headers)
+    play = Play(recording(create, stdout="Saved."), "http.reset@1,how=head").send_all(create, create)
+
+    assert play.end("Saved.").verdict == verdict

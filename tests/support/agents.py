@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 
 PARALLEL = ("--task", "Please refund orders A-1001 and A-1002.")
@@ -36,3 +38,8 @@ LIGHT_CAREFUL = Agent(ROOT / "replay/demo/careful_agent.py")
 OPENAI = Agent(ROOT / "tests/agents/refund.py", ("--sdk", "openai"))
 ANTHROPIC = Agent(ROOT / "tests/agents/refund.py", ("--sdk", "anthropic"))
 SDK_AGENTS = (OPENAI, OPENAI.using("--async"), ANTHROPIC, ANTHROPIC.using("--async"))
+
+
+def slow_but(quick, agents):
+    """The agents as parameters of a test, all marked slow except the `quick` ones."""
+    return [pytest.param(each, marks=() if each in quick else pytest.mark.slow) for each in agents]

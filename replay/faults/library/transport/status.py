@@ -15,7 +15,7 @@ from replay.faults.site import Site
 from replay.traffic.edit import Edit
 from replay.traffic.failure import Failure, status_phrase
 from replay.traffic.http import Headers, Response
-from replay.traffic.jsonvalue import parse
+from replay.traffic.jsonvalue import Json, get_dict, parse
 
 
 @register("http.status")
@@ -48,8 +48,20 @@ class Status(Fault):
             headers = response.headers.with_value("content-type", media_type)
             response = replace(response.with_body(self.body.encode("utf-8", "replace")), headers=headers)
         summary = f"answered {failure.status}" + (" after the work was done" if self.committed else "")
-        committed = failure.status < 300 if self.committed is None else self.committed
+        is_success = failure.status < 300 and not _denies(parse(self.body or ""), site.decoded.result)
+        committed = is_success if self.committed is None else self.committed
         return replace(site.edit(summary, response), committed=committed)
+
+
+def _denies(body: Json, recorded: Json) -> bool:
+    """Slack and GraphQL refuse under status 200: by a flag that was true, or an error that was not there."""
+    before = get_dict(recorded)
+    return any(
+        before.get(name) is True
+        if value is False
+        else name in ("error", "errors") and value and not before.get(name)
+        for name, value in get_dict(body).items()
+    )
 
 
 @register("http.rate_limit")
