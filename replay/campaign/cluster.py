@@ -3,6 +3,7 @@
 import os
 import pickle
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
@@ -69,7 +70,8 @@ class ClusterPool:
         finished: SimpleQueue[Any] = SimpleQueue()
         while True:
             for batch in islice(batches, max(0, _TASKS_PER_THREAD * self._threads() - len(pending))):
-                future = self._submit(_RemotePool.work, self._remote, _Batch(batch))
+                # Dask would search a tuple, and each request in it, for tasks.
+                future = self._submit(_RemotePool.work, self._remote, deque(batch))
                 pending[future] = batch
                 future.add_done_callback(finished.put)
             if not pending:
@@ -82,11 +84,11 @@ class ClusterPool:
 
     def _submit(self, *call: object) -> Any:
         if self._client.status != "running":
-            raise self._lost("its scheduler went away")
+            raise self._lost()
         try:
             return self._client.submit(*call, pure=False)
         except CancelledError as error:
-            raise self._lost("its scheduler went away") from error
+            raise self._lost() from error
 
     def _replies(self, future: Any, batch: tuple[RunRequest, ...]) -> list[RunReply]:
         from distributed import KilledWorker
@@ -97,7 +99,7 @@ class ClusterPool:
             with suppress(TimeoutError):
                 future.exception(timeout=_CONNECT_PATIENCE)
         if future.status == "cancelled":
-            raise self._lost("its scheduler went away")
+            raise self._lost()
         error = future.exception()
         if isinstance(error, KilledWorker):
             return [RunReply(request, None, ("the Dask workers that tried it died",)) for request in batch]
@@ -111,7 +113,7 @@ class ClusterPool:
             self._threads()
             return self._replies(future, batch)
         except (CancelledError, OSError) as gone:
-            raise self._lost("its scheduler went away") from gone
+            raise self._lost() from gone
 
     def _threads(self) -> int:
         try:
@@ -120,24 +122,14 @@ class ClusterPool:
         except TimeoutError as error:
             raise self._lost(f"it has had no worker for {_WORKER_PATIENCE} s") from error
         except (OSError, AttributeError) as error:  # A client that has lost its scheduler holds None for it.
-            raise self._lost("its scheduler went away") from error
+            raise self._lost() from error
         return threads or 1
 
-    def _lost(self, why: str) -> ReplayError:
+    def _lost(self, why: str = "its scheduler went away") -> ReplayError:
         return ReplayError(
             f"the Dask cluster at {self._address} cannot go on: {why}. "
             "The results so far are kept; go on with --resume."
         )
-
-
-class _Batch:
-    """Opaque, so that Dask does not search each request for tasks."""
-
-    def __init__(self, requests: tuple[RunRequest, ...]) -> None:
-        self._requests = requests
-
-    def __iter__(self) -> Iterator[RunRequest]:
-        return iter(self._requests)
 
 
 @contextmanager

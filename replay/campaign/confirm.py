@@ -7,7 +7,8 @@ from itertools import islice
 
 from replay.campaign.findings.groups import Group
 from replay.campaign.findings.values import Finding, Mutant, Setup, Trial
-from replay.campaign.messages import Evidence, RunRequest, WorkerPool
+from replay.campaign.messages import Evidence, RunRequest
+from replay.campaign.running import WorkerPool
 from replay.campaign.shrink import shrunk
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator

@@ -1,8 +1,6 @@
 """What goes to a worker, and what comes back. All of it can be pickled."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 from replay.campaign.findings.values import Hop, Trial
 from replay.traffic.cassette import Cassette
@@ -41,9 +39,3 @@ class RunReply:
     was_continued: bool = False
     stray: Cassette | None = None
     """In place of a trial: the last of several runs that all left the recording before the fault fired."""
-
-
-class WorkerPool(Protocol):
-    def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
-        """One reply for each request, as they finish. Read it to its end before the next call."""
-        ...

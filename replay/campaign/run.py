@@ -13,12 +13,12 @@ from replay.campaign.confirm import settle
 from replay.campaign.findings.groups import folded, grouped, is_listed, ranked
 from replay.campaign.findings.shifts import Shift
 from replay.campaign.findings.values import Campaign, Finding, Mutant, Status
-from replay.campaign.messages import RunRequest, WorkerPool
+from replay.campaign.messages import RunRequest
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.plan import planned
 from replay.campaign.progress import Progress, Stage, Watch, unwatched
 from replay.campaign.results.database import Results, write_results
-from replay.campaign.running import Proven, open_pool, proven_baselines
+from replay.campaign.running import Proven, WorkerPool, open_pool, proven_baselines
 from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
 from replay.errors import ReplayError

@@ -4,8 +4,8 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
-from replay.campaign.cluster import cluster_pool
-from replay.campaign.messages import RunReply, RunRequest, WorkerPool
+from replay.campaign.cluster import ClusterPool, cluster_pool
+from replay.campaign.messages import RunReply, RunRequest
 from replay.campaign.options import Execution
 from replay.campaign.pool import LocalPool
 from replay.campaign.progress import Progress, Stage, Watch
@@ -90,11 +90,24 @@ def proven_baseline(cassette: str, baseline: Baseline, agent: Agent, execution: 
     )
 
 
+@dataclass(frozen=True)
+class WorkerPool:
+    """Ends the campaign if the baseline stops replaying, since no verdict could be trusted."""
+
+    workers: LocalPool | ClusterPool
+    proven: Proven
+
+    def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
+        """One reply for each request, as they finish. Read it to its end before the next call."""
+        for reply in self.workers.run(requests):
+            if reply.stray:
+                raise BrokenBaseline(self.proven.cassette, judge(self.proven.baseline, reply.stray))
+            yield reply
+
+
 @contextmanager
 def open_pool(
-    proven: Proven,
-    scoring: Scoring | None = None,
-    fail_on: frozenset[Verdict] | None = None,
+    proven: Proven, scoring: Scoring | None = None, fail_on: frozenset[Verdict] | None = None
 ) -> Iterator[WorkerPool]:
     execution = proven.execution
     job = Job(
@@ -108,21 +121,7 @@ def open_pool(
     )
     if execution.scheduler is not None:
         with cluster_pool(job, execution.scheduler) as cluster:
-            yield _Watched(cluster, proven)
+            yield WorkerPool(cluster, proven)
     else:
         with closing(LocalPool(job, execution.processes)) as local:
-            yield _Watched(local, proven)
-
-
-@dataclass(frozen=True)
-class _Watched:
-    """Ends the campaign if the baseline stops replaying, since no verdict could be trusted."""
-
-    pool: WorkerPool
-    proven: Proven
-
-    def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
-        for reply in self.pool.run(requests):
-            if reply.stray:
-                raise BrokenBaseline(self.proven.cassette, judge(self.proven.baseline, reply.stray))
-            yield reply
+            yield WorkerPool(local, proven)

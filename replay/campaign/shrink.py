@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from replay.campaign.messages import RunRequest, WorkerPool
+from replay.campaign.messages import RunRequest
+from replay.campaign.running import WorkerPool
 from replay.faults.mutation.spec import ScheduleParameters, Spec, parse_spec
 from replay.faults.parameters import SHORT_WAIT
 

@@ -89,7 +89,12 @@ def run_sweep(
     if each_cassette * len(baselines) > MAX_MUTANTS:
         raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
     for name, baseline in baselines.items():
-        _check_apply(name, Mutator(baseline.trace), texts)
+        mutator = Mutator(baseline.trace)
+        try:
+            for text in texts:
+                mutator.edits([text])
+        except ReplayError as error:
+            raise ReplayError(f"in {name}, {error}") from error
     proofs = proven_baselines(baselines, agent, options.execution, dict.fromkeys(baselines, each_cassette))
     tallies: dict[int, _Tally] = defaultdict(_Tally)
     notes: dict[str, None] = {}
@@ -117,14 +122,6 @@ def _at_rate(spec: Spec, rate: float) -> Spec:
         raise ReplayError(f"in the fault {str(spec)!r}: a sweep sets p itself. Give it as --rate.")
     timing = spec.timing.model_copy(update={"p": rate, "times": spec.timing.times or "always"})
     return replace(spec, target=spec.target or spec.fault.default_target or "all", timing=timing)
-
-
-def _check_apply(name: str, mutator: Mutator, texts: Sequence[str]) -> None:
-    try:
-        for text in texts:
-            mutator.edits([text])
-    except ReplayError as error:
-        raise ReplayError(f"in {name}, {error}") from error
 
 
 def _level(fault: str, rate: float, tally: _Tally, options: SweepOptions) -> Level:

@@ -29,6 +29,9 @@ _PLACES = {"model:1": "the message", "read": "documents"}
 _TAIL_SHARE, _LONGEST_TAIL = 0.05, 20
 _CONTROL = -1
 
+type _Plan = list[tuple[str, str, str]]
+"""The kind, the target and the fault of each cell."""
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -65,20 +68,13 @@ class Variation:
         return any(cell.fails for cell in self.cells)
 
 
-@dataclass(frozen=True)
-class _Plan:
-    cells: list[tuple[str, str, str]]
-    """The kind, its target and the fault."""
-    notes: list[str]
-
-
 def run_variants(
     baselines: Mapping[str, Baseline], agent: Agent, options: SweepOptions, watch: Watch = unwatched
 ) -> list[Variation]:
     plans = {
         name: _plan(name, each, agent.with_answers_of(name), options) for name, each in baselines.items()
     }
-    sizes = {name: (len(plan.cells) + 1) * options.repeats for name, plan in plans.items()}
+    sizes = {name: (len(plan) + 1) * options.repeats for name, plan in plans.items()}
     if sum(sizes.values()) > MAX_MUTANTS:
         raise ReplayError(f"that is more than the limit of {MAX_MUTANTS:,} runs. Lower --repeats.")
     proofs = proven_baselines(baselines, agent, options.execution, sizes)
@@ -90,19 +86,17 @@ def _plan(name: str, baseline: Baseline, agent: Agent, options: SweepOptions) ->
         raise ReplayError(
             f"only a model can answer a varied input, and {name} has no continuations. Add --live."
         )
-    mutator, plan = Mutator(baseline.trace), _Plan([], [])
+    mutator = Mutator(baseline.trace)
+    plan: _Plan = []
     faults = list(dict.fromkeys(str(spec) for text in options.faults for spec in specs_matching(text)))
     for fault in faults:
         mutator.edits([fault], options.seed)
     for kind in dict.fromkeys(options.kinds):
-        before = len(plan.cells)
         for target in ["model:1"] if kind == "paraphrases" else _PLACES:
             with suppress(ReplayError):
                 mutator.edits([_variant(kind, target, "?")], options.seed)
-                plan.cells.extend((kind, target, fault) for fault in ("", *faults))
-        if len(plan.cells) == before:
-            plan.notes.append(f"Nothing in {name} can be varied by {kind}.")
-    if not plan.cells:
+                plan.extend((kind, target, fault) for fault in ("", *faults))
+    if not plan:
         raise ReplayError(
             f"nothing in {name} can be varied by {' or '.join(options.kinds)}. Try another kind."
         )
@@ -118,7 +112,7 @@ def _requests(plan: _Plan, texts: Sequence[str], options: SweepOptions) -> Itera
     for repeat in range(options.repeats):
         seed = options.seed + repeat
         yield RunRequest(_CONTROL, (), seed, afresh_from=1)
-        for number, (kind, target, fault) in enumerate(plan.cells):
+        for number, (kind, target, fault) in enumerate(plan):
             variant = _variant(kind, target, texts[repeat % len(texts)] if texts else "")
             yield RunRequest(number, (variant, fault) if fault else (variant,), seed)
 
@@ -129,7 +123,8 @@ def _swept(proven: Proven, plan: _Plan, options: SweepOptions, watch: Watch) -> 
     if "paraphrases" in options.kinds and not texts:
         texts = wait_for(paraphrases(name, proven.baseline, agent))
     runs: dict[int, list[tuple[RunReply, Trial]]] = defaultdict(list)
-    notes, requests = dict.fromkeys(plan.notes), list(_requests(plan, texts, options))
+    varied, requests = {kind for kind, _, _ in plan}, list(_requests(plan, texts, options))
+    notes = {f"Nothing in {name} can be varied by {k}.": None for k in options.kinds if k not in varied}
     for reply in run_all(proven, requests, watch, notes):
         if reply.trial:
             runs[reply.request.number].append((reply, reply.trial))
@@ -140,7 +135,7 @@ def _swept(proven: Proven, plan: _Plan, options: SweepOptions, watch: Watch) -> 
         return Rate.of((trial.verdict, trial.fails_under(options.fail_on)) for _, trial in of)
 
     usual, cells = rate(runs.pop(_CONTROL, [])), []
-    for number, (kind, target, fault) in enumerate(plan.cells):
+    for number, (kind, target, fault) in enumerate(plan):
         # The model's variation explains nothing in a run that no model took part in.
         is_certain = rate([run for run in runs[number] if not run[0].was_continued]).failures > 0
         seen = rate(runs[number])

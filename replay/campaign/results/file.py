@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlite_utils import Database
@@ -37,16 +37,9 @@ def explained_database(path: AnyPath) -> Iterator[None]:
         raise ReplayError(f"{path} {why}") from error
 
 
-@contextmanager
-def transaction(db: Database) -> Iterator[None]:
-    """Takes the write lock at once: a reader that turns writer is refused without waiting."""
-    db.conn.execute("BEGIN IMMEDIATE")
-    try:
-        yield
-        db.conn.execute("COMMIT")
-    finally:
-        if db.conn.in_transaction:
-            db.conn.execute("ROLLBACK")
+def transaction(db: Database) -> sqlite3.Connection:
+    """For `with`. Takes the write lock at once: a reader that turns writer is refused without waiting."""
+    return db.conn.execute("BEGIN IMMEDIATE").connection
 
 
 @contextmanager
@@ -85,13 +78,11 @@ def writable_database(path: AnyPath) -> Iterator[Database]:
 def _connected(path: AnyPath) -> Iterator[Database]:
     with explained_database(path):
         connection = sqlite3.connect(Path(path).absolute(), timeout=LOCK_PATIENCE, isolation_level=None)
-    try:
+    with closing(connection):
         with explained_database(path):
             connection.execute("PRAGMA trusted_schema = OFF")
             db = Database(connection, execute_plugins=False)
         yield db
-    finally:
-        connection.close()
 
 
 def _log_ahead(db: Database) -> None:
