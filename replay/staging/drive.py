@@ -6,7 +6,7 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -100,7 +100,10 @@ def drive(scripts: Sequence[Script], plan: Load) -> Tally:
 
     def play(script: Script, name: str) -> None:
         try:
-            for outcome, seconds in _send_all(script, name, address, plan):
+            for request in script:
+                sent = time.monotonic()
+                outcome = _outcome(request, name, address, plan)
+                seconds = time.monotonic() - sent
                 with lock:
                     tally.outcomes[outcome] += 1
                     tally.latencies.append(seconds)
@@ -121,17 +124,7 @@ def drive(scripts: Sequence[Script], plan: Load) -> Tally:
     return tally
 
 
-def _send_all(script: Script, name: str, address: Address, plan: Load) -> Iterator[tuple[str, float]]:
-    for request in script:
-        began = time.monotonic()
-        try:
-            outcome = str(_send(request, name, address, plan))
-        except NoAnswer as error:
-            outcome = _NO_STATUS[type(error)]
-        yield outcome, time.monotonic() - began
-
-
-def _send(request: Request, name: str, address: Address, plan: Load) -> int:
+def _outcome(request: Request, name: str, address: Address, plan: Load) -> str:
     kept = request.headers.without(*_STALE_HEADERS, *(name for name, _ in plan.headers))
     fields = [*(each for each in kept if not PLACEHOLDER.search(each[1])), *plan.headers, (RUN_HEADER, name)]
     query = f"?{request.address.query}" if request.address.query else ""
@@ -139,4 +132,7 @@ def _send(request: Request, name: str, address: Address, plan: Load) -> int:
     path = f"{address.path}/{request.path.lstrip('/')}{query}"
     target = quote(path, "%/?&=+:,;@!$'()*[]~", errors="replace")
     url = f"{address.scheme}://{address.authority}{target}"
-    return send(Request(request.method, url, Headers.of(fields), request.body), plan.timeout).status
+    try:
+        return str(send(Request(request.method, url, Headers.of(fields), request.body), plan.timeout).status)
+    except NoAnswer as error:
+        return _NO_STATUS[type(error)]

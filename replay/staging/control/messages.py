@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from replay.faults.parameters import MAX_SECONDS, Seconds
 from replay.settings.section import Section, Texts
@@ -69,18 +69,14 @@ class Alert(Section):
     annotations: dict[str, str]
 
 
-class PostedAlert(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class PostedAlert(BaseModel, defer_build=True):
     status: str = ""
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
 
 
-class Notification(BaseModel):
+class Notification(BaseModel, defer_build=True):
     """What Alertmanager posts to a webhook, as far as it is read."""
-
-    model_config = ConfigDict(defer_build=True)
 
     status: str = "firing"
     alerts: list[PostedAlert]

@@ -113,9 +113,7 @@ class RunTracker:
         if is_behind:
             self._closing.notice("Traffic comes faster than it can be summarised, so some of it is left out.")
             calls, size = calls[-1:], 0
-        self._hand_over(lambda: self._closing.close_part(part, calls, over), size)
-
-    def _hand_over(self, work: Callable[[], None], size: int) -> None:
+        work = partial(self._closing.close_part, part, calls, over)
         with self._lock:
             if self._is_watched:
                 self._submit(work, size)
