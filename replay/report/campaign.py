@@ -13,18 +13,11 @@ from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.report.coverage_lines import coverage_summary
 from replay.report.progress import duration_text
 from replay.report.repeat import repeat_command
-from replay.report.review import (
-    Review,
-    Story,
-    named,
-    outcome_text,
-    stories_of,
-    verdict_counts,
-)
+from replay.report.review import Review, Story, named, outcome_text, stories_of, verdict_counts
 from replay.report.story import brief_lines, mention_lines
-from replay.report.terminal import label, spaced, wrapped
+from replay.report.terminal import label, labelled, spaced, wrapped
 from replay.traffic.jsonvalue import Json
-from replay.traffic.text import counted, one_line
+from replay.traffic.text import counted, one_line, tally
 
 _MOST_TOLD = 5
 _LONGEST_CRASH = 40
@@ -83,12 +76,9 @@ def _campaign_lines(campaign: Campaign, stories: Sequence[Story], more: Iterable
     settling = dict.fromkeys(
         story.result.cause.settles for story in stories if story not in failing[:_MOST_TOLD]
     )
-    blocks += [chain(*(wrapped(label("settle"), line) for line in settling if line))] * any(settling)
-    ending = [_totals(campaign), more]
-    if stories:
-        hint = f"`replay report {stories[0].finding.id}` shows a finding step by step"
-        ending.append(wrapped(label("more"), hint))
-    return spaced([*blocks, chain(*ending)])
+    blocks += [labelled("settle", *settling)] * any(settling)
+    hint = f"`replay report {stories[0].finding.id}` shows a finding step by step" if stories else ""
+    return spaced([*blocks, chain(_totals(campaign), more, labelled("more", hint))])
 
 
 def _totals(campaign: Campaign) -> Iterator[Text]:
@@ -96,12 +86,10 @@ def _totals(campaign: Campaign) -> Iterator[Text]:
     shard = f" (shard {setup.shard[0]}/{setup.shard[1]})" * (setup.shard[1] > 1)
     ran = f"{counted(len(campaign.trials), 'mutant')} in {duration_text(campaign.duration)}"
     yield from wrapped(Text(), f"{setup.cassette}{shard}: {ran}, {outcome_text([campaign])}", "bold")
-    counts = [f"{count:,} {verdict}" for verdict, count in verdict_counts(campaign).items()]
-    yield from wrapped(label("verdicts"), ", ".join(counts) or "none")
+    yield from labelled("verdicts", tally(verdict_counts(campaign).items()) or "none")
     if crashes := [trial for trial in campaign.trials if trial.verdict is Verdict.CRASH]:
         shown = {trial.cause: one_line(trial.summary, _LONGEST_CRASH) for trial in reversed(crashes)}
-        errors = Counter(shown[trial.cause] for trial in crashes)
-        yield from wrapped(label("crashes"), named(errors))
+        yield from wrapped(label("crashes"), named(Counter(shown[trial.cause] for trial in crashes)))
     if undecided := [trial for trial in campaign.trials if trial.verdict is Verdict.NEEDS_MODEL]:
         sites = {mutant.number: mutant.site for mutant in campaign.mutants}
         where = named(Counter(sites[trial.mutant] for trial in undecided))
@@ -109,5 +97,4 @@ def _totals(campaign: Campaign) -> Iterator[Text]:
             label("open"),
             f"undecided, as the agent left the recording, after damage to {where}; --live decides them",
         )
-    for note in campaign.notes:
-        yield from wrapped(label("note"), note)
+    yield from labelled("note", *campaign.notes)

@@ -10,7 +10,7 @@ from replay.campaign.findings.values import Campaign, Finding
 from replay.report.campaign import campaigns_json, finding_json
 from replay.report.review import stories_of
 from replay.report.story import brief_lines, headline
-from replay.report.terminal import label, wrapped
+from replay.report.terminal import label, labelled, wrapped
 from replay.traffic.jsonvalue import Json
 from replay.traffic.text import counted
 
@@ -63,9 +63,7 @@ def _totals(shift: Shift) -> Iterator[Text]:
         f"{shift.after.setup.cassette}: of {total}, {len(before):,} failed before and {len(after):,} after"
     )
     yield from wrapped(Text(), summary, "bold")
-    yield from wrapped(
-        label("findings"), f"{len(shift.new)} new, {len(shift.fixed)} fixed, {len(shift.kept)} kept"
-    )
+    yield from labelled("findings", f"{len(shift.new)} new, {len(shift.fixed)} fixed, {len(shift.kept)} kept")
     worse = after - before
     yield from wrapped(label("mutants"), f"{len(worse):,} now fail, {len(before - after):,} no longer do")
     for at, (old, new, count) in enumerate(shift.moves[:_MOST_LISTED]):
@@ -73,8 +71,7 @@ def _totals(shift: Shift) -> Iterator[Text]:
     failing = [mutant for mutant in shift.after.mutants if mutant.number in worse]
     for at, mutant in enumerate(failing[:_MOST_LISTED]):
         yield from wrapped(label("" if at else "now fail"), " ".join(mutant.faults), "red")
-    for note in dict.fromkeys((*shift.before.notes, *shift.after.notes)):
-        yield from wrapped(label("note"), note)
+    yield from labelled("note", *dict.fromkeys((*shift.before.notes, *shift.after.notes)))
 
 
 def _findings_json(campaign: Campaign, findings: Sequence[Finding]) -> list[Json]:

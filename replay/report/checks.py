@@ -7,7 +7,7 @@ from rich.text import Text
 from replay.judge.checks.policy import Decision
 from replay.judge.checks.policy_conflicts import Conflict
 from replay.judge.result import Check, Result
-from replay.report.terminal import label, verdict_text, wrapped
+from replay.report.terminal import label, labelled, verdict_text, wrapped
 from replay.traffic.text import counted, one_line
 
 
@@ -16,8 +16,7 @@ def check_lines(checks: Sequence[Check]) -> Iterator[Text]:
         for check in checks:
             if check.passed is passed:
                 yield from wrapped(label(word), f"{_name(check)}   {check.detail}", style)
-    if passing := [_name(check) for check in checks if check.passed]:
-        yield from wrapped(label("passed"), ", ".join(passing))
+    yield from labelled("passed", ", ".join(_name(check) for check in checks if check.passed))
 
 
 def scored_lines(name: str, result: Result) -> Iterator[Text]:

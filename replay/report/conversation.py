@@ -6,12 +6,11 @@ from rich.text import Text
 
 from replay.judge.result import outcome_json, state_json
 from replay.report.state import state_lines
-from replay.report.terminal import label, plain, width, wrapped
+from replay.report.terminal import label, labelled, plain, width, wrapped
 from replay.trace.lines import output_lines
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Cassette
-from replay.traffic.conversation import Item
 from replay.traffic.http import Ending
 from replay.traffic.jsonvalue import Json, Path, brief, dump
 from replay.traffic.text import counted, one_line
@@ -78,8 +77,7 @@ def _provenance(cassette: Cassette) -> Iterator[Text]:
     kind = "A replayed run" if cassette.is_run else "A mutant" if cassette.edits else "A recording"
     origin = f" from recording {cassette.parent[:12]}" if cassette.parent else ""
     yield plain(f"{kind}{origin}, {counted(len(cassette.exchanges), 'exchange')}", "bold")
-    for edit in cassette.edits:
-        yield from wrapped(label("fault"), f"{edit.summary} ({' '.join(edit.specs)})")
+    yield from labelled("fault", *(f"{edit.summary} ({' '.join(edit.specs)})" for edit in cassette.edits))
     yield Text()
 
 
@@ -108,7 +106,7 @@ def _model_turn(step: Step, shown: set[tuple[Path, str]], said: set[str]) -> Ite
     items = step.decoded.prompt().items
     last_answer = next((at for at in reversed(range(len(items))) if items[at].role == "assistant"), -1)
     for item in items[last_answer + 1 :]:
-        text = _item_text(item)
+        text = one_line(item.value if isinstance(item.value, str) else dump(item.value), _LONGEST_TEXT)
         # Results of intercepted tools are shown at their own exchange.
         is_shown = item.kind == "result" and (item.path, item.call_id) in shown
         if not is_shown and (item.role != "system" or text not in said):
@@ -125,17 +123,11 @@ def _model_turn(step: Step, shown: set[tuple[Path, str]], said: set[str]) -> Ite
         yield from wrapped(label("error"), one_line(problem, _LONGEST_TEXT))
 
 
-def _item_text(item: Item) -> str:
-    return one_line(item.value if isinstance(item.value, str) else dump(item.value), _LONGEST_TEXT)
-
-
 def _tool_call(step: Step) -> Iterator[Text]:
     if step.nature in (Nature.TELEMETRY, Nature.PROTOCOL):
         return
-    for name, value in (
-        ("sends", step.call.arguments if step.call else step.payload),
-        ("gets", step.decoded.result),
-    ):
+    sent = step.call.arguments if step.call else step.payload
+    for name, value in (("sends", sent), ("gets", step.decoded.result)):
         if value is not None:
             yield from wrapped(label(name), brief(value, 200))
     if messages := step.decoded.exchange.messages:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from replay.report.coverage import Coverage, Point, State, percent_text
 from replay.report.review import Review
-from replay.report.terminal import label, width, wrapped
+from replay.report.terminal import label, labelled, width, wrapped
 from replay.traffic.jsonvalue import Json
 from replay.traffic.text import listed, one_line, printable
 
@@ -49,8 +49,7 @@ def trend_text(trend: Sequence[Point]) -> str:
 
 def coverage_summary(review: Review) -> Iterator[Text]:
     yield from wrapped(label("coverage"), coverage_text(review.coverage))
-    if trend := trend_text(review.trend):
-        yield from wrapped(label("trend"), trend)
+    yield from labelled("trend", trend_text(review.trend))
 
 
 def coverage_lines(review: Review) -> Iterator[Text]:

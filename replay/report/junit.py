@@ -9,7 +9,7 @@ from replay.campaign.findings.values import Campaign, Status, Trial
 from replay.judge.verdict import UNDECIDED, Verdict
 from replay.report.coverage import percent_text
 from replay.report.review import Review, Story
-from replay.traffic.text import counted, printable
+from replay.traffic.text import counted, printable, tally
 
 _TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _UNDECIDED = {*UNDECIDED, Verdict.NOT_FIRED, Verdict.FLAKY}
@@ -45,7 +45,7 @@ def _suite(root: Element, review: Review) -> None:
     for fault, trials in sorted(_by_fault(campaign).items()):
         if not any(trial.fails_under(campaign.setup.fail_on) for trial in trials):
             verdicts = Counter(trial.verdict for trial in trials)
-            counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
+            counts = tally(verdicts.most_common())
             case = _case(suite, fault)
             if verdicts.keys() <= _UNDECIDED:
                 _add(case, "skipped", message=f"undecided: {counts}")

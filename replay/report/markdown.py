@@ -11,7 +11,7 @@ from replay.report.review import Review, Story, outcome_text, verdict_counts
 from replay.report.side_by_side import Field, Fold, Mark
 from replay.report.state import BRIEF, StateDiff
 from replay.report.steps import GONE, NEW, fold_text, marked_text
-from replay.traffic.text import counted, one_line, printable
+from replay.traffic.text import counted, one_line, printable, tally
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_BYTES = 60_000
@@ -54,10 +54,8 @@ def _size(parts: Sequence[str]) -> int:
 
 def _totals(review: Review) -> str:
     campaign = review.campaign
-    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdict_counts(campaign).items())
-    lines = [
-        f"{_code(campaign.setup.cassette)}, {counted(len(campaign.trials), 'mutant')}: {counts or 'none'}"
-    ]
+    counts = tally(verdict_counts(campaign).items()) or "none"
+    lines = [f"{_code(campaign.setup.cassette)}, {counted(len(campaign.trials), 'mutant')}: {counts}"]
     lines += ["", f"- Coverage {coverage_text(review.coverage)}"]
     lines += [f"- Trend: {trend}"] if (trend := trend_text(review.trend)) else []
     lines += [f"- Note: {_code(note)}" for note in campaign.notes[:3]]

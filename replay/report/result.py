@@ -15,7 +15,7 @@ from replay.report.side_by_side import Field, Fold, Mark, side_by_side
 from replay.report.spending import changed_measures, measures
 from replay.report.state import state_lines
 from replay.report.steps import measures_lines, steps_lines, was_and_now
-from replay.report.terminal import label, plain, verdict_text, wrapped
+from replay.report.terminal import label, labelled, plain, verdict_text, wrapped
 from replay.trace.lines import output_lines
 from replay.traffic.jsonvalue import parse
 from replay.traffic.text import one_line, printable
@@ -57,9 +57,7 @@ def diff_lines(result: Result) -> Iterator[Text]:
     yield from _output(result)
     yield from _closing(result)
     if result.verdict in (Verdict.SILENT, Verdict.UNCLEAR) and not (has_mode or result.cassette.is_run):
-        yield from wrapped(
-            label("note"), "To judge two live recordings by their decisions alone, add --mode."
-        )
+        yield from labelled("note", "To judge two live recordings by their decisions alone, add --mode.")
     yield Text()
     yield from steps_lines(steps)
     yield Text()
@@ -74,12 +72,9 @@ def _opening(result: Result) -> Iterator[Text]:
 
 def _closing(result: Result) -> Iterator[Text]:
     yield from check_lines(result.checks)
-    if result.cause.settles:
-        yield from wrapped(label("guess" if result.guess else "open"), result.cause.settles)
-    for note in (*_remarks(result), *result.notes):
-        yield from wrapped(label("note"), note)
-    if advice := advice_for(result):
-        yield from wrapped(label("advice"), advice)
+    yield from labelled("guess" if result.guess else "open", result.cause.settles)
+    yield from labelled("note", *_remarks(result), *result.notes)
+    yield from labelled("advice", advice_for(result))
 
 
 def _consequences(result: Result) -> Iterator[Text]:

@@ -10,7 +10,7 @@ from replay.report.checks import check_lines
 from replay.report.review import Story
 from replay.report.state import BRIEF, state_lines
 from replay.report.steps import fields_lines, measures_lines, steps_lines
-from replay.report.terminal import filled, label, plain, verdict_text, width, wrapped
+from replay.report.terminal import filled, label, labelled, plain, verdict_text, width, wrapped
 from replay.traffic.state import State
 from replay.traffic.text import one_line, printable
 
@@ -76,6 +76,5 @@ def _trail(hops: Sequence[Hop], longest: int) -> Iterator[Text]:
 
 def _closing(story: Story) -> Iterator[Text]:
     yield from wrapped(label("seen"), story.extent)
-    if story.advice:
-        yield from wrapped(label("advice"), story.advice)
+    yield from labelled("advice", story.advice)
     yield Text.assemble(label("repeat"), plain(story.repeat))

@@ -7,8 +7,9 @@ from itertools import groupby
 from rich.text import Text
 
 from replay.judge.rates import PASSING, Estimate, Level
-from replay.report.terminal import label, plain, wrapped
+from replay.report.terminal import label, labelled, plain, wrapped
 from replay.traffic.jsonvalue import Json
+from replay.traffic.text import tally
 
 _COUNT_WIDTH, _ESTIMATE_WIDTH = 7, 18
 
@@ -24,14 +25,11 @@ def sweep_lines(levels: Sequence[Level], notes: Sequence[str]) -> Iterator[Text]
         for level in rows:
             counts = [f"{level.rate * 100:g}%", f"{sum(level.verdicts.values()):,}", f"{level.fired:,}"]
             yield _row(counts, [_estimate(each) for each in (level.recovery, *level.pass_k.values())], "")
-            if lost := [
-                f"{n:,} {verdict}" for verdict, n in level.verdicts.items() if verdict not in PASSING
-            ]:
-                yield from wrapped(label(""), ", ".join(lost), "red" if level.fails else "dim")
+            if lost := tally(each for each in level.verdicts.items() if each[0] not in PASSING):
+                yield from wrapped(label(""), lost, "red" if level.fails else "dim")
         yield Text()
     yield from wrapped(Text(), "In brackets: 95% confidence. pass^k: the chance that k runs all pass.", "dim")
-    for note in notes:
-        yield from wrapped(label("note"), note)
+    yield from labelled("note", *notes)
 
 
 def _level_json(level: Level) -> dict[str, Json]:

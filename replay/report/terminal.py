@@ -51,6 +51,11 @@ def label(name: str) -> Text:
     return Text(f"  {name}".ljust(LABEL_WIDTH), "dim")
 
 
+def labelled(name: str, *texts: str) -> Iterator[Text]:
+    """Each text after the label. An empty one is left out."""
+    return (line for text in texts if text for line in wrapped(label(name), text))
+
+
 def spaced(blocks: Iterable[Iterable[Text]]) -> Iterator[Text]:
     """With an empty line between each two."""
     for at, block in enumerate(blocks):

@@ -6,8 +6,9 @@ from rich.text import Text
 
 from replay.campaign.variants import BadRun, Variation
 from replay.judge.spread import Rate
-from replay.report.terminal import label, plain, verdict_text, wrapped
+from replay.report.terminal import label, labelled, plain, verdict_text, wrapped
 from replay.traffic.jsonvalue import Json
+from replay.traffic.text import tally
 
 type Repeat = Callable[[str, BadRun], str]
 """The command that repeats a run of a cassette."""
@@ -30,16 +31,13 @@ def variations_lines(variations: Sequence[Variation], repeat: Repeat) -> Iterato
             yield from wrapped(Text.assemble(verdict_text(run.verdict), "  "), run.summary)
             yield Text.assemble(label("repeat"), plain(repeat(variation.cassette, run)))
         yield Text()
-        for note in variation.notes:
-            yield from wrapped(label("note"), note)
+        yield from labelled("note", *variation.notes)
     yield from wrapped(Text(), "In brackets: the share that fails, and its 95% interval.", "dim")
 
 
 def _row(title: str, rate: Rate, style: str) -> Iterator[Text]:
     yield from wrapped(Text("  "), f"{title}: {rate}", style)
-    yield from wrapped(
-        label(""), ", ".join(f"{n:,} {verdict}" for verdict, n in rate.verdicts.items()), "dim"
-    )
+    yield from wrapped(label(""), tally(rate.verdicts.items()), "dim")
 
 
 def _variation_json(variation: Variation, repeat: Repeat) -> dict[str, Json]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from replay.report.shell import shell_line
 from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.selector import naming
-from replay.trace.steps import Effect, Step, Trace
+from replay.trace.steps import Effect, Trace
 from replay.traffic.jsonvalue import Json, is_number, leaves, path_text
 from replay.traffic.text import counted, one_line
 
@@ -56,6 +56,7 @@ def _unkeyed_writes(trace: Trace) -> Iterator[WeakSpot]:
 
 
 def _unbounded_amounts(trace: Trace) -> Iterator[WeakSpot]:
+    streams_calls = any(step.decoded.body.streamed and step.decoded.turn.calls for step in trace.model_steps)
     amounts: dict[tuple[str, str], list[float]] = {}
     for effect in trace.effects:
         for path, value in leaves(effect.body):
@@ -64,13 +65,9 @@ def _unbounded_amounts(trace: Trace) -> Iterator[WeakSpot]:
     for (call, path_name), values in amounts.items():
         yield WeakSpot(
             f"{one_line(call)} sends an amount ({one_line(path_name)}), which one wrong digit would spoil.",
-            ("stream.duplicate,part=arguments",) * any(map(_streams_calls, trace.model_steps)),
+            ("stream.duplicate,part=arguments",) * streams_calls,
             {"bounds": {"call": call, "path": path_name, "min": 0, "max": max(values)}},
         )
-
-
-def _streams_calls(step: Step) -> bool:
-    return step.decoded.body.streamed and bool(step.decoded.turn.calls)
 
 
 def _observed_writes(trace: Trace) -> Iterator[WeakSpot]:

@@ -79,20 +79,15 @@ def html_report(reviews: Sequence[Review]) -> str:
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     campaigns = [review.campaign for review in reviews]
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            parts=list(_parts(reviews)),
-            outcome=outcome_text(campaigns),
-            failed=any(campaign.fails for campaign in campaigns),
-            verdicts=[
-                each for each in WORST_FIRST if any(each in campaign.verdicts for campaign in campaigns)
-            ],
-            policy=policy,
-            style=Markup(style),
-            script=Markup(script),
-        )
+    template = _environment().get_template("page.html")
+    return template.render(
+        parts=list(_parts(reviews)),
+        outcome=outcome_text(campaigns),
+        failed=any(campaign.fails for campaign in campaigns),
+        verdicts=[each for each in WORST_FIRST if any(each in campaign.verdicts for campaign in campaigns)],
+        policy=policy,
+        style=Markup(style),
+        script=Markup(script),
     )
 
 
