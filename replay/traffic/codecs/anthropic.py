@@ -7,6 +7,7 @@ from typing import ClassVar
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.codecs.content import block_items, content_items, declaration, result_content
 from replay.traffic.codecs.fragments import (
+    call_locations,
     prose_locations,
     usage_locations,
     without_block,
@@ -154,11 +155,6 @@ def _items(message: Json, path: Path) -> Iterator[Item]:
                 yield from block_items(role, block, at)
 
 
-def _call_locations(frame: int, path: Path, slot: int) -> Iterator[Location]:
-    yield Location(Kind.CALL_ID, frame, (*path, "id"), slot)
-    yield Location(Kind.CALL_NAME, frame, (*path, "name"), slot)
-
-
 def _closing_locations(body: Body, frame: int, path: Path) -> Iterator[Location]:
     holder = body.get(frame, path)
     yield from usage_locations(body, frame, (*path, "usage"), _USAGE)
@@ -176,7 +172,7 @@ def _whole_locations(body: Body) -> Iterator[Location]:
             path = ("content", index)
             yield from prose_locations(block, frame, path, _PROSE)
             if get(block, "type") == "tool_use":
-                yield from _call_locations(frame, path, slot)
+                yield from call_locations(frame, path, slot, "id")
                 yield Location(Kind.ARGUMENTS, frame, (*path, "input"), slot)
                 slot += 1
         yield from _closing_locations(body, frame, ())
@@ -196,7 +192,7 @@ def _stream_locations(body: Body) -> Iterator[Location]:
                 yield from prose_locations(block, frame, ("content_block",), _PROSE)
                 if get(block, "type") == "tool_use":
                     slots[index], count = count, count + 1
-                    yield from _call_locations(frame, ("content_block",), slots[index])
+                    yield from call_locations(frame, ("content_block",), slots[index], "id")
                     if get(block, "input") or index not in with_deltas:
                         yield Location(Kind.ARGUMENTS, frame, ("content_block", "input"), slots[index])
             case "content_block_delta":

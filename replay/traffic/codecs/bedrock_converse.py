@@ -6,6 +6,7 @@ from typing import ClassVar
 from replay.traffic.codecs.bedrock import Bedrock, action, asked_framing, exception_locations, model_id
 from replay.traffic.codecs.content import block_items, declaration
 from replay.traffic.codecs.fragments import (
+    call_locations,
     prose_locations,
     usage_locations,
     without_block,
@@ -148,11 +149,6 @@ def _frame(framing: Framing, name: str, event: Json) -> Frame:
     return framing.frame({name: event}, "chunk") if framing is WRAPPED_CHUNKS else framing.frame(event, name)
 
 
-def _call_locations(frame: int, path: Path, slot: int) -> Iterator[Location]:
-    yield Location(Kind.CALL_ID, frame, (*path, "toolUse", "toolUseId"), slot)
-    yield Location(Kind.CALL_NAME, frame, (*path, "toolUse", "name"), slot)
-
-
 def _closing_locations(body: Body, frame: int, path: Path) -> Iterator[Location]:
     if body.get(frame, (*path, "stopReason")):
         yield Location(Kind.STOP, frame, (*path, "stopReason"))
@@ -166,7 +162,7 @@ def _whole_locations(body: Body) -> Iterator[Location]:
             path = (*_CONTENT, index)
             yield from prose_locations(block, frame, path, _PROSE)
             if _own_call(block):
-                yield from _call_locations(frame, path, slot)
+                yield from call_locations(frame, (*path, "toolUse"), slot, "toolUseId")
                 yield Location(Kind.ARGUMENTS, frame, (*path, "toolUse", "input"), slot)
                 slot += 1
         yield from _closing_locations(body, frame, ())
@@ -180,7 +176,7 @@ def _stream_locations(body: Body) -> Iterator[Location]:
         index = str(get(event, _INDEX))
         if kind == "contentBlockStart" and _own_call(get(event, "start")):
             slots[index], count = count, count + 1
-            yield from _call_locations(frame, (*path, "start"), slots[index])
+            yield from call_locations(frame, (*path, "start", "toolUse"), slots[index], "toolUseId")
         elif kind == "contentBlockDelta":
             yield from prose_locations(get(event, "delta"), frame, (*path, "delta"), _PROSE)
             if index in slots and get(event, "delta", "toolUse", "input") is not None:

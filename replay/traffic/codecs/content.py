@@ -31,5 +31,5 @@ def result_content(content: Json) -> Json:
     return content
 
 
-def declaration(tool: Json, parameters: Json) -> ToolDeclaration:
-    return ToolDeclaration(get_text(tool, "name"), get_text(tool, "description"), parameters)
+def declaration(tool: Json, parameters: Json, unnamed: str = "") -> ToolDeclaration:
+    return ToolDeclaration(get_text(tool, "name") or unnamed, get_text(tool, "description"), parameters)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from replay.traffic.codecs.location import Kind, Location
-from replay.traffic.jsonvalue import Json, Path, get, get_text
+from replay.traffic.jsonvalue import Json, Path, get, get_list, get_text
 from replay.traffic.wire.body import Body
 
 
@@ -22,6 +22,17 @@ def without_empty_arguments(body: Body, places: Iterable[Location]) -> list[Loca
 
 def prose_locations(holder: Json, frame: int, path: Path, kinds: Mapping[Path, Kind]) -> Iterator[Location]:
     return (Location(kind, frame, (*path, *at)) for at, kind in kinds.items() if get_text(holder, *at))
+
+
+def call_locations(frame: int, path: Path, slot: int, id_key: str) -> Iterator[Location]:
+    yield Location(Kind.CALL_ID, frame, (*path, id_key), slot)
+    yield Location(Kind.CALL_NAME, frame, (*path, "name"), slot)
+
+
+def first_choice(value: Json, key: str = "choices") -> Path:
+    """The member of the list whose index is 0 or absent; empty if there is none."""
+    choices = enumerate(get_list(value, key))
+    return next(((key, position) for position, choice in choices if not get(choice, "index")), ())
 
 
 def usage_locations(body: Body, frame: int, path: Path, kinds: Mapping[str, Kind]) -> Iterator[Location]:

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.codecs.content import block_items, content_items, declaration
-from replay.traffic.codecs.fragments import error_locations, usage_locations
+from replay.traffic.codecs.fragments import error_locations, first_choice, usage_locations
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.codecs.urlmodel import model_in_url, with_model_in_url
@@ -104,7 +104,7 @@ class Gemini(ModelCodec):
     def locate(self, body: Body) -> Iterator[Location]:
         slot = 0
         for frame, chunk in body.values():
-            candidate = _first_candidate(chunk)
+            candidate = first_choice(chunk, "candidates")
             parts = get_list(chunk, *candidate, "content", "parts") if candidate else []
             for position, part in enumerate(parts):
                 path = (*candidate, "content", "parts", position)
@@ -163,7 +163,7 @@ class Gemini(ModelCodec):
         content = (Kind.TEXT, Kind.REASONING, Kind.CALL_NAME)
         if body.streamed and not any(p.frame == end and p.kind in content for p in places):
             return body.insert(end, [body.framing.frame({"candidates": [_candidate(part)]})])
-        if not (candidate := _first_candidate(body.get(end))):
+        if not (candidate := first_choice(body.get(end), "candidates")):
             return body.with_value(end, ("candidates",), [_candidate(part)])
         path = (*candidate, "content", "parts")
         kept = [old for old in get_list(body.get(end, path)) if old != {"text": ""}]
@@ -196,10 +196,8 @@ def _json_schema(schema: Json) -> Json:
         return [_json_schema(member) for member in schema]
     if not isinstance(schema, dict):
         return schema
-    kind = get_text(schema, "type")
-    return {key: _json_schema(value) for key, value in schema.items()} | (
-        {"type": kind.lower()} if kind else {}
-    )
+    kind = get_text(schema, "type").lower()
+    return {key: kind if key == "type" and kind else _json_schema(value) for key, value in schema.items()}
 
 
 def _asked_framing(request: Request) -> Framing:
@@ -212,11 +210,6 @@ def _asked_framing(request: Request) -> Framing:
 
 def _candidate(part: Json) -> dict[str, Json]:
     return {"content": {"role": "model", "parts": [part]}, "index": 0}
-
-
-def _first_candidate(chunk: Json) -> Path:
-    candidates = enumerate(get_list(chunk, "candidates"))
-    return next((("candidates", at) for at, candidate in candidates if not get(candidate, "index")), ())
 
 
 def _reason_path(chunk: Json, candidate: Path) -> Path:

@@ -71,9 +71,7 @@ class Mcp(ToolCodec):
 
     def result(self, body: Body) -> Json:
         values = [_value(placed.message) for placed in replies(body)]
-        if _is_batch(body):
-            return values
-        return values[0] if values else None
+        return values if _is_batch(body) else next(iter(values), None)
 
     def with_result(self, body: Body, result: Json) -> Body:
         values = result if _is_batch(body) and isinstance(result, list) else [result]

@@ -83,8 +83,7 @@ def with_ids_of(asked: list[dict[str, Json]], body: Body) -> Body:
     elif len(old) == len(new) and all(each in new for each in old):
         new = old
     ids = {repr(before): after for before, after in zip(old, new, strict=False)}
-    changes = [(placed, ("id",), ids.get(repr(placed.message["id"]))) for placed in answers]
-    wanted: list[tuple[Placed, Path, Json]] = list(changes)
+    wanted: list[tuple[Placed, Path, Json]] = [(p, ("id",), ids.get(repr(p.message["id"]))) for p in answers]
     if len(asked) == 1:
         token = get(asked[0], "params", "_meta", "progressToken")
         for placed in placed_messages(body):

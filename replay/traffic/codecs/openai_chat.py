@@ -6,10 +6,10 @@ from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, result_content
-from replay.traffic.codecs.fragments import without_empty_arguments
+from replay.traffic.codecs.fragments import first_choice, without_empty_arguments
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
-from replay.traffic.codecs.openai_chat_locations import DONE, call_keys, chat_locations, first_choice
+from replay.traffic.codecs.openai_chat_locations import DONE, call_keys, chat_locations
 from replay.traffic.codecs.urlmodel import model_in_url, with_model_in_url
 from replay.traffic.conversation import Item, Prompt, Stop, ToolCall, ToolDeclaration, parse_arguments
 from replay.traffic.failure import Cause, Failure

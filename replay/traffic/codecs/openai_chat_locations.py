@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from replay.traffic.codecs.content import content_items
-from replay.traffic.codecs.fragments import error_locations, usage_locations
+from replay.traffic.codecs.fragments import error_locations, first_choice, usage_locations
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.jsonvalue import Json, Path, get, get_list, get_text, parse
 from replay.traffic.wire.body import Body
@@ -24,9 +24,8 @@ def chat_locations(body: Body) -> Iterator[Location]:
     ends = {index for index, frame in enumerate(body.frames) if (frame.data or "").strip() == DONE}
     if body.streamed and not ends:
         # Some servers never send the terminator, and their answers are whole all the same.
-        ends = set(
-            [at for at, value in body.values() if get(value, *first_choice(value), "finish_reason")][-1:]
-        )
+        stops = [at for at, value in body.values() if get(value, *first_choice(value), "finish_reason")]
+        ends = set(stops[-1:])
     for index, frame in enumerate(body.frames):
         if choice := first_choice(frame.value):
             yield from _message_locations(body, index, choice, slots)
@@ -44,11 +43,6 @@ def chat_locations(body: Body) -> Iterator[Location]:
         yield from error_locations(frame.value, index)
         if index in ends:
             yield Location(Kind.TERMINAL, index)
-
-
-def first_choice(value: Json) -> Path:
-    choices = enumerate(get_list(value, "choices"))
-    return next((("choices", position) for position, choice in choices if not get(choice, "index")), ())
 
 
 def call_keys(entry: Json) -> tuple[str, str]:

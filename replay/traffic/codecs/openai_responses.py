@@ -6,13 +6,13 @@ from itertools import count
 from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import OPENAI_ROLES, content_items, result_content
+from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, result_content
 from replay.traffic.codecs.fragments import without_block, without_empty_arguments
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.codecs.openai_chat import error_body
 from replay.traffic.codecs.openai_responses_locations import CALL_ARGUMENTS, FINAL_EVENTS, Locator
-from replay.traffic.conversation import Item, Prompt, Stop, ToolCall, ToolDeclaration, parse_arguments
+from replay.traffic.conversation import Item, Prompt, Stop, ToolCall, parse_arguments
 from replay.traffic.failure import Cause, Failure
 from replay.traffic.http import Request, Response
 from replay.traffic.jsonvalue import Json, Path, get, get_dict, get_list, get_text
@@ -56,18 +56,12 @@ class OpenAIResponses(ModelCodec):
         items += content_items("user", get_text(asked, "input"), ("input",))
         for index, entry in enumerate(get_list(asked, "input")):
             items += _items(entry, ("input", index))
+        tools = get_list(asked, "tools")
         wants_json = get_text(asked, "text", "format", "type").startswith("json")
         return Prompt(
             model=get_text(asked, "model"),
             items=tuple(items),
-            tools=tuple(
-                ToolDeclaration(
-                    get_text(tool, "name") or get_text(tool, "type"),
-                    get_text(tool, "description"),
-                    get(tool, "parameters"),
-                )
-                for tool in get_list(asked, "tools")
-            ),
+            tools=tuple(declaration(tool, get(tool, "parameters"), get_text(tool, "type")) for tool in tools),
             streamed=get(asked, "stream") is True,
             follows=get_text(asked, "previous_response_id"),
             answer_schema=get_dict(asked, "text", "format", "schema") if wants_json else None,

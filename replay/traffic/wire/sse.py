@@ -47,10 +47,8 @@ def _read_event(raw: bytes) -> Frame:
             lines.append(value.removeprefix(b" "))
         elif field == b"event":
             name = value.removeprefix(b" ")
-    if not lines:
-        return Frame(raw, name=name.decode("utf-8", "replace"))
-    data = b"\n".join(lines).decode("utf-8", "replace")
-    return Frame(raw, data, jsonvalue.parse(data), name.decode("utf-8", "replace"))
+    data = b"\n".join(lines).decode("utf-8", "replace") if lines else None
+    return Frame(raw, data, jsonvalue.parse(data or ""), name.decode("utf-8", "replace"))
 
 
 SSE = ServerSentEvents()
