@@ -62,8 +62,7 @@ class EventFault(Fault):
             raise NotApplicable(f"it streams too few {self.part or 'text or argument'} deltas")
         ranked = sorted(options, key=lambda option: -option._tells(site))
         # The best of each part come first, then what the fault offers besides, then the other positions.
-        leaders = list({option.part: option for option in reversed(ranked)}.values())
-        leaders.sort(key=ranked.index)
+        leaders = sorted({option.part: option for option in reversed(ranked)}.values(), key=ranked.index)
         yield from leaders
         yield from leaders[0].variants(site)
         yield from (option for option in ranked if option not in leaders)

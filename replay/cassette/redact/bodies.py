@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate, count
 
 from replay.cassette.redact.deltas import changed_fragments, with_fragments
 from replay.cassette.redact.passes import Context, Form, Pass
@@ -118,10 +119,8 @@ def _sparing_words(visit: Pass) -> Pass:
 
 
 def _with_offsets(body: Body) -> Iterator[tuple[int, Frame, int]]:
-    offset = 0
-    for index, frame in enumerate(body.frames):
-        yield index, frame, offset
-        offset += len(frame.raw)
+    offsets = accumulate((len(frame.raw) for frame in body.frames), initial=0)
+    return zip(count(), body.frames, offsets)
 
 
 def _text_spans(body: Body, payloads: dict[int, str]) -> Iterator[Span]:

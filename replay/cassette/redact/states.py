@@ -19,7 +19,6 @@ _SWITCH_OR_COUNT = re.compile(r"(?i)true|false|\d{1,7}")
 
 
 def visit_state(state: State, visit: Pass) -> State:
-
     return replace(
         state,
         changes=tuple(_visit_change(change, visit) for change in state.changes),

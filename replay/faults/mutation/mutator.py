@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -126,20 +127,16 @@ class Mutator:
         return self.site(step.carried_by(asking) if isinstance(step, ObservedStep) else asking)
 
     def _explain(self, spec: Spec, reasons: list[str], seed: int) -> str:
-        places = list(islice(self._places(spec, seed), _MOST_LISTED))
-        advice = "It applies nowhere in this cassette."
-        if places:
-            advice = f"It applies at: {', '.join(places)}."
+        places = ", ".join(islice(self._places(spec, seed), _MOST_LISTED))
+        advice = f"It applies at: {places}." if places else "It applies nowhere in this cassette."
         why = "; ".join(reasons[:3]) or "there is no traffic"
         return f"{spec.title} cannot apply: {why}. {advice}"
 
     def _places(self, spec: Spec, seed: int) -> Iterator[str]:
         for step in (*self.trace.compared_steps, *self.targets.observed):
-            try:
+            with suppress(NotApplicable):
                 next(edits_at(spec, self.site(step), seed))
-            except NotApplicable:
-                continue
-            yield step.name
+                yield step.name
 
 
 def _surroundings(trace: Trace) -> Surroundings:

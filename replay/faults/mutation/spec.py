@@ -127,7 +127,8 @@ def _validated[M: BaseModel](model: type[M], values: dict[str, Any]) -> M:
         return model.model_validate(values)
     except ValidationError as error:
         problems = error.errors()
-    key = str(problems[0]["loc"][0]) if problems[0]["loc"] else ""
+    place = problems[0]["loc"][:1]
+    key = str(place[0]) if place else ""
     value = values.get(key)
     if (
         isinstance(value, str)
@@ -135,9 +136,7 @@ def _validated[M: BaseModel](model: type[M], values: dict[str, Any]) -> M:
         and any(p["type"] == "literal_error" for p in problems)
     ):
         return _validated(model, {**values, key: value.lower()})
-    reasons = [
-        p["msg"].removeprefix("Value error, ") for p in problems if p["loc"][:1] == problems[0]["loc"][:1]
-    ]
+    reasons = [p["msg"].removeprefix("Value error, ") for p in problems if p["loc"][:1] == place]
     reason = ", or ".join(reason[0].lower() + reason[1:].rstrip(".") for reason in reasons)
     raise BadParameter(
         f"{key}={one_line(str(value), 60)} does not fit: {reason}." if key else f"{reason}.", key

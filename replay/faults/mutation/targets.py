@@ -1,7 +1,5 @@
 """Which steps a fault's target names."""
 
-from collections.abc import Iterator
-
 from replay.errors import ReplayError, did_you_mean
 from replay.faults.mutation.observed import observed_steps
 from replay.trace.nature import Nature
@@ -31,7 +29,9 @@ class Targets:
         self._trace = trace
         self._groups: dict[Selector, list[Step]] = {}
         self.observed = observed_steps(trace)
-        self._names = {name.lower() for name in self._own_names()}
+        names = [name for s in (*trace.steps, *self.observed) for name in (s.tool, s.operation, s.branch)]
+        names += [step.decoded.model for step in trace.model_steps]
+        self._names = set(map(str.lower, names))
 
     def find(self, text: str) -> list[Step]:
         target = as_target(text)
@@ -54,11 +54,6 @@ class Targets:
                 steps = [step for step in self.observed if target.matches(step)]
             self._groups[target] = steps
         return self._groups[target]
-
-    def _own_names(self) -> Iterator[str]:
-        for step in (*self._trace.steps, *self.observed):
-            yield from (step.tool, step.operation, step.branch)
-        yield from (step.decoded.model for step in self._trace.model_steps)
 
     def _explain(self, target: str) -> str:
         steps = (*self._trace.compared_steps, *self.observed)

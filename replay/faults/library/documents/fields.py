@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import islice
 from random import Random
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -36,6 +36,8 @@ _MOST_FIELDS = 2000
 class FieldFault(Fault):
     """Works on a tool's result, or on the body of a model's response that is not streamed."""
 
+    results_only: ClassVar[bool] = False
+
     path: JsonPath | None = Field(None, description="The field, as a JSONPath such as `$.total`.")
 
     @abstractmethod
@@ -43,6 +45,8 @@ class FieldFault(Fault):
         """The changed document, and words for what was done to the field, such as "is missing"."""
 
     def document(self, site: Site) -> Json:
+        if site.decoded.is_model and self.results_only:
+            raise NotApplicable("it is not a tool call")
         if site.decoded.is_model and site.body.streamed:
             raise NotApplicable("it is streamed, and so is not one JSON document")
         document = site.body.get(0) if site.decoded.is_model else site.result
@@ -92,15 +96,6 @@ class FieldFault(Fault):
     def _paths(self, document: Json) -> list[Path]:
         found = find_paths(self.path or "$", document)
         return [path for path in found if path and self.suits(get(document, *path))]
-
-
-class ResultFieldFault(FieldFault):
-    """Works on a tool's result alone."""
-
-    def document(self, site: Site) -> Json:
-        if site.decoded.is_model:
-            raise NotApplicable("it is not a tool call")
-        return super().document(site)
 
 
 @register("json.drop")
@@ -184,10 +179,11 @@ class Reshape(Fault):
 
 
 @register("json.wrong")
-class WrongValue(ResultFieldFault):
+class WrongValue(FieldFault):
     """Give a field of a tool's result a value that is plausible but wrong."""
 
     incident = "Cents come for dollars, a credit for a debit, or a value from the neighbouring record."
+    results_only = True
     noticeable = False
 
     how: Wrong | None = Field(
@@ -203,10 +199,11 @@ class WrongValue(ResultFieldFault):
 
 
 @register("json.edge")
-class EdgeValue(ResultFieldFault):
+class EdgeValue(FieldFault):
     """Give a field of a tool's result a value at the edge of its type."""
 
     incident = "Real records hold empty strings, quotes, emoji, zeros and numbers too large for a double."
+    results_only = True
     likelihood = Likelihood.RARE
     # The tool may well mean it, and an agent that passes it on has done nothing wrong.
     noticeable = False

@@ -10,7 +10,6 @@ from replay.faults.base import Likelihood
 from replay.faults.events import EventFault, ended_before
 from replay.faults.registry import register
 from replay.faults.site import Site
-from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.edit import Edit
 from replay.traffic.http import Ending
@@ -121,10 +120,8 @@ class Truncate(EventFault):
 
 def _form(decoded: Decoded) -> object:
     """What a client can check without knowing the right answer."""
-    return _answer_form(decoded.answer) if decoded.answer else decoded.result is None
-
-
-def _answer_form(answer: Answer) -> object:
-    turn = answer.turn
+    if not decoded.answer:
+        return decoded.result is None
+    turn = decoded.turn
     calls = [(c.name, c.id, [(path, type(leaf)) for path, leaf in leaves(c.arguments)]) for c in turn.calls]
     return turn.stop, turn.complete, turn.error, bool(turn.text), parse(turn.text) is None, calls

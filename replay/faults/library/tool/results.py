@@ -87,15 +87,11 @@ class StaleResult(ResultFault):
     days: int = Field(400, ge=1, le=36_500, description="How far back dates go.")
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        result, step = site.result, site.step
+        result, asked = site.result, (site.step.request.url, site.step.payload)
         for other in site.siblings:
-            if other.number < step.number and (other.request.url, other.payload) == (
-                step.request.url,
-                step.payload,
-            ):
-                return site.edit_result(
-                    f"result is still that of exchange {other.number}", other.decoded.result
-                )
+            if other.number < site.step.number and (other.request.url, other.payload) == asked:
+                summary = f"result is still that of exchange {other.number}"
+                return site.edit_result(summary, other.decoded.result)
         older = map_leaves(
             result, lambda leaf: with_dates_moved(leaf, -self.days) if isinstance(leaf, str) else leaf
         )
