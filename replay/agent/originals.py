@@ -1,4 +1,7 @@
-"""What stood at each path before a recording first changed it."""
+"""What stood at each path before a recording first changed it.
+
+As a script, it reads a JSON list of paths, and prints the type and SHA-256 that each has now.
+"""
 
 from __future__ import annotations
 
@@ -271,3 +274,16 @@ def _is_sqlite(path: str) -> bool:
         return found.type == FILE and b"".join(_content(path, found)) == _SQLITE
     except OSError:
         return False
+
+
+def _described(path: str) -> tuple[str, str]:
+    found = _Original(path)
+    is_file = found.type == FILE and not os.path.realpath(path).startswith(("/proc/", "/sys/"))
+    return found.type, _digest(path, found) if is_file or found.type == LINK else ""
+
+
+if __name__ == "__main__":
+    import json
+    import sys
+
+    json.dump([_described(path) for path in json.load(sys.stdin)], sys.stdout)

@@ -11,6 +11,7 @@ import threading
 
 from . import channel, seccomp
 from .originals import Originals
+from .processes import from_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,7 +76,8 @@ class Watch:
         try:
             paths = _paths(call)
         except PermissionError:
-            self._unseen.add(_program(call.thread))
+            process = from_proc(call.thread)
+            self._unseen.add(process.program if process else "a process that has ended")
             return
         except OSError:  # A bad address or descriptor, so the call fails too.
             return
@@ -132,11 +134,3 @@ def _resolved(thread: int, root: str, start: str, path: str, follow_last: bool) 
         else:
             at = step
     return at
-
-
-def _program(thread: int) -> str:
-    try:
-        with open(f"/proc/{thread}/comm", "rb") as file:
-            return os.fsdecode(file.read().strip())
-    except OSError:
-        return "a process that has ended"

@@ -21,7 +21,7 @@ from replay.traffic.start import Original, Roots, Start, is_below, is_in_project
 from replay.traffic.state import Beginning, Entry, Type
 from replay.traffic.text import listed, one_line
 
-_DIGESTS = os.path.join(os.path.dirname(agent.__file__), "digests.py")
+_DIGESTS = os.path.join(os.path.dirname(agent.__file__), "originals.py")
 _USUAL_MODES = {Type.FOLDER: 0o755, Type.FILE: 0o644}
 _NO_SET_ID = 0o1777
 

@@ -97,14 +97,11 @@ class Files:
 
     def to_move(self, path: str) -> str:
         """Like `to_change`, with all that is in a folder."""
-        if not self.is_owned(path):
-            if stat.S_ISDIR(os.lstat(path).st_mode):
-                for name in self.names_in(path):
-                    self.to_move(os.path.join(path, name))
-                self.to_change(path)
-                self._own(path)
-            else:
-                self._copy(path, with_content=True)
+        if not self.is_owned(path) and stat.S_ISDIR(os.lstat(path).st_mode):
+            for name in self.names_in(path):
+                self.to_move(os.path.join(path, name))
+        self.to_change(path)
+        self._own(path)
         return self.copies + path
 
     def remove(self, path: str) -> None:
