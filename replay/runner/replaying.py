@@ -140,16 +140,12 @@ async def replay_in(
             if fallback.real_model:
                 waits.limit(limit)
                 limit = math.inf
+            start = partial(sandbox.run, agent.command, stdin=session.stdin, timeout=limit, clock=clock)
             if sandbox.is_fork_server:
                 async with clock.shared(listener, sandbox.is_undisturbed) as fds:
-                    outcome = await sandbox.fork(
-                        stdin=session.stdin, timeout=limit, clock=clock, clock_fds=fds
-                    )
+                    outcome = await start(env={}, clock_fds=fds)
             else:
-                env = environment_in(sandbox, agent, authority)
-                outcome = await sandbox.run(
-                    agent.command, env=env, cwd=agent.cwd, stdin=session.stdin, timeout=limit, clock=clock
-                )
+                outcome = await start(env=environment_in(sandbox, agent, authority), cwd=agent.cwd)
             outcome = await waits.finished(outcome)
     if outcome.stopped is Stopped.TIMEOUT and (clock.agents_deadline or 0) > outcome.duration:
         outcome = replace(outcome, would_wake=clock.agents_deadline)

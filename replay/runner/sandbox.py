@@ -11,8 +11,9 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from replay import agent
 from replay.agent import channel
@@ -27,6 +28,7 @@ from replay.runner.overlays import Overlays, plan_for
 from replay.runner.proxy.branches import Branches
 from replay.runner.streams import Input, collect, readable
 from replay.runner.world import World, resolved
+from replay.store.files import AnyPath
 from replay.traffic.cassette import Outcome, Stopped
 from replay.traffic.state import Beginning
 
@@ -35,27 +37,13 @@ _PATIENCE = 15.0
 # Not TMPDIR, which may be too long for a socket's address.
 _SHORT_FOLDER = "/tmp" if os.access("/tmp", os.W_OK) else None
 
+type _Launch = tuple[list[str], dict[str, str], str | None]
+"""A command, its environment and its folder. The command is empty for a fork of the supervisor itself."""
+type Forker = Callable[[Sequence[int]], AbstractContextManager[int]]
+"""For a function: a process that does what `replay.agent.start` does, and whose runs are its forks.
 
-@dataclass(frozen=True)
-class _Launch:
-    command: list[str]
-    """Empty for a fork of the supervisor itself."""
-    env: dict[str, str]
-    cwd: str | None
-    clock_fds: Sequence[int] = ()
-
-
-class Child(Protocol):
-    @property
-    def pid(self) -> int: ...
-
-    def kill(self) -> None: ...
-
-    def wait(self) -> int: ...
-
-
-type Forker = Callable[[Sequence[int]], Child]
-"""For a function: starts a process that does what `replay.agent.start` does, and whose runs are its forks."""
+The block is given its id, and it is killed at the block's end.
+"""
 
 
 @dataclass(frozen=True)
@@ -97,6 +85,20 @@ def _ways_to_contain() -> list[type[World]]:
     return [Overlays, Fence]
 
 
+@contextmanager
+def _started(way: str, fds: Sequence[int]) -> Iterator[int]:
+    """Like a `Forker`, for a command."""
+    command = [sys.executable, "-I", "-S", str(_START), way, *map(str, fds)]
+    process = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=fds, start_new_session=True
+    )
+    try:
+        yield process.pid
+    finally:
+        process.kill()
+        process.wait()
+
+
 class Sandbox:
     """A place to run an agent, one run at a time. Use `Sandbox.open`."""
 
@@ -105,7 +107,7 @@ class Sandbox:
     branches: Branches
     """Name connections with this, so that `signal` knows sub-processes by the same names."""
 
-    def __init__(self, surroundings: Surroundings, world: World | None) -> None:
+    def __init__(self, surroundings: Surroundings, world: World | None, stack: ExitStack) -> None:
         self.contained = world is not None
         self.project = os.path.realpath(surroundings.cwd or ".")
         self.beginning = resolved(surroundings.beginning) if self.contained else Beginning()
@@ -113,25 +115,19 @@ class Sandbox:
         self._control.settimeout(_PATIENCE)
         self.world = world
         """That of the run which is under way, or has just ended."""
+        start = surroundings.forker or partial(_started, world.way if world else "open")
+        stack.enter_context(self._control)
         with theirs:
-            fds = [theirs.fileno(), *([self.world.their_end] if self.world else [])]
-            forked = surroundings.forker and surroundings.forker(fds)
-            self._process: Child = forked or subprocess.Popen(
-                [sys.executable, "-I", "-S", _START, world.way if world else "open", *map(str, fds)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=fds,
-                start_new_session=True,
-            )
-        self.pid = self._process.pid
-        """The supervisor's."""
+            self.pid = stack.enter_context(start([theirs.fileno(), *([world.their_end] if world else [])]))
+            """The supervisor's."""
+        stack.callback(self._close)
         self.is_broken = False
         """Whether the supervisor has died."""
         self.is_fork_server = False
         self._agent = 0
         self._running = False
         self._stopped: Stopped | None = None
-        self._forks = bool(forked)
+        self._forks = bool(surroundings.forker)
 
     @classmethod
     @asynccontextmanager
@@ -146,8 +142,7 @@ class Sandbox:
         refusals = []
         for kind in _ways_to_contain() if contain else [None]:
             with ExitStack() as stack:
-                sandbox = cls(surroundings, kind() if kind else None)
-                stack.callback(sandbox._close)
+                sandbox = cls(surroundings, kind() if kind else None, stack)
                 try:
                     if refusal := await sandbox._contain(surroundings):
                         refusals.append(refusal)
@@ -196,7 +191,7 @@ class Sandbox:
     async def become_fork_server(
         self, command: Sequence[str], env: Mapping[str, str], cwd: str, profile: Mapping[str, Any]
     ) -> tuple[str, str] | None:
-        """Turn the supervisor into this Python command, held at its start. From then on, use `fork`.
+        """Turn the supervisor into this Python command, held at its start. From then on, runs are its forks.
 
         If a package cannot be loaded ahead, returns it and what it did. EOFError if the server died.
         """
@@ -213,28 +208,58 @@ class Sandbox:
         command: Sequence[str],
         *,
         env: Mapping[str, str],
-        cwd: str | os.PathLike[str] | None = None,
+        cwd: AnyPath | None = None,
         stdin: bytes | None = b"",
         echo: bool = False,
         timeout: float | None = None,
         clock: Clock | None = None,
+        clock_fds: Sequence[int] = (),
     ) -> Outcome:
         """Run the command until it and everything that it started have gone.
 
         `stdin=None` passes our own stdin on. `echo` shows the output as well as keeping it.
+        A fork server has its command, environment and folder already, and takes `clock_fds`.
         """
-        command = [os.fspath(word) for word in command]
-        folder = None if cwd is None else os.fspath(cwd)
-        if not self._forks:
-            check_command(command, env, folder)
-        if self.contained:
-            folder = self.beginning.recorded_in or os.path.abspath(folder or ".")
-        launch = _Launch(command, {str(name): str(value) for name, value in env.items()}, folder)
-        return await self._run(launch, stdin, echo, timeout, clock or Clock())
-
-    async def fork(self, *, stdin: bytes, timeout: float, clock: Clock, clock_fds: Sequence[int]) -> Outcome:
-        """Like `run`, for a fork server."""
-        return await self._run(_Launch([], {}, None, clock_fds), stdin, False, timeout, clock)
+        launch = ([], {}, None) if self.is_fork_server else self._launch(command, env, cwd)
+        clock = clock or Clock()
+        if self._running:
+            raise RuntimeError("A sandbox runs one command at a time.")
+        ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
+        feed = Input(our_in, stdin)
+        readers = [
+            asyncio.create_task(collect(our_out, ended, sys.stdout if echo else None)),
+            asyncio.create_task(collect(our_err, ended, sys.stderr if echo else None)),
+        ]
+        readers[0].add_done_callback(lambda _: os.close(our_out))
+        readers[1].add_done_callback(lambda _: os.close(our_err))
+        self.branches.forget()
+        began = clock.now()
+        exit_code, duration, given = -signal.SIGKILL.value, 0.0, b""
+        orphans: list[str] = []
+        blocked: list[str] = []
+        try:
+            try:
+                await self._start(launch, [their_in, their_out, their_err], clock_fds)
+                exit_code = await self._exit_code(timeout, clock)
+                duration = clock.now() - began
+                await feed.close()
+                (_, orphans, blocked), _ = await self._receive()
+            except EOFError:
+                duration = duration or clock.now() - began
+                self._end_without_supervisor()
+            finally:
+                self._finish()
+                ended.set_result(None)
+                given = await feed.close()
+            stdout, stderr = await asyncio.gather(*readers)
+            blocked += await self.world.blocked() if self.world else []
+        finally:
+            stopped, self._stopped = self._stopped, None
+            for reader in readers:
+                reader.cancel()
+            await asyncio.wait(readers)
+        return Outcome(exit_code, stdout, stderr, given, duration, stopped, tuple(orphans), tuple(blocked))
 
     def watch_writes(self, spool: int, settings: Mapping[str, Any]) -> None:
         """From now on, whatever an uncontained run changes is first copied to this file."""
@@ -257,48 +282,6 @@ class Sandbox:
                 with suppress(ConnectionError):
                     self.listener.accept()[0].close()
 
-    async def _run(
-        self, launch: _Launch, stdin: bytes | None, echo: bool, timeout: float | None, clock: Clock
-    ) -> Outcome:
-        if self._running:
-            raise RuntimeError("A sandbox runs one command at a time.")
-        ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
-        feed = Input(our_in, stdin)
-        readers = [
-            asyncio.create_task(collect(our_out, ended, sys.stdout if echo else None)),
-            asyncio.create_task(collect(our_err, ended, sys.stderr if echo else None)),
-        ]
-        readers[0].add_done_callback(lambda _: os.close(our_out))
-        readers[1].add_done_callback(lambda _: os.close(our_err))
-        self.branches.forget()
-        began = clock.now()
-        exit_code, duration, given = -signal.SIGKILL.value, 0.0, b""
-        orphans: list[str] = []
-        blocked: list[str] = []
-        try:
-            try:
-                await self._start(launch, [their_in, their_out, their_err])
-                exit_code = await self._exit_code(timeout, clock)
-                duration = clock.now() - began
-                await feed.close()
-                (_, orphans, blocked), _ = await self._receive()
-            except EOFError:
-                duration = duration or clock.now() - began
-                self._end_without_supervisor()
-            finally:
-                self._finish()
-                ended.set_result(None)
-                given = await feed.close()
-            stdout, stderr = await asyncio.gather(*readers)
-            blocked += await self.world.blocked() if self.world else []
-        finally:
-            stopped, self._stopped = self._stopped, None
-            for reader in readers:
-                reader.cancel()
-            await asyncio.wait(readers)
-        return Outcome(exit_code, stdout, stderr, given, duration, stopped, tuple(orphans), tuple(blocked))
-
     def stop(self, reason: Stopped) -> None:
         """End the whole tree now or, before a run, as soon as it starts. The first reason stands."""
         self._stopped = self._stopped or reason
@@ -313,13 +296,22 @@ class Sandbox:
                 os.kill(pid, signum)
         return bool(pids)
 
-    async def _start(self, launch: _Launch, fds: list[int]) -> None:
+    def _launch(self, command: Sequence[str], env: Mapping[str, str], cwd: AnyPath | None) -> _Launch:
+        command = [os.fspath(word) for word in command]
+        folder = None if cwd is None else os.fspath(cwd)
+        if not self._forks:
+            check_command(command, env, folder)
+        if self.contained:
+            folder = self.beginning.recorded_in or os.path.abspath(folder or ".")
+        return command, {str(name): str(value) for name, value in env.items()}, folder
+
+    async def _start(self, launch: _Launch, fds: list[int], clock_fds: Sequence[int]) -> None:
+        command, env, cwd = launch
         world: list[int] = []
         try:
             world += await self.world.fresh_world(self.listener.getsockname()[1]) if self.world else []
             self._running = True
-            given = [*fds, *launch.clock_fds, *world]
-            self._send("run", launch.command, launch.env, launch.cwd, bool(world), fds=given)
+            self._send("run", command, env, cwd, bool(world), fds=[*fds, *clock_fds, *world])
             if self._stopped:
                 self._send("stop")
             message, _ = await self._receive()
@@ -327,7 +319,7 @@ class Sandbox:
             for fd in (*fds, *world):
                 os.close(fd)
         if message[0] == "failed":
-            raise ReplayError(why_not_started(launch.command[0], launch.cwd, message[1], message[2]))
+            raise ReplayError(why_not_started(command[0], cwd, message[1], message[2]))
         self._agent = message[1]
 
     async def _exit_code(self, timeout: float | None, clock: Clock) -> int:
@@ -383,9 +375,6 @@ class Sandbox:
                 pass
         if self.world:
             self.world.close()
-        self._process.kill()
-        self._process.wait()
-        self._control.close()
 
 
 def why_uncontainable() -> str:

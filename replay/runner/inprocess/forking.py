@@ -70,8 +70,14 @@ class Forks:
                     os.kill(pid, signal.SIGKILL)
                     os.waitpid(pid, 0)
 
-    def start(self, fds: Sequence[int]) -> "_Child":
-        return _Child(self, self._ask("start", fds=fds))
+    @contextmanager
+    def start(self, fds: Sequence[int]) -> Iterator[int]:
+        pid = self._ask("start", fds=fds)
+        try:
+            yield pid
+        finally:
+            with suppress(ReplayError):
+                self._ask("end", pid)
 
     def take_error(self) -> BaseException | None:
         """What the function last raised, in the runs since this was last asked."""
@@ -114,19 +120,6 @@ class Forks:
         if kind == "failed":
             raise _unforkable(value)
         return value
-
-
-@dataclass(frozen=True)
-class _Child:
-    forks: Forks
-    pid: int
-
-    def kill(self) -> None:
-        with suppress(ReplayError):
-            self.forks._ask("end", self.pid)
-
-    def wait(self) -> int:
-        return -signal.SIGKILL
 
 
 def _unforkable(reason: str) -> ReplayError:
