@@ -1,7 +1,7 @@
 """Runs an agent against one baseline and judges each run. Every entry point that starts an agent uses it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -67,17 +67,27 @@ class Driver:
 
     async def plain_result(self, edits: Sequence[Edit], seed: int, timeout: float | None) -> Result:
         """The same, with the run that is shown made in a fresh process and in real time."""
+        return await self._sampler.result(edits, seed, partial(self.attempt, is_plain=True, timeout=timeout))
 
-        async def attempt(edits: Sequence[Edit], choice: AnswerChoice) -> Result:
-            return await self._steadily(partial(self._run_plain, edits, choice, timeout))
+    async def attempt(
+        self,
+        edits: Sequence[Edit],
+        choice: AnswerChoice,
+        is_plain: bool = False,
+        timeout: float | None = None,
+    ) -> Result:
+        first = self._baseline
 
-        return await self._sampler.result(edits, seed, attempt)
+        async def once(baseline: Baseline) -> Result:
+            if baseline is not first:
+                self._baseline = baseline
+            baseline = self._baseline  # Another attempt may replace it during this run.
+            run = None if is_plain else await self._run_fast(edits, choice)
+            return await judged(
+                baseline, run or await self._run_plain(edits, choice, timeout), self._job.scoring
+            )
 
-    async def attempt(self, edits: Sequence[Edit], choice: AnswerChoice) -> Result:
-        async def run() -> Cassette:
-            return await self._run_fast(edits, choice) or await self._run_plain(edits, choice, None)
-
-        return await self._steadily(run)
+        return await (steadily(once, first) if self._job.repeats_strays else once(first))
 
     async def is_fast(self) -> bool:
         """Starts the fork server, if one is wanted."""
@@ -90,16 +100,6 @@ class Driver:
             self._can_be_fast = False
             await self.aclose()
         return self._can_be_fast
-
-    async def _steadily(self, run: Callable[[], Awaitable[Cassette]]) -> Result:
-        first = self._baseline
-
-        async def once(baseline: Baseline) -> Result:
-            if baseline is not first:
-                self._baseline = baseline
-            return await judged(self._baseline, await run(), self._job.scoring)
-
-        return await (steadily(once, first) if self._job.repeats_strays else once(first))
 
     async def _run_fast(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette | None:
         async with self._turn:

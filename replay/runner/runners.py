@@ -1,10 +1,9 @@
 """Runs an agent against a recording any number of times, in forks or in fresh processes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
-from functools import partial
 
 from replay.judge.table import compare
 from replay.judge.verdict import CLEAN
@@ -52,53 +51,48 @@ class Runner:
     def is_fast(self) -> bool:
         return self._profile is not None
 
-    async def run(self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL) -> Cassette:
-        return await self._in_good_time(partial(self._run, edits, choice))
-
-    async def run_plain(self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL) -> Cassette:
-        """In a fresh process and in real time, whether or not the runner is fast."""
-        return await self._in_good_time(partial(self._run_plain, edits, choice))
-
-    async def _in_good_time(self, run: Callable[[], Awaitable[Cassette]]) -> Cassette:
+    async def run(
+        self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL, may_fork: bool = True
+    ) -> Cassette:
         """A run in which the agent gave up on a slow real model starts again, with that answer at hand."""
         effects = self.baseline.trace.effects
         really_writes = not self._sandbox.contained and any(effect.observed for effect in effects)
         for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
             with suppress(OutWaited):
-                return await run()
+                return await self._run(edits, choice, self._profile if may_fork else None)
         raise ProviderTrouble(
             "the live model answers more slowly than the agent is willing to wait, which says nothing about "
             "the fault. Its answers so far are kept, so running again gets further."
         )
 
-    async def _run(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
+    async def run_plain(self, edits: Sequence[Edit]) -> Cassette:
+        """In a fresh process and in real time, whether or not the runner is fast."""
+        return await self.run(edits, may_fork=False)
+
+    async def _run(
+        self, edits: Sequence[Edit], choice: AnswerChoice, profile: ImportProfile | None
+    ) -> Cassette:
         try:
-            if self._profile and (run := await self._run_fast(self._profile, edits, self._answers, choice)):
+            if profile and (run := await self._run_fast(profile, edits, self._answers, choice)):
                 return run
         except NotFast as reason:
             await self._fall_back(reason)
-        return await self._run_plain(edits, choice)
-
-    async def _run_plain(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
         if self._sandbox.is_broken:
             self._sandbox = await self._open_sandbox(self._sandboxes)
-        run = await replay_in(
-            self._sandbox, self._authority, self._agent, self.baseline, edits, self._answers, choice
-        )
-        self._note_unlike_files(run)
-        return run
+        return await self._run_fresh(self._agent, edits, self._answers, choice)
 
-    def _note_unlike_files(self, run: Cassette) -> None:
+    async def _run_fresh(
+        self, agent: Agent, edits: Sequence[Edit], answers: FallbackAnswers, choice: AnswerChoice
+    ) -> Cassette:
+        run = await replay_in(self._sandbox, self._authority, agent, self.baseline, edits, answers, choice)
         if self._begun.unlike and not run.edits and compare(self.baseline, run).verdict not in CLEAN:
             self.notes = tuple(dict.fromkeys((*self.notes, self._begun.doubt)))
+        return run
 
     async def rehearse(self) -> Rehearsal:
         async with listening(self._sandbox) as (address, told):
             watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: address})
-            run = await replay_in(
-                self._sandbox, self._authority, watched, self.baseline, (), self._recording_only, _USUAL
-            )
-        self._note_unlike_files(run)
+            run = await self._run_fresh(watched, (), self._recording_only, _USUAL)
         if run.outcome and run.outcome.stopped:
             return Rehearsal(run, NotFast("a clean run did not reach its end"))
         try:
