@@ -6,10 +6,11 @@ import threading
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from urllib.parse import urlsplit
 
+from replay.errors import ReplayError
 from replay.traffic.http import Chunk, Headers, Request, Response
 from replay.traffic.limits import MIB
 from replay.traffic.wire.compression import BodyTooLarge
@@ -34,14 +35,17 @@ class Unsendable(NoAnswer):
     pass
 
 
-def is_plain_address(url: str) -> bool:
-    """Whether it can be a base URL: one with no user, password or query that could hold a key."""
-    try:
+def check_base_url(url: str, whose: str, key_variable: str) -> None:
+    """It may have no user, password or query that could hold a key."""
+    with suppress(ValueError):
         parts = urlsplit(url)
         is_web = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return is_web and url.isprintable() and not set("@?# ") & set(url)
+        if is_web and url.isprintable() and not set("@?# ") & set(url):
+            return
+    raise ReplayError(
+        f"the {whose}'s URL must be like http://127.0.0.1:8080/v1, with no user, password or query. "
+        f"Put a key in {key_variable}."
+    )
 
 
 async def post_in_thread(request: Request, env: Mapping[str, str]) -> Response:

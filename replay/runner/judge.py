@@ -10,7 +10,7 @@ from typing import Self
 from replay.errors import ReplayError
 from replay.judge.checks.rubrics import INSTRUCTIONS, case_text, read_reply, unjudged
 from replay.judge.result import Check
-from replay.runner.http_client import NoAnswer, is_plain_address, post
+from replay.runner.http_client import NoAnswer, check_base_url, post
 from replay.runner.proxy.authority import replay_home
 from replay.store.files import read_bytes, write_atomically
 from replay.traffic.codecs.decoded import decode
@@ -58,10 +58,6 @@ _APIS = {
 }
 
 
-class _Unjudged(Exception):
-    pass
-
-
 @dataclass(frozen=True, slots=True)
 class Judge:
     api: str
@@ -74,11 +70,8 @@ class Judge:
         api, _, model = name.partition(":")
         if api.lower() not in _APIS or not model:
             raise ReplayError(f"the judge {name!r} must be given as openai:MODEL or anthropic:MODEL.")
-        if url and not is_plain_address(url):
-            raise ReplayError(
-                "the judge's URL must be like http://127.0.0.1:8080/v1, with no user, password or query. "
-                f"Put a key in {KEY_VARIABLE}."
-            )
+        if url:
+            check_base_url(url, "judge", KEY_VARIABLE)
         judge = cls(api.lower(), model, (url or "").rstrip("/"))
         if not judge.url and not judge._key():
             raise ReplayError(
@@ -98,7 +91,7 @@ class Judge:
                 return checks
         try:
             reply = self._ask(request)
-        except _Unjudged as trouble:
+        except NoAnswer as trouble:
             return unjudged(f"the judge {trouble}")
         if _is_whole(checks := read_reply(reply)):
             # A cache that cannot be written costs only a second request.
@@ -115,18 +108,18 @@ class Judge:
     def _ask(self, request: Request) -> str:
         key = self._key()
         if not (key.isascii() and key.isprintable()):
-            raise _Unjudged("has a key with characters that no header can hold")
+            raise NoAnswer("has a key with characters that no header can hold")
         fields = {"content-type": "application/json", "user-agent": "replay"}
         headers = Headers.of((fields | _APIS[self.api].headers(key or "none")).items())
         try:
             response = post(replace(request, headers=headers), os.environ, _TIMEOUT, MIB)
         except NoAnswer as error:
-            raise _Unjudged(f"could not be reached: {one_line(str(error))}") from error
+            raise NoAnswer(f"could not be reached: {one_line(str(error))}") from error
         if 300 <= response.status < 400:
-            raise _Unjudged(f"redirects (HTTP {response.status}); give the URL that it leads to")
+            raise NoAnswer(f"redirects (HTTP {response.status}); give the URL that it leads to")
         answer = decode(Exchange(request, response))
         if not answer.succeeded:
-            raise _Unjudged(f"gave no whole answer (HTTP {answer.response.status})")
+            raise NoAnswer(f"gave no whole answer (HTTP {answer.response.status})")
         return answer.turn.text.replace(key, "[key]") if len(key) >= 8 else answer.turn.text
 
 

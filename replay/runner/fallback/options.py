@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from replay.errors import ReplayError
-from replay.runner.http_client import is_plain_address
+from replay.runner.http_client import check_base_url
 from replay.settings.schema import Settings
 from replay.trace.prices import price
 from replay.traffic.conversation import Usage
@@ -31,11 +31,8 @@ class Live:
     """Dollars for a million tokens in and out, in place of the price list's."""
 
     def __post_init__(self) -> None:
-        if self.model_url is not None and not is_plain_address(self.model_url):
-            raise ReplayError(
-                "the model's URL must be like http://127.0.0.1:8080/v1, with no user, password or query. "
-                f"Put a key in {KEY_VARIABLE}."
-            )
+        if self.model_url is not None:
+            check_base_url(self.model_url, "model", KEY_VARIABLE)
         caps = {"calls": self.max_calls, "tokens": self.max_tokens, "cost": self.max_cost}
         for name, cap in caps.items():
             if not _is_amount(cap):

@@ -34,7 +34,7 @@ def test_an_abandoned_cassette_still_loses_the_secrets_that_were_learned_late(tm
 
     sink.add(exchange(f"use {LATE_SECRET}".encode()), 1)
     sink.add(exchange(b"fine", sent=[("authorization", f"Bearer {LATE_SECRET}")]), 2)
-    sink.abandon()
+    sink.close(cut=True)
 
     cassette = load(tmp_path / "a.cassette")
     assert (len(cassette.exchanges), cassette.cut, sink.failures) == (2, True, [])

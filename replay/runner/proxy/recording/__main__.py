@@ -77,7 +77,7 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
             recorder.flush()
             sink.close(ended.outcome, [*plan.command, *plan.environment.values()], ended.start)
         else:
-            sink.abandon()
+            sink.close(cut=True)
         # What a leftover process sends from now on is no part of the run.
         report = Report(tuple(sink.failures), tuple(notes))
         master.shutdown()

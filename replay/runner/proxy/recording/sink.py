@@ -36,7 +36,7 @@ class CassetteSink:
         self.failures: list[str] = []
         self._path = path
         self._redactor = redactor
-        self._header = Cassette((), created=time.time(), salt=salt)
+        header = Cassette((), created=time.time(), salt=salt)
         self._began = time.monotonic()
         self._writer = CassetteWriter()
         self._worker = ThreadPoolExecutor(1)
@@ -46,7 +46,7 @@ class CassetteSink:
         with explained("write", path):
             self._file = path.open("xb", buffering=0)
         try:
-            self._append(self._writer.start(self._header))
+            self._append(self._writer.start(header))
         except ReplayError:
             self._file.close()
             path.unlink()
@@ -73,15 +73,15 @@ class CassetteSink:
             self.failures.append(reason)
 
     def close(
-        self, outcome: Outcome | None = None, inputs: Sequence[str] = (), start: Start | None = None
+        self,
+        outcome: Outcome | None = None,
+        inputs: Sequence[str] = (),
+        start: Start | None = None,
+        cut: bool = False,
     ) -> None:
         """Ends the cassette. `inputs` are the agent's arguments and the values in its environment."""
-        self._header = replace(self._header, start=start)
-        self._close(outcome, inputs, cut=False)
-
-    def abandon(self) -> None:
-        """Leaves the cassette marked as cut."""
-        self._close(None, (), cut=True)
+        self._submit(lambda: self._final_pass(outcome, inputs, start, cut or bool(self.failures)))
+        self._worker.shutdown()
 
     def _submit(self, job: Callable[[], None]) -> None:
         self._worker.submit(job).add_done_callback(self._note_failure)
@@ -120,14 +120,12 @@ class CassetteSink:
             while rest:
                 rest = rest[self._file.write(rest) :]
 
-    def _close(self, outcome: Outcome | None, inputs: Sequence[str], *, cut: bool) -> None:
-        self._submit(lambda: self._final_pass(outcome, inputs, cut or bool(self.failures)))
-        self._worker.shutdown()
-
-    def _final_pass(self, outcome: Outcome | None, inputs: Sequence[str], cut: bool) -> None:
+    def _final_pass(
+        self, outcome: Outcome | None, inputs: Sequence[str], start: Start | None, cut: bool
+    ) -> None:
         """Removes the secrets that were learned only after an exchange that held them was written."""
         with self._file:
-            written = replace(load(self._path), start=self._header.start)
+            written = replace(load(self._path), start=start)
             stale = self._stale_count(written, outcome)
             early = replace(written, exchanges=written.exchanges[:stale], outcome=outcome, cut=cut)
             clean = self._redactor.cassette(early)
