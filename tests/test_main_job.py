@@ -13,7 +13,7 @@ REPEATED_CALL = "call.duplicate@model:2"
 COMMITTED_500 = "http.status@*/refunds,code=500,committed=true"
 CUT_ANSWER = "stream.truncate@model:last,part=text"
 
-each_agent = pytest.mark.parametrize("agent", slow_but([OPENAI, ANTHROPIC], SDK_AGENTS), ids=str)
+each_agent = pytest.mark.parametrize("agent", slow_but([OPENAI], SDK_AGENTS), ids=str)
 each_sdk = pytest.mark.parametrize("agent", slow_but([OPENAI], [OPENAI, ANTHROPIC.using("--async")]), ids=str)
 
 

@@ -44,6 +44,7 @@ def test_the_wheel_holds_every_file_that_runs_and_no_other(wheel):
     assert any(name.startswith("replay/agent/") and name.endswith("js") for name in names)
 
 
+@pytest.mark.slow
 def test_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
     home = tmp_path / "environment"
     venv.create(home, symlinks=os.name != "nt")

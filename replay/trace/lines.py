@@ -7,6 +7,8 @@ _LOG_LINE = re.compile(
     r"\W{0,3}([\d:,.TZ /+-]{8,40}\W{0,4})?(?i:trace|debug|info|notice|warn|warning)\b\s?[]:| -]"
     r"|.{0,80}?\b(DEBUG|INFO|WARN|WARNING|ERROR)\b\s*[]:| -]"
     r'|\{.{0,200}"(level|levelname|severity)": ?"'
+    # Replay's own mark in an output that was too long to keep.
+    r"|\[\d+ bytes left out\]$"
 )
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,20}){0,3}(?:e-\d+)?"
 _SPENT = "elapsed|latency|took|tokens?"

@@ -8,10 +8,11 @@ from tests.support.agents import OPENAI
 from tests.support.both_paths import mutants_of, verdicts
 from tests.support.frameworks import FRAMEWORK_AGENTS
 
+pytestmark = pytest.mark.slow
+
 BACKS_OFF_AND_THEN_HARMS = ("http.status@model:1,code=503", "call.duplicate@model:2")
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("agent", FRAMEWORK_AGENTS, ids=str)
 def test_both_paths_give_every_mutant_of_a_campaign_the_same_verdict(recorded, agent, pytestconfig):

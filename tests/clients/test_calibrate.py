@@ -10,6 +10,8 @@ from replay.store.settings import load_settings
 from tests.support.agents import ROOT, Agent
 from tests.support.upstream import Reply
 
+pytestmark = pytest.mark.slow
+
 RESTLESS = Agent(ROOT / "tests/agents/restless.py")
 
 

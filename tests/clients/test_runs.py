@@ -2,11 +2,15 @@
 
 import os
 
+import pytest
+
 from replay import api
 from replay.trace.nature import Nature
 from tests.support.agents import PARALLEL
 from tests.support.frameworks import HELP_DESK, OPENAI_AGENTS, TEAM
 from tests.support.upstream import ANSWER, REFUND, Reply, Upstream
+
+pytestmark = pytest.mark.slow
 
 
 def test_traces_are_never_compared_and_a_conversation_that_the_server_keeps_can_be_faulted(take):

@@ -10,6 +10,8 @@ from replay.runner.replaying import Agent
 from tests.runner.scripted import kept_open
 from tests.support.agents import LIGHT, LIGHT_CAREFUL, OPENAI
 
+pytestmark = pytest.mark.slow
+
 SPREAD = (
     "call.duplicate@model:2",
     "stream.duplicate@model:2,part=arguments",

@@ -33,9 +33,9 @@ def python(code, *arguments):
 
 
 def has_escaped(marker):
-    """Whether the agent and its grandchild have the same parent by now."""
+    """Whether an agent and its grandchild have the same parent by now. Two clean runs go side by side."""
     parents = [each.ppid() for each in marked(marker)]
-    return len(parents) == 2 and parents[0] == parents[1]
+    return len(set(parents)) < len(parents)
 
 
 needs_namespace = pytest.mark.skipif(bool(why_uncontainable()), reason="this system can contain no agent")
