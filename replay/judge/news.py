@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from replay.judge.alignment import Alignment
 from replay.trace.english import claims_success, is_still_trying, trouble_words, troubling_words
 from replay.trace.lines import is_log_line
-from replay.traffic.jsonvalue import dump, get_dict, parse
+from replay.traffic.jsonvalue import dump, has_turned_false, parse
 
 _CLOSING_LINES, _CLOSING_JSON_LINES = 6, 60
 _LONGEST, _LONGEST_WORD = 2000, 40
@@ -72,8 +72,8 @@ def _new_trouble(line: str, gone: Sequence[str]) -> bool:
 
 def _denies(line: str, gone: Sequence[str]) -> bool:
     """A flag of a JSON answer that is true in the recording, and now false."""
-    now, *usual = (get_dict(parse(each) or parse(f"{{{each.rstrip(',')}}}")) for each in (line, *gone[-9:]))
-    return any(value is False and each.get(name) is True for each in usual for name, value in now.items())
+    now, *usual = (parse(each) or parse(f"{{{each.rstrip(',')}}}") for each in (line, *gone[-9:]))
+    return any(has_turned_false(each, now) for each in usual)
 
 
 def _damage(alignment: Alignment) -> list[str]:

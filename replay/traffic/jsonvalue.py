@@ -128,3 +128,10 @@ def brief(value: Json, width: int = 60) -> str:
     """The value as JSON, shortened for a message."""
     text = dump(value)
     return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def has_turned_false(before: Json, after: Json) -> bool:
+    """Whether a top-level flag that is true in one object is false in the other."""
+    return any(
+        value is False and get_dict(before).get(name) is True for name, value in get_dict(after).items()
+    )

@@ -15,7 +15,7 @@ from replay.faults.site import Site
 from replay.traffic.edit import Edit
 from replay.traffic.failure import Failure, status_phrase
 from replay.traffic.http import Headers, Response
-from replay.traffic.jsonvalue import Json, get_dict, parse
+from replay.traffic.jsonvalue import Json, get_dict, has_turned_false, parse
 
 
 @register("http.status")
@@ -55,13 +55,9 @@ class Status(Fault):
 
 def _denies(body: Json, recorded: Json) -> bool:
     """Slack and GraphQL refuse under status 200: by a flag that was true, or an error that was not there."""
-    before = get_dict(recorded)
-    return any(
-        before.get(name) is True
-        if value is False
-        else name in ("error", "errors") and value and not before.get(name)
-        for name, value in get_dict(body).items()
-    )
+    before, after = get_dict(recorded), get_dict(body)
+    has_new_error = any(after.get(name) and not before.get(name) for name in ("error", "errors"))
+    return has_new_error or has_turned_false(before, after)
 
 
 @register("http.rate_limit")
