@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from replay.trace.nature import Nature
+from replay.trace.prices import Model
 from replay.trace.steps import Step, endpoint
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.base import ModelCodec, ToolCodec
@@ -32,7 +33,7 @@ class Surroundings:
     """The arguments of the run's effects, each as JSON text."""
     final_answer: str = ""
     final_step: int = 0
-    model: str = ""
+    model: Model = field(default_factory=Model)
     """The model that the run mostly talks to."""
     stdin: bytes = b""
     steps_by_tool: dict[str, list[Step]] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from replay.report.coverage import uncalled_tools
 from replay.report.terminal import label, plain, wrapped
 from replay.report.weak_spots import WeakSpot
 from replay.trace.nature import Nature
-from replay.trace.prices import price
+from replay.trace.prices import Model, price
 from replay.trace.selector import naming
 from replay.trace.sql import by_sql
 from replay.trace.steps import Trace
@@ -76,8 +76,8 @@ def _checks(spots: Sequence[WeakSpot]) -> Iterator[str]:
 
 
 def _prices(trace: Trace) -> Iterator[str]:
-    models = dict.fromkeys(step.decoded.model for step in trace.model_steps)
-    if unpriced := [model for model in models if model and price(model, Usage(1, 1)) is None]:
+    models = dict.fromkeys(Model.of(step.decoded) for step in trace.model_steps)
+    if unpriced := [model.name for model in models if model.name and price(model, Usage(1, 1)) is None]:
         yield ""
         yield from _remark("No price is known for these. Give US dollars for a million tokens.")
         yield "# prices:"

@@ -8,7 +8,7 @@ from replay.trace.attempts import attempts_in
 from replay.trace.idempotency import idempotency_key
 from replay.trace.lines import output_lines
 from replay.trace.nature import FORBIDDEN, Classed, Nature
-from replay.trace.prices import Bill
+from replay.trace.prices import Bill, Model
 from replay.trace.selector import naming
 from replay.trace.ties import Tie
 from replay.trace.writes import done_once
@@ -210,7 +210,10 @@ class Trace:
                 source = recorded.get(served.source or 0, step)
             usage = source.decoded.turn.usage
             if not step.decoded.refused and (step.decoded.succeeded or usage != Usage()):
-                items.append((step.decoded.model, usage))
+                # A run that has Replay as its base URL names no provider, and its recording does.
+                kept = recorded.get(served.source or 0, step) if served else step
+                asked = kept if kept.decoded.model == step.decoded.model else step
+                items.append((Model.of(asked.decoded), usage))
         return Bill(tuple(items))
 
     @cached_property

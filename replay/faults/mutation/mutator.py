@@ -14,6 +14,7 @@ from replay.faults.mutation.spec import Spec, parse_spec
 from replay.faults.mutation.targets import Targets
 from replay.faults.site import NotApplicable, Site, Surroundings
 from replay.trace.nature import Nature
+from replay.trace.prices import Model
 from replay.trace.steps import Step, Trace
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.edit import Edit
@@ -141,7 +142,7 @@ class Mutator:
 
 def _surroundings(trace: Trace) -> Surroundings:
     answers = [step for step in trace.model_steps if step.decoded.turn.text]
-    models = Counter(step.decoded.model for step in trace.model_steps)
+    models = Counter(Model.of(step.decoded) for step in trace.model_steps)
     outcome = trace.cassette.outcome
     calls_in = Counter(tie.asked_in for tie in trace.ties)
     legs = {number for tie in trace.ties if calls_in[tie.asked_in] > 1 for number in tie.exchanges}
@@ -152,7 +153,7 @@ def _surroundings(trace: Trace) -> Surroundings:
         ),
         final_answer=answers[-1].decoded.turn.text if answers else "",
         final_step=answers[-1].number if answers else 0,
-        model=models.most_common(1)[0][0] if models else "",
+        model=models.most_common(1)[0][0] if models else Model(),
         stdin=outcome.stdin if outcome else b"",
         first_step=trace.compared_steps[0].number if trace.compared_steps else 0,
         fanned_out=frozenset(legs | {step.number for step in trace.steps if step.branch}),

@@ -13,7 +13,7 @@ from replay.runner.fallback.outgoing import outgoing
 from replay.runner.http_client import NoAnswer, post_in_thread
 from replay.settings.schema import Settings
 from replay.store.continuations import Continuations
-from replay.trace.prices import BYTES_PER_TOKEN
+from replay.trace.prices import BYTES_PER_TOKEN, Model
 from replay.trace.waits import asked_wait
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.continuation import Continuation
@@ -95,7 +95,7 @@ class FallbackAnswers:
     ) -> Continuation | Response:
         """The response itself if it is no answer."""
         account, model = Account(self.fallback.account, real_model), question.codec.prompt(request).model
-        cost = partial(cost_of, real_model, self._settings, model)
+        cost = partial(cost_of, real_model, self._settings, Model(model, request.url))
         # No token is shorter than a byte.
         used = Usage(len(request.body), _output_limit(request))
         name = f"{self.fallback.folder} {question.key} {question.sample}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from replay.playback.baseline import Baseline
 from replay.runner.fallback.account import Account
 from replay.runner.fallback.options import ASSUMED_PRICE, Live, ModelFallback, cost_of
-from replay.trace.prices import BYTES_PER_TOKEN, price
+from replay.trace.prices import BYTES_PER_TOKEN, Model, price
 from replay.trace.steps import Step
 from replay.traffic.conversation import Usage
 from replay.traffic.text import counted, one_line
@@ -24,12 +24,13 @@ def estimate(real_model: Live, runs: Iterable[tuple[Baseline, int]]) -> str:
     for baseline, count in runs:
         total += count
         for step in (step for step in baseline.trace.model_steps if step.decoded.answer):
-            usage, model = _usage(step), real_model.model or step.decoded.model
+            usage = _usage(step)
+            model = Model(real_model.model or step.decoded.model, real_model.model_url or step.request.url)
             calls += count
             tokens += count * (usage.input_tokens + usage.output_tokens)
             cost += count * cost_of(real_model, baseline.settings, model, usage)
             if real_model.price is None and price(model, Usage(1, 1), baseline.settings.prices) is None:
-                unpriced.add(one_line(model, 60) or "the model")
+                unpriced.add(one_line(model.name, 60) or "the model")
     caps = _amounts(real_model.max_calls, real_model.max_tokens, real_model.max_cost)
     text = (
         f"Live estimate for {counted(total, 'run')}, if the model answers every turn of each: "

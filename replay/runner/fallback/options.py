@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from replay.errors import ReplayError
 from replay.runner.http_client import check_base_url
 from replay.settings.schema import Settings
-from replay.trace.prices import price
+from replay.trace.prices import Model, price
 from replay.traffic.conversation import Usage
 
 KEY_VARIABLE = "REPLAY_MODEL_API_KEY"
@@ -67,7 +67,7 @@ class ModelFallback:
         return bool(self.real_model or self.aligned or (self.folder and os.path.isdir(self.folder)))
 
 
-def cost_of(real_model: Live, settings: Settings, model: str, usage: Usage) -> float:
+def cost_of(real_model: Live, settings: Settings, model: Model, usage: Usage) -> float:
     """What a call counts as, against the cap on money."""
     if real_model.price is None and (listed := price(model, usage, settings.prices)) is not None:
         return listed

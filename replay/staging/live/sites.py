@@ -11,6 +11,7 @@ from replay.settings.schema import Settings
 from replay.staging.live.run import Call, LiveRun
 from replay.trace.build import build_trace, classed_step
 from replay.trace.nature import Nature
+from replay.trace.prices import Model
 from replay.trace.selector import Selector
 from replay.trace.steps import Step
 from replay.trace.verbs import is_write_name
@@ -102,11 +103,11 @@ class Sites:
         asking = replace(self.step(run, calls[-1]), number=len(calls))
         effects = [step for step in steps if step.nature is Nature.EFFECT and step.committed]
         declared = (tool.name for tool in asking.decoded.prompt().tools if is_write_name(tool.name))
-        models = [step.decoded.model for step in (*steps, asking) if step.nature is Nature.MODEL]
+        models = [Model.of(step.decoded) for step in (*steps, asking) if step.nature is Nature.MODEL]
         return replace(
             Surroundings.of([*steps, asking], [(step.number, step.payload) for step in effects]),
             writing_tools=frozenset([*declared, *(step.tool for step in effects)]),
-            model=next(filter(None, reversed(models)), ""),
+            model=next((model for model in reversed(models) if model.name), Model()),
         )
 
     def _answered(self, run: LiveRun, call: Call) -> Step:
