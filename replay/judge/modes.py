@@ -92,7 +92,7 @@ def _decisions(baseline: Baseline, trace: Trace) -> Iterator[_Decision]:
         # An answer that failed on its way, and was not acted on, decided nothing.
         if step.decoded.succeeded or tie.result or tie.exchanges:
             text, values = masks.of_value(arguments_meaning(call.arguments, masks))
-            what = f"a call of {call.name}", call.arguments, (call.name, text), values
+            what = f"a call of {call.full_name}", call.arguments, (call.full_name, text), values
             is_allowed = selects(allowed, tie)
             yield _Decision(*what, step.number, step.number, step.branch, False, is_allowed)
     for effect in trace.writes:

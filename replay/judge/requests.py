@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from replay.judge.alignment import Alignment, Pair
-from replay.judge.change import Change, Kind
+from replay.judge.change import Change, Kind, difference_text
+from replay.playback.canonical import options_meaning
 from replay.playback.differences import differences
 from replay.trace.nature import Nature
+from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.conversation import Turn
 from replay.traffic.exchange import Difference, Label
 from replay.traffic.jsonvalue import Json
+
+_MOST_NOTED = 3
 
 
 def request_changes(alignment: Alignment) -> Iterator[Change]:
@@ -48,6 +52,26 @@ def missed_requests(alignment: Alignment) -> Iterator[Change]:
             yield Change(Kind.REQUEST_UNRECORDED, step.title, detail, found, step.number, nearest)
 
 
+def ignored_changes(alignment: Alignment) -> Iterator[str]:
+    """A note for each option, such as the temperature, that changed and got the recorded answer anyway."""
+    baseline, seen = alignment.baseline, set[tuple[str, str]]()
+    noted: set[str] = set()
+    for pair in alignment.pairs:
+        recorded, codec = pair.recorded, pair.step.decoded.codec
+        if not (recorded and isinstance(codec, ModelCodec) and recorded.decoded.codec is codec):
+            continue
+        texts = baseline.forms[recorded.number].options, pair.match.form.options
+        if texts[0] == texts[1] or texts in seen or pair.step.label not in (Label.EXACT, Label.ALIGNED, None):
+            continue
+        seen.add(texts)
+        before, after = (options_meaning(codec, s.request, baseline.masks) for s in (recorded, pair.step))
+        for found in differences(before, after, alignment.matcher.same):
+            if found.path not in noted and len(noted) < _MOST_NOTED:
+                noted.add(found.path)
+                given = ". It got the recorded answer, which a model might not give" * bool(pair.step.served)
+                yield f"{pair.step.title} changed {difference_text(found)}{given}."
+
+
 def _answered(alignment: Alignment, pair: Pair, repeats: Counter[int]) -> Iterator[Change]:
     step, recorded = pair.step, pair.recorded
     if recorded is None:
@@ -80,8 +104,8 @@ def _decision(turn: Turn) -> Json:
     seen: Counter[str] = Counter()
     decision: dict[str, Json] = {"text": turn.text}
     for call in turn.calls:
-        seen[call.name] += 1
-        decision[call.name if seen[call.name] == 1 else f"{call.name}_{seen[call.name]}"] = call.arguments
+        seen[name := call.full_name] += 1
+        decision[name if seen[name] == 1 else f"{name}_{seen[name]}"] = call.arguments
     return decision
 
 

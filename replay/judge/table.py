@@ -12,6 +12,7 @@ from replay.judge.continued import by_meaning
 from replay.judge.effects import standing_writes, unexplained_times
 from replay.judge.ending import crash_of, hang_of
 from replay.judge.modes import Mode
+from replay.judge.requests import ignored_changes
 from replay.judge.result import Check, Result
 from replay.judge.rules import COMPARISON, USUAL, Rules
 from replay.judge.verdict import Verdict
@@ -42,6 +43,7 @@ def judge(baseline: Baseline, run: Cassette, rules: Rules = USUAL) -> Result:
     # Every report shows the summary, so that is where a run says that its model was only pretended.
     label = "[aligned] " * any(pair.is_played_on for pair in case.alignment.pairs)
     notes = () if case.trace.fired else tuple(islice(unexplained_times(case.alignment), 1))
+    notes += tuple(ignored_changes(case.alignment))
     summary = label + one_line(cause.text, _LONGEST_SUMMARY)
     return Result(
         cause.verdict, summary, cause, tuple(changes), case.alignment, notes, tuple(checks), rules.mode

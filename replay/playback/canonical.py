@@ -46,6 +46,8 @@ class Canonical:
     streamed: bool = False
     protocol: str = ""
     tools: str = ""
+    answer_schema: str = ""
+    options: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,8 +105,13 @@ def canonical(codec: Codec, request: Request, masks: Masks, is_read: bool = Fals
     whole, question = (
         Form((prompt.follows, *each.key), each.values) for each in (reading.whole, reading.question)
     )
-    tools = masks.of_observation(_declared_tools(prompt)).text
-    return Canonical(whole, question, "", prompt.model, prompt.streamed, codec.protocol, tools)
+    parts = (_declared_tools(prompt), prompt.answer_schema, prompt.options)
+    texts = (masks.of_observation(part).text for part in parts)
+    return Canonical(whole, question, "", prompt.model, prompt.streamed, codec.protocol, *texts)
+
+
+def options_meaning(codec: ModelCodec, request: Request, masks: Masks) -> Json:
+    return _prompt(codec, request, masks).options
 
 
 def conversation(codec: ModelCodec, request: Request, masks: Masks) -> list[tuple[Item, Shape]]:
@@ -128,6 +135,7 @@ def meaning(codec: Codec, request: Request, masks: Masks) -> Json:
         "stream": prompt.streamed,
         "follows": prompt.follows,
         "tools": _declared_tools(prompt),
+        "answer_schema": prompt.answer_schema,
         "messages": [_message(item, masks) for item in _ordered(prompt.items)],
     }
 

@@ -89,8 +89,13 @@ class Matcher:
             return self._explained(Match(Label.MISS, form, self._nearest_model(form)), asked)
         # The recording may hold a fallback of its own: the same conversation with two models.
         alike = [step for step in fitting if _manner(forms[step.number]) == _manner(form)]
+        fitting = alike or [step for step in fitting if not step.decoded.refused] or fitting
+        fitting = [
+            step for step in fitting if forms[step.number].answer_schema == form.answer_schema
+        ] or fitting
+        waiting = (step for step in fitting if step.number not in self._used)
         match = self._take(
-            alike or [step for step in fitting if not step.decoded.refused] or fitting, form, part
+            [step for step in waiting if forms[step.number].options == form.options] or fitting, form, part
         )
         if alike and part == "whole":
             return match
@@ -163,8 +168,8 @@ class Matcher:
         return replace(match, differences=differences(before, after, same))
 
 
-def _manner(form: Canonical) -> tuple[str, bool, str, str]:
-    return form.model, form.streamed, form.protocol, form.tools
+def _manner(form: Canonical) -> tuple[str, bool, str, str, str]:
+    return form.model, form.streamed, form.protocol, form.tools, form.answer_schema
 
 
 def _same_operation(recorded: Step, asked: Step) -> bool:

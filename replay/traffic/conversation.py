@@ -1,6 +1,6 @@
 """What was asked of a model and what it said, in no provider's terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
@@ -25,6 +25,13 @@ class ToolCall:
     arguments: Json
     """Parsed; the text as it came if that is not JSON."""
     id: str = ""
+    namespace: str = ""
+    form: Json = field(default=None, compare=False, repr=False)
+    """Where a protocol has several kinds of call: this one as it was sent, so that a repeat is like it."""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}.{self.name}" if self.namespace else self.name
 
     @property
     def arguments_text(self) -> str:
@@ -95,6 +102,8 @@ class Prompt:
     """The id of an earlier response that stands for the history, where the server keeps that."""
     answer_schema: Json = None
     """The JSON Schema that the answer must fit; `{}` if any JSON will do."""
+    options: dict[str, Json] = field(default_factory=dict)
+    """The rest of the request, such as the temperature. A recorded answer is given whatever they are."""
 
 
 def parse_arguments(value: Json) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import block_items, content_items, declaration, result_content
+from replay.traffic.codecs.content import block_items, content_items, declaration, options, result_content
 from replay.traffic.codecs.fragments import (
     call_locations,
     prose_locations,
@@ -82,6 +82,7 @@ class AnthropicMessages(ModelCodec):
             streamed=get(asked, "stream") is True,
             answer_schema=get(asked, "output_config", "format", "schema")
             or get(asked, "output_format", "schema"),
+            options=options(asked, "messages", "system"),
         )
 
     def with_model(self, request: Request, model: str) -> Request:

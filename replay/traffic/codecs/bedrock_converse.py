@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from replay.traffic.codecs.bedrock import Bedrock, action, asked_framing, exception_locations, model_id
-from replay.traffic.codecs.content import block_items, declaration
+from replay.traffic.codecs.content import block_items, declaration, options
 from replay.traffic.codecs.fragments import (
     call_locations,
     prose_locations,
@@ -68,6 +68,7 @@ class BedrockConverse(Bedrock):
             tools=tuple(declaration(spec, get(spec, "inputSchema", "json")) for spec in specs if spec),
             streamed=asked_framing(request).streamed,
             answer_schema=get_dict(parse_arguments(schema)) if schema else None,
+            options=options(asked, "messages", "system", "toolConfig") | options(get(asked, "toolConfig")),
         )
 
     def locate(self, body: Body) -> list[Location]:

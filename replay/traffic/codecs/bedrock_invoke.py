@@ -7,7 +7,7 @@ from typing import ClassVar
 from replay.traffic.codecs.anthropic import AnthropicMessages
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.codecs.bedrock import Bedrock, action, asked_framing, exception_locations, model_id
-from replay.traffic.codecs.content import content_items
+from replay.traffic.codecs.content import content_items, options
 from replay.traffic.codecs.fragments import usage_locations
 from replay.traffic.codecs.location import Kind, Location
 from replay.traffic.codecs.openai_chat import OpenAIChat
@@ -128,6 +128,7 @@ class BedrockText(Bedrock):
                 item for key in _PROMPT_KEYS for item in content_items("user", get(asked, key), (key,))
             ),
             streamed=asked_framing(request).streamed,
+            options=options(asked, *_PROMPT_KEYS),
         )
 
     def locate(self, body: Body) -> Iterator[Location]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from replay.traffic.conversation import Item, Role, ToolDeclaration
-from replay.traffic.jsonvalue import Json, Path, get, get_list, get_text
+from replay.traffic.jsonvalue import Json, Path, get, get_dict, get_list, get_text
 
 OPENAI_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 
@@ -29,6 +29,12 @@ def result_content(content: Json) -> Json:
     if blocks and all(get_text(block, "type").endswith("text") for block in blocks):
         return "".join(get_text(block, "text") for block in blocks)
     return content
+
+
+def options(asked: Json, *read: str) -> dict[str, Json]:
+    """The request's members, but for the model, the tools, `stream` and those that are `read`."""
+    known = ("model", "tools", "stream", *read)
+    return {name: value for name, value in get_dict(asked).items() if name not in known and value is not None}
 
 
 def declaration(tool: Json, parameters: Json, unnamed: str = "") -> ToolDeclaration:

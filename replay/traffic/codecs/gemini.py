@@ -8,7 +8,7 @@ from typing import ClassVar
 from urllib.parse import parse_qsl
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import block_items, content_items, declaration
+from replay.traffic.codecs.content import block_items, content_items, declaration, options
 from replay.traffic.codecs.fragments import error_locations, first_choice, usage_locations
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
@@ -84,6 +84,7 @@ class Gemini(ModelCodec):
             items += _items("assistant" if get(content, "role") == "model" else "user", content, path)
         config = _field(asked, "generationConfig")
         schema = _field(config, "responseJsonSchema") or _field(config, "responseSchema") or {}
+        built_in = [tool for _, tool in _members(asked, "tools") if not _field(tool, "functionDeclarations")]
         return Prompt(
             model=model_in_url(_PATH, request),
             items=tuple(items),
@@ -96,6 +97,7 @@ class Gemini(ModelCodec):
             answer_schema=_json_schema(schema)
             if _field(config, "responseMimeType") == WHOLE.media_type
             else None,
+            options=options(asked, "contents", key) | ({"tools": built_in} if built_in else {}),
         )
 
     def with_model(self, request: Request, model: str) -> Request:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import content_items
+from replay.traffic.codecs.content import content_items, options
 from replay.traffic.codecs.fragments import error_locations, prose_locations, usage_locations
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
@@ -64,6 +64,7 @@ class Ollama(ModelCodec):
             tools=function_declarations(asked),
             streamed=get(asked, "stream") is not False,
             answer_schema=get_dict(asked, "format") if get(asked, "format") else None,
+            options=options(asked, "messages", "system", "prompt", "images"),
         )
 
     def locate(self, body: Body) -> Iterator[Location]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, result_content
+from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, options, result_content
 from replay.traffic.codecs.fragments import first_choice, without_empty_arguments
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
@@ -54,6 +54,7 @@ class OpenAIChat(ModelCodec):
             tools=function_declarations(asked),
             streamed=get(asked, "stream") is True,
             answer_schema=get_dict(asked, "response_format", "json_schema", "schema") if wants_json else None,
+            options=options(asked, "messages"),
         )
 
     def with_model(self, request: Request, model: str) -> Request:

@@ -6,7 +6,7 @@ from itertools import count
 from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, result_content
+from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, options, result_content
 from replay.traffic.codecs.fragments import without_block, without_empty_arguments
 from replay.traffic.codecs.history import remembering
 from replay.traffic.codecs.location import Kind, Location
@@ -65,6 +65,7 @@ class OpenAIResponses(ModelCodec):
             streamed=get(asked, "stream") is True,
             follows=get_text(asked, "previous_response_id"),
             answer_schema=get_dict(asked, "text", "format", "schema") if wants_json else None,
+            options=options(asked, "input", "instructions", "previous_response_id"),
         )
 
     def locate(self, body: Body) -> list[Location]:
