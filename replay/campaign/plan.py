@@ -63,7 +63,7 @@ def edits_digest(edits: Sequence[Edit]) -> bytes:
     """Equal for edits that the agent and the verdict cannot tell apart."""
     digest = hashlib.blake2b(digest_size=12)
     for edit in edits:
-        exchange, response = (edit.exchange, edit.response) if edit.stdin is None else (0, Response(0))
+        exchange, response = (0, Response(0)) if edit.is_of_input else (edit.exchange, edit.response)
         bare = replace(response, chunks=())
         digest.update(repr(replace(edit, exchange=exchange, response=bare, specs=(), summary="")).encode())
         for chunk in response.chunks:

@@ -31,6 +31,7 @@ def read_cassette(source: BinaryIO) -> Cassette:
     records = _measured_records(source)
     cassette = Cassette((), cut=True)
     ranked: list[tuple[int, Exchange]] = []
+    inbound: list[tuple[int, Exchange]] = []
     bodies: list[Rope] = []
     edits: list[Edit] = []
     for number in range(1, len(records) + 1):
@@ -47,6 +48,8 @@ def read_cassette(source: BinaryIO) -> Cassette:
                     bodies.append(join_spans(_spans(record), bodies))
                     record["request"]["body"] = bodies[-1]
                     ranked.append((expect(int, record.get("order")), BINARY.read(Exchange, record)))
+                case "inbound":
+                    inbound.append((expect(int, record.get("order")), BINARY.read(Exchange, record)))
                 case "edit":
                     edits.append(BINARY.read(Edit, record))
                 case "start":
@@ -57,10 +60,12 @@ def read_cassette(source: BinaryIO) -> Cassette:
                     cassette = replace(cassette, cut=False)
         except ValueError as error:
             raise _malformed(number, error) from error
-    exchanges = tuple(exchange for _, exchange in sorted(ranked, key=lambda pair: pair[0]))
-    if cassette.cut:
-        exchanges = tuple(_without_lost_edit(exchange, len(edits)) for exchange in exchanges)
-    cassette = replace(cassette, exchanges=exchanges, edits=tuple(edits))
+
+    def in_order(pairs: list[tuple[int, Exchange]]) -> tuple[Exchange, ...]:
+        ordered = (exchange for _, exchange in sorted(pairs, key=lambda pair: pair[0]))
+        return tuple(_without_lost_edit(each, len(edits)) if cassette.cut else each for each in ordered)
+
+    cassette = replace(cassette, exchanges=in_order(ranked), inbound=in_order(inbound), edits=tuple(edits))
     if problem := broken_reference(cassette):
         raise damaged(problem)
     return cassette
@@ -107,10 +112,11 @@ def _without_lost_edit(exchange: Exchange, edit_count: int) -> Exchange:
 
 def broken_reference(cassette: Cassette) -> str:
     """What, if anything, refers to a part that the cassette lacks."""
-    for number, exchange in enumerate(cassette.exchanges, 1):
-        index = exchange.served.edit if exchange.served else None
-        if index is not None and not 0 <= index < len(cassette.edits):
-            return f"exchange {number} names an edit that is not there"
+    for name, exchanges in (("exchange", cassette.exchanges), ("inbound exchange", cassette.inbound)):
+        for number, exchange in enumerate(exchanges, 1):
+            index = exchange.served.edit if exchange.served else None
+            if index is not None and not 0 <= index < len(cassette.edits):
+                return f"{name} {number} names an edit that is not there"
     if cassette.exchanges and not cassette.is_run:
         for edit in cassette.edits:
             if not 1 <= edit.exchange <= len(cassette.exchanges):

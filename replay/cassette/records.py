@@ -64,7 +64,7 @@ class Dialect:
 
     def header(self, cassette: Cassette) -> dict[str, Any]:
         """The fields of a cassette that have no records of their own."""
-        data: dict[str, Any] = self.write(replace(cassette, exchanges=(), edits=(), outcome=None))
+        data: dict[str, Any] = self.write(replace(cassette, exchanges=(), inbound=(), edits=(), outcome=None))
         del data["exchanges"]
         return data
 

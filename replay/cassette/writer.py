@@ -34,6 +34,10 @@ class CassetteWriter:
         record["request"]["body"] = self._spans.spans(exchange.request.body)
         return pack_frame({"type": "exchange", "order": order, **record})
 
+    def inbound(self, exchange: Exchange, order: int) -> bytes:
+        """The same for a request to the agent."""
+        return pack_frame({"type": "inbound", "order": order, **BINARY.write(exchange)})
+
     def finish(self, cassette: Cassette) -> bytes:
         records = [{"type": "edit", **BINARY.write(edit)} for edit in cassette.edits]
         if cassette.start:
@@ -47,12 +51,15 @@ class CassetteWriter:
 
 def encode(cassette: Cassette) -> Iterator[bytes]:
     # Further records hold the header, the start, the outcome and the end.
-    if len(cassette.exchanges) + len(cassette.edits) + 3 + bool(cassette.start) > MAX_RECORDS:
+    count = len(cassette.exchanges) + len(cassette.inbound) + len(cassette.edits)
+    if count + 3 + bool(cassette.start) > MAX_RECORDS:
         raise ReplayError(f"the cassette would have more records than the limit of {MAX_RECORDS:,}.")
     writer = CassetteWriter()
     yield writer.start(cassette)
     for order, exchange in enumerate(cassette.exchanges, 1):
         yield writer.exchange(exchange, order)
+    for order, exchange in enumerate(cassette.inbound, 1):
+        yield writer.inbound(exchange, order)
     yield writer.finish(cassette)
 
 

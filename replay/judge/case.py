@@ -6,7 +6,9 @@ from functools import cached_property
 
 from replay.judge.alignment import Alignment
 from replay.judge.checks.semantic import SEMANTIC_CHECKS, Evidence, Ruling
+from replay.judge.ending import Crash, crash_of
 from replay.judge.output import Output, compared_output
+from replay.judge.responses import compared_responses, crash_in
 from replay.settings.checks import Semantic
 from replay.trace.calls import Call, tool_calls
 from replay.trace.steps import Trace
@@ -48,7 +50,15 @@ class Case:
 
     @cached_property
     def output(self) -> Output:
-        return compared_output(self.alignment)
+        return (compared_responses if self.is_service else compared_output)(self.alignment)
+
+    @property
+    def is_service(self) -> bool:
+        return bool(self.baseline.cassette.inbound and (self.trace.cassette.inbound or self.exited_badly))
+
+    @property
+    def crash(self) -> Crash | None:
+        return crash_of(self.outcome) or (crash_in(self.alignment) if self.is_service else None)
 
     @property
     def should_print_last_words(self) -> bool:

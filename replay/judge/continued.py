@@ -48,7 +48,7 @@ def _decide(run: Case, undone: Change | None) -> tuple[Verdict, str]:
 
 
 def _broken_answer(run: Case) -> str:
-    last = next((step.decoded for step in reversed(run.trace.model_steps) if step.decoded.answer), None)
+    last = next((step.decoded for step in reversed(run.trace.answer.steps) if step.decoded.answer), None)
     if last and (not last.succeeded or last.turn.stop is Stop.LENGTH):
         return "the answer is cut"
     if run.should_print_last_words and not run.trace.answer.prints_last_words:

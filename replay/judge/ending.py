@@ -20,6 +20,7 @@ _SHELL_SIGNAL_CODES = range(129, 160)
 _TRACEBACK = re.compile(r"(?<!\| )(?<!\| Exception Group )Traceback \(most recent call last\):")
 _PYTHON_ERROR = re.compile(r"^(?:\s*\| )?([A-Za-z_][\w.]*(?:: .*)?)$", re.MULTILINE)
 _PYTHON_TOP = re.compile(r'\s*\|?\s*File ".*", line \d+, in (<module>|_run_module_as_main)')
+_STACKED_ERROR = re.compile(r"^(\w*(?:Error|Exception)\b.*)\n\s+at ", re.MULTILINE)
 _OTHER_CRASHES = (
     re.compile(r"^(\S*(?:Error|Exception|Failure)\b.*)\n(?:.*\n){0,200}?Node\.js v\d", re.MULTILINE),
     re.compile(r"^(panic: .*)", re.MULTILINE),
@@ -46,6 +47,14 @@ def crash_of(outcome: Outcome) -> Crash | None:
         return Crash(*[f"killed by {_signal_name(-code if code < 0 else code - 128)}"] * 2)
     text = text or next((found[1] for pattern in _OTHER_CRASHES if (found := pattern.search(stderr))), "")
     return Crash(_NAME.findall(text)[0].rpartition(".")[2], text) if text else None
+
+
+def last_exception(log: bytes) -> Crash | None:
+    """The last that a service logged with its stack, in Python's or JavaScript's manner."""
+    text = log[-_TAIL_BYTES:].decode("utf-8", "replace").replace("\r\n", "\n")
+    *earlier, last = _TRACEBACK.split(text)
+    errors = _PYTHON_ERROR.findall(last)[:1] if earlier else _STACKED_ERROR.findall(text)[-1:]
+    return Crash(_NAME.findall(errors[0])[0].rpartition(".")[2], errors[0]) if errors else None
 
 
 def _python_exception(stderr: str) -> str:

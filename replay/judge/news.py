@@ -30,7 +30,7 @@ class News:
 def read_news(alignment: Alignment, gone: Sequence[str], gained: Sequence[str]) -> News:
     """`gone` and `gained` are lines of stdout. If it is empty, the last line of stderr may speak."""
     run, handoff = alignment.run, alignment.baseline.settings.handoff
-    lines = list(gained if run.answer.lines else alignment.remarks[-1:])
+    lines = list(gained if run.answer.lines or run.cassette.inbound else alignment.remarks[-1:])
     # "error, retrying" is no farewell: whatever came after it is what the user was told.
     lines = lines[max((at + 1 for at, line in enumerate(lines) if is_still_trying(line)), default=0) :]
     is_json = run.answer.lines[-1:] in (["}"], ["]"])

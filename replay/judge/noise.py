@@ -7,6 +7,7 @@ from dataclasses import replace
 from replay.judge.alignment import Alignment, align
 from replay.playback.baseline import Baseline
 from replay.playback.learning import Learned, learned
+from replay.trace.inbound import output_of
 from replay.trace.lines import steady_output, wording
 from replay.trace.nature import Nature
 from replay.trace.steps import Step
@@ -26,9 +27,11 @@ def learned_from(baseline: Baseline, cassettes: Sequence[Cassette], are_apart: b
     seen: list[Sequence[Json]] = [each for step, each in asked if step.nature in (Nature.MODEL, Nature.READ)]
     recorded = baseline.cassette.outcome
     outputs = [
-        steady_output(each.stdout)
-        for each in (recorded, *(run.outcome for run in cassettes))
-        if recorded and each and (each is recorded or ended_alike(baseline.cassette, each))
+        steady_output(output_of(each))
+        for each in (baseline.cassette, *cassettes)
+        if recorded
+        and each.outcome
+        and (each.outcome is recorded or ended_alike(baseline.cassette, each.outcome))
     ]
     found = learned(baseline, [*seen, outputs] if outputs else seen, are_apart)
     progress = sorted({*baseline.noise.progress, *_progress(outputs)})

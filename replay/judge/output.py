@@ -11,6 +11,7 @@ from replay.judge.alignment import Alignment
 from replay.judge.change import Change, Kind, Way
 from replay.judge.news import News, read_news
 from replay.playback.masks import Shape
+from replay.trace.inbound import output_of
 from replay.trace.lines import is_log_line, output_lines, steady_output, without_measurements, wording
 from replay.traffic.exchange import Difference
 from replay.traffic.jsonvalue import brief
@@ -45,20 +46,25 @@ def compared_output(alignment: Alignment) -> Output:
         return Output(None, News())
     if before and before.stdout == after.stdout:
         return Output(None, News() if after.stdout else read_news(alignment, [], []))
-    lines = _Lines(alignment)
+    output = compared_lines(alignment, alignment.baseline.trace.answer.lines, alignment.run.answer.lines)
+    return output if before else Output(None, output.news)
+
+
+def compared_lines(alignment: Alignment, before: Sequence[str], after: Sequence[str]) -> Output:
+    lines = _Lines(alignment, before, after)
     news = read_news(alignment, [each.text for each in lines.gone], [each.text for each in lines.closing])
-    return Output(lines.change() if before else None, news)
+    return Output(lines.change(), news)
 
 
 class _Lines:
-    def __init__(self, alignment: Alignment) -> None:
+    def __init__(self, alignment: Alignment, before: Sequence[str], after: Sequence[str]) -> None:
         self._alignment, self._masks = alignment, alignment.baseline.masks
         self._baseline, self._run = alignment.baseline.trace, alignment.run
         turns = (step.decoded.turn.text for step in self._baseline.answer.turns)
         self._spoken = [lines for text in turns if (lines := output_lines(text.encode("utf-8", "replace")))]
         longer = {line for turn in self._spoken for line in turn if len(line) > _SHORTEST_PIECE}
         self._sought = sorted(longer, key=len, reverse=True)[:_MOST_SOUGHT]
-        self._old, self._new = self._read(self._baseline.answer.lines), self._read(self._run.answer.lines)
+        self._old, self._new = self._read(before), self._read(after)
         self._answer = self._answer_among(self._old)
         self.gone, self._gained = self._unpaired(self._old, self._new)
 
@@ -163,7 +169,9 @@ class _Lines:
         outcome, masks = self._baseline.cassette.outcome, self._masks
         if not outcome or not self._spoken or any(step.branch for step in self._baseline.steps):
             return []
-        is_shuffled = masks.marker.has_any_order(masks.plain(steady_output(outcome.stdout)))
+        is_shuffled = masks.marker.has_any_order(
+            masks.plain(steady_output(output_of(self._baseline.cassette)))
+        )
         rest = (line.shape.text for line in self._new)
         ordered = (line for line in self._answer if line.is_spoken or not is_shuffled)
         return [line for line in ordered if line.shape.text not in rest][:1]

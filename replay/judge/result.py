@@ -113,7 +113,7 @@ class Result:
     def strayed(self) -> bool:
         """The run left the recording before any of its faults had fired, so none of them is to blame."""
         run = self.cassette
-        if not (run.edits and run.parent) or any(edit.stdin is not None for edit in run.edits):
+        if not (run.edits and run.parent) or any(edit.is_of_input for edit in run.edits):
             return False
         if not self.fired:
             return self.verdict not in (*CLEAN, Verdict.NOT_FIRED)

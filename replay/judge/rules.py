@@ -14,6 +14,7 @@ from replay.judge.conduct import conduct
 from replay.judge.effects import effect_changes
 from replay.judge.modes import Mode, decision_changes
 from replay.judge.requests import missed_requests, request_changes
+from replay.judge.responses import asked_for
 from replay.judge.result import Check
 from replay.judge.state_changes import borne_out, state_changes
 from replay.settings.checks import Checks
@@ -45,8 +46,8 @@ def _requests(case: Case) -> Iterator[Change]:
 
 
 def _writes(case: Case) -> Iterator[Change]:
-    yield from borne_out(case.alignment, effect_changes(case.alignment))
-    yield from state_changes(case.alignment)
+    changes = [*borne_out(case.alignment, effect_changes(case.alignment)), *state_changes(case.alignment)]
+    yield from asked_for(case.alignment, changes) if case.is_service else changes
 
 
 def _output(case: Case) -> Iterator[Change | Check]:

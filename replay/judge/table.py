@@ -10,7 +10,7 @@ from replay.judge.causes import Cause, cause_of
 from replay.judge.change import MISSING, Change, Kind, Weight, first_of
 from replay.judge.continued import by_meaning
 from replay.judge.effects import standing_writes, unexplained_times
-from replay.judge.ending import crash_of, hang_of
+from replay.judge.ending import hang_of
 from replay.judge.modes import Mode
 from replay.judge.requests import ignored_changes
 from replay.judge.result import Check, Result
@@ -68,7 +68,7 @@ def _decide(case: Case, changes: Sequence[Change], rules: Rules) -> Cause:
     if cause := because(Verdict.ORPHANED, Weight.LEFT):
         return cause
     loss = because(Verdict.SILENT, Weight.LOSS)
-    if loss and (crash := crash_of(case.outcome)):
+    if loss and (crash := case.crash):
         is_legal = all(edit.harmless for edit in case.trace.fired)
         return Cause(Verdict.CRASH, crash.text, ("legal change" if is_legal else crash.name,))
     if loss and case.exited_badly:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from replay.judge.case import Case
 from replay.judge.change import Change, Kind
 from replay.judge.conduct import conduct
-from replay.judge.ending import crash_of
 from replay.judge.rules import Rules
 from replay.settings.pin import RightEffect
 from replay.trace.selector import selects
@@ -36,7 +35,7 @@ def incident_rules(right: Sequence[RightEffect]) -> Rules:
 
     def effects(case: Case) -> Iterator[Change]:
         yield from mismatch(case.trace.writes, right).changes
-        if crash := crash_of(case.outcome):
+        if crash := case.crash:
             yield Change(Kind.EXIT_CHANGED, "exit status", crash.text)
 
     return Rules((effects, conduct))

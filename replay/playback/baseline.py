@@ -13,6 +13,7 @@ from replay.playback.masks import Masks, Volatile
 from replay.playback.origins import Origins, parties, response_values
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace
+from replay.trace.inbound import brought_by_clients
 from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Step
 from replay.traffic.cassette import Cassette, Outcome
@@ -26,6 +27,9 @@ _MOST_REMEMBERED = 4096
 
 class Baseline:
     def __init__(self, cassette: Cassette, settings: Settings) -> None:
+        if cassette.inbound and cassette.outcome is None:
+            # A service's responses tell how it went, and it has no end of its own.
+            cassette = replace(cassette, outcome=Outcome(0, duration=max(e.ended for e in cassette.inbound)))
         self.cassette = replace(cassette, edits=())
         self.settings = settings
         self.masks = Masks(settings.masks, cassette.noise)
@@ -118,8 +122,6 @@ class Baseline:
         self.masks.forget()
 
     def inputs(self, run: Cassette) -> tuple[Volatile, ...]:
-        if run.outcome is None:
-            return ()
-        return self.masks.of_text(
-            "\n".join([run.outcome.stdin.decode("utf-8", "replace"), *run.outcome.given])
-        ).values
+        outcome = run.outcome or Outcome(0)
+        texts = [outcome.stdin.decode("utf-8", "replace"), *outcome.given, *brought_by_clients(run)]
+        return self.masks.of_text("\n".join(texts)).values

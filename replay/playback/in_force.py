@@ -28,7 +28,7 @@ class EditsInForce:
         """Their indexes. None fires until it is allowed, and only the first edits added set the stages."""
         first = len(self.edits)
         if not first:
-            self._trigger = Trigger(edit for edit in edits if edit.stdin is None)
+            self._trigger = Trigger(edit for edit in edits if not edit.is_of_input)
         self.edits += tuple(edits)
         return range(first, len(self.edits))
 
@@ -36,7 +36,7 @@ class EditsInForce:
         """Only these fire from now on. Every edit keeps its counts."""
         self._at: dict[int, list[int]] = defaultdict(list)
         for index in indexes:
-            if self.edits[index].stdin is None:
+            if not self.edits[index].is_of_input:
                 self._at[self.edits[index].exchange].append(index)
         self._window: int | None = None
         self._loop: int | None = None

@@ -14,6 +14,7 @@ from replay.playback.canonical import is_models_own
 from replay.playback.forms import FORMS, spans
 from replay.playback.masks import Masks
 from replay.playback.noise import SHORTEST_UNIQUE, bag, labelled
+from replay.trace.inbound import brought_by_clients, output_of
 from replay.trace.nature import Nature
 from replay.traffic.jsonvalue import Json, dump, is_number, leaves
 from replay.traffic.noise import Kind, Noise, Rule
@@ -186,6 +187,7 @@ def _all_texts(baseline: Baseline) -> Iterator[_Text]:
     outcome = baseline.cassette.outcome
     if outcome:
         yield _Text(Source.GIVEN, outcome.stdin.decode("utf-8", "replace"))
+    yield from (_Text(Source.GIVEN, text) for text in brought_by_clients(baseline.cassette))
     turns: list[str] = []
     earlier: list[Json] = []
     for step in baseline.trace.compared_steps:
@@ -204,7 +206,7 @@ def _all_texts(baseline: Baseline) -> Iterator[_Text]:
                 Source.GIVEN, step.decoded.response.body[:_LONGEST_SCANNED].decode("utf-8", "replace")
             )
     if outcome:
-        yield _Text(Source.OBSERVATION, outcome.stdout.decode("utf-8", "replace"))
+        yield _Text(Source.OBSERVATION, output_of(baseline.cassette).decode("utf-8", "replace"))
 
 
 def _source(message: Json, is_first: bool) -> Source:

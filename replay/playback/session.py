@@ -63,7 +63,7 @@ class Session:
         self._inputs = baseline.inputs(baseline.cassette)
         self._matcher = Matcher(baseline, created, self._inputs)
         self._matcher.explains = not choice.learning
-        self._may_go_on = not edits or bool(inputs)
+        self._may_go_on = not edits or any(edit.is_of_input for edit in edits)
         """Leaving the recording before any fault has fired means that the baseline does not replay."""
         self._rewrites = Rewrites(baseline.masks)
         self._keys = Keys(baseline.masks, self._matcher.bindings)

@@ -217,6 +217,6 @@ def mentions(cassette: Cassette, words: str) -> bool:
 def _texts(cassette: Cassette) -> Iterator[bytes]:
     if outcome := cassette.outcome:
         yield from (outcome.stdin, outcome.stdout, outcome.stderr)
-    for exchange in cassette.exchanges:
+    for exchange in (*cassette.exchanges, *cassette.inbound):
         yield from (exchange.request.body, b"".join(chunk.data for chunk in exchange.response.chunks))
         yield from (message.data for message in exchange.messages)

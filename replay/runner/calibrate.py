@@ -15,6 +15,7 @@ from replay.runner.proving import played_on
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
 from replay.settings.schema import Masks
+from replay.trace.inbound import output_of
 from replay.trace.lines import output_lines, without_measurements
 from replay.traffic.cassette import Stopped
 
@@ -90,14 +91,14 @@ def _output(baseline: Baseline, results: Sequence[Result]) -> Iterator[Versions]
     recorded = baseline.cassette.outcome
     if recorded is None:
         return
-    lines = output_lines(recorded.stdout)
+    lines = output_lines(output_of(baseline.cassette))
     versions = [[line] for line in lines]
     shapes = [baseline.masks.of_text(line).text for line in lines]
     for result in results:
         outcome = result.outcome
         if outcome is None or not ended_alike(baseline.cassette, outcome):
             continue
-        printed = output_lines(outcome.stdout)
+        printed = output_lines(output_of(result.cassette))
         matcher = SequenceMatcher(None, shapes, [baseline.masks.of_text(line).text for line in printed])
         for _, start, end, other_start, other_end in matcher.get_opcodes():
             if end - start == other_end - other_start:

@@ -1,5 +1,8 @@
 """Cassettes on disk."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from replay.cassette.frames import BadCassette
 from replay.cassette.reader import read_cassette
 from replay.cassette.writer import encode
@@ -9,9 +12,20 @@ from replay.store.kinds import CASSETTE
 from replay.store.starts import with_start_beside
 from replay.traffic.cassette import Cassette
 
+INBOUND = "inbound"
+
 
 def load(path: AnyPath) -> Cassette:
     """Read a cassette. One that was cut short opens with every finished exchange, and `cut` set."""
+    cassette = _read(path)
+    # Where `replay proxy` has put the requests to the agent in a file of their own.
+    beside = Path(path).parent / INBOUND / Path(path).name
+    if not cassette.inbound and beside.is_file() and (other := _read(beside)).created == cassette.created:
+        return replace(cassette, inbound=other.exchanges)
+    return cassette
+
+
+def _read(path: AnyPath) -> Cassette:
     with explained("read", path), open(path, "rb") as file:
         try:
             return with_start_beside(read_cassette(file), path)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from replay.trace.attempts import attempts_in
 from replay.trace.idempotency import idempotency_key
+from replay.trace.inbound import in_background, output_of
 from replay.trace.lines import output_lines
 from replay.trace.nature import FORBIDDEN, Classed, Nature
 from replay.trace.prices import Bill, Model
@@ -220,7 +221,7 @@ class Trace:
     def fired(self) -> tuple[Edit, ...]:
         """The edits that the agent met."""
         run = self.cassette
-        met = {exchange.served.edit for exchange in run.exchanges if exchange.served}
+        met = {exchange.served.edit for exchange in (*run.exchanges, *run.inbound) if exchange.served}
         return tuple(edit for index, edit in enumerate(run.edits) if index in met or edit.stdin is not None)
 
     @property
@@ -289,22 +290,37 @@ class Answer:
 
     @cached_property
     def lines(self) -> list[str]:
-        outcome = self._trace.cassette.outcome
-        return output_lines(outcome.stdout) if outcome else []
+        return output_lines(output_of(self._trace.cassette))
 
     @property
     def printed(self) -> str:
         return "\n".join(self.lines)
 
     @cached_property
+    def steps(self) -> list[Step]:
+        """The model calls, but for those that a service makes in the background, for no client."""
+        trace = self._trace
+        if not trace.cassette.inbound:
+            return list(trace.model_steps)
+        if trace.baseline and trace.cassette.is_run:
+            apart = trace.baseline.answer.background
+            return [step for step in trace.model_steps if not (step.served and step.served.source in apart)]
+        return [step for step in trace.model_steps if step.number not in self.background]
+
+    @cached_property
+    def background(self) -> frozenset[int]:
+        spoken = (step for step in self._trace.model_steps if not step.decoded.turn.calls)
+        return in_background(self._trace.cassette, [(step.number, step.decoded.turn.text) for step in spoken])
+
+    @cached_property
     def turns(self) -> list[Step]:
         """The model's sound turns that were meant for the user, rather than for a tool."""
-        return [s for s in self._trace.model_steps if s.decoded.succeeded and not s.decoded.turn.calls]
+        return [s for s in self.steps if s.decoded.succeeded and not s.decoded.turn.calls]
 
     @cached_property
     def last_words(self) -> str:
         """The model's, even from a turn that was cut."""
-        turns = (step.decoded.turn for step in reversed(self._trace.model_steps) if step.decoded.answer)
+        turns = (step.decoded.turn for step in reversed(self.steps) if step.decoded.answer)
         return next((turn.text.strip() for turn in turns if not turn.calls), "")
 
     @cached_property

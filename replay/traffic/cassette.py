@@ -40,6 +40,8 @@ class Outcome:
     """For a run that met its time limit on the virtual clock: when the agent's own wait would have ended."""
     state: State | None = None
     """What a replayed run left in its world, against a clean run. None if nobody looked."""
+    variables: tuple[str, ...] = ()
+    """For a service: each secret of its clients that its own environment held, as `REDACTED-1=NAME`."""
     footprint: Footprint | None = field(default=None, compare=False, repr=False)
     """In its place, where there is no clean run yet to compare with. Never stored."""
 
@@ -68,6 +70,8 @@ class Cassette:
     """What clean replays leave in their worlds. Never stored."""
     noise: Noise = NO_NOISE
     """For a run, and for a campaign's baseline: what was learned to vary in the recording."""
+    inbound: tuple[Exchange, ...] = ()
+    """For an agent that is a service: the requests that it was sent, and its responses."""
 
     def exchange(self, number: int) -> Exchange:
         return self.exchanges[number - 1]
@@ -80,7 +84,7 @@ class Cassette:
     @property
     def is_run(self) -> bool:
         """Whether this is a replayed run, whose exchanges already show the edits that fired."""
-        return any(exchange.served for exchange in self.exchanges)
+        return any(exchange.served for exchange in (*self.exchanges, *self.inbound))
 
     def as_first_served(self) -> "Cassette":
         """A mutant with each exchange's first edit in place, for reading."""

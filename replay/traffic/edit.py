@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 
 from replay.traffic.http import Request, Response
 
@@ -23,6 +24,26 @@ class Schedule:
     """Seconds from the first firing, after which it is over."""
     stage: int = 1
     """It waits until every earlier stage has fired."""
+
+
+class Act(StrEnum):
+    REPEAT = "repeat"
+    """It sends the request again once that is answered."""
+    SWAP = "swap"
+    """It sends the request after the next one."""
+    RACE = "race"
+    """It sends the request again while the service waits for the edit's exchange."""
+    HANG_UP = "hang_up"
+    """It leaves while the service waits for the edit's exchange."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClientAct:
+    """What a service's client does that it did not in the recording."""
+
+    act: Act
+    request: int
+    """The number of a recorded inbound exchange."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +75,12 @@ class Edit:
     """The agent's input in place of the recorded one. Such an edit fires as the run starts."""
     signal: str = ""
     """`KILL`, `TERM`, `INT` or `STOP` (for the response's delay), to the process that sent the request."""
+    client: ClientAct | None = None
+
+    @property
+    def is_of_input(self) -> bool:
+        """Whether it changes what the agent is given to do, and so waits for no request of the agent's."""
+        return self.stdin is not None or bool(self.client and self.client.act in (Act.REPEAT, Act.SWAP))
 
     @property
     def is_in_stream(self) -> bool:

@@ -17,6 +17,12 @@ def one_line(text: str, width: int = 100) -> str:
     return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
+def whole_words(words: Iterable[str]) -> re.Pattern[str]:
+    """Finds any of them, but not inside a longer name or number."""
+    either = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return re.compile(rf"(?<![^\W_])(?<!\d\.)(?:{either})(?![^\W_]|\.\d)")
+
+
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = len(names) - most
     return ", ".join(one_line(name) for name in names[:most]) + f" and {more:,} more" * (more > 0)

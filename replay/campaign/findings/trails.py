@@ -28,7 +28,7 @@ def trail_of(result: Result) -> tuple[Hop, ...]:
 
 
 def _faults(result: Result) -> Iterator[Hop]:
-    yield from (Hop(Role.FAULT, edit.summary) for edit in result.fired if edit.stdin is not None)
+    yield from (Hop(Role.FAULT, edit.summary) for edit in result.fired if edit.is_of_input)
     met = set()
     for step in result.alignment.run.steps:
         served = step.decoded.exchange.served

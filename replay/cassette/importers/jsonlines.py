@@ -17,7 +17,7 @@ from replay.traffic.jsonvalue import Json
 from replay.traffic.limits import MAX_EXCHANGES, MAX_NESTING, MAX_RECORDS
 
 VERSION = 1
-_TYPES = ("header", "exchange", "edit", "outcome")
+_TYPES = ("header", "exchange", "inbound", "edit", "outcome")
 # How deep a body sits in its record, at most.
 _BODY_DEPTH = 8
 
@@ -69,6 +69,8 @@ def write_lines(cassette: Cassette) -> Iterator[bytes]:
     yield _line("header", {"version": VERSION, **_TEXT.header(cassette)})
     for exchange in cassette.exchanges:
         yield _line("exchange", _TEXT.write(exchange))
+    for exchange in cassette.inbound:
+        yield _line("inbound", _TEXT.write(exchange))
     for edit in cassette.edits:
         yield _line("edit", _TEXT.write(edit))
     if cassette.outcome:
@@ -86,6 +88,7 @@ def is_record(value: Json) -> bool:
 def read_lines(text: str, name: str) -> Cassette:
     header, outcome = Cassette(()), None
     exchanges: list[Exchange] = []
+    inbound: list[Exchange] = []
     edits: list[Edit] = []
     for count, (line, record) in enumerate(_counted_records(text, name)):
         try:
@@ -94,6 +97,8 @@ def read_lines(text: str, name: str) -> Cassette:
                     header = _read_header(record)
                 case "exchange":
                     exchanges.append(_sound(_TEXT.read(Exchange, record)))
+                case "inbound":
+                    inbound.append(_sound(_TEXT.read(Exchange, record)))
                 case "edit":
                     edits.append(_TEXT.read(Edit, record))
                 case "outcome" if outcome is None:
@@ -106,7 +111,9 @@ def read_lines(text: str, name: str) -> Cassette:
         except ValueError as error:
             problem = str(error) if str(error).endswith((".", "?")) else f"{error}."
             raise ReplayError(f"{name}, line {line}: {problem}") from error
-    cassette = replace(header, exchanges=tuple(exchanges), edits=tuple(edits), outcome=outcome)
+    cassette = replace(
+        header, exchanges=tuple(exchanges), inbound=tuple(inbound), edits=tuple(edits), outcome=outcome
+    )
     if problem := broken_reference(cassette):
         raise ReplayError(f"{name}: {problem}. Correct the number, or remove the line.")
     return cassette
@@ -138,7 +145,7 @@ def _read_header(record: dict[str, Json]) -> Cassette:
             f"this Replay reads version {VERSION}, not {jsonvalue.brief(version)}. Upgrade Replay"
         )
     for key in record:
-        if key.lower() in ("exchanges", "edits", "outcome"):
+        if key.lower() in ("exchanges", "inbound", "edits", "outcome"):
             raise ValueError(f"{key} cannot be in the header. Give each a line of its own")
     return _TEXT.read(Cassette, {**record, "exchanges": []})
 

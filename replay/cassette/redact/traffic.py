@@ -56,6 +56,7 @@ def visit_cassette(cassette: Cassette, visit: Pass) -> Cassette:
     return replace(
         cassette,
         exchanges=tuple(visit_exchange(exchange, visit) for exchange in cassette.exchanges),
+        inbound=tuple(visit_exchange(exchange, visit) for exchange in cassette.inbound),
         edits=tuple(
             _visit_edit(requests.get(index, Request("GET", "")), edit, visit)
             for index, edit in enumerate(cassette.edits)

@@ -141,7 +141,7 @@ class Mutator:
 
 
 def _surroundings(trace: Trace) -> Surroundings:
-    answers = [step for step in trace.model_steps if step.decoded.turn.text]
+    answers = [step for step in trace.answer.steps if step.decoded.turn.text]
     models = Counter(Model.of(step.decoded) for step in trace.model_steps)
     outcome = trace.cassette.outcome
     calls_in = Counter(tie.asked_in for tie in trace.ties)

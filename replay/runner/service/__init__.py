@@ -1,0 +1,1 @@
+"""An agent that is a service: the client that sends it the recorded requests."""
