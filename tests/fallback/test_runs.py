@@ -53,12 +53,12 @@ def test_an_undecided_run_is_decided_live_and_then_repeats_offline(desk, cli):
     assert again["outcome"]["stdout"] == live.json()["outcome"]["stdout"]
 
 
-def test_the_agents_key_is_passed_on_and_never_stored(desk):
+def test_the_agents_key_is_neither_sent_to_another_host_nor_stored(desk):
     desk.model.script = lambda task, results: say(f"Sorry, I cannot use the key {API_KEY} here.")
 
     result = desk.run_live(OTHER_ITEM)
 
-    assert desk.model.requests[0].headers["authorization"] == f"Bearer {API_KEY}"
+    assert not any("authorization" in each.headers for each in desk.model.requests)
     assert [API_KEY[8:] in path.read_text() for path in desk.kept] == [False]
     assert b"REDACTED" in result.outcome.stdout
 

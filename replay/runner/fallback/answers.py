@@ -88,6 +88,8 @@ class FallbackAnswers:
         raise ProviderTrouble(
             f"the live model at {host} {trouble}. That says nothing about the agent. "
             "Check the address, the key and the provider's limits; the answers so far are kept."
+            + f" A key for --model-url goes in {KEY_VARIABLE}."
+            * bool(real_model.model_url)
         )
 
     async def _ask_once(

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote_plus, urlsplit
 
+from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
 from replay.runner.fallback.options import KEY_VARIABLE
-from replay.traffic.http import TRANSFER_HEADERS, Request
+from replay.traffic.http import TRANSFER_HEADERS, Headers, Request
 from replay.traffic.jsonvalue import Json, get, get_dict, get_list, get_text
 from replay.traffic.text import one_line
 
@@ -20,6 +21,7 @@ _SAFE_TOOL = re.compile(
 _UNSAFE_MEMBERS = ("mcp_servers", "conversation", "background", "container", "plugins")
 _KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 _NOT_PASSED_ON = ("host", "accept-encoding", "expect", "te", "upgrade", "proxy-authorization", "replay-run")
+_PORTS = {"http": ":80", "https": ":443"}
 _VERSION = re.compile(r"/v\d+\w*(?=/|$)")
 
 
@@ -34,18 +36,38 @@ def outgoing(request: Request, model_url: str | None, key: str) -> Request:
     if address.scheme not in ("http", "https") or not address.hostname:
         raise ReplayError("the agent uses Replay as its base URL, and so names no provider. Add --model-url.")
     headers = request.headers.without(*TRANSFER_HEADERS, *_NOT_PASSED_ON)
+    sent = Request(request.method, address.geturl(), headers)
+    if _origin(address) != _origin(request.address):
+        sent = _without_credentials(sent)
     if key:
         if not (key.isascii() and key.isprintable()):
             raise ReplayError(f"{KEY_VARIABLE} holds characters that no header can. Set it to the key alone.")
-        query = parse_qsl(address.query, keep_blank_values=True)
         name = next((each for each in _KEY_HEADERS if headers.get(each)), "")
-        name = name or "x-goog-api-key" * ("key" in dict(query))
-        address = address._replace(query=urlencode([field for field in query if field[0] != "key"]))
-        headers = headers.without("authorization", "cookie", *_KEY_HEADERS)
-        headers = (
-            headers.with_value(name, key) if name else headers.with_value("authorization", f"Bearer {key}")
-        )
-    return replace(request, url=address.geturl(), headers=headers)
+        name = name or "x-goog-api-key" * ("key" in dict(parse_qsl(address.query, keep_blank_values=True)))
+        field = (name, key) if name else ("authorization", f"Bearer {key}")
+        others = sent.headers.without("authorization", "cookie", *_KEY_HEADERS)
+        sent = Request(sent.method, _without_parameters(sent.address, {"key"}), others.with_value(*field))
+    return replace(sent, body=request.body)
+
+
+def _origin(address: SplitResult) -> tuple[str, str]:
+    host = address.netloc.rpartition("@")[2].lower()
+    return address.scheme, host.removesuffix(_PORTS.get(address.scheme, ""))
+
+
+def _without_credentials(head: Request) -> Request:
+    """They were meant for the host that the agent named. A credential is whatever a cassette would lose."""
+    clean = Redactor().request(head)
+    kept = Headers.of(
+        field for field, after in zip(head.headers, clean.headers, strict=True) if field == after
+    )
+    changed = set(parse_qsl(head.address.query)) - set(parse_qsl(clean.address.query))
+    return Request(head.method, _without_parameters(head.address, {"key", *dict(changed)}), kept)
+
+
+def _without_parameters(address: SplitResult, names: set[str]) -> str:
+    kept = (field for field in address.query.split("&") if unquote_plus(field.partition("=")[0]) not in names)
+    return address._replace(query="&".join(kept)).geturl()
 
 
 def _rebased(asked: SplitResult, base: SplitResult) -> SplitResult:
