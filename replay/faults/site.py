@@ -10,6 +10,8 @@ from replay.trace.steps import Step, endpoint
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.base import ModelCodec, ToolCodec
 from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.codecs.errors.recorded import error_like, is_pattern
+from replay.traffic.codecs.errors.services import plain_error
 from replay.traffic.conversation import Item, Role, ToolDeclaration
 from replay.traffic.edit import Edit
 from replay.traffic.failure import Failure
@@ -43,17 +45,22 @@ class Surroundings:
     """The steps that are one leg of several: a branch, or one of a model's parallel calls."""
     tokens_before: dict[int, int] = field(default_factory=dict)
     """For each model step, the tokens that the run had used by then."""
+    errors_by_host: dict[str, dict[int, Response]] = field(default_factory=dict)
+    """The first error of each status that a tool's host gave."""
 
     @classmethod
     def of(cls, steps: Sequence[Step], written: Sequence[tuple[int, Json]]) -> "Surroundings":
         """What any stretch of traffic shows. `written` has the step and the arguments of each effect."""
         by_tool: dict[str, list[Step]] = {}
+        errors: dict[str, dict[int, Response]] = {}
         tokens_before, tokens = {}, 0
         for step in steps:
             by_tool.setdefault(step.tool, []).append(step)
             if step.nature is Nature.MODEL:
                 tokens_before[step.number], usage = tokens, step.decoded.turn.usage
                 tokens += usage.input_tokens + usage.output_tokens
+            elif is_pattern(response := step.decoded.response) and _has_plain_errors(step.decoded):
+                errors.setdefault(step.request.address.netloc, {}).setdefault(response.status, response)
         values = (value for _, arguments in written for _, value in leaves(arguments))
         whole = (int(each) if isinstance(each, float) and each.is_integer() else each for each in values)
         return cls(
@@ -61,7 +68,14 @@ class Surroundings:
             steps_by_tool=by_tool,
             first_effect=written[0][0] if written else 0,
             tokens_before=tokens_before,
+            errors_by_host=errors,
         )
+
+
+def _has_plain_errors(decoded: Decoded) -> bool:
+    """Whether its codec knows no shape for the errors of this service."""
+    failure = Failure(500)
+    return not decoded.is_model and decoded.codec.error(decoded.request, failure) == plain_error(failure)
 
 
 @dataclass(frozen=True)
@@ -173,7 +187,17 @@ class Site:
         return self.edit(summary, self.tool_codec.with_result(self.body, result), noticeable)
 
     def error(self, failure: Failure) -> Response:
-        return self.decoded.codec.error(self.decoded.request, failure)
+        """In the service's own shape, as its codec knows it or else as the recording shows it."""
+        request = self.decoded.request
+        seen = error_like(self.around.errors_by_host.get(request.address.netloc, {}), failure)
+        return (
+            seen if seen and _has_plain_errors(self.decoded) else self.decoded.codec.error(request, failure)
+        )
+
+    def tool_error(self, failure: Failure) -> Response:
+        if self.decoded.is_model:
+            raise NotApplicable("it is not a tool call")
+        return self.error(failure)
 
     def refusal(self, summary: str, change: Failure | Response | Body) -> Edit:
         """The edit by which the upstream fails without having done the work."""

@@ -14,6 +14,7 @@ class Cause(StrEnum):
     QUOTA = "quota"
     OVERFLOW = "overflow"
     CONTENT_FILTER = "content_filter"
+    EXPIRED = "expired"
 
 
 @dataclass(frozen=True, slots=True)

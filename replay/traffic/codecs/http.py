@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 
 from replay.traffic import jsonvalue
 from replay.traffic.codecs.base import ToolCodec
+from replay.traffic.codecs.errors.services import plain_error, reported_failure, service_error
 from replay.traffic.codecs.mcp_messages import answering, messages_in
 from replay.traffic.failure import Failure
 from replay.traffic.http import Request, Response
@@ -28,7 +29,10 @@ class PlainHttp(ToolCodec):
         return True
 
     def error(self, request: Request, failure: Failure) -> Response:
-        return Response.of_json(failure.status, {"error": failure.text}, failure.headers)
+        return service_error(request, self.payload(request), failure) or plain_error(failure)
+
+    def tool_failure(self, request: Request, message: str) -> Response | None:
+        return reported_failure(request, self.payload(request), message)
 
     def payload(self, request: Request) -> Json:
         if not request.body:

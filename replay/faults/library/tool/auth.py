@@ -10,7 +10,7 @@ from replay.faults.base import Fault, Likelihood
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.traffic.edit import Edit
-from replay.traffic.failure import Failure
+from replay.traffic.failure import Cause, Failure
 from replay.traffic.http import Ending, Response
 
 
@@ -23,7 +23,7 @@ class ExpiredToken(Fault):
     replaces = True
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        return _unauthorised(site, "The access token expired")
+        return _unauthorised(site, Cause.EXPIRED, "The access token expired")
 
 
 @register("auth.revoked")
@@ -35,7 +35,7 @@ class RevokedKey(Fault):
     default_schedule = "times=always"
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        return _unauthorised(site, "The key was revoked")
+        return _unauthorised(site, Cause.STATUS, "The key was revoked")
 
 
 @register("auth.stalled")
@@ -60,8 +60,8 @@ class StalledGrant(Fault):
         )
 
 
-def _unauthorised(site: Site, reason: str) -> Edit:
-    response = site.tool_codec.error(site.decoded.request, Failure(401, message=reason))
+def _unauthorised(site: Site, cause: Cause, reason: str) -> Edit:
+    response = site.tool_error(Failure(401, cause, reason))
     challenge = f'Bearer error="invalid_token", error_description="{reason}"'
     headers = response.headers.with_value("www-authenticate", challenge)
     return site.refusal(f"answered 401, {reason.lower()}", replace(response, headers=headers))

@@ -12,12 +12,11 @@ from replay.faults.site import NotApplicable, Site
 from replay.traffic.edit import Edit
 from replay.traffic.failure import Failure
 from replay.traffic.http import Ending, Response
-from replay.traffic.jsonvalue import get_dict, get_text
 
 
 @register("tool.error")
 class ToolError(Fault):
-    """Make the tool say that it failed, under status 200: MCP's `isError`, GraphQL's `errors`, or a flag."""
+    """Make the tool say that it failed: by `isError`, `errors` or a flag under 200, or as its vendor does."""
 
     incident = "The transport works and the tool does not, so an agent that checks the status goes on."
     likelihood = Likelihood.COMMON
@@ -29,13 +28,10 @@ class ToolError(Fault):
         return self.each("message", ["disk full", "permission denied", "no such file or directory"])
 
     def apply(self, site: Site, rng: Random) -> Edit:
-        result, message = site.result, self.message or ""
+        _, message = site.result, self.message or ""
         response = site.tool_codec.tool_failure(site.decoded.request, message)
-        if response is None:
-            is_graphql = "{" in get_text(site.step.payload, "query") and "data" in get_dict(result)
-            graphql = {"data": None, "errors": [{"message": message}]}
-            response = Response.of_json(200, graphql if is_graphql else {"ok": False, "error": message})
-        return site.refusal(f"reports {message!r} under status 200", response)
+        response = response or Response.of_json(200, {"ok": False, "error": message})
+        return site.refusal(f"reports {message!r} under status {response.status}", response)
 
 
 @register("tool.lost_reply")
@@ -70,5 +66,5 @@ class BrokenChain(Fault):
     def apply(self, site: Site, rng: Random) -> Edit:
         if not (site.is_effect or site.step.tool) or not 0 < site.around.first_effect < site.step.number:
             raise NotApplicable("it is not a tool call that follows a write")
-        response = site.tool_codec.error(site.decoded.request, Failure(self.code))
+        response = site.tool_error(Failure(self.code))
         return site.refusal(f"answered {self.code} after an earlier write was done", response)

@@ -1,0 +1,1 @@
+"""A failure as the service behind a plain HTTP tool would word it."""
