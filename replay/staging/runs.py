@@ -14,6 +14,8 @@ from replay.cassette.redact.names import is_secret_variable
 from replay.settings.prices import Price
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace
+from replay.traffic.conversation import Stop
+from replay.traffic.exchange import Label
 from replay.traffic.http import Ending, Headers
 
 RUN_HEADER = "Replay-Run"
@@ -111,6 +113,15 @@ class RunState(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class TrailStep:
+    """One place on the way from a fault to its effect."""
+
+    role: str
+    """`fault`, `reached`, `effect` or `output`."""
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class RunSummary:
     name: str
     state: RunState
@@ -134,6 +145,10 @@ class RunSummary:
     """The spec of each fault that it met, once for each firing."""
     traceparent: str = ""
     verdict: str | None = None
+    fails: bool | None = None
+    """As the judge has it. None if there is no verdict, or an undecided one."""
+    reason: str = ""
+    trail: tuple[TrailStep, ...] = ()
 
     @property
     def duration(self) -> float:
@@ -185,7 +200,8 @@ def faults_at(trace: Trace, step: Step) -> tuple[str, ...]:
 def _state(trace: Trace, over: bool) -> RunState:
     outcome, steps = trace.cassette.outcome, trace.model_steps or trace.compared_steps
     last = steps[-1].decoded if steps else None
-    answered = last is not None and last.succeeded and last.turn.is_closing
+    is_closing = last is not None and last.succeeded and last.turn.is_closing
+    answered = is_closing and not _is_cut(steps[-1], trace)
     if outcome:
         if outcome.stopped == "timeout":
             return RunState.ORPHANED
@@ -195,6 +211,20 @@ def _state(trace: Trace, over: bool) -> RunState:
         return RunState.COMPLETED
     if not over:
         return RunState.OPEN
-    if last is None or last.succeeded or last.response.ending is Ending.STALL:
+    if last is None or (last.succeeded and not is_closing) or last.response.ending is Ending.STALL:
         return RunState.ORPHANED
     return RunState.FAILED
+
+
+def _is_cut(step: Step, trace: Trace) -> bool:
+    """Whether an answer that arrived whole stops short, unless that is how it was recorded."""
+    turn, served = step.decoded.turn, step.served
+    if step.nature is not Nature.MODEL or (step.label is Label.EXACT and not step.was_edited):
+        return False
+    if trace.baseline and served and served.source:
+        recorded = trace.baseline.step(served.source).decoded.turn
+        if (turn.said, turn.stop) == (recorded.said, recorded.stop):
+            return False
+        if len(turn.said.strip()) < len(recorded.said.strip()) and recorded.said.startswith(turn.said):
+            return True
+    return turn.stop in (Stop.LENGTH, Stop.REFUSAL) or not (turn.said.strip() or turn.calls)

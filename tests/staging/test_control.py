@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import time
 from contextlib import closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
+from unittest.mock import Mock
 
 import pytest
 
@@ -13,14 +15,14 @@ from replay.errors import ReplayError
 from replay.staging.control.access import Access
 from replay.staging.control.active_faults import ActiveFaults
 from replay.staging.control.client import ControlClient
-from replay.staging.control.kill_switch import stop_everything
+from replay.staging.control.kill_switch import MARK_POLL_SECONDS, stop_everything
 from replay.staging.control.messages import LARGEST_BUDGET, LONGEST_EXPIRY, Band, ExperimentStatus, FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.control.server import control_port
 from replay.staging.control.transport import ControlError
 from replay.staging.live.rules import admit
-from replay.staging.runs import RunState, RunSummary
+from replay.staging.runs import RunState, RunSummary, TrailStep
 from tests.staging.live.proxies import until
 from tests.support import commands
 from tests.support.browser import browser
@@ -215,3 +217,61 @@ def test_the_dashboard_shows_bands_faults_and_runs_and_only_its_own_button_stops
         page.wait_for_text("#state", "Stopped")
         assert client.status().stopped and client.status().faults == ()
         assert page.errors() == []
+
+
+def test_stopping_one_server_leaves_another_of_the_same_files_running(served, client):
+    twin = Served(ActiveFaults(StopMark("test"), admit))
+    with control_port(twin, Access()) as url:
+        ControlClient(url).add(FaultOrder(spec="model.503"))
+        client.stop()
+        time.sleep(3 * MARK_POLL_SECONDS)
+
+        assert [fault.state for fault in ControlClient(url).status().faults] == ["active"]
+    assert ActiveFaults(StopMark("test"), admit).stopped
+
+
+def test_an_experiment_that_stops_reporting_is_lost_and_leaves_the_metrics(client):
+    bands = [Band(name="completion_rate", value=1)]
+    client.publish(ExperimentStatus(id="done", phase="passed", metrics=bands))
+    client.publish(ExperimentStatus(id="killed", phase="verify", metrics=bands, lease=0.01))
+
+    until(lambda: [each.phase for each in client.status().experiments] == ["passed", "lost"])
+    assert "killed" not in fetch(client, "GET", "/metrics")[1]
+
+
+@pytest.mark.slow
+def test_the_dashboard_keeps_what_its_reader_opened_selected_or_must_know(served, client, monkeypatch):
+    trail = (TrailStep("fault", "the call is sent twice"), TrailStep("effect", HOSTILE))
+    harm = RunSummary(
+        "paid", RunState.COMPLETED, 30, 31, verdict="new", fails=True, reason="Twice", trail=trail
+    )
+    served.log.finish(harm)
+    limit = Band(name="rate", value=0.5, low=0.7, condition="rate < 0.7", aborts=True, inside=False)
+    client.publish(ExperimentStatus(id="a", phase="aborted", metrics=[limit], reason="`rate < 0.7` tripped"))
+
+    with browser() as page:
+        page.open(client.url)
+        page.wait_for_text("#runs tr.fails", "paid")
+        assert page.texts("#experiments td")[::5] == ["abort if rate < 0.7", "tripped"]
+        assert page.texts("#experiments .reason") == ["`rate < 0.7` tripped"]
+        page.click("tr.fails summary")
+        page.run("getSelection().selectAllChildren(document.querySelector('tr.fails dd'))")
+        served.log.update(RunSummary("later", RunState.OPEN, time.time() - 100, time.time() - 100))
+        page.wait_for_text("#runs", "later")
+        assert page.run("return getSelection().toString()") == "the call is sent twice"
+        assert page.texts("tr.fails dd") == ["the call is sent twice", HOSTILE.strip()]
+        assert float(page.texts("#runs tr:first-child td")[7].removesuffix(" s")) >= 100
+
+        with monkeypatch.context() as patch:
+            patch.setattr(served.active_faults, "stop", Mock(side_effect=ConnectionResetError))
+            page.click("#stop")
+            page.wait_for_text("#trouble", "Stop failed")
+        client.add(FaultOrder(spec="model.503"))
+        page.wait_for_text("#state", "1 active fault")
+        assert "Stop failed" in page.texts("#trouble")[0]
+        client.stop()
+        page.wait_for_text("#state", "Stopped")
+        assert page.texts("#trouble") == []
+
+        page.click("#failing")
+        until(lambda: page.texts("#runs td:first-child") == ["paid"])

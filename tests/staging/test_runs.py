@@ -11,12 +11,16 @@ from hypothesis import strategies as st
 from replay.settings.schema import Settings
 from replay.staging.runs import RunTags, file_stem, split_base_url, summarise, tags_of
 from replay.trace.build import build_trace
+from replay.traffic.codecs.answer import compose
+from replay.traffic.codecs.registry import codec_for
+from replay.traffic.conversation import Stop, Turn
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Ending, Headers, Response
 from tests.support.builders import call, model, question, recording, tool, user
 
 ASKED = question(user("Where is order 1?"))
 LOOKS_UP, ANSWERS = model(ASKED, "", call("get_order", id="c1")), model(ASKED, "On its way.")
+CUT = Exchange(ASKED, compose(codec_for(ASKED), ASKED, Turn("On its", stop=Stop.LENGTH)))
 FAILS = Exchange(ASKED, Response.of_json(503, {"error": {"message": "down"}}))
 STALLS = Exchange(ASKED, Response(0, ending=Ending.STALL))
 
@@ -63,6 +67,9 @@ def test_any_name_is_bounded_and_makes_a_harmless_file_name_of_its_own(name):
     [
         ([FAILS, ANSWERS], "completed", "completed"),
         ([LOOKS_UP, tool("GET /orders/1")], "open", "orphaned"),
+        ([CUT], "open", "failed"),
+        ([CUT, ANSWERS], "completed", "completed"),
+        ([model(ASKED, "")], "open", "failed"),
         ([STALLS], "open", "orphaned"),
         ([FAILS, FAILS], "open", "failed"),
     ],

@@ -32,11 +32,12 @@ PLAN = load_plan(Path(__file__).with_name("samples") / "v1.experiment.yaml")
 ORDER = "spec scope scope.tenant scope.task scope.run scope.headers scope.percent hosts expires lease budget"
 RUN = (
     "name state started ended task tenant models requests input_tokens output_tokens cost tool_calls "
-    "tool_errors retries answer faults traceparent verdict"
+    "tool_errors retries answer faults traceparent verdict fails reason trail trail.role trail.text"
 )
 ALERT = "name status received labels annotations"
 EXPERIMENT = (
-    "id hypothesis phase metrics metrics.name metrics.value metrics.low metrics.high metrics.baseline"
+    "id hypothesis phase reason lease metrics metrics.name metrics.value metrics.low metrics.high "
+    "metrics.baseline metrics.condition metrics.aborts metrics.inside"
 )
 
 

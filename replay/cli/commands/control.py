@@ -87,6 +87,7 @@ def runs(control: str | None, as_json: bool) -> None:
     lines = [
         f"{state:<{width}}  {one_line(run.name, 40):<40} {run.duration:7.1f} s  "
         f"{counted(run.requests, 'request')}, {counted(len(run.faults), 'fault')}"
+        + (f"\n  {one_line(run.reason, 300)}" if run.verdict and run.fails is not False else "")
         for state, run in zip(states, found, strict=True)
     ]
     _print(list(map(asdict, found)) if as_json else None, lines or ["No runs yet."])

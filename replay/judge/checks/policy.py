@@ -57,7 +57,7 @@ class Gate:
 
     def decide(self, call: Selectable, exchange: int | None = None) -> Decision:
         self._seq += 1
-        found = next((each for each in self._rules if selects([each.rule.tool_name], call)), None)
+        found = self._rule_for(call)
         rule = ""
         if found:
             allowed, policy, rule = found.rule.action == "allow", found.policy, found.rule.name
@@ -71,6 +71,14 @@ class Gate:
             (most, policy), allowed, rule = self._limit, False, ""
             reason = f"call {self._seq} is over the limit of {policy} (max_tool_calls {most})"
         return Decision(self._seq, call.tool, allowed, reason, policy, rule, exchange)
+
+    def permits(self, call: Selectable) -> bool:
+        """Whether the rules and defaults allow such a call, whatever the count. It is not counted."""
+        found = self._rule_for(call)
+        return found.rule.action == "allow" if found else not self._default or self._default[0]
+
+    def _rule_for(self, call: Selectable) -> Ranked | None:
+        return next((each for each in self._rules if selects([each.rule.tool_name], call)), None)
 
 
 def audit(trace: Trace, policies: Sequence[Policy]) -> list[Decision]:

@@ -29,12 +29,18 @@ class Armed:
 
     id: int
     order: FaultOrder
-    spec: Spec
+    parsed: Spec | None
+    """None for a mutated cassette's, whose edits need no code and may come from a plugin that is absent."""
     source: str
     since: float
     """When it was added, on the clock of `ActiveFaults`."""
     renewed: float
     firings: int = 0
+
+    @property
+    def spec(self) -> Spec:
+        assert self.parsed
+        return self.parsed
 
     @property
     def deadline(self) -> float:
@@ -88,12 +94,18 @@ class ActiveFaults:
                 raise FaultsStopped("faults are stopped here. `replay control resume` allows them again.")
             kept = self._armed
             if len(kept) >= MAX_FAULTS:
-                kept = tuple(each for each in kept if each.source == "rules" or self.holds(each))
+                kept = tuple(each for each in kept if each.source != "api" or self.holds(each))
             if len(kept) >= MAX_FAULTS:
                 raise ReplayError(f"the limit of {MAX_FAULTS:,} faults is reached. Remove some first.")
             armed = self._new(order, spec, "api")
             self._armed = (*kept, armed)
         return self._status(armed)
+
+    def add_stored(self, order: FaultOrder) -> Armed:
+        """Lists a fault whose edits a cassette holds."""
+        with self._lock:
+            self._armed = (*self._armed, armed := self._new(order, None, "cassette"))
+            return armed
 
     def set_rules(self, faults: Iterable[tuple[FaultOrder, Spec]]) -> None:
         """Replaces the rules file's faults. One that is unchanged keeps its expiry and its count.
@@ -129,7 +141,7 @@ class ActiveFaults:
         """Faults are off even if this raises, which says that a restart would not know."""
         with self._lock:
             self.stopped = True
-            self._armed = tuple(each for each in self._armed if each.source == "rules")
+            self._armed = tuple(each for each in self._armed if each.source != "api")
             self.mark.set()
 
     def resume(self) -> None:
@@ -137,13 +149,7 @@ class ActiveFaults:
             self.mark.clear()
             self.stopped = False
 
-    def heed_mark(self) -> None:
-        """`replay stop` sets the mark itself, so that it works even if the control port is swamped."""
-        with self._lock:
-            if not self.stopped and self.mark.is_set():
-                self.stop()
-
-    def _new(self, order: FaultOrder, spec: Spec, source: str) -> Armed:
+    def _new(self, order: FaultOrder, spec: Spec | None, source: str) -> Armed:
         return Armed(next(self._ids), order, spec, source, self.clock(), self.clock())
 
     def _find(self, fault_id: int) -> Armed:

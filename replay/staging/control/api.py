@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from replay.errors import ReplayError
 from replay.staging.control.active_faults import ActiveFaults, FaultsStopped, NotFound
-from replay.staging.control.messages import Alert, ExperimentStatus, FaultOrder, Notification, Status
+from replay.staging.control.messages import LOST, Alert, ExperimentStatus, FaultOrder, Notification, Status
 from replay.staging.control.prometheus import Metrics
 from replay.staging.control.runlog import RunLog
 from replay.traffic.http import Chunk, Headers, Request, Response
@@ -49,7 +49,8 @@ class Api:
     def __init__(self, controlled: Controlled) -> None:
         self._controlled = controlled
         self._active_faults = controlled.active_faults
-        self._experiments: dict[str, ExperimentStatus] = {}
+        self._experiments: dict[str, tuple[ExperimentStatus, float]] = {}
+        """Each with the time at which it was posted."""
         self._alerts: deque[Alert] = deque(maxlen=_MAX_ALERTS)
         self._lock = threading.Lock()
 
@@ -79,6 +80,7 @@ class Api:
                 return self._active_faults.remove(_fault_id(fault_id))
             case "GET", ["api", "runs"]:
                 runs = self._controlled.run_log().since(_number(request, "since"))
+                runs = [run for run in runs if run.fails] if _number(request, "failing") else runs
                 return runs[-int(_number(request, "last")) :]
             case "GET", ["api", "alerts"]:
                 since = _number(request, "since")
@@ -100,7 +102,7 @@ class Api:
 
     def _status(self) -> Status:
         with self._lock:
-            experiments = tuple(self._experiments.values())
+            experiments = tuple(_as_it_stands(*each) for each in self._experiments.values())
         return Status(
             kind=self._controlled.kind,
             url=self._controlled.url,
@@ -114,7 +116,7 @@ class Api:
     def _publish(self, experiment: ExperimentStatus) -> None:
         with self._lock:
             self._experiments.pop(experiment.id, None)
-            self._experiments[experiment.id] = experiment
+            self._experiments[experiment.id] = experiment, time.monotonic()
             if len(self._experiments) > _MAX_EXPERIMENTS:
                 del self._experiments[next(iter(self._experiments))]
 
@@ -132,6 +134,13 @@ class Api:
         with self._lock:
             self._alerts += alerts
         return alerts
+
+
+def _as_it_stands(experiment: ExperimentStatus, posted: float) -> ExperimentStatus:
+    if time.monotonic() - posted <= (experiment.lease or math.inf):
+        return experiment
+    reason = f"Its process fell silent in the phase `{experiment.phase}`. These are its last figures."
+    return experiment.model_copy(update={"phase": LOST, "reason": reason})
 
 
 def refusal(status: int, reason: str) -> Response:

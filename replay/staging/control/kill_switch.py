@@ -25,7 +25,7 @@ def stop_at(url: str) -> None:
 
 
 def stop_everything() -> list[Stopping]:
-    """Sets each server's mark, which it heeds by itself, and also tells it."""
+    """Sets each server's marks, which it heeds by itself, and also tells it."""
     with ThreadPoolExecutor(32) as pool:
         return list(pool.map(_stop, running()))
 
@@ -33,6 +33,7 @@ def stop_everything() -> list[Stopping]:
 def _stop(entry: Entry) -> Stopping:
     try:
         StopMark(entry.identity).set()
+        entry.stop_request.set()
         is_marked = True
     except ReplayError:
         is_marked = False
@@ -41,4 +42,6 @@ def _stop(entry: Entry) -> Stopping:
     except ReplayError as error:
         time.sleep(2 * MARK_POLL_SECONDS)
         return Stopping(entry, is_marked, str(error))
+    # Or it would undo a resume that comes at once.
+    entry.stop_request.clear()
     return Stopping(entry, is_marked, "")

@@ -11,6 +11,7 @@ from replay.staging.scopes import Scope
 DEFAULT_EXPIRY = 900.0
 DEFAULT_BUDGET = 1000
 LONGEST_EXPIRY, LARGEST_BUDGET = MAX_SECONDS, 10**9
+LOST = "lost"
 
 Expiry = Annotated[Seconds, Field(gt=0)]
 Budget = Annotated[int, Field(ge=1, le=LARGEST_BUDGET)]
@@ -25,6 +26,10 @@ class FaultOrder(Section):
     lease: Expiry | None = Field(None, description="It also ends unless it is renewed this often.")
     budget: Budget = Field(DEFAULT_BUDGET, description="How often it may fire, over all runs.")
 
+    @classmethod
+    def unlimited(cls, spec: str) -> "FaultOrder":
+        return cls(spec=spec, expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET)
+
     @property
     def is_unlimited(self) -> bool:
         """The two largest values together stand for no limits."""
@@ -35,7 +40,7 @@ class FaultStatus(Section):
     id: int
     order: FaultOrder
     source: str
-    """`api` or `rules`."""
+    """`api`, `rules` or `cassette`."""
     state: str
     """`active`, `expired`, `spent` or `stopped`."""
     firings: int
@@ -51,6 +56,12 @@ class Band(Section):
     low: float | None = None
     high: float | None = None
     baseline: float | None = None
+    condition: _Text = ""
+    """As the experiment's file has it."""
+    aborts: bool = False
+    """Outside the range, the experiment is aborted."""
+    inside: bool | None = None
+    """For a condition that `low` and `high` cannot express. None leaves it to them."""
 
 
 class ExperimentStatus(Section):
@@ -58,6 +69,10 @@ class ExperimentStatus(Section):
     hypothesis: _Text = ""
     phase: _Text = ""
     metrics: tuple[Band, ...] = Field((), max_length=100)
+    reason: _Text = ""
+    """Why it was aborted, or failed whatever its metrics say."""
+    lease: Expiry | None = None
+    """Unless it is posted again within this time, its phase becomes `lost`."""
 
 
 class Alert(Section):

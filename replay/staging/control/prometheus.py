@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from replay.staging.control.messages import Status
+from replay.staging.control.messages import LOST, Status
 from replay.staging.control.runlog import DURATION_BUCKETS, RunLog, TaskTotals
 from replay.staging.runs import RunState
 
@@ -57,7 +57,10 @@ class Metrics:
             labels=["experiment", "metric"],
         )
         for labels, value in {
-            (each.id, band.name): band.value for each in status.experiments for band in each.metrics
+            (each.id, band.name): band.value
+            for each in status.experiments
+            if each.phase != LOST
+            for band in each.metrics
         }.items():
             if value is not None:
                 bands.add_metric(labels, value)

@@ -33,8 +33,9 @@ class StopMark:
             write_atomically(self._path, [os.fsencode(self.identity)])
 
     def clear(self) -> None:
-        with explained("write", self._path):
-            self._path.unlink(missing_ok=True)
+        if self.is_set():
+            with explained("write", self._path):
+                self._path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,11 @@ class Entry:
     born: float = field(default_factory=lambda: psutil.Process().create_time())
     """When the process began, since its number may be given to another."""
 
+    @property
+    def stop_request(self) -> StopMark:
+        """Stops this server alone, even if its control port is swamped. Others may share its identity."""
+        return StopMark(f"process {self.pid} {self.control}")
+
 
 @contextlib.contextmanager
 def registered(entry: Entry) -> Iterator[None]:
@@ -58,6 +64,7 @@ def registered(entry: Entry) -> Iterator[None]:
         yield
     finally:
         path.unlink(missing_ok=True)
+        entry.stop_request.clear()
 
 
 def running() -> list[Entry]:
@@ -74,6 +81,7 @@ def running() -> list[Entry]:
             entries.append(entry)
         else:
             path.unlink(missing_ok=True)
+            entry.stop_request.clear()
     return sorted(entries, key=lambda entry: entry.born)
 
 

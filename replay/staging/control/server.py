@@ -14,7 +14,7 @@ from replay.errors import ReplayError
 from replay.staging.control.access import Access, url_of
 from replay.staging.control.api import Api, Controlled, refusal
 from replay.staging.control.kill_switch import MARK_POLL_SECONDS
-from replay.staging.control.registry import Entry, registered
+from replay.staging.control.registry import Entry, StopMark, registered
 from replay.staging.control.transport import TOKEN_VARIABLE
 from replay.traffic.http import Headers, Request, Response
 from replay.traffic.limits import MIB
@@ -39,6 +39,7 @@ def control_port(controlled: Controlled, access: Access, port: int = 0) -> Itera
         ) from error
     url = url_of(access.host, server.server_address[1])
     entry = Entry(controlled.kind, controlled.active_faults.mark.identity, controlled.url, url)
+    server.stop_request = entry.stop_request
     with server, registered(entry):
         threading.Thread(target=server.serve_forever, args=(MARK_POLL_SECONDS,), daemon=True).start()
         try:
@@ -52,6 +53,7 @@ class _Server(socketserver.ThreadingTCPServer):
     # On Windows, this option would let two servers share a port.
     allow_reuse_address = sys.platform != "win32"
     request_queue_size = 128
+    stop_request: StopMark
 
     def __init__(self, controlled: Controlled, access: Access, port: int) -> None:
         self.api, self.access = Api(controlled), access
@@ -60,7 +62,10 @@ class _Server(socketserver.ThreadingTCPServer):
         super().__init__((access.host, port), _Visit)
 
     def service_actions(self) -> None:
-        self._active_faults.heed_mark()
+        if self.stop_request.is_set():
+            with contextlib.suppress(ReplayError):
+                self._active_faults.stop()
+                self.stop_request.clear()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):

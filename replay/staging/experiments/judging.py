@@ -53,6 +53,9 @@ class Check:
             low=self.limit if is_exact or (is_bound and not is_ceiling) else None,
             high=self.limit if is_exact or (is_bound and is_ceiling) else None,
             baseline=self.baseline,
+            condition=self.expression,
+            aborts=self.part == "abort_if",
+            inside=self.passed if self.was_tried and not self.gap else None,
         )
 
 
@@ -71,7 +74,8 @@ def check(part: str, expression: str, window: Window, baseline: Window) -> Check
             seconds = first_alert(window)
             value, holds = seconds < math.inf and round(seconds, 1), seconds <= condition.within
     except Unmeasured as gap:
-        return Check(part, expression, False, baseline=usual, gap=str(gap))
+        is_known = condition.within is None and (condition.factor is None or usual is not None)
+        return Check(part, expression, False, None, usual, limit if is_known else None, str(gap))
     bound = limit if condition.within is None else None
     return Check(part, expression, holds != (part == "abort_if"), value, usual, bound)
 

@@ -15,10 +15,11 @@ from replay.staging.experiments.judging import Check, Report, checks, never_star
 from replay.staging.experiments.metrics import ALERT, Firing, Window
 from replay.staging.experiments.plan import Plan, Stage
 from replay.staging.experiments.traffic import Traffic
-from replay.staging.experiments.webhook import Webhook
+from replay.staging.experiments.webhook import WEBHOOK_SECONDS, Webhook
 from replay.staging.runs import RunState, RunSummary, RunTags
 from replay.staging.scopes import Scope
 from replay.traffic.http import Headers
+from replay.traffic.text import one_line
 
 LEASE_SECONDS = 3.0
 _POLL_SECONDS = 0.25
@@ -45,21 +46,26 @@ class LiveExperiment:
         self._injected = self._rolled_back = float("inf")
         self._window = self._baseline = Window((), 1.0, ())
         self._trip: Check | None = None
+        self._shown = ExperimentStatus(id=self._experiment.id, hypothesis=self._experiment.hypothesis)
+        self._reason = ""
 
     def run(self) -> Report:
-        with contextlib.closing(self._traffic):
-            self._measure_baseline()
-            if reason := self._reason_not_to_start():
-                made = never_started(self._plan, _MODE, self._baseline, reason)
-            else:
-                made = self._inject()
-        with contextlib.suppress(ControlError):
-            self._publish(made.result, made.checks)
+        try:
+            with contextlib.closing(self._traffic):
+                self._measure_baseline()
+                if reason := self._reason_not_to_start():
+                    made = never_started(self._plan, _MODE, self._baseline, reason)
+                else:
+                    made = self._inject()
+        except (ReplayError, KeyboardInterrupt) as error:
+            self._conclude("aborted", (), str(error) or "it was interrupted")
+            raise
+        self._conclude(made.result, made.checks, made.aborted or "; ".join(made.problems))
         return made
 
     def _measure_baseline(self) -> None:
-        self._publish("baseline", ())
         for _ in self._ticks(self._experiment.baseline):
+            self._publish("baseline", ())
             self._traffic.keep_going()
             self._poll()
         runs = tuple(run for run in self._runs(self._began) if run.state is not RunState.OPEN)
@@ -78,7 +84,7 @@ class LiveExperiment:
 
     def _inject(self) -> Report:
         orders = [self._checked_order(index, stage) for index, stage in enumerate(self._experiment.fault)]
-        self._webhook.send("start", self._experiment.hypothesis)
+        self._notify("start", self._experiment.hypothesis)
         self._injected, aborted = self._now(), ""
         try:
             for number, order in enumerate(orders, 1):
@@ -89,7 +95,8 @@ class LiveExperiment:
             aborted = "it was interrupted"
         self._rolled_back = self._now()
         if aborted:
-            self._webhook.send("abort", aborted)
+            self._reason = aborted
+            self._notify("abort", aborted)
         problems: tuple[str, ...] = ()
         try:
             if not aborted or self._trip:
@@ -197,12 +204,22 @@ class LiveExperiment:
         runs = (r for r in self._seen.values() if r.started >= since or (r.faults and r.ended >= since))
         return [self._traffic.informed(run) for run in runs]
 
-    def _publish(self, phase: str, measured: Sequence[Check]) -> None:
+    def _publish(self, phase: str, measured: Sequence[Check], lease: float | None = LEASE_SECONDS) -> None:
         bands = tuple(each.band() for each in measured)
-        experiment = self._experiment
-        self._client.publish(
-            ExperimentStatus(id=experiment.id, hypothesis=experiment.hypothesis, phase=phase, metrics=bands)
-        )
+        news = {"phase": phase, "metrics": bands, "reason": one_line(self._reason, 1000), "lease": lease}
+        self._shown = self._shown.model_copy(update=news)
+        self._client.publish(self._shown)
+
+    def _conclude(self, result: str, measured: Sequence[Check], reason: str) -> None:
+        self._reason = reason
+        with contextlib.suppress(ControlError):
+            self._publish(result, measured, lease=None)
+
+    def _notify(self, event: str, detail: str) -> None:
+        """A slow webhook must not make the experiment look lost."""
+        with contextlib.suppress(ControlError):
+            self._client.publish(self._shown.model_copy(update={"lease": LEASE_SECONDS + WEBHOOK_SECONDS}))
+        self._webhook.send(event, detail)
 
     def _now(self) -> float:
         """On the server's clock, which times the runs and alerts."""

@@ -7,7 +7,7 @@ from replay.staging.experiments.plan import Experiment
 from replay.traffic.http import Headers, Request
 from replay.traffic.jsonvalue import Json
 
-_TIMEOUT = 5
+WEBHOOK_SECONDS = 5
 _HEADERS = Headers.of([("Content-Type", "application/json"), ("User-Agent", "Replay")])
 
 
@@ -31,7 +31,7 @@ class Webhook:
         }
         request = Request("POST", experiment.notify, _HEADERS, json.dumps(body).encode())
         try:
-            status = send(request, _TIMEOUT, proxy=users_proxy(request)).status
+            status = send(request, WEBHOOK_SECONDS, proxy=users_proxy(request)).status
             trouble = f"status {status}" if status >= 300 else ""
         except NoAnswer as error:
             trouble = str(error)

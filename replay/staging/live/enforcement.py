@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from weakref import WeakKeyDictionary
 
 from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
 from replay.judge.checks.policy import Gate
 from replay.settings.policy import Policy
+from replay.staging.live.denied_calls import DeniedCalls
 from replay.staging.live.run import Call, LiveRun
 from replay.staging.live.sites import Sites
 from replay.store.policies import append_audit, prepare_audit
 from replay.trace.calls import tool_calls
-from replay.trace.nature import Nature
+from replay.trace.nature import Classed, Nature
 from replay.trace.steps import Step, Trace
 from replay.trace.verbs import is_read_name
 from replay.traffic.cassette import Cassette
@@ -25,16 +27,25 @@ class Enforcement:
         self, policies: Sequence[Policy], audit: str | None, sites: Sites, notice: Callable[[str], None]
     ) -> None:
         self._policies, self._audit, self._sites, self._notice = policies, audit, sites, notice
+        self._denied: WeakKeyDictionary[LiveRun, DeniedCalls] = WeakKeyDictionary()
         if audit:
             prepare_audit(audit)
 
     def refusal(self, run: LiveRun, call: Call) -> Response | None:
         """What the agent gets in place of a call that is denied. Other traffic is not decided."""
         step = self._sites.step(run, call)
+        gate = run.gate = run.gate or Gate(self._policies)
+        denied = self._denied.setdefault(run, DeniedCalls(gate))
+        if step.nature is Nature.MODEL:
+            denied.model_asked(call, step.decoded)
         if not self._is_tool_call(run, step):
             return None
-        run.gate = run.gate or Gate(self._policies)
-        decision = run.gate.decide(replace(step, tool=_tool_name(step)))
+        named = replace(step, tool=_tool_name(step))
+        rival = _denied_reading(step, denied, gate) if gate.permits(named) else None
+        decision = gate.decide(rival or named)
+        if rival:
+            doubt = f"it may come from {rival.tool}, which the model has asked for: {decision.reason}"
+            decision = replace(decision, reason=doubt)
         line = {"time": datetime.now(UTC).isoformat(), "run": run.tags.name, **decision.to_json()}
         try:
             if self._audit:
@@ -51,6 +62,20 @@ class Enforcement:
         known = (each.step for each in run.calls if each.step)
         models = {each.request.address.netloc: each for each in known if each.nature is Nature.MODEL}
         return bool(tool_calls(Trace(Cassette(()), (*models.values(), step), (), {}, ())))
+
+
+def _denied_reading(step: Step, denied: DeniedCalls, gate: Gate) -> Step | None:
+    """A plain request does not say which call made it, and neither its place nor its values prove that."""
+    if step.call:
+        return None
+    ties = (tie for tie in denied.open() if _may_make(tie.classed, step.apparent or step.classed))
+    readings = (replace(step, tool=tie.tool, classed=tie.classed) for tie in ties)
+    return next((each for each in readings if not gate.permits(each)), None)
+
+
+def _may_make(call: Classed, request: Classed) -> bool:
+    is_doubtful_read = request.nature is Nature.READ and request.is_by_name
+    return call.nature is request.nature or call.is_guess or request.is_guess or is_doubtful_read
 
 
 def _tool_name(step: Step) -> str:

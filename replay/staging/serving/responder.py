@@ -16,7 +16,7 @@ from replay.runner.proxy.server.channels import Answer
 from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.access import Access
 from replay.staging.control.active_faults import ActiveFaults, Armed
-from replay.staging.control.messages import LARGEST_BUDGET, LONGEST_EXPIRY, FaultOrder
+from replay.staging.control.messages import FaultOrder
 from replay.staging.control.registry import StopMark
 from replay.staging.control.runlog import RunLog
 from replay.staging.hosts import Hosts
@@ -71,10 +71,10 @@ class Responder:
         self.active_faults = ActiveFaults(StopMark(identity), partial(_admit, recordings))
         for spec in faults:
             check_fault(recordings, spec)
-        self.active_faults.set_rules(
-            (FaultOrder(spec=str(each), expires=LONGEST_EXPIRY, budget=LARGEST_BUDGET), each)
-            for each in faults
-        )
+        self.active_faults.set_rules((FaultOrder.unlimited(str(each)), each) for each in faults)
+        for recording in recordings:
+            orders = recording.own_orders().items()
+            recording.own_faults = {self.active_faults.add_stored(order): rule for rule, order in orders}
         self._recordings, self._plan = list(recordings), plan
         self._secrets = secret_variables()
         self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._finish)
@@ -123,6 +123,9 @@ class Responder:
 
     def _named(self, tags: RunTags, request: Request) -> ServedRun:
         run = self._runs.get(tags.name)
+        if run and run.has_reached_its_end and self._begins_anew(run, request):
+            self._finish(self._runs.pop(tags.name))
+            run = None
         if run is None or not run.is_placed:
             recording, fits = self._nearest(request, run)
             if run and fits and run.recording is not recording:
@@ -132,6 +135,11 @@ class Responder:
             run.is_placed = fits
         run.tags = run.tags.filled_from(tags)
         return self._runs.heard(tags.name, run)
+
+    def _begins_anew(self, run: ServedRun, request: Request) -> bool:
+        recording, _ = self._nearest(request, run)
+        opening = recording.opening(self._redactor(recording).request(request), time.time())
+        return opening is not None and run.is_followed_by(opening)
 
     def _answer_crowd(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
         key = self._repeats.key(request)
@@ -210,8 +218,8 @@ class Responder:
             )
         summary, result = self._finish(run, outcome)
         document = result.to_json() if result else {}
-        if result and summary.verdict != result.verdict:
-            document |= {"verdict": summary.verdict, "summary": "the traffic ends before the task does"}
+        if result:
+            document |= {"verdict": summary.verdict, "summary": summary.reason}
         return Response.of_json(
             200, {**document, "cassette": run.recording.name, "requests": summary.requests}
         )

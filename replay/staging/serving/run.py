@@ -6,30 +6,28 @@ from dataclasses import dataclass, replace
 
 from replay.judge.result import Result
 from replay.judge.table import judge
-from replay.judge.verdict import Verdict
 from replay.playback.reply import Reply
 from replay.runner.proxy.server.channels import Answer, Channels
 from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.active_faults import ActiveFaults, Armed
-from replay.staging.runs import RunState, RunSummary, RunTags, summarise
+from replay.staging.runs import RunSummary, RunTags, summarise
 from replay.staging.serving.recordings import Recording
 from replay.staging.serving.session import ServedSession
+from replay.staging.serving.verdicts import with_verdict
 from replay.trace.build import build_trace
-from replay.trace.steps import Trace
+from replay.trace.steps import Step, Trace
 from replay.trace.waits import asked_wait
 from replay.traffic.cassette import Outcome, Stopped
 from replay.traffic.edit import Edit
+from replay.traffic.exchange import Label, Served
 from replay.traffic.http import Ending, Request, Response
 
-UNFINISHED = "unfinished"
 _MOST_UNCOUNTED_REQUESTS = 10_000
-_SEEN_IN_TRAFFIC = (Verdict.HARM, Verdict.STORM, Verdict.NEEDS_MODEL)
 _FLOODED = Response.of_json(
     400, {"error": "Replay ended this run: it sent far more requests than were recorded."}
 )
 
-type _Group = tuple[bool, tuple[Armed, ...]]
-"""Whether the cassette's own edits are in it, and its faults."""
+type _Group = tuple[Armed, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +55,8 @@ class ServedRun:
         self._channels = Channels(lambda: time.monotonic() - self._began, lambda _: None)
         self._waits: list[_Wait] = []
         self._is_flood = False
+        self._answered: set[int] = set()
+        """The recorded steps whose answers it got undamaged."""
 
     def respond(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
         now = time.monotonic()
@@ -71,6 +71,7 @@ class ServedRun:
         if served.edit is not None and (armed := self._armed_of(served.edit, groups)):
             self._active_faults.spend(armed)
         if self.tags.name:
+            self._note_answer(served)
             limit = self.session.request_limit + _MOST_UNCOUNTED_REQUESTS
             self._is_flood = reply.stop is Stopped.FLOOD or self.requests > limit
         self._note_wait(reply, peer, armed, now)
@@ -101,25 +102,45 @@ class ServedRun:
             return replace(summary, requests=self.requests, ended=ended), trace, None
         result = judge(baseline, cassette)
         summary = summarise(self.tags, result.alignment.run, over=over, prices=prices)
-        verdict = result.verdict if outcome else _from_traffic(result.verdict, summary.state, over)
-        return replace(summary, verdict=verdict), result.alignment.run, result
+        return with_verdict(summary, result, over), result.alignment.run, result
+
+    def is_followed_by(self, opening: Step) -> bool:
+        """For a run that has reached its end: whether a request for this step begins another."""
+        trace = self.recording.baseline.trace
+        if not any(opening is each for each in trace.steps):
+            return True
+        is_poll = not trace.model_steps and opening.request.url == self.recording.last_step.request.url
+        return opening.number in self._answered and not is_poll
+
+    @property
+    def has_reached_its_end(self) -> bool:
+        return self.recording.last_step.number in self._answered and not self._is_flood
+
+    def _note_answer(self, served: Served) -> None:
+        if served.source is None or served.label is Label.MISS:
+            return
+        recorded = self.recording.baseline.trace.step(served.source).decoded.response
+        got = recorded if served.edit is None else self.session.edits[served.edit].response
+        if got is recorded or (got.status, got.ending, got.body) == (
+            recorded.status,
+            recorded.ending,
+            recorded.body,
+        ):
+            self._answered.add(served.source)
 
     def _groups(self, faults: Sequence[Armed]) -> dict[_Group, Sequence[Edit]]:
-        """Those from the command line build on each other, as in `replay run`. Later ones stand alone."""
-        has_own = bool(self.recording.own_edits) and not self._active_faults.stopped
-        if not faults and not has_own:
+        """Those of the cassette and the command line build on each other, as in `replay run`."""
+        if not faults:
             return {}
-        keys = [(has_own, tuple(armed for armed in faults if armed.source == "rules"))]
-        keys += [(False, (armed,)) for armed in faults if armed.source != "rules"]
-        edits = {key: self.recording.edits(tuple(armed.spec for armed in key[1]), key[0]) for key in keys}
-        return {key: made for key, made in edits.items() if made}
+        keys = [tuple(armed for armed in faults if armed.source != "api")]
+        keys += [(armed,) for armed in faults if armed.source == "api"]
+        return {key: made for key in keys if (made := self.recording.edits(key))}
 
     def _armed_of(self, index: int, groups: dict[_Group, Sequence[Edit]]) -> Armed | None:
         key, position = self.session.origin(index)
-        for (has_own, faults), edits in groups.items():
-            if (has_own, faults) == key:
-                own = max((edit.rule + 1 for edit in self.recording.own_edits), default=0) if has_own else 0
-                return faults[rule] if (rule := edits[position].rule - own) >= 0 else None
+        for faults, edits in groups.items():
+            if faults == key:
+                return self.recording.armed_of(edits[position], faults)
         return None
 
     def _note_wait(self, reply: Reply, peer: Peer, armed: Armed | None, now: float) -> None:
@@ -131,12 +152,3 @@ class ServedRun:
             self._waits.append(_Wait(peer, now + seconds, self.session.served.edit is not None, armed))
         if not response.accepted:
             self.heard = max(self.heard, now + (asked_wait(response) or 0))
-
-
-def _from_traffic(verdict: Verdict, state: RunState, over: bool) -> str | None:
-    """Without the agent's output, nothing tells giving up openly from failing in silence."""
-    if verdict in _SEEN_IN_TRAFFIC:
-        return verdict
-    if state is RunState.COMPLETED and (over or verdict is not Verdict.SILENT):
-        return verdict
-    return UNFINISHED if over else None

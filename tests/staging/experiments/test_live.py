@@ -94,7 +94,9 @@ def test_a_tripped_condition_rolls_back_at_once_and_spares_other_tenants(server,
     assert (process.returncode, report["aborted"], report["mode"]) == (1, True, "live")
     assert server.control.status().faults == ()
     assert (503 in service["canary"], 503 in service["other"]) == (True, False)
-    assert server.control.status().experiments[-1].phase == "aborted"
+    card = server.control.status().experiments[-1]
+    assert (card.phase, card.lease, card.metrics[0].aborts) == ("aborted", None, True)
+    assert card.reason.startswith("`completion_rate < 0.7` tripped at")
 
 
 def test_the_fault_expires_if_the_controller_dies(server, start, service):
@@ -104,6 +106,7 @@ def test_the_fault_expires_if_the_controller_dies(server, start, service):
 
     eventually(lambda: not active(server))
     assert server.control.remove(fault.id).state == "expired"
+    eventually(lambda: server.control.status().experiments[-1].phase == "lost")
 
 
 def test_a_careful_agent_passes_with_an_alert_from_alertmanager(server, start, recorded):
