@@ -274,4 +274,4 @@ def test_the_dashboard_keeps_what_its_reader_opened_selected_or_must_know(served
         assert page.texts("#trouble") == []
 
         page.click("#failing")
-        until(lambda: page.texts("#runs td:first-child") == ["paid"])
+        until(lambda: page.texts("#runs tr:not(.why) td:first-child") == ["paid"])
