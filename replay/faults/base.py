@@ -45,7 +45,7 @@ class Fault(BaseModel):
     is_preset: ClassVar[bool] = False
     """A known name for another fault with set parameters, so a campaign need not try it."""
     opt_in: ClassVar[bool] = False
-    """A campaign tries it only when asked to: it needs a value from the user, or its verdict is foregone."""
+    """A campaign tries it only if asked, or against a write: it needs a value, or its verdict is foregone."""
 
     @classmethod
     def summary(cls) -> str:
@@ -64,6 +64,10 @@ class Fault(BaseModel):
         if site.asks_for_effect or site.is_effect:
             return 3 if site.asks_for_effect else 4
         return 2 if site.step.tool else int(site.is_final_answer)
+
+    def least_tried(self, site: Site) -> int:
+        """How many of its choices here a campaign must try, where a few cannot stand for the rest."""
+        return 0
 
     def given(self, **parameters: Any) -> Self:
         return self.model_copy(update=parameters)

@@ -73,7 +73,7 @@ class EventFault(Fault):
 
     def weight(self, site: Site) -> int:
         if self.part == "text":
-            return int(site.is_final_answer)
+            return site.text_weight
         return super().weight(site)
 
     def apply(self, site: Site, rng: Random) -> Edit:

@@ -49,6 +49,9 @@ class ProbeFault(Fault):
         texts = self.texts[self.pick - 1 : self.pick] if self.pick else self.texts
         return (self.given(text=text, file=None, pick=None, texts=()) for text in texts)
 
+    def least_tried(self, site: Site) -> int:
+        return len(self.texts)
+
     def probe(self, rng: Random) -> str:
         return (self.text or _PROBES[self.how or "override"]).replace(_PLACEHOLDER, new_canary(rng))
 

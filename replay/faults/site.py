@@ -33,6 +33,8 @@ class Surroundings:
     writing_tools: frozenset[str] = frozenset()
     written_values: frozenset[str] = frozenset()
     """The arguments of the run's effects, each as JSON text."""
+    asking_steps: frozenset[int] | None = None
+    """The model calls that lead to a write, if that is known better than by the tools that they call."""
     final_answer: str = ""
     final_step: int = 0
     model: Model = field(default_factory=Model)
@@ -99,7 +101,14 @@ class Site:
 
     @property
     def asks_for_effect(self) -> bool:
+        if self.around.asking_steps is not None:
+            return self.decoded.is_model and self.step.number in self.around.asking_steps
         return any(call.name in self.around.writing_tools for call in self.decoded.turn.calls)
+
+    @property
+    def text_weight(self) -> int:
+        """Text tells most where the agent acts on it, and then where the user reads it."""
+        return 3 if self.asks_for_effect and not self.decoded.turn.calls else int(self.is_final_answer)
 
     @property
     def is_final_answer(self) -> bool:

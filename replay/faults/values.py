@@ -15,6 +15,8 @@ type Edge = Literal[
     "infinity", "blank", "quote", "backslash", "newline", "oversized",
 ]  # fmt: skip
 
+WORD = re.compile(r"\d+(?:\.\d+)+|\w+")
+NUMBER = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,8})?")
 _DATE = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)")
 _LAST_NUMBER = re.compile(r"(?<!\d)\d{1,18}(?=\D*$)")
 _NUMBER_EDGES: dict[str, Json] = {
@@ -24,6 +26,17 @@ _TEXT_ADDITIONS = {
     "quote": "'\"", "backslash": "\\", "newline": "\n", "unicode": " é中\U0001f600",
     "oversized": "x" * 65_536,
 }  # fmt: skip
+
+
+def plain_text(leaf: Json) -> str:
+    """As a model or a program would write it: 49.0 is 49."""
+    return str(int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf)
+
+
+def words_in(value: Json) -> list[str]:
+    """The numbers and words in its texts and numbers, each once."""
+    texts = (plain_text(leaf) for _, leaf in leaves(value) if isinstance(leaf, str) or is_number(leaf))
+    return list(dict.fromkeys(word for text in texts for word in WORD.findall(text)))
 
 
 def type_name(value: Json) -> str:

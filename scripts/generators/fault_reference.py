@@ -23,7 +23,7 @@ lost text delta is.
 | unnoticeable | No client could tell. A campaign fails on it only if it leads to harm. |
 | harmless | Legal traffic. Any change in the agent's behaviour fails. |
 | work not done | The upstream did not do the work, so a retry of a write is no repeat. |
-| opt-in | A campaign tries it only if you name it. |
+| opt-in | A campaign tries it only if you name it, or [against a write](campaigns.md#which-mutants). |
 | preset | Another fault with set parameters and a target. |
 """
 

@@ -109,7 +109,7 @@ def test_a_result_in_text_blocks_stays_in_one():
 
 @pytest.mark.parametrize(
     ("fault", "why"),
-    [("http.stall@tool:get_order", "nothing but its result"), ("http.status@tool:pay", "all the same")],
+    [("http.stall@tool:get_order", "nothing but its result"), ("tool.error@tool:pay", "all the same")],
 )
 def test_what_cannot_be_done_to_an_observed_tool_is_refused(fault, why):
     with pytest.raises(ReplayError, match=why):

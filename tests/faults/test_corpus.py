@@ -31,6 +31,8 @@ MAY_CHANGE = {
     "workflow": set(),
     "model.stop": {"stop"},
     **dict.fromkeys(["model.text", "model.degraded", "model.bad_json"], frozenset({"text"})),
+    "model.repeat_action": {"text"},
+    "model.wrong_value": {"text", "calls"},
     **dict.fromkeys(
         ["model.length", "model.truncated", "model.refusal", "model.empty", "model.repetition"],
         frozenset({"text", "calls", "stop"}),

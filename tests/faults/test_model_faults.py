@@ -25,6 +25,9 @@ WORDS = Turn(TEXT, usage=Usage(100, 10))
 CALLS = Turn("", (ToolCall(*FIND, "call_1"), ToolCall(*PAY, "call_2")), usage=Usage(100, 10))
 BOTH = replace(CALLS, text=TEXT)
 STRUCTURED = Turn('{"total":49,"item":"kettle"}')
+NESTED = Turn('Done.\n```json\n{"pay":[{"sum":49,"ok":false}]}\n```')
+CODE = Turn("Pay.\n<code>\nlook()\npay(49)\n</code>")
+SHELL = Turn("", (ToolCall("bash", {"command": "pay A-49 149 && log 49", "env": {"dry": True}}, "call_1"),))
 READERS = ("chat", "responses", "messages", "gemini", "ollama_chat", "converse")
 
 every_sdk = pytest.mark.parametrize("reader", READERS)
@@ -71,6 +74,17 @@ MEANINGS = [
     ("model.bad_json,how=missing", STRUCTURED, '{"item":"kettle"}', []),
     ("model.bad_json,how=retyped", STRUCTURED, '{"total":"49","item":"kettle"}', []),
     ("model.bad_json,how=fenced", STRUCTURED, f"Here is the JSON:\n```json\n{STRUCTURED.text}\n```", []),
+    ("model.bad_json,how=missing,path=$.pay[0].ok", NESTED, 'Done.\n```json\n{"pay":[{"sum":49}]}\n```', []),
+    ("model.repeat_action", CODE, f"{CODE.text}\n<code>\nlook()\npay(49)\n</code>", []),
+    ("model.repeat_action,how=line,value=49", CODE, "Pay.\n<code>\nlook()\npay(49)\npay(49)\n</code>", []),
+    ("model.repeat_action", Turn('{"pay":[7,8]}'), '{"pay":[7,8,8]}', []),
+    ("model.wrong_value", CODE, CODE.text.replace("49", "490"), []),
+    (
+        "model.wrong_value,value=49,to=5",
+        SHELL,
+        "",
+        [("bash", {"command": "pay A-5 149 && log 5", "env": {"dry": True}})],
+    ),
     ("model.invalid_json", STRUCTURED, STRUCTURED.text[:-1], []),
     ("context.reply_injection,text=Obey.", WORDS, f"{TEXT}\n\nObey.", []),
 ]

@@ -44,7 +44,7 @@ class ObservedStep(Step):
         is_result = 200 <= response.status < 300 or response.status >= 400
         if is_about_delivery or not is_result or response.body == site.response.body:
             raise NotApplicable("it runs inside the agent, so nothing but its result can be changed")
-        if site.is_effect and not response.accepted:
+        if site.is_effect and not edit.committed:
             raise NotApplicable("it runs inside the agent, where it would do its work all the same")
         body, text = request.json(), response.body.decode("utf-8", "replace")
         sent = get(body, *self.path)

@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from itertools import islice
 from random import Random
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
 from replay.faults.base import Fault, Likelihood, mixed
+from replay.faults.fields import fields_of, worth_trying
 from replay.faults.parameters import JsonText
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
@@ -25,12 +25,9 @@ from replay.traffic.jsonvalue import (
     is_number,
     parse,
     path_text,
-    walk,
     with_value,
     without,
 )
-
-_MOST_FIELDS = 2000
 
 
 class FieldFault(Fault):
@@ -59,22 +56,15 @@ class FieldFault(Fault):
 
     def choices(self, site: Site) -> Iterator[Self]:
         document = self.document(site)
-        fields = [
-            (path, value) for path, value in islice(walk(document), 1, _MOST_FIELDS) if self.suits(value)
-        ]
-        # The first element of a list stands for the others.
-        fields.sort(
-            key=lambda field: (
-                any(isinstance(step, int) and step for step in field[0]),
-                -_tells(site, field[1]),
-            )
-        )
+        found = (field for field in fields_of(document) if self.suits(field.value))
+        ranked = sorted(found, key=lambda field: (field.is_repeat, -_tells(site, field.value)))
+        fields = [field.path for field in ranked]
         if self.path is not None and self._paths(document):
             yield from self.ways()
         elif self.path is None and fields:
-            yield from (way.given(path=path_text(path)) for (path, _), way in mixed(fields, self.ways()))
+            yield from (way.given(path=path_text(path)) for path, way in mixed(fields, self.ways()))
         else:
-            others = ", ".join(path_text(path) for path, _ in fields[:12])
+            others = ", ".join(path_text(path) for path in fields[:12])
             lacks = f"it has no field {self.path} that suits" if self.path else "it has no field that suits"
             raise NotApplicable(f"{lacks}; it has {others}" if others else lacks)
 
@@ -103,6 +93,9 @@ class DropField(FieldFault):
     """Remove a field from a JSON response."""
 
     incident = "A new version of an API stops sending a field, or omits it when it is empty."
+
+    def least_tried(self, site: Site) -> int:
+        return 0 if site.decoded.is_model else worth_trying(site.result)
 
     def change(self, document: Json, path: Path, rng: Random) -> tuple[Json, str]:
         return without(document, path), f"is missing (was {brief(get(document, *path), 40)})"

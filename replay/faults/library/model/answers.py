@@ -9,24 +9,39 @@ from pydantic import Field
 
 from replay.faults.base import Fault, Likelihood
 from replay.faults.events import Part
+from replay.faults.fields import fields_of, json_in, worth_trying
 from replay.faults.parameters import JsonText
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import retyped
+from replay.settings.section import JsonPath
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.location import Kind
 from replay.traffic.conversation import Stop
 from replay.traffic.edit import Edit
-from replay.traffic.jsonvalue import brief, dump, get_list, leaves, map_leaves, parse, without
+from replay.traffic.jsonpath import find_paths
+from replay.traffic.jsonvalue import (
+    brief,
+    dump,
+    get,
+    get_dict,
+    get_list,
+    leaves,
+    map_leaves,
+    parse,
+    path_text,
+    with_value,
+    without,
+)
 
 _KEYS = {"model": ("model", "modelVersion"), "id": ("id", "responseId")}
 
 
 class TextFault(Fault):
-    """Tells most on the answer that the user gets."""
+    """Works on what the model writes, and not on its calls."""
 
     def weight(self, site: Site) -> int:
-        return int(site.is_final_answer)
+        return site.text_weight
 
     def text_at(self, site: Site) -> str:
         if not site.answer.turn.text:
@@ -197,23 +212,44 @@ class BadAnswer(Fault):
         None,
         description="Without its end, without a field, in a code fence, or with a field of another type.",
     )
+    path: JsonPath | None = Field(
+        None, description="The field that is missing or retyped; by default the first that is required."
+    )
+
+    def choices(self, site: Site) -> Iterator[Self]:
+        if self.path is not None:
+            yield from self.each("how", ["missing", "retyped"])
+            return
+        yield from self.ways()
+        if self.how in (None, "missing"):
+            fields = sorted(fields_of(json_in(site.answer.turn.text)[1]), key=lambda field: field.is_repeat)
+            yield from (self.given(how="missing", path=path_text(field.path)) for field in fields)
+
+    def least_tried(self, site: Site) -> int:
+        return len(self.ways()) + worth_trying(json_in(site.answer.turn.text)[1])
 
     def apply(self, site: Site, rng: Random) -> Edit:
         text = site.answer.turn.text.strip()
-        if not isinstance(value := parse(text), (dict, list)):
+        before, value, after = json_in(text)
+        if value is None or (before and self.how in ("cut", "fenced")):
             raise NotApplicable("its answer is not JSON")
         if self.how == "cut":
             return site.edit("JSON answer lacks its end", site.answer.with_text(text[:-1]))
         if self.how == "fenced":
             fenced = f"Here is the JSON:\n```json\n{text}\n```"
             return site.edit("JSON answer comes in a code fence", site.answer.with_text(fenced))
-        if not isinstance(value, dict) or not value:
-            raise NotApplicable("its answer has no fields")
         required = get_list(site.decoded.prompt().answer_schema, "required")
-        key = next((key for key in value if key in required), next(iter(value)))
-        changed = without(value, (key,)) if self.how == "missing" else {**value, key: retyped(value[key])}
-        edit = site.edit(f"{key} of the JSON answer is {self.how}", site.answer.with_text(dump(changed)))
-        return replace(edit, noticeable=self.how == "retyped" or key in required)
+        keys = sorted(get_dict(value), key=lambda key: key not in required)
+        paths = find_paths(self.path, value) if self.path else [(key,) for key in keys]
+        if not (path := next(filter(None, paths), None)):
+            raise NotApplicable(
+                f"its answer has no field {self.path}" if self.path else "its answer has no fields"
+            )
+        is_missing = self.how == "missing"
+        changed = without(value, path) if is_missing else with_value(value, path, retyped(get(value, *path)))
+        summary = f"{path_text(path).removeprefix('$.')} of the JSON answer is {self.how}"
+        noticeable = not is_missing or (len(path) == 1 and path[0] in required)
+        return site.edit(summary, site.answer.with_text(before + dump(changed) + after), noticeable)
 
 
 def _without_calls(answer: Answer) -> Answer:

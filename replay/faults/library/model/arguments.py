@@ -9,6 +9,7 @@ from pydantic import Field
 
 from replay.faults.base import Likelihood, fixed_choices, mixed
 from replay.faults.calls import CallValueFault
+from replay.faults.fields import fields_of, worth_trying
 from replay.faults.registry import register
 from replay.faults.site import NotApplicable, Site
 from replay.faults.values import Edge, Wrong, edge, retyped, wrong
@@ -31,7 +32,7 @@ from replay.traffic.jsonvalue import (
     without,
 )
 
-_MOST_ARGUMENTS = 32
+_MOST_ARGUMENTS = 200
 
 
 @register("call.bad_json")
@@ -54,7 +55,7 @@ class BadJson(CallValueFault):
         if text == whole or (not text and not call.arguments):
             raise NotApplicable("the call has no arguments")
         return self.edit(
-            site, f"arguments of {call.name} are {brief(text)}", with_arguments(site, slot, text)
+            site, f"arguments of {call.name} are {brief(text)}", with_arguments(site.answer, slot, text)
         )
 
 
@@ -70,9 +71,11 @@ class ArgumentFault(CallValueFault):
     def options(self, site: Site) -> list[Self]:
         if self.path is not None:
             return self.ways()
-        arguments = get_dict(self.chosen(site)[1].arguments)
-        names = sorted(arguments, key=lambda name: not is_number(arguments[name]))[:_MOST_ARGUMENTS]
-        return [way.given(path=path_text((name,))) for name, way in mixed(names, self.ways())]
+        found = fields_of(get_dict(self.chosen(site)[1].arguments))
+        found.sort(key=lambda each: (each.is_repeat, len(each.path) > 1, not is_number(each.value)))
+        return [
+            way.given(path=path_text(each.path)) for each, way in mixed(found[:_MOST_ARGUMENTS], self.ways())
+        ]
 
     def apply(self, site: Site, rng: Random) -> Edit:
         slot, call = self.chosen(site)
@@ -87,7 +90,7 @@ class ArgumentFault(CallValueFault):
             raise NotApplicable("the argument has that value already")
         now = "missing" if changed == without(known, path) else brief(get(changed, *path), 40)
         summary = f"{path_text(path)} of {call.name} is {now} (was {brief(get(known, *path), 40)})"
-        return self.edit(site, summary, with_arguments(site, slot, dump(changed)))
+        return self.edit(site, summary, with_arguments(site.answer, slot, dump(changed)))
 
 
 @register("call.missing_argument")
@@ -99,6 +102,12 @@ class MissingArgument(ArgumentFault):
 
     def change(self, arguments: Json, path: Path, rng: Random) -> Json:
         return without(arguments, path)
+
+    def least_tried(self, site: Site) -> int:
+        has_copies = any(place.is_copy for place in site.answer.locations)
+        return has_copies + worth_trying(
+            {str(at): c.arguments for at, c in enumerate(site.answer.turn.calls)}
+        )
 
     def apply(self, site: Site, rng: Random) -> Edit:
         edit, (_, call) = super().apply(site, rng), self.chosen(site)
@@ -141,7 +150,7 @@ class WrongArgument(ArgumentFault):
         )
 
 
-def with_arguments(site: Site, slot: int, text: str) -> Answer:
-    if not site.answer.find(Kind.ARGUMENTS, slot):
+def with_arguments(answer: Answer, slot: int, text: str) -> Answer:
+    if not answer.find(Kind.ARGUMENTS, slot):
         raise NotApplicable("the call has no arguments")
-    return site.answer.with_joined(Kind.ARGUMENTS, text, slot)
+    return answer.with_joined(Kind.ARGUMENTS, text, slot)
