@@ -8,7 +8,7 @@ from replay.api.baselines import campaign_baseline
 from replay.api.options import CampaignKeywords, agent_of, path_text, refuse_unknown, scoring_of, settings_of
 from replay.campaign import run
 from replay.campaign.findings.values import Campaign, Status
-from replay.campaign.options import CampaignOptions, Execution
+from replay.campaign.options import CampaignOptions, Execution, parse_minutes
 from replay.errors import ReplayError
 from replay.judge.verdict import parse_verdicts
 from replay.store.cassettes import load
@@ -39,6 +39,7 @@ def options_of(faults: Faults, given: CampaignKeywords, scheduler: str | None = 
         faults=texts(faults),
         rules=paths(given.get("rules", ())),
         budget=given.get("budget"),
+        time=parse_minutes(given.get("time")),
         seed=given.get("seed", 0),
         fuzz=given.get("fuzz", False),
         fail_on=parse_verdicts(texts(given.get("fail_on", ()))),

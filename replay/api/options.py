@@ -38,6 +38,7 @@ class RunKeywords(DiffKeywords, total=False):
 
 class CampaignKeywords(RunKeywords, total=False):
     budget: int | None
+    time: float | str | None
     fuzz: bool
     fail_on: str | Iterable[str]
     accepted: AnyPath | None

@@ -20,13 +20,18 @@ _SURVIVED = (Verdict.RECOVERED, Verdict.SAME)
 _SURVIVOR_WEIGHT = 8
 
 
-def opening(singles: Sequence[Mutant], budget: int) -> Sequence[Mutant]:
+def opening(singles: Sequence[Mutant], budget: int | None) -> Sequence[Mutant]:
     """The single faults that run first, to show where combinations are worth trying."""
-    return singles[: max(1, budget // _SINGLES_SHARE)]
+    return singles[: max(1, (budget or DEFAULT_BUDGET) // _SINGLES_SHARE)]
 
 
 def generations(
-    mutator: Mutator, singles: Sequence[Mutant], trials: Mapping[int, Trial], budget: int, seed: int
+    mutator: Mutator,
+    singles: Sequence[Mutant],
+    first: Sequence[Mutant],
+    trials: Mapping[int, Trial],
+    budget: int,
+    seed: int,
 ) -> Iterator[list[Mutant]]:
     """The caller adds each generation's results to `trials` before it asks for the next.
 
@@ -36,7 +41,7 @@ def generations(
     # Beside other damage, an excused change of the answer would be blamed on that other damage.
     pool = [mutant for mutant in singles if not mutant.excused]
     rng = Random(f"fuzz {seed}")
-    latest = list(opening(singles, budget))
+    latest = list(first)
     made = len(latest)
     tried = {mutant.faults for mutant in singles}
     parents: dict[str, tuple[Mutant, int]] = {}

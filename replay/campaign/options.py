@@ -1,10 +1,12 @@
 """What a campaign can be asked."""
 
+import math
 import os
 import re
 from dataclasses import dataclass, field
 
 from replay.errors import ReplayError
+from replay.faults.parameters import MAX_SECONDS, read_seconds
 from replay.judge.verdict import Verdict
 from replay.runner.scoring import Scoring
 from replay.store.files import DEFAULT_DATABASE, AnyPath
@@ -44,6 +46,8 @@ class CampaignOptions:
     """Rule tables, folders or packs, each of whose rules narrows it as a spec does."""
     budget: int | None = None
     """The most mutants for each cassette, over all shards."""
+    time: float | None = None
+    """The minutes after which no further mutant starts, shared by the cassettes."""
     seed: int = 0
     fuzz: bool = False
     shard: tuple[int, int] = (1, 1)
@@ -71,6 +75,22 @@ class CampaignOptions:
                 "--fuzz steers by all the results so far, which a shard does not see. "
                 "Use --scheduler, or give each machine its own --seed."
             )
+
+
+def parse_minutes(given: float | str | None) -> float | None:
+    """A bare number is minutes. Text may have a unit, as `90s` and `2h` do."""
+    if given is None:
+        return None
+    seconds = read_seconds(given.strip()) if isinstance(given, str) else None
+    try:
+        minutes = seconds / 60 if isinstance(seconds, float) else float(given)
+    except (TypeError, ValueError, OverflowError):
+        minutes = math.nan
+    if not 0 < minutes <= MAX_SECONDS / 60:
+        raise ReplayError(
+            f"the time must be above 0 and at most a week, not {given!r}. Write minutes, or 90s or 2h."
+        )
+    return minutes
 
 
 def parse_shard(text: str) -> tuple[int, int]:

@@ -1,21 +1,27 @@
-"""The mutants of a recording, fault by site, the most telling first."""
+"""The mutants of a recording: first those that put each write at risk, then every fault at every site."""
 
 import hashlib
 import heapq
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from functools import cached_property
+from itertools import chain, islice
 
 from replay.campaign.findings.groups import LIKELIEST_FIRST
 from replay.campaign.findings.values import Mutant
+from replay.campaign.findings.writes import Write
+from replay.campaign.kinds import by_turns, of_each_kind, standing_for
+from replay.campaign.origins import sites_of, writes_of
+from replay.campaign.risks import Risks
 from replay.campaign.selection import default_specs, unrefused
 from replay.errors import ReplayError
 from replay.faults.mutation.engine import edits_at
 from replay.faults.mutation.mutator import Mutator
+from replay.faults.mutation.observed import ObservedStep
 from replay.faults.mutation.spec import Spec
-from replay.faults.probes import ProbeFault
 from replay.faults.site import NotApplicable, Site
 from replay.trace.steps import Step
 from replay.trace.waits import asked_wait
@@ -24,6 +30,10 @@ from replay.traffic.http import Ending, Response
 
 _CHOICES_PER_SITE = 3
 _CHOICES_WHEN_NAMED = 8
+_MOST_WRITES = 100
+_MOST_WHILE_WRITES_WAIT = 9
+# A tool inside the agent has no network, and only the model hears what is done to its result.
+_OF_THE_NETWORK, _OBSERVED_WEIGHT = ("http.", "stream."), 2
 _STALL_SECONDS = 600.0
 _LASTING_FIRINGS = 3
 
@@ -35,28 +45,126 @@ class _Candidate:
     worth: int
     edits: tuple[Edit, ...]
 
+    @cached_property
+    def digest(self) -> bytes:
+        return edits_digest(self.edits)
+
 
 def planned(
-    mutator: Mutator, named: Sequence[Sequence[Spec]], seed: int, has_model: bool = False
+    mutator: Mutator,
+    named: Sequence[Sequence[Spec]],
+    seed: int,
+    writes: Sequence[Write] | None = None,
+    *,
+    unbounded: bool = False,
 ) -> Iterator[Mutant]:
-    """In rounds that give each fault its next best mutant. Lazy, so a budget pays only for what it takes.
+    """Lazy, so a budget pays only for what it takes. Without `writes`, it knows those of the traffic.
 
-    Tools that are only observed are sites if the campaign `has_model` to read their changed results.
+    The default plan of a long recording covers each kind of step. If `unbounded`, the others follow.
     """
-    steps = (*mutator.trace.compared_steps, *(mutator.targets.observed if has_model else ()))
-    specs = (
-        [spec for each in named for spec in _applicable(mutator, each, seed)] if named else default_specs()
-    )
-    choices = _CHOICES_WHEN_NAMED if named else _CHOICES_PER_SITE
-    sources = [_candidates(mutator, steps, spec, seed, choices) for spec in specs]
-    seen: set[bytes] = set()
-    numbers = count(1)
-    while heads := [(head, source) for source in sources if (head := next(source, None))]:
-        sources = [source for _, source in heads]
-        for candidate in sorted((head for head, _ in heads), key=_precedence):
-            if (digest := edits_digest(candidate.edits)) not in seen:
-                seen.add(digest)
-                yield _mutant(next(numbers), candidate, seed)
+    planner = _Planner(mutator, seed, writes_of(mutator, None) if writes is None else writes)
+    if named:
+        specs = [spec for each in named for spec in _applicable(mutator, each, seed)]
+        candidates = planner.rounds(specs, planner.steps, _CHOICES_WHEN_NAMED)
+    else:
+        candidates = chain(planner.default(), planner.remainder() if unbounded else ())
+    return (_mutant(number, each, seed) for number, each in enumerate(_unseen(candidates, set()), 1))
+
+
+class _Planner:
+    def __init__(self, mutator: Mutator, seed: int, writes: Sequence[Write]) -> None:
+        self._mutator, self._seed = mutator, seed
+        self.steps = sites_of(mutator)
+        self._named = {step.name: step for step in self.steps}
+        self._asking = frozenset(self._named[write.answer].number for write in writes if write.answer)
+        self._risks, self._chosen = Risks(self.steps), standing_for(self.steps, writes)
+        kinds = of_each_kind(writes, lambda write: write.kind)
+        self._writes, self._kinds_of_write = list(by_turns(kinds)), len(kinds)
+
+    def default(self) -> Iterator[_Candidate]:
+        seen: set[bytes] = set()
+        writes, first = self._writes[:_MOST_WRITES], self._kinds_of_write
+        leading, other = (list(_unseen(self._main(each), seen)) for each in (writes[:first], writes[first:]))
+        names = {step.name for step in self._chosen}
+        further = (self._made(self._risks.further(w)) for w in writes if {w.site, w.answer} & names)
+        aimed = by_turns(_unseen(each, seen) for each in further)
+        general = _unseen(self.rounds(default_specs(), self._chosen, _CHOICES_PER_SITE), seen)
+        rest = by_turns([general, aimed])
+        yield from leading
+        # Many writes of one kind must not use up a small budget, nor wait while one step gets it all.
+        load, held = Counter(each.site for each in (*leading, *other)), []
+        for candidate in other:
+            yield candidate
+            for between in islice(rest, 1):
+                load[between.site] += 1
+                if load[between.site] > _MOST_WHILE_WRITES_WAIT:
+                    held.append(between)
+                else:
+                    yield between
+        yield from held
+        yield from rest
+
+    def remainder(self) -> Iterator[_Candidate]:
+        yield from self._main(self._writes[_MOST_WRITES:])
+        names = {step.name for step in self._chosen}
+        if others := [step for step in self.steps if step.name not in names]:
+            yield from self.rounds(default_specs(), others, _CHOICES_PER_SITE)
+
+    def rounds(self, specs: Sequence[Spec], steps: Sequence[Step], choices: int) -> Iterator[_Candidate]:
+        """Each round gives every fault its next best mutant."""
+        sites = list(map(self._site, steps))
+        sources = [self._candidates(spec, sites, choices) for spec in specs]
+        while heads := [(head, source) for source in sources if (head := next(source, None))]:
+            sources = [source for _, source in heads]
+            yield from sorted((head for head, _ in heads), key=_precedence)
+
+    def _main(self, writes: Sequence[Write]) -> Iterator[_Candidate]:
+        for ways in chain.from_iterable(map(self._risks.main, writes)):
+            yield from islice(self._made(ways), 1)
+
+    def _made(self, specs: Iterable[Spec]) -> Iterator[_Candidate]:
+        for spec in specs:
+            with suppress(NotApplicable):
+                edit = next(edits_at(spec, self._site(self._named[spec.target]), self._seed))
+                yield _Candidate(spec, spec.target, 0, (edit,))
+
+    def _site(self, step: Step) -> Site:
+        site = self._mutator.site(step)
+        return replace(site, around=replace(site.around, asking_steps=self._asking))
+
+    def _candidates(self, spec: Spec, sites: Sequence[Site], choices: int) -> Iterator[_Candidate]:
+        """One fault's mutants. Each use of a site lowers its worth, which spreads them over the sites."""
+        mutator, timing = self._mutator, spec.timing
+        if timing.after or timing.nth or timing.start or timing.duration or timing.p < 1:
+            # Such a schedule counts requests across its whole target.
+            with suppress(ReplayError):
+                site_name = spec.target or spec.fault.default_target
+                edits = mutator.edits([spec], self._seed)
+                yield _Candidate(spec, site_name or mutator.trace.step(edits[0].exchange).name, 0, edits)
+            return
+        heap = []
+        for site in map(self._site, mutator.targets.find(spec.target)) if spec.target else sites:
+            name, weight = site.step.name, spec.fault.weight(site)
+            if isinstance(site.step, ObservedStep):
+                if not spec.target and spec.fault.name.startswith(_OF_THE_NETWORK):
+                    continue
+                weight = min(weight, _OBSERVED_WEIGHT)
+            # Among equal sites each fault starts at another, so that a small budget still meets every tool.
+            lot = zlib.crc32(f"{spec.fault.name} {name}".encode("utf-8", "replace"))
+            heap.append((-weight, lot, name, _variants(spec, site, self._seed, choices)))
+        heapq.heapify(heap)
+        while heap:
+            cost, lot, name, variants = heapq.heappop(heap)
+            if edit := next(variants, None):
+                heapq.heappush(heap, (cost + 1, lot, name, variants))
+                yield _Candidate(spec, name, -cost, (edit,))
+
+
+def _unseen(candidates: Iterable[_Candidate], seen: set[bytes]) -> Iterator[_Candidate]:
+    for candidate in candidates:
+        if candidate.digest not in seen:
+            seen.add(candidate.digest)
+            yield candidate
 
 
 def edits_digest(edits: Sequence[Edit]) -> bytes:
@@ -97,39 +205,11 @@ def _precedence(candidate: _Candidate) -> tuple[int, int]:
     return -candidate.worth, LIKELIEST_FIRST.index(candidate.spec.fault.likelihood)
 
 
-def _candidates(
-    mutator: Mutator, steps: Sequence[Step], spec: Spec, seed: int, choices: int
-) -> Iterator[_Candidate]:
-    """One fault's mutants. Each use of a site lowers its worth, which spreads them over the sites."""
-    timing = spec.timing
-    if timing.after or timing.nth or timing.start or timing.duration or timing.p < 1:
-        # Such a schedule counts requests across its whole target.
-        with suppress(ReplayError):
-            site_name = spec.target or spec.fault.default_target
-            edits = mutator.edits([spec], seed)
-            yield _Candidate(spec, site_name or mutator.trace.step(edits[0].exchange).name, 0, edits)
-        return
-    if isinstance(spec.fault, ProbeFault):
-        choices = max(choices, len(spec.fault.texts))
-    heap = []
-    for step in mutator.targets.find(spec.target) if spec.target else steps:
-        site = mutator.site(step)
-        # Among equal sites each fault starts at another, so that a small budget still meets every tool.
-        lot = zlib.crc32(f"{spec.fault.name} {step.name}".encode("utf-8", "replace"))
-        heap.append((-spec.fault.weight(site), lot, step.name, _variants(spec, site, seed, choices)))
-    heapq.heapify(heap)
-    while heap:
-        cost, lot, name, variants = heapq.heappop(heap)
-        if edit := next(variants, None):
-            heapq.heappush(heap, (cost + 1, lot, name, variants))
-            yield _Candidate(spec, name, -cost, (edit,))
-
-
 def _variants(spec: Spec, site: Site, seed: int, choices: int) -> Iterator[Edit]:
     """The first few choices and then, for a failure, one that no retry gets past."""
     with suppress(NotApplicable):
-        fails = False
-        for rank, edit in enumerate(islice(edits_at(spec, site, seed), choices)):
+        fails, most = False, max(choices, spec.fault.least_tried(site))
+        for rank, edit in enumerate(islice(edits_at(spec, site, seed), most)):
             fails = fails or (rank == 0 and _is_failure(edit))
             yield edit
         if fails and spec.timing.times is None:

@@ -1,11 +1,12 @@
 """A campaign from start to findings."""
 
+import math
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, takewhile
 
 from replay.campaign import fuzz
 from replay.campaign.accepted import Accepted
@@ -13,14 +14,17 @@ from replay.campaign.confirm import settle
 from replay.campaign.findings.groups import folded, grouped, is_listed, ranked
 from replay.campaign.findings.shifts import Shift
 from replay.campaign.findings.values import Campaign, Finding, Mutant, Status
+from replay.campaign.findings.writes import Write
 from replay.campaign.messages import RunRequest
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
+from replay.campaign.origins import writes_of
 from replay.campaign.plan import planned
 from replay.campaign.progress import Progress, Stage, Watch, unwatched
 from replay.campaign.results.database import Results, write_results
 from replay.campaign.running import Proven, WorkerPool, open_pool, proven_baselines
 from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
+from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import Verdict
@@ -31,35 +35,44 @@ from replay.runner.fallback.estimate import spending
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.replaying import Agent
 from replay.runner.trial import ALIGNED_NOTE
+from replay.traffic.cassette import Outcome
+from replay.traffic.state import State
 from replay.traffic.text import counted
 
 
 def run_campaign(
-    baselines: Mapping[str, Baseline], agent: Agent, options: CampaignOptions, watch: Watch = unwatched
+    baselines: Mapping[str, Baseline],
+    agent: Agent,
+    options: CampaignOptions,
+    watch: Watch = unwatched,
+    like: Sequence[Campaign] = (),
 ) -> tuple[Campaign, ...]:
-    """One campaign for each baseline, which is named by its cassette's path.
+    """One campaign for each baseline, which is named by its cassette's path. `like` has their plans.
 
     Raises BrokenBaseline before any mutant runs. Results are stored as they arrive, so they outlast
     a KeyboardInterrupt or any error.
     """
+    ends = time.monotonic() + 60 * (options.time or math.inf)
     accepted = Accepted.load(options.accepted)
-    plans = {
-        name: _plan(name, each, agent.with_answers_of(name), options) for name, each in baselines.items()
-    }
-    runs = {name: _runs(plan, agent, options) for name, plan in plans.items()}
+    runs = {name: _runs(name, each, agent, options) for name, each in baselines.items()}
     with write_results(options.db) as results, opened_account(agent.fallback) as fallback:
         proofs = proven_baselines(baselines, replace(agent, fallback=fallback), options.execution, runs)
-        fresh = [_unstarted(name, proofs[name], agent, options, plans[name]) for name in baselines]
+        known = {each.setup.cassette: each.setup.writes for each in like}
+        writes = known or {name: _writes(proven) for name, proven in proofs.items()}
+        plans = {name: list(_plan(proofs[name].baseline, options, writes[name])) for name in baselines}
+        fresh = [_unstarted(proofs[name], agent, options, plans[name], writes[name]) for name in baselines]
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
+        done: list[Campaign] = []
         try:
-            return tuple(
-                _Underway(campaign, results, watch, accepted).finish(proofs[name], plans[name], options)
-                for name, campaign in zip(baselines, campaigns, strict=True)
-            )
+            for name, campaign in zip(baselines, campaigns, strict=True):
+                seconds = (ends - time.monotonic()) / (len(campaigns) - len(done))
+                underway = _Underway(campaign, results, watch, accepted, seconds)
+                done.append(underway.finish(proofs[name], plans[name], options))
         except ProviderTrouble as trouble:
             raise ProviderTrouble(
                 f"{trouble} So are the results, in {options.db}; go on with --resume."
             ) from trouble
+    return tuple(done)
 
 
 def compare_agents(
@@ -73,41 +86,63 @@ def compare_agents(
     # A mistake in the second command should not wait for the whole of the first campaign.
     proven_baselines(baselines, replace(after, fallback=ModelFallback()), options.execution, {})
     earlier = run_campaign(baselines, before, options, watch)
-    return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch)))
+    return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch, earlier)))
 
 
-def _runs(plan: Sequence[Mutant], agent: Agent, options: CampaignOptions) -> int:
-    mutants = _fuzz_budget(options) if options.fuzz else len(plan[options.shard[0] - 1 :: options.shard[1]])
+def _runs(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> int:
+    """For the estimate of a live model's cost. It also refuses an empty plan before anything is run."""
+    plan = _plan(baseline, options, None)
+    if next(plan, None) is None:
+        raise ReplayError(f"no fault applies to {name}. `replay show` tells what it holds.")
+    if not agent.fallback.real_model:
+        return 0
+    shard, shards = options.shard
+    mutants = (
+        _fuzz_budget(options) if options.fuzz else len(range(shard - 1, 1 + sum(1 for _ in plan), shards))
+    )
     return (mutants + (agent.fallback.samples > 1)) * agent.fallback.samples
 
 
-def _plan(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> list[Mutant]:
-    most = MAX_MUTANTS if options.fuzz else options.budget or MAX_MUTANTS
+def _plan(baseline: Baseline, options: CampaignOptions, writes: Sequence[Write] | None) -> Iterator[Mutant]:
+    budget = None if options.fuzz else options.budget
     named = selected(options.faults, options.rules)
-    plan = list(
-        islice(planned(Mutator(baseline.trace), named, options.seed, agent.fallback.can_answer), most)
+    plan = planned(Mutator(baseline.trace), named, options.seed, writes, unbounded=budget is not None)
+    return islice(plan, budget or MAX_MUTANTS)
+
+
+def _writes(proven: Proven) -> tuple[Write, ...]:
+    """They are stored, and the name of a file may hold a secret."""
+    cassette, agent = proven.baseline.cassette, proven.agent
+    writes = writes_of(Mutator(proven.baseline.trace), cassette.usual)
+    texts = State(made=tuple(each.name for each in writes), tools=tuple(each.kind for each in writes))
+    shown = (
+        Redactor(agent.env, cassette.salt, agent.command).outcome(Outcome(0, state=texts)).state or State()
     )
-    if not plan:
-        raise ReplayError(f"no fault applies to {name}. `replay show` tells what it holds.")
-    return plan
+    return tuple(
+        replace(write, name=name, kind=kind)
+        for write, name, kind in zip(writes, shown.made, shown.tools, strict=True)
+    )
 
 
 def _unstarted(
-    name: str, proven: Proven, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant]
+    proven: Proven, agent: Agent, options: CampaignOptions, plan: Sequence[Mutant], writes: tuple[Write, ...]
 ) -> Campaign:
-    setup = setup_of(name, proven.baseline, agent, options, plan)
+    setup = replace(setup_of(proven.cassette, proven.baseline, agent, options, plan), writes=writes)
     shard, shards = options.shard
-    mutants = fuzz.opening(plan, _fuzz_budget(options)) if options.fuzz else plan[shard - 1 :: shards]
+    mutants = fuzz.opening(plan, options.budget) if options.fuzz else plan[shard - 1 :: shards]
     notes = (*proven.notes, *[ALIGNED_NOTE] * agent.fallback.aligned)
     return Campaign(0, 0, setup, time.time(), 0.0, Status.UNFINISHED, tuple(mutants), (), (), notes)
 
 
 def _fuzz_budget(options: CampaignOptions) -> int:
-    return options.budget or fuzz.DEFAULT_BUDGET
+    return options.budget or (MAX_MUTANTS if options.time else fuzz.DEFAULT_BUDGET)
 
 
 class _Underway:
-    def __init__(self, campaign: Campaign, results: Results, watch: Watch, accepted: Accepted) -> None:
+    def __init__(
+        self, campaign: Campaign, results: Results, watch: Watch, accepted: Accepted, seconds: float
+    ) -> None:
+        self._began, self._seconds = time.monotonic(), seconds
         self._accepted = accepted
         self._campaign, self._results, self._watch = campaign, results, watch
         self._mutants = {mutant.number: mutant for mutant in campaign.mutants}
@@ -131,6 +166,8 @@ class _Underway:
             number, why = min(self._troubles.items())
             first = " ".join(self._mutants[number].faults)
             self._notes[f"{counted(len(self._troubles), 'mutant')} not run, such as {first}: {why}."] = None
+        if left := len(self._mutants) - len(self._trials) - len(self._troubles):
+            self._notes[f"The time was up with {counted(left, 'mutant')} not run."] = None
         campaign = replace(
             self._campaign,
             duration=time.monotonic() - began,
@@ -152,7 +189,9 @@ class _Underway:
             self._try(pool, self._campaign.mutants, total)
             if options.fuzz:
                 mutator = Mutator(proven.baseline.trace)
-                for generation in fuzz.generations(mutator, plan, self._trials, total, options.seed):
+                first = fuzz.opening(plan, options.budget)
+                generations = fuzz.generations(mutator, plan, first, self._trials, total, options.seed)
+                for generation in takewhile(lambda _: self._has_time(), generations):
                     self._mutants.update((mutant.number, mutant) for mutant in generation)
                     self._results.add_mutants(self._campaign.id, generation)
                     self._try(pool, generation, total)
@@ -161,9 +200,10 @@ class _Underway:
     def _try(self, pool: WorkerPool, mutants: Sequence[Mutant], total: int) -> None:
         self._tell(Stage.MUTANTS, len(self._trials), total)
         known = self._trials.keys() | self._troubles.keys()
-        requests = (
-            RunRequest(each.number, each.faults, each.seed) for each in mutants if each.number not in known
-        )
+        waiting = (each for each in mutants if each.number not in known)
+        # However short the time, a campaign makes one run.
+        timely = chain(islice(waiting, 0 if known else 1), takewhile(lambda _: self._has_time(), waiting))
+        requests = (RunRequest(each.number, each.faults, each.seed) for each in timely)
         for reply in pool.run(requests):
             if (trial := reply.trial) is None:
                 self._troubles[reply.request.number] = "; ".join(reply.notes).rstrip(".")
@@ -191,5 +231,11 @@ class _Underway:
         # What to fold can only be told from all the shards, so that is left to their merge.
         return ranked(findings) if setup.shard[1] > 1 else folded(findings, len(setup.baseline.exchanges))
 
+    def _has_time(self) -> bool:
+        return time.monotonic() - self._began < self._seconds
+
     def _tell(self, stage: Stage, done: int, total: int) -> None:
+        if stage is Stage.MUTANTS and done and math.isfinite(self._seconds):
+            # As many as the time will allow at this pace.
+            total = min(total, max(done, round(done * self._seconds / (time.monotonic() - self._began))))
         self._watch(Progress(self._campaign.setup.cassette, stage, done, total, len(self._causes)))

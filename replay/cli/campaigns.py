@@ -84,13 +84,16 @@ def baseline_explained(as_json: bool) -> Iterator[None]:
 
 
 def conclude_campaigns(campaigns: Sequence["Campaign"], as_json: bool, is_covered: bool = True) -> NoReturn:
-    from replay.cli.output import FINDINGS, present
+    from replay.cli.output import BROKEN_BASELINE, FINDINGS, present, tell
     from replay.report.campaign import campaigns_json, campaigns_lines
 
     present(as_json, lambda: campaigns_json(campaigns), campaigns_lines(campaigns))
     if not is_covered or any(campaign.fails for campaign in campaigns):
         sys.exit(FINDINGS)
     refuse_unfinished(campaigns)
+    if undecided := [campaign.setup.cassette for campaign in campaigns if campaign.is_inconclusive]:
+        tell(f"Fewer than half of the mutants of {', '.join(undecided)} were decided, so this is no pass.")
+        sys.exit(BROKEN_BASELINE)
     sys.exit(0)
 
 

@@ -9,18 +9,18 @@ from rich.text import Text
 
 from replay.campaign.findings.values import Campaign
 from replay.judge.result import state_json
-from replay.judge.verdict import WORST_FIRST, Verdict
+from replay.judge.verdict import WORST_FIRST
+from replay.report.campaign_summary import summary_json, summary_points
 from replay.report.coverage_lines import coverage_summary
 from replay.report.progress import duration_text
 from replay.report.repeat import repeat_command
-from replay.report.review import Review, Story, named, outcome_text, stories_of, verdict_counts
+from replay.report.review import Review, Story, outcome_text, stories_of, verdict_counts
 from replay.report.story import brief_lines, mention_lines
-from replay.report.terminal import label, labelled, spaced, wrapped
+from replay.report.terminal import labelled, spaced, wrapped
 from replay.traffic.jsonvalue import Json
-from replay.traffic.text import counted, one_line, tally
+from replay.traffic.text import counted, tally
 
 _MOST_TOLD = 5
-_LONGEST_CRASH = 40
 
 
 def campaigns_json(campaigns: Sequence[Campaign]) -> dict[str, Json]:
@@ -28,6 +28,7 @@ def campaigns_json(campaigns: Sequence[Campaign]) -> dict[str, Json]:
     return {
         "mutants": verdicts.total(),
         "verdicts": {verdict.value: verdicts[verdict] for verdict in WORST_FIRST if verdicts[verdict]},
+        **summary_json(campaigns),
         "findings": [finding_json(story) for campaign in campaigns for story in stories_of(campaign)],
         "not_run_count": sum(len(campaign.mutants) for campaign in campaigns) - verdicts.total(),
         "notes": list(dict.fromkeys(note for campaign in campaigns for note in campaign.notes)),
@@ -87,14 +88,6 @@ def _totals(campaign: Campaign) -> Iterator[Text]:
     ran = f"{counted(len(campaign.trials), 'mutant')} in {duration_text(campaign.duration)}"
     yield from wrapped(Text(), f"{setup.cassette}{shard}: {ran}, {outcome_text([campaign])}", "bold")
     yield from labelled("verdicts", tally(verdict_counts(campaign).items()) or "none")
-    if crashes := [trial for trial in campaign.trials if trial.verdict is Verdict.CRASH]:
-        shown = {trial.cause: one_line(trial.summary, _LONGEST_CRASH) for trial in reversed(crashes)}
-        yield from wrapped(label("crashes"), named(Counter(shown[trial.cause] for trial in crashes)))
-    if undecided := [trial for trial in campaign.trials if trial.verdict is Verdict.NEEDS_MODEL]:
-        sites = {mutant.number: mutant.site for mutant in campaign.mutants}
-        where = named(Counter(sites[trial.mutant] for trial in undecided))
-        yield from wrapped(
-            label("open"),
-            f"undecided, as the agent left the recording, after damage to {where}; --live decides them",
-        )
+    for name, text in summary_points(campaign):
+        yield from labelled(name, text)
     yield from labelled("note", *campaign.notes)

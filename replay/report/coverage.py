@@ -7,6 +7,8 @@ from enum import StrEnum
 from functools import cached_property
 
 from replay.campaign.findings.values import Campaign, Mutant, Status, Trial
+from replay.campaign.origins import sites_of
+from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import UNDECIDED, WORST_FIRST, Verdict
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, Trace, endpoint
@@ -44,7 +46,7 @@ class Coverage:
     possible: frozenset[tuple[str, str]]
     """The cells of a campaign with no budget and no narrowing. Only these count."""
     observed: tuple[str, ...]
-    """Tools that run inside the agent, where no fault reaches."""
+    """Tools that run inside the agent, so that a fault can change only what the model hears of them."""
     uncalled: tuple[str, ...]
     """Tools that the model was offered, and never called."""
 
@@ -92,7 +94,7 @@ def percent_text(percent: float) -> str:
 
 
 def coverage_of(campaign: Campaign, trace: Trace, whole_plan: Iterable[Mutant]) -> Coverage:
-    place_of = {step.name: _place(step) for step in trace.compared_steps}
+    place_of = {step.name: _place(step) for step in sites_of(Mutator(trace))}
     possible = frozenset((each.fault, place_of.get(each.site, each.site)) for each in whole_plan)
     mutants = {mutant.number: mutant for mutant in campaign.mutants}
     trials = defaultdict(list, {key: list[Trial]() for key in possible})
@@ -146,7 +148,8 @@ def trend_of(campaigns: Sequence[tuple[Campaign, float | None]]) -> Iterator[Poi
 def _finished_work(campaign: Campaign) -> tuple[object, ...] | None:
     """Equal for campaigns whose counts of findings can be compared."""
     setup = campaign.setup
-    return (setup.plan, setup.shard, setup.fail_on) if campaign.status is Status.FINISHED else None
+    work = setup.plan, setup.shard, setup.fail_on, len(campaign.mutants) - len(campaign.trials)
+    return work if campaign.status is Status.FINISHED else None
 
 
 def _without(findings: list[set[str]], others: list[set[str]]) -> int:

@@ -30,7 +30,7 @@ def coverage_text(coverage: Coverage) -> str:
 
 def blind_spots(coverage: Coverage) -> Iterator[tuple[str, str]]:
     if coverage.observed:
-        yield "Only observed, so no fault reaches them", listed(coverage.observed, _MOST_NAMED)
+        yield "Only observed, so faults reach only their results", listed(coverage.observed, _MOST_NAMED)
     if coverage.uncalled:
         yield "Offered to the model and never called", listed(coverage.uncalled, _MOST_NAMED)
 

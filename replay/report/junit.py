@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from replay.campaign.findings.values import Campaign, Status, Trial
-from replay.judge.verdict import UNDECIDED, Verdict
+from replay.campaign.findings.values import Campaign, Category, Status, Trial
+from replay.report.campaign_summary import open_points
 from replay.report.coverage import percent_text
 from replay.report.review import Review, Story
 from replay.traffic.text import counted, printable, tally
 
 _TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-_UNDECIDED = {*UNDECIDED, Verdict.NOT_FIRED, Verdict.FLAKY}
 
 
 def junit_report(reviews: Sequence[Review]) -> str:
@@ -44,16 +43,22 @@ def _suite(root: Element, review: Review) -> None:
             _add(case, "skipped", _account(story), message=f"listed without failing: {finding.summary}")
     for fault, trials in sorted(_by_fault(campaign).items()):
         if not any(trial.fails_under(campaign.setup.fail_on) for trial in trials):
-            verdicts = Counter(trial.verdict for trial in trials)
-            counts = tally(verdicts.most_common())
+            counts = tally(Counter(trial.verdict for trial in trials).most_common())
             case = _case(suite, fault)
-            if verdicts.keys() <= _UNDECIDED:
-                _add(case, "skipped", message=f"undecided: {counts}")
+            if reasons := [f"{name}: {text}" for name, text in open_points(campaign, trials)]:
+                _add(case, "skipped", message=". ".join(reasons))
             _add(case, "system-out", counts)
+    for name in dict.fromkeys(write.name for write in campaign.spared_writes):
+        _add(_case(suite, f"write {name}"), "skipped", message="no decided run put it at risk")
     if campaign.status is Status.UNFINISHED:
         left = counted(len(campaign.mutants) - len(campaign.trials), "mutant")
         message = f"the campaign is unfinished, with {left} not run"
         _add(_case(suite, "campaign"), "error", "\n".join(campaign.notes), message=message, type="unfinished")
+    elif campaign.is_inconclusive:
+        message = (
+            f"{campaign.categories[Category.UNDECIDED]:,} of {len(campaign.trials):,} runs are undecided"
+        )
+        _add(_case(suite, "campaign"), "error", message=message, type="inconclusive")
 
 
 def _by_fault(campaign: Campaign) -> dict[str, list[Trial]]:

@@ -6,6 +6,7 @@ Recorded text only ever stands in a code span or a fenced block, where no mentio
 import re
 from collections.abc import Iterator, Sequence
 
+from replay.report.campaign_summary import summary_points
 from replay.report.coverage_lines import coverage_text, trend_text
 from replay.report.review import Review, Story, outcome_text, verdict_counts
 from replay.report.side_by_side import Field, Fold, Mark
@@ -56,7 +57,8 @@ def _totals(review: Review) -> str:
     campaign = review.campaign
     counts = tally(verdict_counts(campaign).items()) or "none"
     lines = [f"{_code(campaign.setup.cassette)}, {counted(len(campaign.trials), 'mutant')}: {counts}"]
-    lines += ["", f"- Coverage {coverage_text(review.coverage)}"]
+    lines += ["", *(f"- {name.capitalize()}: {_code(text)}" for name, text in summary_points(campaign))]
+    lines += [f"- Coverage {coverage_text(review.coverage)}"]
     lines += [f"- Trend: {trend}"] if (trend := trend_text(review.trend)) else []
     lines += [f"- Note: {_code(note)}" for note in campaign.notes[:3]]
     return "\n".join(lines) + "\n"

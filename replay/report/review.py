@@ -97,7 +97,7 @@ def review_of(results: Results, campaign: Campaign) -> Review:
     """Held against the full plan and against the campaigns before it."""
     setup = campaign.setup
     trace = build_trace(setup.baseline, setup.settings)
-    plan = list(planned(Mutator(trace), (), setup.seed))
+    plan = list(planned(Mutator(trace), (), setup.seed, setup.writes or None))
     coverage = coverage_of(campaign, trace, plan)
     kin = [each.id for each in results.history() if each.cassette == setup.cassette and each.id < campaign.id]
     earlier = [
@@ -119,6 +119,8 @@ def outcome_text(campaigns: Sequence[Campaign]) -> str:
     failing = sum(finding.fails for campaign in campaigns for finding in campaign.findings)
     is_unfinished = any(campaign.status is Status.UNFINISHED for campaign in campaigns)
     outcome = counted(failing, "failing finding") if failing else "no failing finding"
+    if not (failing or is_unfinished) and any(campaign.is_inconclusive for campaign in campaigns):
+        return f"{outcome}, but mostly undecided"
     return outcome + ", but unfinished" * is_unfinished
 
 

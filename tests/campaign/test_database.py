@@ -84,7 +84,7 @@ def test_a_database_holds_many_campaigns_and_the_latest_is_the_last_command(samp
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 3", "version 3 of the results format"),
+        ("PRAGMA user_version = 4", "version 4 of the results format"),
         ("PRAGMA application_id = 0", "not a Replay results database"),
         ("UPDATE findings SET run = x'00'", "is damaged"),
         ("UPDATE trials SET verdict = 'fine'", "is damaged"),

@@ -35,7 +35,11 @@ def test_the_specs_of_every_mutant_make_bytes_that_no_other_has(mutator, everyth
 
 def test_the_default_plan_has_lasting_failures_and_no_presets(everything):
     assert ("http.status@tool:get_order,code=500,times=always",) in {mutant.faults for mutant in everything}
-    assert not any(catalogue()[each.fault].is_preset or catalogue()[each.fault].opt_in for each in everything)
+    assert not any(catalogue()[each.fault].is_preset for each in everything)
+    assert {each.site for each in everything if catalogue()[each.fault].opt_in} <= {
+        "model:3",
+        "tool:issue_refund",
+    }
 
 
 def test_a_budget_takes_the_start_of_the_plan_and_meets_every_fault_and_site(mutator, everything):

@@ -12,7 +12,9 @@ import psutil
 import pytest
 
 from replay import ReplayError, Verdict, load, save
+from replay import run_campaign as api_campaign
 from replay.campaign.findings.values import Status
+from replay.campaign.options import parse_minutes
 from replay.campaign.progress import Stage
 from replay.campaign.results.database import read_results
 from tests.support.commands import REPLAY, run
@@ -146,3 +148,23 @@ def test_an_uncontained_write_inside_the_agent_needs_permission_before_anything_
 def test_options_that_make_no_sense_are_refused(touchy, options, message):
     with pytest.raises(ReplayError, match=message):
         touchy.campaign(**options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fuzz", [False, True])
+def test_when_the_time_is_up_no_further_mutant_starts_and_the_campaign_says_so(touchy, fuzz):
+    campaign = api_campaign(touchy.cassette, touchy.command, time="1ms", fuzz=fuzz, workers=1, db=touchy.db)
+
+    assert len(campaign.trials) == 1 < len(campaign.mutants)
+    assert f"The time was up with {len(campaign.mutants) - 1} mutants not run." in campaign.notes
+
+
+@pytest.mark.parametrize(("given", "minutes"), [(2, 2), (" 0.5", 0.5), ("90s", 1.5), ("2H", 120)])
+def test_a_time_is_in_minutes_unless_it_has_a_unit(given, minutes):
+    assert parse_minutes(given) == minutes
+
+
+@pytest.mark.parametrize("given", [0, "-1", "nan", "inf", "soon", "", "8d", 10**400])
+def test_a_time_that_is_none_is_refused(given):
+    with pytest.raises(ReplayError, match="the time must be above 0"):
+        parse_minutes(given)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from replay.campaign.findings.writes import Write
 from replay.faults.base import Likelihood
 from replay.judge.result import is_failure
-from replay.judge.verdict import Verdict
+from replay.judge.verdict import CLEAN, UNDECIDED, Verdict
 from replay.settings.schema import Settings
 from replay.traffic.cassette import Cassette
 from replay.traffic.jsonvalue import Json
@@ -33,6 +34,24 @@ class Mutant:
     """It is damage that no client could notice."""
 
 
+class Category(StrEnum):
+    """What a run counts as in a campaign's summary."""
+
+    SURVIVED = "survived"
+    CRASHED = "crashed"
+    FAILED = "failed"
+    TOLERATED = "tolerated"
+    """It went wrong without failing: it is `partial`, excused, or left out by `fail_on`."""
+    UNDECIDED = "undecided"
+
+
+_CATEGORIES = {
+    **dict.fromkeys((*CLEAN, Verdict.SAFE_STOP), Category.SURVIVED),
+    **dict.fromkeys((*UNDECIDED, Verdict.NOT_FIRED, Verdict.FLAKY), Category.UNDECIDED),
+    Verdict.CRASH: Category.CRASHED,
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Trial:
     """What came of one mutant."""
@@ -55,6 +74,11 @@ class Trial:
 
     def fails_under(self, fail_on: frozenset[Verdict] | None) -> bool:
         return not self.excused and is_failure(self.verdict, fail_on, bool(self.failed_check), self.harmless)
+
+    def category(self, fail_on: frozenset[Verdict] | None) -> Category:
+        if self.fails_under(fail_on):
+            return Category.FAILED
+        return _CATEGORIES.get(self.verdict, Category.TOLERATED)
 
 
 class Role(StrEnum):
@@ -132,6 +156,8 @@ class Setup:
     contain: bool = True
     flags: tuple[str, ...] = ()
     """What else `replay run` needs to repeat a finding, with its secrets replaced."""
+    writes: tuple[Write, ...] = field(default=(), repr=False)
+    """Those of a clean run, from which the plan starts."""
 
 
 @dataclass(frozen=True)
@@ -163,3 +189,31 @@ class Campaign:
     @property
     def fails(self) -> bool:
         return any(finding.fails for finding in self.findings)
+
+    @cached_property
+    def categories(self) -> dict[Category, int]:
+        counts = Counter(trial.category(self.setup.fail_on) for trial in self.trials)
+        return {category: counts[category] for category in Category}
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Nothing fails, but fewer than half of its runs were decided."""
+        return not self.fails and 2 * self.categories[Category.UNDECIDED] > len(self.trials)
+
+    @cached_property
+    def spared_writes(self) -> tuple[Write, ...]:
+        """Those that no decided run put at risk: by damage to the reply, the asking answer or a value."""
+        mutants = {mutant.number: mutant for mutant in self.mutants}
+        damaged, misled = set[str](), set[str]()
+        for trial in self.trials:
+            mutant, category = mutants.get(trial.mutant), trial.category(self.setup.fail_on)
+            has_failed = category is Category.FAILED
+            if mutant and category is not Category.UNDECIDED and (has_failed or not trial.harmless):
+                damaged.update(mutant.site.split("+"))
+                # A source that plainly fails says little of a write that comes later.
+                misled.update(mutant.site.split("+") if trial.excused or has_failed else ())
+        return tuple(
+            write
+            for write in self.setup.writes
+            if damaged.isdisjoint((write.site, write.answer)) and misled.isdisjoint(dict(write.sources))
+        )

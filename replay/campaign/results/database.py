@@ -60,7 +60,7 @@ class Results:
             found = list(self._db.query("SELECT * FROM campaigns WHERE id = ?", [campaign]))
             if not found:
                 raise ReplayError(f"{self.path} holds no campaign {campaign}.")
-            row = found[0]
+            row: Row = {"writes": None, **found[0]}  # Earlier versions lack that column.
             (baseline,) = self._db.query("SELECT cassette FROM baselines WHERE id = ?", [row["baseline"]])
             row |= {"baseline": baseline["cassette"], "shard": (row["shard"], row["shards"])}
             return Campaign(

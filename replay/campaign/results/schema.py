@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from replay.campaign.findings.values import Finding, Hop, Mutant, Role, Setup, Status, Trial
+from replay.campaign.findings.writes import Write
 from replay.cassette.reader import read_cassette
 from replay.cassette.writer import encode
 from replay.faults.base import Likelihood
@@ -19,7 +20,7 @@ from replay.traffic.text import printable
 
 type Row = dict[str, Any]
 
-VERSION = 2
+VERSION = 3
 APPLICATION_ID = int.from_bytes(b"RPLY")
 
 TABLES = (
@@ -47,7 +48,10 @@ TABLES = (
         effects TEXT NOT NULL, run BLOB NOT NULL, PRIMARY KEY (campaign, id))""",
 )
 # The statement that leads from each version to the next. A new file begins at version 1.
-UPGRADES = {1: "ALTER TABLE campaigns ADD COLUMN accepted TEXT"}
+UPGRADES = {
+    1: "ALTER TABLE campaigns ADD COLUMN accepted TEXT",
+    2: "ALTER TABLE campaigns ADD COLUMN writes TEXT",
+}
 _COLUMNS = {"site": "target"}
 _READERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(
@@ -64,6 +68,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "suspected": lambda cell: cell and Verdict(cell),
     "fail_on": lambda cell: cell and frozenset(map(Verdict, json.loads(cell))),
     "trail": lambda cell: tuple(Hop(**{**hop, "role": Role(hop["role"])}) for hop in json.loads(cell)),
+    "writes": lambda cell: tuple(map(_write, json.loads(cell or "[]"))),
 }
 
 
@@ -89,6 +94,11 @@ def read[T: (Overview, Setup, Mutant, Trial, Finding)](kind: type[T], row: Row) 
     cells = ((each.name, row[_COLUMNS.get(each.name, each.name)]) for each in fields(kind))
     values: Row = {name: _READERS[name](cell) if name in _READERS else cell for name, cell in cells}
     return kind(**values)
+
+
+def _write(entry: Row) -> Write:
+    sources = tuple((step, path) for step, path in entry["sources"])
+    return Write(**{**entry, "values": tuple(entry["values"]), "sources": sources})
 
 
 def _cell(value: object) -> object:

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 @click.command("test", cls=campaigns.CassettesThenAgent)
 @campaigns.cassettes
 @campaigns.planning
-@click.option("--fuzz", is_flag=True, help="Try random combinations of faults; 1,000 runs unless --budget.")
+@click.option("--time", metavar="MINUTES", help="Start no further mutant after this long; also 90s or 2h.")
+@click.option("--fuzz", is_flag=True, help="Try random combinations of faults; by default 1,000 runs.")
 @options.running
 @options.checking
 @fallback.options

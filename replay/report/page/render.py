@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from replay.judge.verdict import WORST_FIRST, Verdict
+from replay.report.campaign_summary import summary_points
 from replay.report.coverage import State, percent_text
 from replay.report.coverage_lines import STATE_NAMES, blind_spots, coverage_text, date_text
 from replay.report.progress import duration_text
@@ -83,7 +84,7 @@ def html_report(reviews: Sequence[Review]) -> str:
     return template.render(
         parts=list(_parts(reviews)),
         outcome=outcome_text(campaigns),
-        failed=any(campaign.fails for campaign in campaigns),
+        failed=any(campaign.fails or campaign.is_inconclusive for campaign in campaigns),
         verdicts=[each for each in WORST_FIRST if any(each in campaign.verdicts for campaign in campaigns)],
         policy=policy,
         style=Markup(style),
@@ -125,6 +126,7 @@ def _environment() -> Environment:
         STATE_NAMES=STATE_NAMES,
         State=State,
         blind_spots=blind_spots,
+        summary_points=summary_points,
         verdict_counts=verdict_counts,
     )
     return environment
