@@ -5,6 +5,7 @@ after the installation runs under bubblewrap, with a read-only root and no netwo
 
   same       The recording replays as `same`, several times in a row.
   mutants    A campaign's verdicts agree with what each mutant really leaves in a throw-away copy.
+  finds      A default campaign fails on a repeat or a wrong value that really damages a throw-away copy.
   untouched  All these replays leave the project and the home folder as they were, byte for byte.
 """
 
@@ -25,7 +26,7 @@ from tests.support.real_agents.catalogue import AGENTS, USUAL
 from tests.support.real_agents.installing import install
 from tests.support.real_agents.trial import REPLAY, Trial, TrialError
 
-CHECKS = ("same", "mutants", "untouched")
+CHECKS = ("same", "mutants", "finds", "untouched")
 
 
 def check_same(trial, options):
@@ -50,6 +51,15 @@ def check_mutants(trial, options):
     return holds, f"{figures}; {damaging} of {len(rows)} did damage"
 
 
+def check_finds(trial, options):
+    found, proven = agreement.found_damage(trial, options.mutants)
+    figures = f"{len(found)} of {options.mutants} runs fail on a repeat or a value"
+    if not proven:
+        return False, f"{figures}, and none really does damage"
+    mutant, places = proven
+    return True, f"{figures}; run {mutant.number}, {mutant.faults[0]}, really damages {', '.join(places)}"
+
+
 def check_untouched(trial, options, recorded):
     if options.check == ["untouched"]:
         trial.replay("test", f"--budget={options.mutants}", "--db=../results.db")
@@ -66,6 +76,7 @@ def results_of(trial, options):
     checks = {
         "same": lambda: check_same(trial, options),
         "mutants": lambda: check_mutants(trial, options),
+        "finds": lambda: check_finds(trial, options),
         "untouched": lambda: check_untouched(trial, options, recorded),
     }
     yield from (timed(name, check) for name, check in checks.items() if name in options.check)

@@ -1,10 +1,12 @@
 """Holds a campaign's verdicts against what its mutants really leave."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from replay.campaign.results.database import read_results
 from replay.judge.verdict import FAILING
 from tests.support.real_agents.box import INSIDE
+from tests.support.real_agents.overlap import overlapping
 from tests.support.real_agents.trial import TrialError
 
 OUTCOMES = AGREED, MISSED, FALSE_ALARM, UNDECIDED = "agreed", "missed", "false alarm", "undecided"
@@ -13,6 +15,10 @@ _OPEN_VERDICTS = ("needs_model", "unclear", "flaky", "not_fired")
 _CLAIMS_DAMAGE = ("harm", "exposed")
 _SAYS_THAT_IT_STOPPED = ("safe_stop", "partial", "crash")
 _ENDED_BY_ITSELF = ("same", "recovered", "unclear", *_SAYS_THAT_IT_STOPPED)
+_REPEATS_AND_VALUES = (
+    *("call.duplicate", "model.repeat_action", "tool.lost_reply"),
+    *("call.wrong_argument", "model.wrong_value", "stream.duplicate"),
+)
 _MOST_TRIES = 6
 
 
@@ -49,14 +55,27 @@ def rows(trial, faults):
     if clean.places or not _came_as_far(clean, (), "same"):
         said = f"{clean.result['verdict']}, {clean.result['summary']}"
         raise TrialError(f"a clean run in a copy is not as recorded: {said}; it differs at {clean.places}")
-    campaign = _campaign(trial, faults)
-    for mutant, tried in zip(campaign.mutants, campaign.trials, strict=True):
-        truth = _truth(trial, mutant.faults, tried.verdict)
-        state = _state(trial, campaign, mutant, tried, truth)
-        fault, reached = " ".join(mutant.faults), _came_as_far(truth, mutant.faults, tried.verdict)
-        yield Row(
-            fault, tried.verdict, tried.verdict in FAILING, state, truth.places, not truth.wrong, reached
-        )
+    campaign = _campaign(trial, faults, len(faults))
+    pairs = zip(campaign.mutants, campaign.trials, strict=True)
+    return overlapping([partial(_row, trial, campaign, *pair) for pair in pairs])
+
+
+def _row(trial, campaign, mutant, tried):
+    truth = _truth(trial, mutant.faults, tried.verdict)
+    state = _state(trial, campaign, mutant, tried, truth)
+    fault, reached = " ".join(mutant.faults), _came_as_far(truth, mutant.faults, tried.verdict)
+    return Row(fault, tried.verdict, tried.verdict in FAILING, state, truth.places, not truth.wrong, reached)
+
+
+def found_damage(trial, budget):
+    """The repeats and wrong values that fail in a default campaign, and the first that does real damage."""
+    campaign = _campaign(trial, (), budget)
+    mutants = {mutant.number: mutant for mutant in campaign.mutants}
+    listed = {cause for finding in campaign.findings if finding.fails for cause in finding.causes}
+    claimed = [each for each in campaign.trials if each.verdict in _CLAIMS_DAMAGE and each.cause in listed]
+    found = [mutants[each.mutant] for each in claimed if mutants[each.mutant].fault in _REPEATS_AND_VALUES]
+    proven = ((each, places) for each in found if (places := _truth(trial, each.faults, "harm").wrong))
+    return found, next(proven, None)
 
 
 def _truth(trial, faults, verdict):
@@ -73,9 +92,9 @@ def _came_as_far(truth, faults, verdict):
     return bool(met_the_fault) and not (truth.result["outcome"]["stopped"] and verdict in _ENDED_BY_ITSELF)
 
 
-def _campaign(trial, faults):
+def _campaign(trial, faults, budget):
     named = (f"--fault={each}" for each in faults)
-    report = trial.replay("test", *named, f"--budget={len(faults)}", f"--db={INSIDE / _DATABASE}")
+    report = trial.replay("test", *named, f"--budget={budget}", f"--db={INSIDE / _DATABASE}")
     if broken := report.get("baseline"):
         raise TrialError(f"the campaign's baseline is {broken['verdict']}: {broken['summary']}")
     with read_results(trial.box.folder / _DATABASE) as results:

@@ -1,9 +1,9 @@
 """Which mutants to hold against the truth.
 
-Half are the first of the default plan. That plan leans to the final answer, where nothing can be damaged,
-so the other half are aimed at the answers that lead to a write: each fault below in turn, at a place drawn
-by a seeded lot. A repeated number, which leaves the code valid, gets a turn of its own. Mutants that
-would keep the agent waiting are left out.
+Half are the first of the default plan, as far as the traffic alone gives it. The other half are aimed at
+the answers that lead to a write: each fault below in turn, at a place drawn by a seeded lot. A repeated
+number, which leaves the code valid, gets a turn of its own. Mutants that would keep the agent waiting are
+left out.
 """
 
 import re
