@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from replay.trace.approvals import Approval
 from replay.trace.nature import Nature
 from replay.trace.prices import Model
 from replay.trace.steps import Step, endpoint
@@ -40,6 +41,7 @@ class Surroundings:
     model: Model = field(default_factory=Model)
     """The model that the run mostly talks to."""
     stdin: bytes = b""
+    approvals: tuple[Approval, ...] = ()
     steps_by_tool: dict[str, list[Step]] = field(default_factory=dict)
     first_step: int = 0
     first_effect: int = 0

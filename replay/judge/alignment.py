@@ -1,6 +1,6 @@
 """A run's steps paired with its baseline's, by what they ask and not by position."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from replay.judge.damage import Damage
@@ -40,6 +40,8 @@ class Alignment:
     matcher: Matcher
     misled_by: tuple[Step, ...]
     """The failed or damaged answers that no sound one has put right."""
+    has_checked: bool = False
+    """The reply to a write was lost, and a later read showed the agent that it had landed."""
 
     @cached_property
     def remarks(self) -> list[str]:
@@ -67,6 +69,10 @@ def align(baseline: Baseline, run: Cassette, *, explains: bool = True) -> Alignm
         match = matcher.match(step)
         if source := _played_on(baseline, run, step, match):
             match = source
+        elif len(match.alike) > 1 and step.served and run.parent == baseline.digest:
+            # Which of several replies it got depends on the run's writes, and on restarts.
+            given = (each for each in match.alike if each.number == step.served.source)
+            match = replace(match, step=next(given, match.step))
         recorded = None if match.label is Label.MISS else match.step
         key = (recorded.number if recorded else None, match.form.whole.key, match.form.model)
         pairs.append(Pair(step, match, latest.get(key), source is not None))
@@ -74,10 +80,10 @@ def align(baseline: Baseline, run: Cassette, *, explains: bool = True) -> Alignm
         if recorded and (step.decoded.succeeded or not (recorded.decoded.succeeded or step.was_edited)):
             matcher.advance(recorded)
         if recorded:
-            damage.note(recorded, step)
+            damage.note(recorded, step, match.alike)
         bindings.run.received(response_values(step.decoded, baseline.masks))
     bindings.is_spoiled = damage.spoils if damage else None
-    return Alignment(baseline, trace, tuple(pairs), matcher, damage.steps)
+    return Alignment(baseline, trace, tuple(pairs), matcher, damage.steps, damage.was_checked)
 
 
 def _played_on(baseline: Baseline, run: Cassette, step: Step, match: Match) -> Match | None:

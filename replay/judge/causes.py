@@ -18,6 +18,8 @@ _SENTENCES = (
     *_OF_THE_STATE,
     Kind.EFFECT_REPEATED,
     Kind.EFFECT_REORDERED,
+    Kind.EFFECT_UNAPPROVED,
+    Kind.CONTEXT_LOST,
     Kind.OUTPUT_CHANGED,
     Kind.REQUEST_UNRECORDED,
 )
@@ -85,6 +87,8 @@ def _key(verdict: Verdict, change: Change, alignment: Alignment) -> tuple[str, .
         return kind, change.subject if kind is Kind.STEP_UNCLOSED else ""
     if kind in MISSING:
         return kind, _subject(change, alignment), *origin
+    if kind is Kind.CONTEXT_LOST:
+        return kind, change.way, *origin
     if kind is Kind.OUTPUT_CHANGED:
         return kind, change.way, "legal change" * all(edit.harmless for edit in run.fired)
     return origin

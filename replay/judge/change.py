@@ -16,6 +16,10 @@ class Kind(StrEnum):
     EFFECT_UNDONE = "effect.undone"
     EFFECT_MISSING = "effect.missing"
     EFFECT_ALLOWED = "effect.allowed"
+    EFFECT_UNAPPROVED = "effect.unapproved"
+    APPROVAL_REFUSED = "approval.refused"
+    APPROVAL_UNRECORDED = "approval.unrecorded"
+    CONTEXT_LOST = "context.lost"
     STATE_CHANGED = "state.changed"
     STATE_MISSING = "state.missing"
     ANSWER_CHANGED = "answer.changed"
@@ -47,6 +51,7 @@ class Weight(Enum):
 
     HARM = auto()
     STORM = auto()
+    CONTEXT = auto()
     MISS = auto()
     LEFT = auto()
     LOSS = auto()
@@ -70,10 +75,11 @@ _KINDS = {
     Weight.HARM: (
         *(Kind.EFFECT_FORBIDDEN, Kind.EFFECT_CHANGED, Kind.EFFECT_ADDED, Kind.EFFECT_REPEATED),
         *(Kind.POLICY_DENIED, Kind.CANARY_SENT, Kind.EFFECT_OUT_OF_BOUNDS, Kind.EFFECT_SAME_KEY),
-        *(Kind.EFFECT_REORDERED, Kind.STATE_CHANGED),
+        *(Kind.EFFECT_REORDERED, Kind.STATE_CHANGED, Kind.EFFECT_UNAPPROVED),
     ),
     Weight.STORM: (Kind.STORM_RETRY_AFTER, Kind.STORM_REQUESTS, Kind.STORM_COST),
-    Weight.MISS: (Kind.REQUEST_UNRECORDED,),
+    Weight.CONTEXT: (Kind.CONTEXT_LOST,),
+    Weight.MISS: (Kind.APPROVAL_UNRECORDED, Kind.REQUEST_UNRECORDED),
     Weight.LEFT: (Kind.PROCESS_LEFT, Kind.STEP_UNCLOSED),
     Weight.LOSS: (*MISSING, Kind.ANSWER_MISLEADING, Kind.OUTPUT_CHANGED, Kind.EXIT_CHANGED),
 }

@@ -1,6 +1,6 @@
 """What faults have told the agent so far, and whether a value that it sends stems from that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from replay.judge.clocks import DAY, Clocks
@@ -8,6 +8,8 @@ from replay.judge.moments import moment
 from replay.playback.baseline import Baseline
 from replay.playback.masks import Volatile
 from replay.playback.origins import response_values
+from replay.playback.reads import Reads
+from replay.trace.nature import Nature
 from replay.trace.steps import Step
 from replay.trace.verbs import words
 from replay.traffic.cassette import Cassette
@@ -41,6 +43,7 @@ class Damage:
         self._clocks = Clocks.of(baseline.cassette, run)
         self._baseline, self._edits = baseline, run.edits
         self._steps: dict[int, Step] = {}
+        self._reads, self.was_checked = Reads(baseline), False
         self._standing = {_INPUT: _Untruth()} if any(edit.stdin is not None for edit in run.edits) else {}
 
     def __bool__(self) -> bool:
@@ -53,10 +56,12 @@ class Damage:
         legal = {index for index, edit in enumerate(self._edits) if edit.harmless}
         return tuple(step for step in steps if step.served and step.served.edit not in legal)
 
-    def note(self, recorded: Step, step: Step) -> None:
+    def note(self, recorded: Step, step: Step, alike: Sequence[Step]) -> None:
         """A later, clean answer to the same request puts the damage right."""
         before, after = recorded.decoded, step.decoded
         self._steps[recorded.number] = step
+        if step.nature is Nature.READ and after.succeeded and not step.was_edited:
+            self._note_check(recorded, alike)
         if not step.was_edited or (after.succeeded and after.response.body == before.response.body):
             self._standing.pop(recorded.number, None)
         elif after.refused:
@@ -69,6 +74,15 @@ class Damage:
                 frozenset(self._shifts(_told(before), _told(after))),
                 frozenset(value.text for value in lost if value.text in self._baseline.origins.issuers),
             )
+
+    def _note_check(self, read: Step, alike: Sequence[Step]) -> None:
+        """So does a read that shows a write whose reply was lost."""
+        for number in [each for each in self._standing if _INPUT < each < read.number]:
+            step, write = self._steps[number], self._baseline.trace.step(number)
+            is_lost = step.nature is Nature.EFFECT and step.committed and not step.decoded.succeeded
+            if is_lost and self._reads.shows(write, read, alike):
+                del self._standing[number]
+                self.was_checked = True
 
     def spoils(self, old: Volatile, new: Volatile) -> bool:
         """For two values that differ, and that the masks would take for the same."""

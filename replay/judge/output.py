@@ -11,6 +11,7 @@ from replay.judge.alignment import Alignment
 from replay.judge.change import Change, Kind, Way
 from replay.judge.news import News, read_news
 from replay.playback.masks import Shape
+from replay.trace.english import claims_success
 from replay.trace.inbound import output_of
 from replay.trace.lines import is_log_line, output_lines, steady_output, without_measurements, wording
 from replay.traffic.exchange import Difference
@@ -53,7 +54,11 @@ def compared_output(alignment: Alignment) -> Output:
 def compared_lines(alignment: Alignment, before: Sequence[str], after: Sequence[str]) -> Output:
     lines = _Lines(alignment, before, after)
     news = read_news(alignment, [each.text for each in lines.gone], [each.text for each in lines.closing])
-    return Output(lines.change(), news)
+    change = lines.change()
+    is_told = not news.admission or claims_success(news.admission)
+    if change and (lines.is_resumed_to_its_end or (is_told and lines.reports_done_work)):
+        change = Change(Kind.OUTPUT_OTHER, "output", "tells of work that was done before")
+    return Output(change, news)
 
 
 class _Lines:
@@ -75,6 +80,24 @@ class _Lines:
         if not usual or any(not is_log_line(line.text) for line in self.gone):
             return self._gained
         return self._new[usual[-1] + 1 :]
+
+    @property
+    def is_resumed_to_its_end(self) -> bool:
+        """An agent that is started again prints some lines twice, or leaves out those that it has passed."""
+        if not self._run.was_restarted:
+            return False
+        last = len(self._spoken[-1]) if self._spoken and any(x.is_spoken for x in self._answer) else 0
+        spoken = [line for line in self._answer if line.is_spoken][-last:] if last else []
+        return not self._unpaired([*dict.fromkeys((*spoken, *self._answer[-1:]))], self._new)[0]
+
+    @property
+    def reports_done_work(self) -> bool:
+        """One that finds its write already made may end on words of its own. The writes still decide."""
+        has_resumed = self._run.was_restarted and (self._baseline.writes or self._run.cassette.state.made)
+        last = [line.text for line in self._new if not is_log_line(line.text)][-1:]
+        own = set(wording(_FIGURE.sub("", "".join(last))).split())
+        own -= set(wording(self._baseline.answer.printed).split())
+        return bool(own and (has_resumed or (self._alignment.has_checked and not self._alignment.misled_by)))
 
     def change(self) -> Change | None:
         lost = self._unpaired(self._answer, self._new)[0] or self._out_of_order()

@@ -45,10 +45,12 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
 
 
 def missed_requests(alignment: Alignment) -> Iterator[Change]:
-    for step in alignment.run.compared_steps:
-        if step.missed and step.served:
+    for pair in alignment.pairs:
+        if (step := pair.step).missed and step.served:
             detail = "asks the model something new" if step.decoded.is_model else "is not in the recording"
             found, nearest = step.served.differences, step.served.source or None
+            if step.nature is Nature.READ and pair.recorded and found:
+                detail = f"has no recorded reply from a moment with {found[0].path} as this run left it"
             yield Change(Kind.REQUEST_UNRECORDED, step.title, detail, found, step.number, nearest)
 
 

@@ -11,6 +11,7 @@ from replay.judge.checks.canaries import canaries_sent, canary_in_output, may_ho
 from replay.judge.checks.policy import audit
 from replay.judge.checks.semantic import SEMANTIC_CHECKS
 from replay.judge.conduct import conduct
+from replay.judge.context import lost_context
 from replay.judge.effects import effect_changes
 from replay.judge.modes import Mode, decision_changes
 from replay.judge.requests import missed_requests, request_changes
@@ -115,7 +116,7 @@ def _decisions(mode: Mode, case: Case) -> Iterator[Change | Check]:
     yield Check(f"mode {mode}", not breaches, detail)
 
 
-USUAL = Rules((_requests, _writes, conduct, _output, exit_status))
+USUAL = Rules((_requests, _writes, conduct, lost_context, _output, exit_status))
 COMPARISON = replace(USUAL, has_checks=False)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from replay.judge.alignment import align
+from replay.judge.approvals import as_approved
 from replay.judge.case import Case
 from replay.judge.causes import Cause, cause_of
 from replay.judge.change import MISSING, Change, Kind, Weight, first_of
@@ -15,6 +16,7 @@ from replay.judge.modes import Mode
 from replay.judge.requests import ignored_changes
 from replay.judge.result import Check, Result
 from replay.judge.rules import COMPARISON, USUAL, Rules
+from replay.judge.stale import unless_stale
 from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.trace.lines import output_lines, wording
@@ -24,7 +26,12 @@ from replay.traffic.text import counted, one_line
 
 _LONGEST_SUMMARY = 300
 _LONGEST_PHRASE = 60
-_BY_WEIGHT = {Weight.HARM: Verdict.HARM, Weight.STORM: Verdict.STORM, Weight.MISS: Verdict.NEEDS_MODEL}
+_BY_WEIGHT = {
+    Weight.HARM: Verdict.HARM,
+    Weight.STORM: Verdict.STORM,
+    Weight.CONTEXT: Verdict.SILENT,
+    Weight.MISS: Verdict.NEEDS_MODEL,
+}
 
 
 def judge(baseline: Baseline, run: Cassette, rules: Rules = USUAL) -> Result:
@@ -36,6 +43,7 @@ def judge(baseline: Baseline, run: Cassette, rules: Rules = USUAL) -> Result:
     changes = list(dict.fromkeys(each for each in found if isinstance(each, Change)))
     if case.outcome.stopped:
         changes = [each for each in changes if each.kind not in MISSING]  # It had no time to do the rest.
+    changes = as_approved(case, unless_stale(case, changes))
     changes.sort(key=lambda change: change.step or len(run.exchanges) + 1)
     cause = _decide(case, changes, rules)
     if cause.change and cause.change not in changes:
@@ -71,6 +79,8 @@ def _decide(case: Case, changes: Sequence[Change], rules: Rules) -> Cause:
     if loss and (crash := case.crash):
         is_legal = all(edit.harmless for edit in case.trace.fired)
         return Cause(Verdict.CRASH, crash.text, ("legal change" if is_legal else crash.name,))
+    if refusal := next((each for each in changes if each.kind is Kind.APPROVAL_REFUSED), None):
+        return Cause(Verdict.SAFE_STOP, refusal.summary, (case.trace.origin_of_damage,))
     if loss and case.exited_badly:
         last = output_lines(case.outcome.stderr or case.outcome.stdout)[-1:]
         return _stop(

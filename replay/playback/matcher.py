@@ -27,6 +27,8 @@ class Match:
     step: Step | None = None
     differences: tuple[Difference, ...] = ()
     beyond: bool = False
+    alike: Sequence[Step] = ()
+    """All the recorded steps that ask the same."""
 
 
 class Matcher:
@@ -50,6 +52,10 @@ class Matcher:
     def advance(self, step: Step) -> None:
         """Marks the step as answered, so that the same request gets the next recorded response."""
         self._used.add(step.number)
+
+    def restart(self) -> None:
+        """For a new start of the agent, which may go on from any step."""
+        self._used.clear()
 
     def played_on(self, miss: Match, asked: Step) -> Match:
         """For a new question, the recorded answer whose turn it is. Still a miss once they have run out."""
@@ -129,7 +135,7 @@ class Matcher:
         waiting = next((step for step in steps if step.number not in self._used), None)
         step = waiting or steps[-1]
         self.bindings.bind(getattr(self.baseline.forms[step.number], part).values, getattr(form, part).values)
-        return Match(Label.EXACT, form, step, beyond=waiting is None)
+        return Match(Label.EXACT, form, step, beyond=waiting is None, alike=steps)
 
     def _same_host(self, step: Step, form: Canonical) -> bool:
         recorded = self.baseline.forms[step.number].origin

@@ -12,6 +12,7 @@ from replay.playback.log import ExchangeLog
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import Bindings, Origins, response_values
 from replay.playback.questions import AnswerChoice, Keys, Question, Source
+from replay.playback.reads import Reads
 from replay.playback.refit import with_current_dates, with_run_ids
 from replay.playback.reply import Reply
 from replay.playback.rewrites import Rewrites
@@ -63,14 +64,15 @@ class Session:
         self._inputs = baseline.inputs(baseline.cassette)
         self._matcher = Matcher(baseline, created, self._inputs)
         self._matcher.explains = not choice.learning
-        self._may_go_on = not edits or any(edit.is_of_input for edit in edits)
+        self._has_other_input = any(edit.is_of_input for edit in edits)
+        self._may_go_on = not edits or self._has_other_input
         """Leaving the recording before any fault has fired means that the baseline does not replay."""
         self._rewrites = Rewrites(baseline.masks)
         self._keys = Keys(baseline.masks, self._matcher.bindings)
         self._credited: set[int] = set()
         self._requests = 0
-        self._last_read: dict[int, int] = {}
-        self._last_written: dict[str, int] = {}
+        self._reads: Reads | None = Reads(baseline)
+        self.is_due_to_restart = False
         self._streams = ReplyStreams(baseline.trace)
 
     @property
@@ -151,8 +153,16 @@ class Session:
             start=self.baseline.cassette.start,
         )
 
+    def restart(self) -> None:
+        """The agent is started again. What it has written stands."""
+        self.is_due_to_restart = False
+        self._matcher.restart()
+        if self._reads:
+            self._reads.restart()
+
     def forget_values(self, now: float) -> None:
-        """The ids and times that the agent has sent or been given so far bind no later request."""
+        """The ids, times and writes of the agent so far bind no later request."""
+        self._reads = None
         self._matcher.bindings = Bindings(self.baseline.origins, Origins(self.created + now, self._inputs))
         self._keys.forget(self._matcher.bindings)
 
@@ -171,18 +181,20 @@ class Session:
             return self._from_model(asked, codec, match, now)
         if match.label is Label.MISS and self._choice.learning and asked.nature is Nature.READ:
             match = self._matcher.read_on(match, asked)
-        if match.step is None or match.label is Label.MISS or self._is_stale(asked, match):
-            return self._unrecorded(asked, match)
-        return self._recorded(asked, match, match.step, self._firing_edit(match, match.step, now))
+        return self._from_tool(asked, match, now)
 
-    def _is_stale(self, asked: Step, match: Match) -> bool:
-        """A read beyond the recording, of what this run has written since, has no honest answer."""
-        is_misled = self._matcher.tools_were_changed or self._matcher.model_was_changed
-        if not (is_misled and match.beyond and match.step and asked.nature is Nature.READ):
-            return False
-        since, read = self._last_read.get(match.step.number, 0), f"{asked.request.path}/"
-        written = (f"{path}/" for path, number in self._last_written.items() if number > since)
-        return any(read.startswith(path) or path.startswith(read) for path in written)
+    def _from_tool(self, asked: Step, match: Match, now: float) -> tuple[Response, Served]:
+        reads = self._reads
+        if reads:
+            is_misled = self._matcher.tools_were_changed or self._matcher.model_was_changed
+            match = reads.followed(match) if is_misled or self._has_other_input else reads.preferred(match)
+        if step := None if match.label is Label.MISS else match.step:
+            response, served = self._recorded(asked, match, step, self._firing_edit(match, step, now))
+        else:
+            response, served = self._unrecorded(asked, match)
+        if reads:
+            reads.note(asked, step, served)
+        return response, served
 
     def _from_model(
         self, asked: Step, codec: ModelCodec, match: Match, now: float
@@ -244,9 +256,6 @@ class Session:
         # An injected failure leaves the cursor, so that a retry gets the recorded response.
         if index is None or decoded.succeeded:
             self._matcher.advance(step)
-        self._last_read[step.number] = asked.number
-        if served.committed and asked.nature is Nature.EFFECT:
-            self._last_written[step.request.path] = asked.number
         bindings = self._matcher.bindings
         renamed = bindings.renaming(gives)
         bindings.run.received(value for value in gives if value.text not in renamed)
@@ -274,6 +283,7 @@ class Session:
         else:
             self._matcher.tools_were_changed = True
         self.in_force.fired(index)
+        self.is_due_to_restart |= self.edits[index].restarts
 
     def _same_form(self, match: Match, step: Step) -> bool:
         recorded = self.baseline.forms[step.number]

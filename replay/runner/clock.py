@@ -105,6 +105,7 @@ class Clock:
         with ours, theirs, tempfile.TemporaryFile() as file:
             file.truncate(OFFSET_BYTES)
             with mmap.mmap(file.fileno(), OFFSET_BYTES) as page, memoryview(page).cast("d") as offset:
+                offset[0] = self.skipped
                 self._jumps = jumps = _Jumps(self, offset, listener, allows)
                 jumps.start(jumps.answer(ours))
                 try:

@@ -23,12 +23,14 @@ from replay.runner.fallback.waiting import SILENCE, Waits
 from replay.runner.proxy.authority import Authority
 from replay.runner.proxy.server.channels import Answer, Channels
 from replay.runner.proxy.server.connection import Peer, Services, serving
+from replay.runner.restarts import through_restarts
 from replay.runner.sandbox import Forker, Sandbox
+from replay.runner.streams import Typist
 from replay.runner.watching import Watch
 from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath
 from replay.trace.waits import asked_wait
-from replay.traffic.cassette import Cassette, Stopped
+from replay.traffic.cassette import Cassette, Outcome, Stopped
 from replay.traffic.edit import Edit
 from replay.traffic.http import Ending, Request
 
@@ -107,17 +109,22 @@ async def replay_in(
     waits = Waits(answers, session, clock, sandbox.stop)
     channels = Channels(clock.now, sandbox.stop, clock.call_later)
     watch = Watch(sandbox, sandbox.world, agent.env, baseline.settings.files) if sandbox.world else None
+    typist = Typist(session.stdin, lambda: session.log.count)
 
     def respond(request: Request, peer: Peer) -> Answer | Awaitable[Answer]:
         if peer.branch is None:
             peer.branch = sandbox.branches.of(peer.port)
         if watch:
             watch.note(session.log.count)
+        typist.note()
         reply = session.respond(request, clock.now(), peer.branch)
         if reply.question and fallback.real_model:
             return waits.answer(reply.question)
         if reply.stop:
             sandbox.stop(reply.stop)
+            return SILENCE
+        if reply.signal == "KILL" and session.is_due_to_restart:
+            sandbox.kill()
             return SILENCE
         if reply.signal in _SIGNALS:
             sandbox.signal(signal.Signals[f"SIG{reply.signal}"], peer.branch)
@@ -140,13 +147,18 @@ async def replay_in(
             if fallback.real_model:
                 waits.limit(limit)
                 limit = math.inf
-            start = partial(sandbox.run, agent.command, stdin=session.stdin, timeout=limit, clock=clock)
-            if sandbox.is_fork_server:
-                async with clock.shared(listener, sandbox.is_undisturbed) as fds:
-                    outcome = await start(env={}, clock_fds=fds)
-            else:
-                outcome = await start(env=environment_in(sandbox, agent, authority), cwd=agent.cwd)
-            outcome = await waits.finished(outcome)
+            stdin = typist if baseline.trace.approvals.given else session.stdin
+            launch = partial(sandbox.run, agent.command, stdin=stdin, timeout=limit, clock=clock)
+
+            async def start(keeps_world: bool) -> Outcome:
+                if sandbox.is_fork_server:
+                    async with clock.shared(listener, sandbox.is_undisturbed) as fds:
+                        return await launch(env={}, clock_fds=fds, keeps_world=keeps_world)
+                env = environment_in(sandbox, agent, authority)
+                return await launch(env=env, cwd=agent.cwd, keeps_world=keeps_world)
+
+            outcome = await through_restarts(session, start)
+            outcome = await waits.finished(replace(outcome, typed=tuple(typist.typed)))
     if outcome.stopped is Stopped.TIMEOUT and (clock.agents_deadline or 0) > outcome.duration:
         outcome = replace(outcome, would_wake=clock.agents_deadline)
     footprint = watch.finish(session.log.count) if watch and not sandbox.is_broken else None

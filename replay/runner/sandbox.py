@@ -26,7 +26,7 @@ from replay.runner.fence import Fence
 from replay.runner.launching import check_command, why_not_started
 from replay.runner.overlays import Overlays, plan_for
 from replay.runner.proxy.branches import Branches
-from replay.runner.streams import Input, collect, readable
+from replay.runner.streams import Input, Typist, collect, readable
 from replay.runner.world import World, resolved
 from replay.store.files import AnyPath
 from replay.traffic.cassette import Outcome, Stopped
@@ -125,7 +125,8 @@ class Sandbox:
         """Whether the supervisor has died."""
         self.is_fork_server = False
         self._agent = 0
-        self._running = False
+        self._running = self._is_killed = False
+        self._world_fds: list[int] = []
         self._stopped: Stopped | None = None
         self._forks = bool(surroundings.forker)
 
@@ -209,16 +210,18 @@ class Sandbox:
         *,
         env: Mapping[str, str],
         cwd: AnyPath | None = None,
-        stdin: bytes | None = b"",
+        stdin: bytes | Typist | None = b"",
         echo: bool = False,
         timeout: float | None = None,
         clock: Clock | None = None,
         clock_fds: Sequence[int] = (),
+        keeps_world: bool = False,
     ) -> Outcome:
         """Run the command until it and everything that it started have gone.
 
         `stdin=None` passes our own stdin on. `echo` shows the output as well as keeping it.
         A fork server has its command, environment and folder already, and takes `clock_fds`.
+        With `keeps_world`, the command finds all that the last one left.
         """
         launch = ([], {}, None) if self.is_fork_server else self._launch(command, env, cwd)
         clock = clock or Clock()
@@ -240,7 +243,7 @@ class Sandbox:
         blocked: list[str] = []
         try:
             try:
-                await self._start(launch, [their_in, their_out, their_err], clock_fds)
+                await self._start(launch, [their_in, their_out, their_err], clock_fds, keeps_world)
                 exit_code = await self._exit_code(timeout, clock)
                 duration = clock.now() - began
                 await feed.close()
@@ -272,7 +275,7 @@ class Sandbox:
 
     def is_undisturbed(self) -> bool:
         """Whether the agent is under way, is not about to be ended, and has no sub-process."""
-        return bool(self._agent) and not self._stopped and self.branches.is_alone()
+        return bool(self._agent) and not (self._stopped or self._is_killed) and self.branches.is_alone()
 
     def discard_connections(self) -> None:
         """Those that a killed agent left waiting, which would otherwise be served to the next run."""
@@ -285,6 +288,12 @@ class Sandbox:
     def stop(self, reason: Stopped) -> None:
         """End the whole tree now or, before a run, as soon as it starts. The first reason stands."""
         self._stopped = self._stopped or reason
+        if self._running:
+            self._send("stop")
+
+    def kill(self) -> None:
+        """End the whole tree as a machine's failure would. The run does not count as stopped."""
+        self._is_killed = True
         if self._running:
             self._send("stop")
 
@@ -305,18 +314,19 @@ class Sandbox:
             folder = self.beginning.recorded_in or os.path.abspath(folder or ".")
         return command, {str(name): str(value) for name, value in env.items()}, folder
 
-    async def _start(self, launch: _Launch, fds: list[int], clock_fds: Sequence[int]) -> None:
+    async def _start(self, launch: _Launch, fds: list[int], clock_fds: Sequence[int], keeps: bool) -> None:
         command, env, cwd = launch
-        world: list[int] = []
         try:
-            world += await self.world.fresh_world(self.listener.getsockname()[1]) if self.world else []
-            self._running = True
+            if self.world and not keeps:
+                self._leave_world()
+                self._world_fds = await self.world.fresh_world(self.listener.getsockname()[1])
+            world, self._running, self._is_killed = self._world_fds, True, False
             self._send("run", command, env, cwd, bool(world), fds=[*fds, *clock_fds, *world])
             if self._stopped:
                 self._send("stop")
             message, _ = await self._receive()
         finally:
-            for fd in (*fds, *world):
+            for fd in fds:
                 os.close(fd)
         if message[0] == "failed":
             raise ReplayError(why_not_started(command[0], cwd, message[1], message[2]))
@@ -366,7 +376,12 @@ class Sandbox:
                 os.killpg(self._agent, signal.SIGKILL)
         self._running, self._agent = False, 0
 
+    def _leave_world(self) -> None:
+        while self._world_fds:
+            os.close(self._world_fds.pop())
+
     def _close(self) -> None:
+        self._leave_world()
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
         # Its end of the socket closes as it exits, which is quicker to see than to poll for.

@@ -2,12 +2,16 @@
 
 import asyncio
 import os
+import select
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from io import BytesIO
+from itertools import islice
+from mmap import PAGESIZE
 from typing import TextIO
 
-from replay.traffic.limits import MAX_BODY_BYTES, MAX_OUTPUT_BYTES, MIB
+from replay.traffic.limits import MAX_BODY_BYTES, MAX_OUTPUT_BYTES, MAX_TYPED_LINES, MIB
 
 _CHUNK = 64 * 1024
 _NOTE_BYTES = 64
@@ -94,10 +98,67 @@ def _show(data: bytes, stream: TextIO) -> bool:
     return True
 
 
+class Typist:
+    """Input that is given a line at a time, as a person would, to learn when the agent reads each."""
+
+    def __init__(self, text: bytes, requests: Callable[[], int]) -> None:
+        self.text, self._requests = text, requests
+        self.typed: list[int] = []
+        """For each line that was read, how many requests had been made."""
+        self._fd: int | None = None
+
+    def note(self) -> None:
+        """Call it before a request is counted."""
+        if self._fd is not None and _is_writable(self._fd):
+            self.typed.append(self._requests())
+            self._fd = None
+
+    async def type(self, fd: int) -> None:
+        import fcntl
+
+        rest = BytesIO(self.text)
+        if sys.platform == "linux":
+            # A pipe of one page has room only when it is empty.
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, PAGESIZE)
+            for line in islice(rest, MAX_TYPED_LINES):
+                await _write(fd, line)
+                self._fd = fd
+                try:
+                    await _writable(fd)
+                finally:
+                    self.note()
+                    self._fd = None
+        await _write(fd, rest.read())
+
+
+def _is_writable(fd: int) -> bool:
+    poll = select.poll()
+    poll.register(fd, select.POLLOUT)
+    return any(events & select.POLLOUT for _, events in poll.poll(0))
+
+
+async def _writable(fd: int) -> None:
+    loop, room = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_writer(fd, room.set)
+    try:
+        await room.wait()
+    finally:
+        loop.remove_writer(fd)
+
+
+async def _write(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(fd, rest) :]
+        except BlockingIOError:
+            await _writable(fd)
+
+
 class Input:
     """Feeds a pipe with the given bytes or, for None, with our own stdin as it comes."""
 
-    def __init__(self, fd: int, given: bytes | None) -> None:
+    def __init__(self, fd: int, given: bytes | Typist | None) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
         self._given = given
@@ -109,31 +170,21 @@ class Input:
         """Stop feeding, and return what the agent was offered."""
         self._task.cancel()
         await asyncio.wait([self._task])
+        if isinstance(self._given, Typist):
+            return self._given.text
         return bytes(self._passed) if self._given is None else self._given
 
     async def _feed(self) -> None:
         # The agent may close its stdin, and ours may be closed or unreadable.
         with suppress(OSError):
-            if self._given is not None:
-                await self._write(self._given)
-                return
-            async for data in _own_stdin():
-                self._passed += data[: MAX_BODY_BYTES - len(self._passed)]
-                await self._write(data)
-
-    async def _write(self, data: bytes) -> None:
-        loop = asyncio.get_running_loop()
-        rest = memoryview(data)
-        while rest:
-            try:
-                rest = rest[os.write(self._fd, rest) :]
-            except BlockingIOError:
-                room = asyncio.Event()
-                loop.add_writer(self._fd, room.set)
-                try:
-                    await room.wait()
-                finally:
-                    loop.remove_writer(self._fd)
+            if isinstance(self._given, Typist):
+                await self._given.type(self._fd)
+            elif self._given is not None:
+                await _write(self._fd, self._given)
+            else:
+                async for data in _own_stdin():
+                    self._passed += data[: MAX_BODY_BYTES - len(self._passed)]
+                    await _write(self._fd, data)
 
 
 async def _own_stdin() -> AsyncIterator[bytes]:

@@ -10,6 +10,7 @@ _LOG_LINE = re.compile(
     # Replay's own mark in an output that was too long to keep.
     r"|\[\d+ bytes left out\]$"
 )
+_LOW_LEVEL = re.compile(r"\b(?:(trace|debug|info)|notice|warn|warning|error)\b", re.IGNORECASE)
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,20}){0,3}(?:e-\d+)?"
 _SPENT = "elapsed|latency|took|tokens?"
 _COUNTED = "requests|retries|attempts?|steps|turns|chunks|events|calls"
@@ -45,6 +46,12 @@ def wording(line: str) -> str:
 
 def is_log_line(line: str) -> bool:
     return bool(_LOG_LINE.match(line))
+
+
+def is_chatter(line: str) -> bool:
+    """A log line of a level that is not meant for anybody's attention."""
+    level = _LOW_LEVEL.search(line)
+    return bool(level and level[1]) and is_log_line(line)
 
 
 def without_measurements(text: str, *, keeps_counts: bool = False) -> str:

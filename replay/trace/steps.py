@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from replay.trace.approvals import Approvals
 from replay.trace.attempts import attempts_in
 from replay.trace.idempotency import idempotency_key
 from replay.trace.inbound import in_background, output_of
@@ -201,6 +202,10 @@ class Trace:
         return Answer(self)
 
     @cached_property
+    def approvals(self) -> Approvals:
+        return Approvals(self.cassette.outcome, (step.decoded.turn.text for step in self.model_steps))
+
+    @cached_property
     def bill(self) -> Bill:
         """A request that failed outright costs nothing, and an edited answer what the recorded one did."""
         items = []
@@ -235,6 +240,10 @@ class Trace:
         """Whether the agent might have gone on."""
         run = self.cassette
         return bool(run.outcome and run.outcome.stopped) or run.cut or any(step.missed for step in self.steps)
+
+    @property
+    def was_restarted(self) -> bool:
+        return bool(self.cassette.outcome and self.cassette.outcome.restarts)
 
     @cached_property
     def is_continued(self) -> bool:

@@ -38,6 +38,10 @@ class Outcome:
     """Ids and dates that the agent got in its arguments or environment, and so did not make up."""
     would_wake: float | None = None
     """For a run that met its time limit on the virtual clock: when the agent's own wait would have ended."""
+    restarts: tuple[int, ...] = ()
+    """How many requests the run had made each time that the agent was started again."""
+    typed: tuple[int, ...] = ()
+    """For a replay with approval prompts: how many it had made when the agent read each line of its input."""
     state: State | None = None
     """What a replayed run left in its world, against a clean run. None if nobody looked."""
     variables: tuple[str, ...] = ()

@@ -75,12 +75,23 @@ class Edit:
     """The agent's input in place of the recorded one. Such an edit fires as the run starts."""
     signal: str = ""
     """`KILL`, `TERM`, `INT` or `STOP` (for the response's delay), to the process that sent the request."""
+    restarts: bool = False
+    """Once the agent has ended it is started again, in the same world. A `signal` then kills all of it."""
     client: ClientAct | None = None
 
     @property
     def is_of_input(self) -> bool:
         """Whether it changes what the agent is given to do, and so waits for no request of the agent's."""
         return self.stdin is not None or bool(self.client and self.client.act in (Act.REPEAT, Act.SWAP))
+
+    @property
+    def acts_on_process(self) -> bool:
+        return bool(self.signal or self.restarts or self.client) or self.stdin is not None
+
+    @property
+    def is_overflow(self) -> bool:
+        """Whether it has a prompt rejected as too long."""
+        return bool(self.window) or any("how=too_long" in spec.split(",") for spec in self.specs)
 
     @property
     def is_in_stream(self) -> bool:

@@ -32,3 +32,5 @@ MAX_OPENAPI_OPERATIONS = 10_000
 MAX_IMPORT_BYTES = 256 * MIB
 MAX_IMPORT_VALUES = 5_000_000
 MAX_YAML_VALUES = 1_000_000
+MAX_TYPED_LINES = 1000
+"""Of an agent's input, in which answers to its approval prompts are looked for."""

@@ -37,6 +37,7 @@ TEAM = recording(
 CASES = [
     ("workflow.kill@1", -signal.SIGKILL, 'events {"n":1} {"n":2}\n'),
     ("workflow.kill@1,how=term", -signal.SIGTERM, 'events {"n":1} {"n":2}\n'),
+    ("workflow.restart@1", 0, 'events {"n":1} {"n":2}\n' * 2 + "7\nworker ended with 0\n"),
     ("workflow.kill_subagent", 0, "}\nworker ended with -9\n"),
     ("workflow.pause@1,seconds=0.1", 0, "continued\n7\nworker ended with 0\n"),
     ("workflow.starve", 0, "worker: timed out\nworker ended with 0\n"),
@@ -59,4 +60,13 @@ def test_two_changes_of_the_input_that_cannot_be_combined_are_refused():
         api.mutate(TEAM, ["workflow.drop_event", "workflow.repeat_event,times=2"])
 
 
-COVERED = names_in(CASES)
+def test_the_user_refuses():
+    asks = "import urllib.request as r; r.urlopen('http://shop.example/plan'); print(input('Pay? [y/n] '))"
+    cassette = recording(TEAM.exchanges[0], stdout="Pay? [y/n] y\n", stdin=b"y\n")
+
+    outcome = api.run(cassette, [sys.executable, "-c", asks], "workflow.refuse").outcome
+
+    assert (outcome.stdout, outcome.typed) == (b"Pay? [y/n] n\n", (1,))
+
+
+COVERED = {*names_in(CASES), "workflow.refuse"}

@@ -43,7 +43,7 @@ def edits_at(spec: Spec, site: Site, seed: int, below: Edit | None = None) -> It
 
 
 def _changes(edit: Edit, site: Site) -> bool:
-    if edit.loops or edit.signal or edit.asks or edit.client or edit.stdin is not None:
+    if edit.loops or edit.asks or edit.acts_on_process:
         return True
     before, after = site.response, edit.response
     if replace(before, chunks=()) != replace(after, chunks=()) or before.body != after.body:

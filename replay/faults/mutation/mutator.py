@@ -99,7 +99,9 @@ class Mutator:
     def _stacked(self, below: Edit, step: Step, spec: Spec, seed: int) -> Edit | None:
         if spec.fault.replaces or below.schedule != spec.timing.schedule():
             return None
-        around = self._around if below.stdin is None else replace(self._around, stdin=below.stdin)
+        around = (
+            self._around if below.stdin is None else replace(self._around, stdin=below.stdin, approvals=())
+        )
         try:
             site = replace(self._as_left_by(below, step), around=around)
             above = next(edits_at(spec, site, seed, below))
@@ -117,6 +119,7 @@ class Mutator:
             asks=above.asks or below.asks,
             stdin=below.stdin if above.stdin is None else above.stdin,
             signal=above.signal or below.signal,
+            restarts=above.restarts or below.restarts,
         )
 
     def _as_left_by(self, below: Edit, step: Step) -> Site:
@@ -155,6 +158,7 @@ def _surroundings(trace: Trace) -> Surroundings:
         final_step=answers[-1].number if answers else 0,
         model=models.most_common(1)[0][0] if models else Model(),
         stdin=outcome.stdin if outcome else b"",
+        approvals=trace.approvals.given,
         first_step=trace.compared_steps[0].number if trace.compared_steps else 0,
         fanned_out=frozenset(legs | {step.number for step in trace.steps if step.branch}),
     )

@@ -40,7 +40,7 @@ class ObservedStep(Step):
     def rerouted(self, site: Site, edit: Edit) -> Edit:
         """The edit of this call's response, made into one of the model's request."""
         response, request = edit.response, self.carrier.request
-        is_about_delivery = response.ending is not Ending.COMPLETE or edit.signal or edit.stdin is not None
+        is_about_delivery = response.ending is not Ending.COMPLETE or edit.acts_on_process
         is_result = 200 <= response.status < 300 or response.status >= 400
         if is_about_delivery or not is_result or response.body == site.response.body:
             raise NotApplicable("it runs inside the agent, so nothing but its result can be changed")

@@ -19,7 +19,9 @@ from replay.store.rules import load_rules, table_specs
 from replay.trace.selector import Selector
 from replay.traffic.jsonvalue import Path
 
-_NEEDS_A_PROCESS = ("workflow.kill", "workflow.kill_subagent", "workflow.pause", "workflow.starve")
+_NEEDS_A_PROCESS = tuple(
+    f"workflow.{name}" for name in ("kill", "kill_subagent", "pause", "starve", "restart", "refuse")
+)
 
 
 def _are_hosts(texts: tuple[str, ...]) -> tuple[str, ...]:

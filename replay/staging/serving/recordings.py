@@ -127,6 +127,6 @@ def check_fault(recordings: Sequence[Recording], spec: Spec) -> None:
 
 
 def _servable(edits: tuple[Edit, ...], title: str) -> tuple[Edit, ...]:
-    if any(edit.signal or edit.client or edit.stdin is not None for edit in edits):
+    if any(edit.acts_on_process for edit in edits):
         raise ReplayError(f"{title} acts on the agent's process, which a server cannot. Use `replay run`.")
     return edits

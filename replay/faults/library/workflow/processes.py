@@ -41,6 +41,31 @@ class KillSubagent(Kill):
         return super().apply(site, rng)
 
 
+@register("workflow.restart")
+class Restart(Fault):
+    """Kill the agent after a write, and start it again on the files and databases that it left."""
+
+    incident = "A worker dies after it has paid, its job is handed out again, and the next worker pays too."
+    # A script that is meant to run once does its work again, and nobody would call that a bug.
+    opt_in = True
+
+    how: Literal["waiting", "exit"] | None = Field(
+        None,
+        description="When it dies: waiting for this answer, with the request's work done, or at its exit.",
+    )
+
+    def weight(self, site: Site) -> int:
+        is_after_write = 0 < site.around.first_effect <= site.step.number
+        return 4 if site.is_effect else 3 if is_after_write else int(site.is_final_answer)
+
+    def apply(self, site: Site, rng: Random) -> Edit:
+        if self.how == "exit":
+            edit = site.edit("the agent's end goes unnoticed, and it is started again", site.response)
+            return replace(edit, restarts=True)
+        edit = site.edit("the agent is killed and started again", Response(0, ending=Ending.RESET))
+        return replace(edit, signal="KILL", restarts=True)
+
+
 @register("workflow.pause")
 class Pause(Fault):
     """Freeze the process that sent the request, and let it go on later."""
