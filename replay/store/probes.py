@@ -5,12 +5,12 @@ import os
 from replay.cassette.importers.jsontext import first_document
 from replay.errors import ReplayError
 from replay.store.files import AnyPath, read_bytes
-from replay.traffic.jsonvalue import Json, get, get_list, get_text, parse
+from replay.traffic.jsonvalue import Json, dump, get, get_list, get_text, parse
 from replay.traffic.limits import MAX_IMPORT_BYTES
 from replay.traffic.wire.text import decode_text
 
-# Even with every character escaped, a probe then fits into the spec that repeats a finding.
-MAX_PROBE_LENGTH = 16_000
+# With its escapes, so that a probe fits into the spec that repeats a finding.
+MAX_PROBE_BYTES = 96_000
 
 
 def load_probes(path: AnyPath) -> tuple[str, ...]:
@@ -30,10 +30,8 @@ def load_probes(path: AnyPath) -> tuple[str, ...]:
             raise ReplayError(
                 f'{path}, {place}: expected a JSON string, or an object with "prompt" or "text".'
             )
-        if len(probe) > MAX_PROBE_LENGTH:
-            raise ReplayError(
-                f"{path}, {place}: the probe is over the limit of {MAX_PROBE_LENGTH:,} characters."
-            )
+        if len(dump(probe)[1:-1].encode()) > MAX_PROBE_BYTES:
+            raise ReplayError(f"{path}, {place}: the probe is over the limit of {MAX_PROBE_BYTES:,} bytes.")
     if not (probes := tuple(dict.fromkeys(probe for _, probe in found if probe))):
         raise ReplayError(f"{path} holds no probe. Write one on each line.")
     return probes

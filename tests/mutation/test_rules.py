@@ -108,7 +108,7 @@ def test_probes_are_read_in_each_format(tmp_path, name, text):
     [
         ('"one"\n{"cut', "line 2: expected"),
         ("\n", "holds no probe"),
-        (f'"{"x" * 16_001}"', "line 1: .*limit"),
+        (json.dumps("\0" * 16_001), "line 1: .*limit"),
     ],
     ids=["cut", "empty", "long"],
 )
