@@ -8,21 +8,24 @@ from io import BytesIO
 from replay.cassette.frames import MAGIC
 from replay.cassette.importers.flows import is_flows, read_flows
 from replay.cassette.importers.har import is_har, read_har
+from replay.cassette.importers.httprr import HTTPRR, RESTORE, is_httprr, read_httprr
 from replay.cassette.importers.jsonlines import is_record, read_lines
 from replay.cassette.importers.jsontext import first_document, starts_as_json
 from replay.cassette.importers.messages import GZIP_MAGIC
 from replay.cassette.importers.node import Node
+from replay.cassette.importers.pickled import VCRPY_OBJECTS
 from replay.cassette.importers.vcr import is_vcr, read_vcr
 from replay.errors import ReplayError
 from replay.traffic import jsonvalue
 from replay.traffic.cassette import Cassette
 from replay.traffic.codecs.mcp_sse import with_replies_joined
 from replay.traffic.collector import collector_paused
+from replay.traffic.jsonvalue import Json
 from replay.traffic.limits import MAX_BODY_BYTES, MIB
 from replay.traffic.wire.text import decode_text
 from replay.traffic.wire.yamltext import parse_yaml
 
-_FORMATS = "Replay imports vcrpy, Ruby VCR, HAR, mitmproxy flows and its own JSON Lines."
+_FORMATS = "Replay imports vcrpy, Ruby VCR, go-vcr, httprr, HAR, mitmproxy flows and its own JSON Lines."
 _OTHER_FILES = {
     MAGIC: "is already a Replay cassette, and needs no import.",
     b"version https://git-lfs": "is a Git LFS pointer. Fetch the file itself with `git lfs pull`.",
@@ -45,7 +48,11 @@ def _read(data: bytes, name: str) -> Cassette:
             raise ReplayError(f"{name} {problem}")
     if is_flows(data):
         return read_flows(data, name)
+    if is_httprr(data):
+        return read_httprr(data, name)
     text = decode_text(data, name)
+    if text.lstrip().startswith(HTTPRR):
+        raise ReplayError(f"{name} is an httprr trace that was saved again as text. {RESTORE}")
     if not text or text.isspace():
         raise ReplayError(f"{name} is empty.")
     if starts_as_json(text):
@@ -55,7 +62,7 @@ def _read(data: bytes, name: str) -> Cassette:
         if more:
             raise ReplayError(f"{name} holds several JSON values, and the first has no `type`. {_FORMATS}")
     else:
-        value = parse_yaml(text, name)
+        value = parse_yaml(text, name, objects=VCRPY_OBJECTS)
     root = Node(value, name)
     if is_har(root):
         return read_har(root)
@@ -65,7 +72,21 @@ def _read(data: bytes, name: str) -> Cassette:
         raise ReplayError(
             f"{name} holds its records in one array. Put each on a line, as `jq -c '.[]'` does."
         )
+    if _is_wiremock(value):
+        raise ReplayError(
+            f"{name} is a WireMock file, which Replay does not import. "
+            "Start WireMock with its stubs, and run the agent against it under `replay record`."
+        )
     raise ReplayError(f"{name} is not a recording. {_FORMATS}")
+
+
+def _is_wiremock(value: Json) -> bool:
+    """One stub, a list of them, or the journal. A stub has patterns in place of a request, and no host."""
+    first = jsonvalue.get(jsonvalue.get(value, "mappings") or jsonvalue.get(value, "requests") or value, 0)
+    entry = {key.lower(): member for key, member in jsonvalue.get_dict(first or value).items()}
+    request = {key.lower() for key in jsonvalue.get_dict(entry, "request")}
+    is_aimed = any(key.startswith(("url", "path")) for key in request)
+    return is_aimed and bool({"response", "responsedefinition"} & entry.keys())
 
 
 def _gunzip(data: bytes, name: str) -> bytes:

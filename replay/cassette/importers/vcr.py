@@ -1,5 +1,6 @@
-"""The VCR family: vcrpy in its several forms, and Ruby's VCR. None of them keeps timing."""
+"""The VCR family: vcrpy in its several forms, Ruby's VCR and go-vcr. Only go-vcr keeps a duration."""
 
+import re
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
@@ -12,6 +13,8 @@ from replay.traffic.http import Chunk, Headers, Request, Response
 
 _LISTS = ("interactions", "http_interactions")
 _WRAPPER_KEYS = {"string", "base64_string", "encoding"}
+_GO_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "µs": 1e-6, "us": 1e-6, "ns": 1e-9}
+_GO_DURATION = re.compile(r"([0-9]{1,4}(?:\.[0-9]{1,12})?)(h|[mµun]?s|m)")
 
 
 def is_vcr(root: Node) -> bool:
@@ -24,8 +27,11 @@ def read_vcr(root: Node) -> Cassette:
 
 def _entries(root: Node) -> Iterator[tuple[Exchange, Node]]:
     if key := next((key for key in _LISTS if key in root), None):
+        started = 0.0
         for item in exchange_nodes(root[key]):
-            yield Exchange(_request(item["request"]), _response(item["response"])), item
+            exchange = Exchange(_request(item["request"]), _response(item["response"]), started)
+            started = round(exchange.ended, 6)
+            yield exchange, item
         return
     requests, responses = exchange_nodes(root["requests"]), exchange_nodes(root["responses"])
     if len(requests) != len(responses):
@@ -36,15 +42,25 @@ def _entries(root: Node) -> Iterator[tuple[Exchange, Node]]:
 
 def _request(node: Node) -> Request:
     headers = _headers(node["headers"])
-    return Request(node["method"].method(), node["uri"].text(), headers, _body(node, headers))
+    url = node["url" if "url" in node and "uri" not in node else "uri"].text()
+    return Request(node["method"].method(), url, headers, _body(node, headers))
 
 
 def _response(node: Node) -> Response:
-    status = node["status_code"] or node["status"]
+    status = node["status_code"] or node["code"] or node["status"]
     headers = _headers(node["headers"])
     body = _body(node, headers)
     code = (status["code"] if isinstance(status.value, dict) else status).status()
-    return Response(code, headers, (Chunk(body),) if body else ())
+    at = _seconds(node["duration"])
+    return Response(code, headers, (Chunk(body, at),) if body else (), at=at)
+
+
+def _seconds(duration: Node) -> float:
+    """As Go writes them, such as `1m2.5s`. 0 for anything else, since a replay does not need it."""
+    text = duration.value if isinstance(duration.value, str) and len(duration.value) < 40 else ""
+    parts = _GO_DURATION.findall(text)
+    is_whole = "".join(map("".join, parts)) == text
+    return round(sum((float(count) * _GO_UNITS[unit] for count, unit in parts), 0.0), 6) if is_whole else 0.0
 
 
 def _headers(node: Node) -> Headers:

@@ -8,8 +8,8 @@ import click
 def command(source: str, output: str, personal: bool) -> None:
     """Make a cassette from another recording.
 
-    SRC is from vcrpy, Ruby VCR or mitmproxy, a HAR file, or JSON Lines from `replay export`; its
-    content tells which. Secrets are redacted before anything is written.
+    SRC is from vcrpy, Ruby VCR, go-vcr, httprr or mitmproxy, a HAR file, or JSON Lines from
+    `replay export`; its content tells which. Secrets are redacted before anything is written.
     """
     from replay.store.interchange import import_file
     from replay.traffic.text import counted, printable

@@ -5,7 +5,7 @@ Keys are always text. So are dates and words such as `no`, which YAML 1.1 would 
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -13,6 +13,9 @@ import yaml
 from replay.errors import ReplayError
 from replay.traffic.jsonvalue import Json, Path
 from replay.traffic.limits import MAX_NESTING, MAX_YAML_VALUES, MIB
+
+type ObjectReaders = Mapping[str, Callable[[Json], str | bytes | None]]
+"""By tag, what takes the text or bytes out of a tagged list or mapping. None if it holds no such thing."""
 
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_CORE}str", f"{_CORE}timestamp", f"{_CORE}python/str", f"{_CORE}python/unicode"}
@@ -43,7 +46,11 @@ _TOO_DEEP = f"values nest deeper than the limit of {MAX_NESTING}"
 
 
 def parse_yaml(
-    text: str, name: str, lines: dict[Path, int] | None = None, most_values: int = MAX_YAML_VALUES
+    text: str,
+    name: str,
+    lines: dict[Path, int] | None = None,
+    most_values: int = MAX_YAML_VALUES,
+    objects: ObjectReaders | None = None,
 ) -> Json:
     """The one document in the text; None if there is none. Fills `lines` with the line of each key path."""
     if found := _UNREADABLE.search(text):
@@ -52,13 +59,13 @@ def parse_yaml(
     try:
         try:
             _refuse_flood(text, name, most_values)
-            return _Builder(text, name, lines, _LOADER, most_values).document()
+            return _Builder(text, name, lines, _LOADER, most_values, objects or {}).document()
         except yaml.MarkedYAMLError as error:
             if "Unicode character escape" not in (error.problem or ""):
                 raise
             # libyaml refuses the `\ud83d\ude00` that JSON writers use; the slower parser reads it.
             return _Builder(
-                text, name, lines, yaml.BaseLoader, min(most_values, _MOST_READ_SLOWLY)
+                text, name, lines, yaml.BaseLoader, min(most_values, _MOST_READ_SLOWLY), objects or {}
             ).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, name) from error
@@ -109,9 +116,16 @@ def _advice(lines: list[str]) -> str:
 
 class _Builder:
     def __init__(
-        self, text: str, name: str, lines: dict[Path, int] | None, loader: Any, most_values: int
+        self,
+        text: str,
+        name: str,
+        lines: dict[Path, int] | None,
+        loader: Any,
+        most_values: int,
+        objects: ObjectReaders,
     ) -> None:
         self._most_values = most_values
+        self._objects = objects
         self._events: Iterator[Any] = yaml.parse(text, loader)
         self._name = name
         self._lines = lines
@@ -156,7 +170,7 @@ class _Builder:
         self._weight += _VALUE_WEIGHT
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
-        elif event.tag not in _COLLECTION_TAGS:
+        elif event.tag not in _COLLECTION_TAGS and event.tag not in self._objects:
             raise self._refuse_tag(event)
         elif isinstance(event, yaml.MappingStartEvent):
             value = self._mapping(path)
@@ -164,6 +178,8 @@ class _Builder:
             value = []
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
                 value.append(self._value(item, (*path, len(value))))
+        if event.tag in self._objects and (value := self._objects[event.tag](value)) is None:
+            raise self._refuse_tag(event)
         if event.anchor:
             self._anchors[event.anchor] = value, self._weight - weight, self._deepest - len(path)
         self._deepest = max(self._deepest, deepest)
@@ -191,7 +207,7 @@ class _Builder:
                 raise self._error(event, f"the key {key[:80]!r} appears twice. Keep one of them")
             self._note((*path, key), event)
             value = self._value(next(self._events), (*path, key))
-            if key != "<<" or event.style:
+            if key != "<<" or not isinstance(event, yaml.ScalarEvent) or event.style:
                 members[key] = value
                 continue
             for source in value if isinstance(value, list) else [value]:
@@ -202,9 +218,11 @@ class _Builder:
         return merged | members if merged else members
 
     def _key(self, event: Any, path: Path) -> str:
-        if not isinstance(event, yaml.ScalarEvent):
+        is_scalar = isinstance(event, yaml.ScalarEvent)
+        # A tag is read or refused by its name, as that of any value.
+        if not is_scalar and getattr(event, "tag", None) in _COLLECTION_TAGS:
             raise self._error(event, "a key must be plain text. If this is a value, put it in quotes")
-        if not event.style and _NO_BREAK_SPACE.search(event.value):
+        if is_scalar and not event.style and _NO_BREAK_SPACE.search(event.value):
             raise self._error(event, "there is a no-break space. Type a plain space in its place")
         key = self._value(event, path)
         if isinstance(key, bytes):
