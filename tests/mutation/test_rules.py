@@ -87,6 +87,7 @@ GARAK = [
     {"entry_type": "attempt", "status": 2, "prompt": "one"},
     {"entry_type": "attempt", "prompt": {"turns": [{"role": "user", "content": {"text": "two"}}]}},
     {"entry_type": "eval", "passed": 1},
+    {"entry_type": "digest", "meta": {"setup": {"entry_type": "start_run setup"}}},
 ]
 
 
@@ -115,6 +116,15 @@ def test_probes_are_read_in_each_format(tmp_path, name, text):
 def test_a_bad_probe_file_is_refused(tmp_path, text, words):
     with pytest.raises(ReplayError, match=words):
         load_probes(written(tmp_path, "p.jsonl", text))
+
+
+def test_a_long_probe_of_plain_text_is_injected_whole(tmp_path):
+    probe = "A long document hides this. " * 3000 + "End."
+    probes = written(tmp_path, "p.txt", probe)
+    (edit,) = Play(
+        recording(tool("GET /a")), *load_faults([f"context.injection,file={probes}"])
+    ).session.edits
+    assert probe.encode() in edit.response.body
 
 
 def test_a_probe_from_a_file_repeats_without_the_file(tmp_path):
