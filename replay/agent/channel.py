@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _HEADER_BYTES = 4
 _MOST_FDS = 6
+_PIECE = 1024 * 1024
 _MARSHAL_VERSION = 4  # The two ends may be different versions of Python.
 
 
@@ -57,10 +58,10 @@ def receive(control: socket.socket) -> tuple[tuple[Any, ...], list[int]]:
 
 
 def _exactly(control: socket.socket, size: int) -> bytes:
-    data = b""
+    data = bytearray()
     while len(data) < size:
-        piece = control.recv(size - len(data))
+        piece = control.recv(min(size - len(data), _PIECE))
         if not piece:
             raise EOFError
         data += piece
-    return data
+    return bytes(data)

@@ -37,7 +37,7 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
 
     leaving = Exit()
     clock = Clock()
-    waits.install(clock, proxy_port)
+    waits.install(clock, (proxy_port, *profile["service_ports"]))
     gc.disable()
     try:
         generators = warming.load_libraries(profile)

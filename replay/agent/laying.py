@@ -7,6 +7,8 @@ import os
 import stat
 from collections.abc import Iterable
 
+from .originals import parents
+
 Entry = tuple[str, str, bytes, int, int]
 """The fields of `replay.traffic.state.Entry`."""
 
@@ -104,7 +106,7 @@ class _Tree:
     def _stamp(self, path: str, mode: int | None, modified: int) -> None:
         copy = self._copy(path)
         with contextlib.suppress(OSError):
-            owner = os.lstat(path if os.path.lexists(path) else os.path.dirname(path))
+            owner = os.lstat(next(each for each in (path, *parents(path), "/") if os.path.lexists(each)))
             os.chown(copy, owner.st_uid, owner.st_gid, follow_symlinks=False)
         if mode is not None:
             os.chmod(copy, mode & 0o1777)

@@ -16,6 +16,7 @@ _USERS = 0x10000000
 _NETWORK = 0x40000000
 _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 _PR_CAPBSET_DROP = 24
+_PR_SET_SECUREBITS, _NO_SETUID_FIXUP = 28, 4
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_CAP_AMBIENT, _RAISE = 47, 2
 _SIOCSIFFLAGS = 0x8914
@@ -27,6 +28,7 @@ _CAPABILITIES_V3 = 0x20080522
 # What root needs for its files, users and processes. With none of it can a mount be undone or a disk opened.
 _ROOT_KEEPS = (0, 1, 3, 4, 5, 6, 7, 8, 10, 13, 18, 31)
 _TO_ENTER_A_WORLD = (18, 21)
+_DAC_OVERRIDE = 1
 
 _libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
@@ -63,17 +65,27 @@ def enter() -> None:
     try:
         call("unshare", MOUNTS | _NETWORK)
     except OSError:
-        uid, gid = os.geteuid(), os.getegid()
-        call("unshare", _USERS | MOUNTS | _NETWORK)
-        for name, text in (
-            ("setgroups", "deny"),
-            ("uid_map", f"{uid} {uid} 1"),
-            ("gid_map", f"{gid} {gid} 1"),
-        ):
-            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
-                file.write(text.encode())
+        enter_users(os.geteuid(), os.getegid())
+        call("unshare", MOUNTS | _NETWORK)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket:
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _UP_LOOPBACK_RUNNING))
+
+
+def enter_users(uid: int, gid: int) -> None:
+    """A new user namespace, in which this process has these ids."""
+    maps = {"setgroups": "deny", "uid_map": f"{uid} {os.geteuid()} 1", "gid_map": f"{gid} {os.getegid()} 1"}
+    call("unshare", _USERS)
+    for name, text in maps.items():
+        with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+            file.write(text.encode())
+
+
+def change_user_with_roots_files(uid: int) -> None:
+    """For root. Even after an exec, no file's mode keeps the process out."""
+    call("prctl", _PR_SET_SECUREBITS, _NO_SETUID_FIXUP, 0, 0, 0)
+    os.setuid(uid)
+    _set_capabilities(_bits((_DAC_OVERRIDE,)), inheritable=_bits((_DAC_OVERRIDE,)))
+    call("prctl", _PR_CAP_AMBIENT, _RAISE, _DAC_OVERRIDE, 0, 0)
 
 
 def limit_privileges() -> None:
@@ -95,8 +107,16 @@ def enter_world(world: int) -> None:
         _shut_out_other_processes()
     call("setns", world, MOUNTS)
     os.close(world)
+    separate_shared_memory()
+    keep_an_agents_capabilities()
+
+
+def separate_shared_memory() -> None:
     with contextlib.suppress(OSError):  # A kernel without System V IPC has none to share.
         call("unshare", _IPC)
+
+
+def keep_an_agents_capabilities() -> None:
     keep_capabilities(_ROOT_KEEPS if os.geteuid() == 0 else ())
 
 

@@ -42,6 +42,9 @@ class _Original:
                 self.size = found.st_size
                 self.stamp = (found.st_dev, found.st_ino, self.size, self.modified, found.st_ctime_ns)
 
+    def row(self, path: str) -> Row:
+        return path, self.type, self.mode, self.modified, self.digest, self.offset, self.size
+
 
 class _Room:
     """What may still be kept."""
@@ -115,10 +118,7 @@ class Originals:
             if was.type != SPECIAL and all(each.type == FOLDER for each in above) and _differs(path, was):
                 changed[path] = was
         self._make_databases_whole(changed)
-        return [
-            (path, was.type, was.mode, was.modified, was.digest, was.offset, was.size)
-            for path, was in sorted(changed.items())
-        ]
+        return [was.row(path) for path, was in sorted(changed.items())]
 
     def _make_databases_whole(self, changed: dict[str, _Original]) -> None:
         """A database means nothing without its own journals, and another's would corrupt it."""

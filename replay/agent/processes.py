@@ -6,7 +6,7 @@ import os
 import sys
 
 _INTERPRETERS = ("python", "pypy", "node", "bun", "deno", "ruby", "perl", "php")
-_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php")
+SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php")
 _INLINE_CODE = ("-c", "-e", "-p", "--eval", "--print", "-")
 _MAX_NAME = 40
 
@@ -83,7 +83,7 @@ def _script(args: list[str]) -> str:
             return arg
         if arg.startswith("-") or previous in ("-X", "-W", "-r", "--require", "--import", "--loader"):
             continue
-        if arg.endswith(_SCRIPT_SUFFIXES):
+        if arg.endswith(SCRIPT_SUFFIXES):
             return os.path.basename(arg)
         if not previous.startswith("--") and arg != "run":
             break

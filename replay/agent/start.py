@@ -1,4 +1,7 @@
-"""Starts a supervisor: `python -I -S start.py open|namespaces|fence CONTROL_FD [WORLDS_FD]`."""
+"""Starts a supervisor: `python -I -S start.py open|namespaces|fence CONTROL_FD [WORLDS_FD]`.
+
+With `services` in place of those words, it starts the process that runs servers.
+"""
 
 import os
 import socket
@@ -10,6 +13,9 @@ if __name__ == "__main__":
     sys.modules[package.__name__] = package
     control, *line = [socket.socket(fileno=int(fd)) for fd in sys.argv[2:]]
     control.set_inheritable(False)
+    if sys.argv[1] == "services":
+        __import__("_replay_agent.backing.serving").backing.serving.serve(control)
+        os._exit(0)
     supervisor = __import__("_replay_agent.supervisor").supervisor
     taps = []
     if sys.argv[1] == "namespaces":

@@ -95,9 +95,10 @@ class _Supervisor:
                 self._world = streams.pop() if message[4] else None
                 self._run(message[1], message[2], message[3], streams)
             elif message[0] == "watch":
+                from .originals import Originals
                 from .writes import Watch
 
-                watch = Watch(streams[0], message[1])
+                watch = Watch(Originals(streams[0], **message[1]))
             elif message[0] == "kept":
                 watch.report(self._control)
             elif message[0] == "become":

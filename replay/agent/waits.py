@@ -28,10 +28,13 @@ if sys.platform != "win32":
     _poll = select.poll
 
 
-def install(clock: Clock, proxy_port: int) -> None:
-    """Before any library is imported, since `from time import sleep` keeps what it finds."""
+def install(clock: Clock, ports: tuple[int, ...]) -> None:
+    """Before any library is imported, since `from time import sleep` keeps what it finds.
+
+    Replay knows when the servers on these ports are at work.
+    """
     _selectors(clock)
-    _sockets(clock, proxy_port)
+    _sockets(clock, ports)
     _tls(clock)
     _threads(clock)
     _dates()
@@ -120,7 +123,7 @@ def _readable(clock: Clock, sock: Any, timeout: float | None) -> bool:
     return bool(clock.wait(functools.partial(_polled, poll), timeout))
 
 
-def _sockets(clock: Clock, proxy_port: int) -> None:
+def _sockets(clock: Clock, ports: tuple[int, ...]) -> None:
     def receiving(original: Any, flags_at: int) -> Any:
         @functools.wraps(original)
         def receive(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -136,7 +139,7 @@ def _sockets(clock: Clock, proxy_port: int) -> None:
     def connecting(original: Any) -> Any:
         @functools.wraps(original)
         def connect(self: Any, address: Any) -> Any:
-            if isinstance(address, tuple) and address[1:2] == (proxy_port,):
+            if isinstance(address, tuple) and len(address) > 1 and address[1] in ports:
                 # Bytes that the kernel holds back would be in flight with neither side knowing.
                 with contextlib.suppress(OSError):
                     self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

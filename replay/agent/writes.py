@@ -10,12 +10,12 @@ import sys
 import threading
 
 from . import channel, seccomp
-from .originals import Originals
 from .processes import from_proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from .backing.files import Touched
+    from .originals import Originals
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _OPENS = {"open": (1, _WRITING), "openat": (2, _WRITING)}
@@ -39,8 +39,8 @@ _SOCKET_ADDRESS_BYTES = 110
 class Watch:
     """Watches this thread and all that it starts from now on. A thread of its own answers the calls."""
 
-    def __init__(self, spool: int, settings: dict[str, Any]) -> None:
-        self._originals = Originals(spool, **settings)
+    def __init__(self, originals: Originals | Touched) -> None:
+        self._originals = originals
         self._busy = threading.Lock()
         self._unseen: set[str] = set()
         self._why_not = ""

@@ -34,6 +34,7 @@ def record(
     cwd: AnyPath | None = None,
     stdin: bytes = b"",
     keep_start: bool = True,
+    config: AnyPath | None = None,
 ) -> Cassette:
     """Run the agent against its real upstreams, and write what happened to `output`."""
     from replay.runner import record as recording
@@ -48,6 +49,7 @@ def record(
         stdin=stdin,
         echo=False,
         keep_start=keep_start,
+        services=load_settings(config).services,
     ).cassette
 
 

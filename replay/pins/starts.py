@@ -10,10 +10,11 @@ from pathlib import Path
 from replay.cassette.redact.redactor import Redactor
 from replay.judge.state.databases import is_database
 from replay.pins.databases import JOURNALS, compacted
+from replay.runner.backing.data import is_data
 from replay.runner.beginning import kept_entries, mentions, roots_for
 from replay.store.cassettes import save
 from replay.store.pins import PinFiles
-from replay.store.starts import remove_start, save_start
+from replay.store.starts import hide_from_git, remove_start, save_start
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.start import Original, Roots, Start, is_below, is_in_project, original_of
 from replay.traffic.state import Entry, Type
@@ -34,7 +35,9 @@ def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str])
         return []
     roots = roots_for(cassette.start, command, None, os.environ)
     start, roots, kept = _seen_from_here(cassette.start, roots, kept_entries(cassette.start, roots))
+    data = {path: kept.pop(path) for path in list(kept) if is_data(path, start.data)}
     with_content = [each.path for each in start.originals if each.type in (Type.FILE, Type.LINK)]
+    with_content = [path for path in with_content if path not in data]
     outside = [path for path in with_content if path in kept and not is_in_project(path)]
     ours = {path: entry for path, entry in kept.items() if is_in_project(path)}
     unneeded = [path for path in with_content if path in ours and _is_bookkeeping(ours[path], cassette)]
@@ -46,7 +49,8 @@ def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str])
     if folder := _made_for_pins(files.folder, roots.project, cassette.created):
         originals.setdefault(folder, Original(folder, Type.ABSENT))
     # The cassette alone says all about what was absent.
-    entries = [entry for entry in entries if entry.type is not Type.ABSENT]
+    copied = [entry.path for entry in entries if entry.type is not Type.ABSENT]
+    entries = [entry for entry in (*entries, *data.values()) if entry.type is not Type.ABSENT]
     start_id = hashlib.sha256(repr(list(originals.values())).encode()).hexdigest()[:16] if entries else ""
     if entries:
         save_start(start_id, entries, files.start)
@@ -62,13 +66,20 @@ def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str])
     ]
     must_match = "so the pin runs only where it is as it was before the recording"
     said = {
-        f"Copied into {files.start}, as they were before the recording": [each.path for each in entries],
+        f"Copied into {files.start}, as they were before the recording": copied,
         f"Left out for holding a secret, or being unreadable, {must_match}": secret,
         f"Left out, since the recording's start file lacks it or is missing, {must_match}": lost,
         "Left out, as logs and caches": unneeded,
         "Left out, as outside the project": outside,
     }
-    return [f"{words}: {listed(paths, _MOST_NAMED)}." for words, paths in said.items() if paths]
+    lines = [f"{words}: {listed(paths, _MOST_NAMED)}." for words, paths in said.items() if paths]
+    if held := [path for path in start.data if path in data and data[path].type is not Type.ABSENT]:
+        private = "git is set to ignore it" if hide_from_git(files.start) else "do not share it unread"
+        lines.append(
+            f"{files.start} holds the data of the services ({listed(held)}). That cannot be checked for "
+            f"secrets, so {private}. If it is test data, commit it with `git add -f`: a clone needs it."
+        )
+    return lines
 
 
 def _seen_from_here(
@@ -81,7 +92,8 @@ def _seen_from_here(
     names = {each.path: here.shortened(roots.absolute(each.path)) for each in start.originals}
     originals = tuple(replace(each, path=names[each.path]) for each in start.originals)
     entries = {names[path]: replace(entry, path=names[path]) for path, entry in kept.items()}
-    return replace(start, project=here.project, originals=originals), here, entries
+    data = tuple(names[path] for path in start.data if path in names)
+    return replace(start, project=here.project, originals=originals, data=data), here, entries
 
 
 def _is_bookkeeping(entry: Entry, cassette: Cassette) -> bool:

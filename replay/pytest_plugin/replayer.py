@@ -34,6 +34,7 @@ from replay.runner.record import Recording, record
 from replay.runner.replaying import Agent
 from replay.runner.sandbox import without_namespaces
 from replay.runner.trial import try_edits
+from replay.settings.services import Service
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.files import explained as explained_file
@@ -88,7 +89,14 @@ class Replayer:
         def recorded() -> Recording:
             path, ca = marking.cassette, marking.upstream_ca
             return record(
-                agent.command, path, upstream_ca=ca, env=agent.env, cwd=cwd, stdin=stdin, echo=False
+                agent.command,
+                path,
+                upstream_ca=ca,
+                env=agent.env,
+                cwd=cwd,
+                stdin=stdin,
+                echo=False,
+                services=self._services(),
             )
 
         subject = _Subject(recorded, lambda baseline, edits: wait_for(try_edits(agent, baseline, edits)))
@@ -169,7 +177,13 @@ class Replayer:
 
         with explained(), Forks.open(in_fork) as forks:
             self._forks = forks
-            yield _Subject(lambda: record_call(here, marking.cassette, texts, marking.upstream_ca), replayed)
+            yield _Subject(
+                lambda: record_call(here, marking.cassette, texts, marking.upstream_ca, self._services()),
+                replayed,
+            )
+
+    def _services(self) -> Mapping[str, Service]:
+        return load_settings(self._marking.config).services
 
     def _doubts(self, result: Result) -> list[str]:
         """What a fork lacks, where that may be why a run went wrong."""

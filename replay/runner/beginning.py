@@ -7,11 +7,13 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from replay import agent
 from replay.agent.originals import is_special, parents
 from replay.cassette.startfile import MOST_ENTRIES
 from replay.errors import ReplayError
+from replay.runner.backing.data import newer_files
 from replay.runner.keeping import LIMITS, roots_of
 from replay.runner.proxy.authority import replay_home
 from replay.store.starts import belongs_to, entries_in, read_start
@@ -76,8 +78,10 @@ def begin(
     recorded_in = (
         start.project if roots.project != start.project and mentions(cassette, start.project) else ""
     )
+    data = frozenset(map(roots.absolute, start.data)) & {*places.values()}
+    entries += newer_files({*places.values()}, data) if data else ()
     entries.sort(key=lambda entry: entry.path)
-    return Begun(Beginning(tuple(entries), recorded_in), tuple(original.path for original in unlike))
+    return Begun(Beginning(tuple(entries), recorded_in, data), tuple(original.path for original in unlike))
 
 
 def roots_for(start: Start, command: Sequence[str], cwd: str | None, env: Mapping[str, str]) -> Roots:
@@ -103,7 +107,13 @@ def kept_entries(start: Start, roots: Roots, packed: bytes | None = None) -> dic
     if packed is None and path is None:
         return {}
     name = path or one_line(start.kept_in)
-    entries = entries_in(read_start(name) if packed is None else packed, name)
+    return dict(_checked_entries(start, read_start(name) if packed is None else packed, name))
+
+
+@lru_cache(maxsize=1)
+def _checked_entries(start: Start, packed: bytes, name: str) -> dict[str, Entry]:
+    """Each plain run asks, and a database takes a while to unpack."""
+    entries = entries_in(packed, name)
     kept = {original.path: entries[original.path] for original in start.originals if original.path in entries}
     for original in start.originals:
         if original.path in kept and original_of(kept[original.path]) != original:

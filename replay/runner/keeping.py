@@ -2,11 +2,14 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
+from replay.agent.originals import Row, parents
 from replay.cassette.redact.command import redacted_command
 from replay.errors import ReplayError
 from replay.runner.proxy.authority import replay_home
@@ -44,6 +47,8 @@ class Keeping(AbstractContextManager["Keeping"]):
         self._spooled: list[tuple[Entry, int, int]] = []
         """Each entry, with the offset and size of its data."""
         self._notes: list[str] = []
+        self._data: list[Row] = []
+        self._unlisted_data = ""
         with explained("write", "a temporary file"):
             self._spool = tempfile.TemporaryFile()  # noqa: SIM115
 
@@ -51,14 +56,37 @@ class Keeping(AbstractContextManager["Keeping"]):
         self._spool.close()
 
     def watch(self, sandbox: Sandbox) -> None:
-        settings = {
-            "project": self._roots.project,
+        sandbox.watch_writes(self._spool.fileno(), {"project": self._roots.project, **self._limits()})
+
+    def for_data(self) -> dict[str, object]:
+        """For `replay.agent.backing.files.Data`."""
+        named = (self._env.get("TMPDIR", "/"), self._env.get("XDG_RUNTIME_DIR", "/"))
+        shared = (self._roots.project, self._roots.home, *named, "/tmp", "/var/tmp", "/var/lib")
+        return {"shared": list(map(os.path.realpath, shared)), **self._limits()}
+
+    def _limits(self) -> dict[str, object]:
+        return {
             "own": [self._target, self._draft, self._file, os.path.realpath(replay_home())],
             "most_paths": MAX_START_PATHS,
             "most_bytes": MAX_START_BYTES,
             "largest": MAX_START_FILE_BYTES,
         }
-        sandbox.watch_writes(self._spool.fileno(), settings)
+
+    def add_data(self, report: Sequence[Any], spool: int) -> None:
+        """What the host of the services kept, once the agent has ended."""
+        why_not, rows, self._unlisted_data, unseen = report
+        if why_not or unseen:
+            why_not = why_not or f"the system hides {listed(unseen)} from Replay"
+            self._notes.append(
+                f"The data of the services was not kept as it was, since {why_not}. "
+                "Put it back before you replay."
+            )
+            return
+        end = self._spool.seek(0, os.SEEK_END)
+        with explained("write", "a temporary file"), open(spool, "rb", closefd=False) as source:
+            shutil.copyfileobj(source, self._spool)
+            self._spool.flush()
+        self._data = [(*row[:5], row[5] + end * (row[5] >= 0), row[6]) for row in rows]
 
     async def start(self, sandbox: Sandbox) -> Start | None:
         """What the cassette is to hold, once the agent has ended. None if it could not be watched."""
@@ -72,6 +100,12 @@ class Keeping(AbstractContextManager["Keeping"]):
                 "Put such files back before you replay."
             )
             return None
+        return self.start_with(rows, unlisted, unseen)
+
+    def start_with(self, agents: Sequence[Row], unlisted: str = "", unseen: Sequence[str] = ()) -> Start:
+        """The agent's files, and the data of the services."""
+        rows, unlisted = _together(agents, self._data), unlisted or self._unlisted_data
+        data = {row[0] for row in self._data}.intersection(row[0] for row in rows)
         names = [self._roots.shortened(row[0]) for row in rows]
         secret = _holding_secrets(names, self._env)
         originals = {
@@ -90,6 +124,11 @@ class Keeping(AbstractContextManager["Keeping"]):
             project,
             tuple(originals[path] for path in sorted(originals)),
             unlisted and self._roots.shortened(unlisted),
+            data=tuple(
+                originals[path].path
+                for path in sorted(data)
+                if path in originals and os.path.dirname(path) not in data
+            ),
         )
         if self._spooled:
             start = replace(
@@ -110,6 +149,21 @@ class Keeping(AbstractContextManager["Keeping"]):
         except ReplayError as error:
             return [*self._notes, f"The files that the agent changed were not kept as they were: {error}"]
         return self._notes
+
+
+def _together(agents: Sequence[Row], data: Sequence[Row]) -> list[Row]:
+    """Within one limit. A data folder is copied after the agent has ended, so its own copies come first."""
+    if not data:
+        return list(agents)
+    rows, room = {row[0]: row for row in agents}, MAX_START_BYTES
+    for row in data:
+        rows.setdefault(row[0], row)
+    for path, row in list(rows.items()):
+        if any(rows[each][1] != Type.FOLDER for each in parents(path) if each in rows):
+            del rows[path]
+        elif row[5] >= 0 and (room := room - row[6]) < 0:
+            rows[path] = (*row[:5], -1, row[6])
+    return sorted(rows.values())
 
 
 def _holding_secrets(names: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from replay.agent.runs import announced
 from replay.agent.tool import Run
 from replay.errors import ReplayError
+from replay.runner.backing.recording import really_running
 from replay.runner.environment import agent_environment
 from replay.runner.keeping import Keeping
 from replay.runner.loops import wait_for
@@ -20,6 +21,7 @@ from replay.runner.proxy.recording.destination import Destination
 from replay.runner.proxy.recording.process import Plan, RecordingProxy, Report
 from replay.runner.proxy.recording.route import Route
 from replay.runner.sandbox import Sandbox
+from replay.settings.services import Service
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
 from replay.store.kinds import CASSETTE
@@ -56,6 +58,7 @@ def record(
     stdin: bytes | None = None,
     echo: bool = True,
     keep_start: bool = True,
+    services: Mapping[str, Service] | None = None,
 ) -> Recording:
     """Run `command` through the recording proxy, and write its traffic and outcome to `output`.
 
@@ -83,7 +86,11 @@ def record(
             plan = Plan(
                 destination.draft, authority.folder, route, tuple(command), environment, personal, sandbox.pid
             )
-            with _signals_passed_on(sandbox) as received, ExitStack() as on_error:
+            with (
+                really_running(services or {}, cwd, environment, keeping) as stop_services,
+                _signals_passed_on(sandbox) as received,
+                ExitStack() as on_error,
+            ):
                 with RecordingProxy.open(plan) as proxy:
                     # Only now is the file ours: another recording may have taken its name first.
                     on_error.callback(_salvage, destination)
@@ -92,7 +99,9 @@ def record(
                     with announced(sandbox.pid, Run(proxy.port, is_recording=True)):
                         outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
                     outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
+                    warnings = stop_services()
                     report = proxy.finish(outcome, await keeping.start(sandbox) if keeping else None)
+                    report = replace(report, notes=(*report.notes, *warnings))
                 on_error.pop_all()
                 return outcome, report
 

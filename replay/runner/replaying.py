@@ -15,6 +15,7 @@ from replay.judge.state.judging import with_state
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.playback.session import Session
+from replay.runner.backing.watching import RowWatch
 from replay.runner.clock import Clock, Listener
 from replay.runner.environment import agent_environment
 from replay.runner.fallback.answers import FallbackAnswers
@@ -98,6 +99,7 @@ async def replay_in(
     edits: Sequence[Edit],
     answers: FallbackAnswers,
     choice: AnswerChoice,
+    row_steps: bool = False,
 ) -> Cassette:
     """One run, as a cassette of its own. In a fork server it is on the virtual clock, else in real time."""
     fallback = answers.fallback
@@ -110,6 +112,9 @@ async def replay_in(
     channels = Channels(clock.now, sandbox.stop, clock.call_later)
     watch = Watch(sandbox, sandbox.world, agent.env, baseline.settings.files) if sandbox.world else None
     typist = Typist(session.stdin, lambda: session.log.count)
+    rows = RowWatch(sandbox.services, watch.footprint, baseline) if watch and sandbox.services else None
+    if rows and (row_steps or fallback.real_model):
+        rows.look_at_every_step()
 
     def respond(request: Request, peer: Peer) -> Answer | Awaitable[Answer]:
         if peer.branch is None:
@@ -117,6 +122,8 @@ async def replay_in(
         if watch:
             watch.note(session.log.count)
         typist.note()
+        if rows:
+            rows.note(session.log.count)
         reply = session.respond(request, clock.now(), peer.branch)
         if reply.question and fallback.real_model:
             return waits.answer(reply.question)
@@ -162,4 +169,9 @@ async def replay_in(
     if outcome.stopped is Stopped.TIMEOUT and (clock.agents_deadline or 0) > outcome.duration:
         outcome = replace(outcome, would_wake=clock.agents_deadline)
     footprint = watch.finish(session.log.count) if watch and not sandbox.is_broken else None
-    return with_state(baseline, session.cassette(replace(outcome, footprint=footprint)), redactor)
+    if rows and footprint:
+        await rows.finish(session.log.count, outcome)
+    made = with_state(baseline, session.cassette(replace(outcome, footprint=footprint)), redactor)
+    if rows and rows.needs_steps(made):
+        return await replay_in(sandbox, authority, agent, baseline, edits, answers, choice, row_steps=True)
+    return made

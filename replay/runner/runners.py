@@ -9,6 +9,7 @@ from replay.judge.table import compare
 from replay.judge.verdict import CLEAN
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
+from replay.runner.backing.data import to_lay
 from replay.runner.beginning import Begun, begin
 from replay.runner.fallback.answers import FallbackAnswers, ProviderTrouble
 from replay.runner.fallback.options import ModelFallback
@@ -40,6 +41,7 @@ class Runner:
         self._agent, self._begun = agent, Begun()
         if agent.contain:
             self._begun = begin(baseline.cassette, agent.command, agent.cwd, agent.env, agent.start_file)
+            self._begun = replace(self._begun, beginning=to_lay(self._begun.beginning, baseline.settings))
         self._sandboxes, self._servers = AsyncExitStack(), AsyncExitStack()
         self._profile: ImportProfile | None = None
         self._server: Sandbox | None = None
@@ -154,7 +156,8 @@ class Runner:
 
     async def _open_sandbox(self, stack: AsyncExitStack) -> Sandbox:
         agent = self._agent
-        surroundings = Surroundings(self._begun.beginning, agent.cwd, agent.command, agent.env, agent.forker)
+        beginning, services = self._begun.beginning, self.baseline.settings.services
+        surroundings = Surroundings(beginning, agent.cwd, agent.command, agent.env, agent.forker, services)
         return await stack.enter_async_context(Sandbox.open(agent.contain, surroundings))
 
     async def _close_server(self) -> None:

@@ -21,6 +21,7 @@ from replay.agent.mounts import MAILBOX
 from replay.agent.runs import announced
 from replay.agent.tool import Run
 from replay.errors import ReplayError
+from replay.runner.backing import in_worlds
 from replay.runner.clock import Clock
 from replay.runner.fence import Fence
 from replay.runner.launching import check_command, why_not_started
@@ -28,6 +29,7 @@ from replay.runner.overlays import Overlays, plan_for
 from replay.runner.proxy.branches import Branches
 from replay.runner.streams import Input, Typist, collect, readable
 from replay.runner.world import World, resolved
+from replay.settings.services import Service
 from replay.store.files import AnyPath
 from replay.traffic.cassette import Outcome, Stopped
 from replay.traffic.state import Beginning
@@ -55,6 +57,7 @@ class Surroundings:
     command: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
     forker: Forker | None = None
+    services: Mapping[str, Service] = field(default_factory=dict)
 
 
 class CannotContain(ReplayError):
@@ -124,6 +127,7 @@ class Sandbox:
         self.is_broken = False
         """Whether the supervisor has died."""
         self.is_fork_server = False
+        self.services: in_worlds.WorldServices | None = None
         self._agent = 0
         self._running = self._is_killed = False
         self._world_fds: list[int] = []
@@ -140,6 +144,8 @@ class Sandbox:
                 "or start `replay serve` and point the agent at that."
             )
         surroundings = surroundings or Surroundings()
+        if surroundings.services and not contain:
+            raise in_worlds.without_a_world()
         refusals = []
         for kind in _ways_to_contain() if contain else [None]:
             with ExitStack() as stack:
@@ -155,6 +161,10 @@ class Sandbox:
                     ) from None
                 sandbox.branches = Branches(sandbox.pid)
                 sandbox.listener = stack.enter_context(socket.socket(fileno=fds[0]))
+                if services := surroundings.services:
+                    folder = sandbox.beginning.recorded_in or sandbox.project
+                    opening = in_worlds.WorldServices.open(services, sandbox.pid, folder, surroundings.env)
+                    sandbox.services = stack.enter_context(opening)
                 yield sandbox
                 return
         raise CannotContain("this system refuses namespaces ({}) and the fence ({})".format(*refusals))
@@ -168,6 +178,8 @@ class Sandbox:
         if refusal := await self.world.start(plan):
             if surroundings.forker:
                 raise without_namespaces(refusal)
+            if surroundings.services:
+                raise in_worlds.without_namespaces(refusal)
             return refusal
         self.pid, self.is_broken = self.world.supervisor, False
         return ""
@@ -199,7 +211,8 @@ class Sandbox:
         self.is_broken = self.is_fork_server = True
         self._send("become", list(command), dict(env), cwd)
         # In a thread, since the server reads this only once it has started.
-        await asyncio.to_thread(self._send, "warm", dict(profile), self.contained)
+        ports = [each.port for each in self.services.services.values()] if self.services else []
+        await asyncio.to_thread(self._send, "warm", {**profile, "service_ports": ports}, self.contained)
         message, _ = await self._receive()
         self.is_broken = message[0] != "ready"
         return (message[1], message[2]) if self.is_broken else None
@@ -274,8 +287,9 @@ class Sandbox:
         return (await self._receive())[0][1:]
 
     def is_undisturbed(self) -> bool:
-        """Whether the agent is under way, is not about to be ended, and has no sub-process."""
-        return bool(self._agent) and not (self._stopped or self._is_killed) and self.branches.is_alone()
+        """Whether the agent is under way and not about to be ended, with no sub-process or busy service."""
+        is_alone = bool(self._agent) and not (self._stopped or self._is_killed) and self.branches.is_alone()
+        return is_alone and (self.services is None or self.services.are_at_rest())
 
     def discard_connections(self) -> None:
         """Those that a killed agent left waiting, which would otherwise be served to the next run."""
@@ -318,8 +332,12 @@ class Sandbox:
         command, env, cwd = launch
         try:
             if self.world and not keeps:
+                if self.services:
+                    self.services.close()
                 self._leave_world()
                 self._world_fds = await self.world.fresh_world(self.listener.getsockname()[1])
+                if self.services:
+                    await self.services.start(self._world_fds[0])
             world, self._running, self._is_killed = self._world_fds, True, False
             self._send("run", command, env, cwd, bool(world), fds=[*fds, *clock_fds, *world])
             if self._stopped:

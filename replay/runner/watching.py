@@ -9,6 +9,7 @@ from itertools import islice
 from replay.judge.state.contents import Content, deltas, whole_delta
 from replay.judge.state.databases import COMPANIONS, Unreadable, is_database, with_log
 from replay.judge.state.folders import VARIABLES, Folders
+from replay.runner.backing.data import is_data
 from replay.runner.sandbox import Sandbox
 from replay.runner.versions import TOO_LARGE, Versions, hides
 from replay.runner.world import Mark, World
@@ -31,6 +32,7 @@ class Watch:
         self.footprint = Footprint()
         self._world, self._folders = world, Folders(sandbox.project, named, files)
         self._versions = Versions(world, sandbox.beginning)
+        self._services, self._data = sandbox.services, sandbox.beginning.data
         self._work_of_children, self._work = sandbox.branches.work_of_children, 0
         self._before: dict[str, Content] = {}
         self._seen: dict[str, int] = {}
@@ -51,6 +53,7 @@ class Watch:
     def finish(self, requests: int) -> Footprint:
         # A write through a memory mapping need not change a file's time or size.
         mapped = [path for path, mark in self._versions.marks.items() if mark.type is Type.FILE]
+        mapped = [path for path in mapped if not (self._data and is_data(path, self._data))]
         for path, error in self._look(requests, mapped).items():
             damage = Delta(Form.WHOLE, added=(f"damaged: {error}",))
             self.footprint.history.setdefault(Place(self._folders.name(path)), []).append(
@@ -62,7 +65,11 @@ class Watch:
 
     def _look(self, requests: int, unsure: Iterable[str] = ()) -> dict[str, Unreadable]:
         unreadable = {}
-        for path in dict.fromkeys([*self._waiting, *self._subjects([*self._changed_paths(), *unsure])]):
+        paths = [*self._changed_paths(), *unsure]
+        if services := self._services:
+            services.catch_up()
+            paths = [path for path in paths if not services.wrote(path) or self._folders.is_judged(path)]
+        for path in dict.fromkeys([*self._waiting, *self._subjects(paths)]):
             try:
                 if (found := self._deltas(path)) is not None:
                     self._keep(path, found, requests)

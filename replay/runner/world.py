@@ -151,4 +151,5 @@ def resolved(beginning: Beginning) -> Beginning:
             folders[parent] = os.path.realpath(parent)
         entries.append(replace(entry, path=os.path.join(folders[parent], name)))
         folders[os.path.join(parent, name)] = entries[-1].path
-    return Beginning(tuple(entries), beginning.recorded_in and os.path.realpath(beginning.recorded_in))
+    recorded_in = beginning.recorded_in and os.path.realpath(beginning.recorded_in)
+    return Beginning(tuple(entries), recorded_in, frozenset(map(os.path.realpath, beginning.data)))

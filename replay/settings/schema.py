@@ -9,6 +9,7 @@ from replay.settings.checks import Checks
 from replay.settings.policy import Policy
 from replay.settings.prices import Prices
 from replay.settings.section import JsonPaths, Pattern, Patterns, Section, Selectors, Selects, Several, Texts
+from replay.settings.services import Services
 from replay.traffic.jsonvalue import Path
 
 
@@ -70,6 +71,7 @@ class Settings(Section):
     version: Literal[1] = 1
     effects: Effects = Field(default_factory=Effects)
     files: Files = Field(default_factory=Files)
+    services: Services = Field(default_factory=dict, description="By name, the servers that the agent needs.")
     handoff: Pattern | None = Field(None, description="Closing output by which the agent gives up.")
     masks: Masks = Field(default_factory=Masks)
     steps: Steps = Field(default_factory=Steps)

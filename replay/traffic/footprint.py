@@ -11,6 +11,8 @@ class Place(NamedTuple):
     path: str
     """Relative to the project or to `~`, or else absolute."""
     table: str = ""
+    is_service: bool = False
+    """Then `path` is its name."""
 
     def __str__(self) -> str:
         return f"{self.path}:{self.table}" if self.table else self.path
@@ -61,6 +63,8 @@ class Footprint:
     commits: set[str] = field(default_factory=set)
     """The ids of those that the run made."""
     left_out: list[str] = field(default_factory=list)
+    has_row_steps: bool = True
+    """If not, services were looked at only at the end, so nothing tells when their rows changed."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ class Start:
     """Where the start file was last seen: relative to the project, or absolute."""
     id: str = ""
     """The start file has the same."""
+    data: tuple[str, ...] = ()
+    """The originals that are the data of services. All that was in such a folder is listed."""
 
 
 @dataclass(frozen=True, slots=True)

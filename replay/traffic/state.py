@@ -32,6 +32,8 @@ class Beginning:
     """By absolute path, parents first. An absent folder takes all that is in it."""
     recorded_in: str = ""
     """If the project has moved, its path in the recording. The agent then finds it there too."""
+    data: frozenset[str] = frozenset()
+    """The files and folders that are the data of services."""
 
 
 class How(StrEnum):

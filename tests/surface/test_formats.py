@@ -71,7 +71,7 @@ def test_the_samples_use_every_key(kind):
     paths = (keys for written in samples(kind).values() for keys, _ in walk(written))
     used = {"".join(f".{key}" for key in keys if isinstance(key, str)) for keys in paths}
 
-    assert file_keys(kind) - {key.replace("acme-*", "*") for key in used} == set()
+    assert file_keys(kind) - {key.replace("acme-*", "*").replace(".db.", ".*.") for key in used} == set()
 
 
 def test_the_sample_rules_are_read():

@@ -15,6 +15,7 @@ _SIGNAL_BASE = 128
 @click.option("--no-start", is_flag=True, help="Do not keep the files that CMD changes, as they were before.")
 @click.option("--update", is_flag=True, help="Record FILE again, and carry its pins over.")
 @click.option("--pins", metavar="DIR", help="Where --update looks for pins, in place of tests/pins.")
+@options.config_file
 @options.agent_command
 def command(
     output: str,
@@ -23,6 +24,7 @@ def command(
     no_start: bool,
     update: bool,
     pins: str | None,
+    config: str | None,
     agent: tuple[str, ...],
 ) -> None:
     """Run CMD through a proxy and record its traffic.
@@ -32,6 +34,7 @@ def command(
     from replay.runner.record import record
     from replay.store.cassettes import load
     from replay.store.pins import DEFAULT_PINS, PinFiles
+    from replay.store.settings import load_settings
     from replay.traffic.text import counted, printable
 
     def tell(line: str) -> None:
@@ -48,7 +51,14 @@ def command(
         # Both are read first, so that a mistake costs no real run.
         personal = bool(load(output).salt) or personal
         pinned = pins_of(output, pins or DEFAULT_PINS)
-    recording = record(agent, output, upstream_ca=upstream_ca, personal=personal, keep_start=not no_start)
+    recording = record(
+        agent,
+        output,
+        upstream_ca=upstream_ca,
+        personal=personal,
+        keep_start=not no_start,
+        services=load_settings(config).services,
+    )
     tell(f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')} in {recording.path}.")
     if recording.start_file:
         private = "git is set to ignore it" if recording.is_hidden_from_git else "do not commit or share it"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from replay.judge.state.reading import COMMITTED_FILE, Reading
@@ -35,18 +36,21 @@ def compare_state(usual: Usual, run: Reading) -> State:
     judged = {
         key: kept for key, places in groups.items() if (kept := [p for p in places if p not in set_aside])
     }
-    changes, made = [], []
+    changes: list[StateChange] = []
+    by_service: dict[str, list[StateChange]] = {}
+    made = []
     for key in {**judged, **usual.places}:
         places = judged.get(key, [])
         expected = usual.places.get(key) or _untouched(places[0])
         done = tally(run, (run.versions(place, bookkeeping) for place in places), expected.templates)
         comparison = _Comparison(run, places[-1] if places else expected.place, expected, done)
         if done.end and key in usual.places and any(run.footprint.history[p][-1].after for p in places):
-            made.append(str(places[-1]))
+            made.append(key.path if key.is_service else str(places[-1]))
         if change := comparison.change():
-            changes.append(change)
+            (by_service.setdefault(key.path, []) if key.is_service else changes).append(change)
         elif comparison.reports:
             bookkeeping += places
+    changes += [_as_one(name, tables) for name, tables in by_service.items()]
     changes.sort(key=lambda each: (each.how is How.LOST, each.place.endswith(".git"), each.step or 0))
     listed = {*(str(place) for place in bookkeeping if run.end(place)), *run.footprint.unread}
     tools = usual.tools | run.tools_at_work(place for places in judged.values() for place in places)
@@ -55,8 +59,16 @@ def compare_state(usual: Usual, run: Reading) -> State:
         tuple(sorted(listed)[:_MOST_PLACES]),
         tuple(run.footprint.left_out),
         tuple(sorted(tools)),
-        tuple(made[:_MOST_PLACES]),
+        tuple(dict.fromkeys(made))[:_MOST_PLACES],
     )
+
+
+def _as_one(service: str, tables: Iterable[StateChange]) -> StateChange:
+    """A service is one place. Its first change tells what went wrong."""
+    changes = sorted(tables, key=lambda each: (each.how is How.LOST, each.step or 0, each.place))
+    expected = "\n".join(each.expected for each in changes if each.expected)
+    got = "\n".join(each.got for each in changes if each.got)
+    return replace(changes[0], place=service, expected=expected, got=got)
 
 
 def _untouched(place: Place) -> Expected:
@@ -99,6 +111,8 @@ class _Comparison:
         """What the agent noted down about a failure that it met. That is no damage, although it is new."""
         end = self._done.end
         if not end or self._destroyed or end.form is Form.COMMITS or self._run.is_claimed(self._place):
+            return Counter()
+        if not self._run.has_steps(self._place):
             return Counter()
         shapes = {_DIGITS.sub("0", key) for key in self._expected.may_add if key != EXISTENCE}
         return Counter(

@@ -35,6 +35,10 @@ class Folders:
     def is_temporary(self, path: str) -> bool:
         return self._zone(path) == "temporary"
 
+    def is_judged(self, path: str) -> bool:
+        """Whether the settings say so."""
+        return bool(self._files.judged) and is_listed(self._files.judged, Place(self.name(path)))
+
     def is_unread(self, path: str) -> bool:
         """A folder's path ends in a slash."""
         name = self.name(path) + "/" * path.endswith("/")
@@ -60,6 +64,8 @@ def is_listed(patterns: tuple[str, ...], place: Place) -> bool:
     """A pattern names a path, a table, or a folder with all that is in it. With no slash, at any depth."""
     if not patterns:
         return False
+    if place.is_service:  # A folder may have its name.
+        return any(":" in each and fnmatchcase(str(place), each) for each in patterns)
     parts = place.path.split("/")
     paths = [str(place), *("/".join(parts[:end]) for end in range(1, len(parts) + 1))]
     for pattern in (each.replace("\\", "/").removeprefix("./").rstrip("/") for each in patterns):

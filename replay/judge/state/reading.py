@@ -28,24 +28,31 @@ class Reading:
     def end(self, place: Place) -> Delta | None:
         return self.footprint.history[place][-1].delta
 
+    def has_steps(self, place: Place) -> bool:
+        """Whether it is known when the place changed. If not, no change to it is excused."""
+        return self.footprint.has_row_steps or not place.is_service
+
     def is_claimed(self, place: Place) -> bool:
         """Whether the settings or the model say that it is work, whatever it looks like."""
         if is_listed(self._files.ignored, place):
             return False
         if is_listed(self._files.judged, place):
             return True
+        if place.is_service:
+            return not place.table
         # One database may hold both the shop and the agent's checkpoints.
         is_named = self.recorded.names(place) or self.words.names(place)
         return is_named and not (place.table and place in self.transcripts)
 
     def is_bookkeeping(self, place: Place, own_folders: Iterable[str]) -> bool:
         """By what this run alone shows."""
-        if self.is_claimed(place):
+        if is_listed(self._files.ignored, place):
+            return True
+        if self.is_claimed(place) or not self.has_steps(place):
             return False
         delta = self._fullest(place)
         return (
-            is_listed(self._files.ignored, place)
-            or delta.form is Form.FOLDER
+            delta.form is Form.FOLDER
             or (place.path in self.footprint.temporary and not delta.existed)
             or place in self.transcripts
             or (hidden_folder(place.path) in own_folders and not self._holds_arguments(place, delta))
@@ -85,7 +92,7 @@ class Reading:
         """
         steps = map(self.words.step_before, self.footprint.programs)
         changed: dict[int, list[Place]] = {step.number: [] for step in steps if step}
-        for place in places:
+        for place in filter(self.has_steps, places):
             for version in self.footprint.history[place]:
                 if step := self.words.step_before(version.after):
                     changed.setdefault(step.number, []).append(place)

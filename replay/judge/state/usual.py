@@ -72,7 +72,7 @@ def _joined(first: Delta | None, second: Delta) -> Delta:
 def grouped(run: Reading, places: Iterable[Place], names: Templates) -> dict[Place, list[Place]]:
     groups: dict[Place, list[Place]] = {}
     for place in places:
-        groups.setdefault(Place(run.keys.of(place.path, names), place.table), []).append(place)
+        groups.setdefault(place._replace(path=run.keys.of(place.path, names)), []).append(place)
     return groups
 
 

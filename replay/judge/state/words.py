@@ -25,9 +25,12 @@ class Words:
     @cached_property
     def said(self) -> str:
         """All that the model wrote, as text or as arguments."""
-        turns = [step.decoded.turn for step in self.trace.model_steps]
-        values = (value for turn in turns for call in turn.calls for _, value in leaves(call.arguments))
-        return "\n".join([*(turn.text for turn in turns), *map(str, values)])
+        return "\n".join([*(step.decoded.turn.text for step in self.trace.model_steps), *self.arguments])
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        calls = (call for step in self.trace.model_steps for call in step.decoded.turn.calls)
+        return [str(value) for call in calls for _, value in leaves(call.arguments)]
 
     @cached_property
     def tokens(self) -> frozenset[str]:
