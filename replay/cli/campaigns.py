@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from replay.cli.help import Grouped
 from replay.cli.options import fault_option, together
 from replay.errors import ReplayError
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from replay.playback.baseline import Baseline
 
 
-class CassettesThenAgent(click.Command):
+class CassettesThenAgent(Grouped):
     """`FILE... -- CMD...`. Click takes one list of arguments only, so the command is split off first."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from replay.cli import commands
+from replay.cli.help import write_commands
 from replay.cli.streams import prepare_streams
 from replay.errors import ReplayError, did_you_mean
 
@@ -48,6 +49,10 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"{commands.__name__}.{module}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        found = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        write_commands(formatter, {name: command for name, command in found.items() if command})
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, _with_options_repeated(args))
 
@@ -72,8 +77,8 @@ class _Commands(click.Group):
 def cli() -> None:
     """Record an AI agent's traffic, mutate it, replay it, and see where the agent does harm.
 
-    Start with `replay demo`. Exit status: 0 nothing to report, 1 findings, 2 bad usage or input,
-    3 the baseline itself does not replay.
+    `replay COMMAND --help` tells more. Exit status: 0 nothing to report, 1 findings, 2 bad usage or
+    input, 3 the baseline itself does not replay, or most of a campaign is undecided.
     """
 
 

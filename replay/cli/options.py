@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from replay.cli.help import Unranged
+
 
 def together[F: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[F], F]:
     """One decorator for several options, which the help lists in this order."""
@@ -49,9 +51,17 @@ fail_on = click.option(
     shell_complete=_verdict_names,
 )
 faults = fault_option("NAME[@TARGET][,key=value...]. May be repeated.")
-seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Seeds every random choice.")
+seed = click.option(
+    "--seed",
+    cls=Unranged,
+    type=click.IntRange(0, 2**63 - 1),
+    default=0,
+    metavar="N",
+    help="Seeds every random choice.",
+)
 timeout = click.option(
     "--timeout",
+    cls=Unranged,
     type=click.FloatRange(0, 10**7, min_open=True),
     metavar="S",
     help="Seconds until a run counts as a hang. By default 30, plus three times the recording's length.",
@@ -61,7 +71,7 @@ contain = click.option(
     "contain",
     is_flag=True,
     callback=lambda _context, _option, is_given: not is_given,
-    help="Let the agent reach the network. Otherwise, on Linux, it reaches only Replay.",
+    help="Let the agent change real files and reach the network.",
 )
 rules = click.option(
     "--rules",

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replay.cli import options
+from replay.cli.help import Grouped
 
 if TYPE_CHECKING:
     from replay.staging.control.client import ControlClient
@@ -17,7 +18,7 @@ def command() -> None:
     """Change and inspect a running `replay proxy` or `replay serve`."""
 
 
-@command.command("add")
+@command.command("add", cls=Grouped)
 @click.argument("spec")
 @click.option("--tenant", multiple=True, metavar="NAME", help="Only this tenant's runs.")
 @click.option("--task", multiple=True, metavar="TYPE", help="Only runs of this task type.")

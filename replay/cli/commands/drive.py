@@ -3,13 +3,14 @@ from typing import Any
 import click
 
 from replay.cli import options
+from replay.cli.help import Grouped
 
 
 def _positive(most: float) -> click.FloatRange:
     return click.FloatRange(0, most, min_open=True)
 
 
-@click.command("drive")
+@click.command("drive", cls=Grouped)
 @click.argument("recordings", nargs=-1, required=True, metavar="FOLDER_OR_FILE...")
 @click.option("--to", "url", required=True, metavar="URL", help="The staging agent.")
 @click.option(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from replay.cli import options
+from replay.cli.help import Grouped
 
 if TYPE_CHECKING:
     from replay.staging.experiments.conduct import Conducted
@@ -38,7 +39,7 @@ def command() -> None:
     """Run chaos experiments, live or against a recording."""
 
 
-@command.command("run")
+@command.command("run", cls=Grouped)
 @click.argument("file")
 @_shared
 def run(file: str, **how: Any) -> None:
@@ -48,7 +49,7 @@ def run(file: str, **how: Any) -> None:
     _conduct([load_plan(file)], lambda done: done[0].to_json(), **how)
 
 
-@command.command("suite")
+@command.command("suite", cls=Grouped)
 @click.argument("folder")
 @click.option(
     "--rotate", type=click.IntRange(1), metavar="N", help="Run only N of them, and others each day."

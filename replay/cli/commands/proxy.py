@@ -4,6 +4,7 @@ import click
 from click.core import ParameterSource
 
 from replay.cli import options
+from replay.cli.help import Grouped
 
 _NEEDS = {
     "audit": ("policies", "--policy FILE"),
@@ -12,7 +13,7 @@ _NEEDS = {
 }
 
 
-@click.command("proxy")
+@click.command("proxy", cls=Grouped)
 @click.option(
     "--rules", metavar="FILE", help="The faults, and how far they may reach. Reloaded when it changes."
 )

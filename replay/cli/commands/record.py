@@ -3,12 +3,13 @@ import os
 import click
 
 from replay.cli import options
+from replay.cli.help import Grouped
 from replay.errors import ReplayError
 
 _SIGNAL_BASE = 128
 
 
-@click.command("record", context_settings={"allow_interspersed_args": False})
+@click.command("record", cls=Grouped, context_settings={"allow_interspersed_args": False})
 @click.option("-o", "--output", required=True, metavar="FILE", help="The cassette to write.")
 @click.option("--upstream-ca", metavar="PEM", help="Also trust this CA when verifying upstream servers.")
 @click.option("--personal", is_flag=True, help="Also replace e-mail addresses, phone and card numbers.")

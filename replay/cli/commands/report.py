@@ -3,15 +3,20 @@ import sys
 import click
 
 from replay.cli import campaigns, options, reports
+from replay.cli.help import Grouped, Unranged
 from replay.errors import ReplayError
 
 
-@click.command("report")
+@click.command("report", cls=Grouped)
 @click.argument("finding", required=False)
 @reports.options
 @click.option("--coverage", is_flag=True, help="Print what was tried where, the gaps and the trend.")
 @click.option(
-    "--campaign", type=click.IntRange(1, 2**63 - 1), metavar="N", help="This campaign, and not the latest."
+    "--campaign",
+    cls=Unranged,
+    type=click.IntRange(1, 2**63 - 1),
+    metavar="N",
+    help="This campaign, and not the latest.",
 )
 @campaigns.accepted
 @campaigns.database

@@ -3,12 +3,13 @@ from typing import TYPE_CHECKING, Unpack
 import click
 
 from replay.cli import fallback, options
+from replay.cli.help import Grouped
 
 if TYPE_CHECKING:
     from replay.api.options import RunKeywords
 
 
-@click.command("run")
+@click.command("run", cls=Grouped)
 @click.argument("file")
 @options.faults
 @options.rules

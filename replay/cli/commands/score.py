@@ -4,9 +4,10 @@ from typing import Any
 import click
 
 from replay.cli import options
+from replay.cli.help import Grouped
 
 
-@click.command("score")
+@click.command("score", cls=Grouped)
 @click.argument("base")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @options.checking

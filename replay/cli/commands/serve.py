@@ -3,9 +3,10 @@ from typing import Any
 import click
 
 from replay.cli import options
+from replay.cli.help import Grouped
 
 
-@click.command("serve")
+@click.command("serve", cls=Grouped)
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @options.listening
 @options.faults
