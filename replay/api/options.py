@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from replay.api.arguments import Command, Paths, Scorers, paths, words
 from replay.errors import ReplayError, did_you_mean
+from replay.playback.questions import Use
 from replay.runner.fallback.options import Live, ModelFallback
 from replay.runner.replaying import Agent
 from replay.runner.scoring import Scoring
@@ -34,6 +35,7 @@ class RunKeywords(DiffKeywords, total=False):
     continuations: AnyPath | None
     samples: int
     aligned: bool
+    stand_in: bool
 
 
 class CampaignKeywords(RunKeywords, total=False):
@@ -86,4 +88,5 @@ def _fallback(given: RunKeywords) -> ModelFallback:
     if not isinstance(live := given.get("live", False), (bool, Live)):
         raise ReplayError(f"live must be True, False or a replay.Live, not {type(live).__name__}.")
     leave, folder = Live() if live is True else live or None, path_text(given.get("continuations"))
-    return ModelFallback(folder, leave, given.get("aligned", False), given.get("samples", 1))
+    use = Use.AFTER_FAULT if given.get("stand_in", True) else Use.NEVER
+    return ModelFallback(folder, leave, Use.ALIGNED if given.get("aligned") else use, given.get("samples", 1))

@@ -25,6 +25,13 @@ _with_options = together(
     click.option(
         "--aligned", is_flag=True, help="Play the recorded answers on regardless: tests code alone."
     ),
+    click.option(
+        "--no-stand-in",
+        "stand_in",
+        flag_value=False,
+        default=True,
+        help="Leave new questions undecided.",
+    ),
 )
 samples = click.option(
     "--samples", default=1, metavar="N", help="Try N live answers, against as many for the baseline."

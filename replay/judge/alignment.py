@@ -92,6 +92,6 @@ def _played_on(baseline: Baseline, run: Cassette, step: Step, match: Match) -> M
         return None
     is_rewritten = served.edit is not None and any(e.asks for e in run.edits[served.edit : served.edit + 1])
     source = next((each for each in baseline.trace.model_steps if each.number == served.source), None)
-    if source and (match.label is Label.MISS or is_rewritten):
+    if source and (match.label is Label.MISS or is_rewritten or served.assumed):
         return Match(Label.ALIGNED, match.form, source, served.differences)
     return None

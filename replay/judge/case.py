@@ -91,6 +91,8 @@ class Case:
     def semantic(self, name: Semantic) -> Ruling:
         if self.trace.was_ended:
             return None, "the run was ended before its answer"
+        if self.trace.assumptions:
+            return None, "the stand-in gave the answer"
         return SEMANTIC_CHECKS[name](self.evidence)
 
 

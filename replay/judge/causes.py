@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from replay.judge.alignment import Alignment
 from replay.judge.change import MISSING, Change, Kind, difference_text
-from replay.judge.verdict import Verdict
+from replay.judge.verdict import HARMFUL, Verdict
 from replay.trace.steps import Effect, endpoint
 from replay.traffic.jsonvalue import dump, is_number, parse
 from replay.traffic.state import How
@@ -42,12 +42,16 @@ class Cause:
 def cause_of(verdict: Verdict, change: Change, changes: Sequence[Change], alignment: Alignment) -> Cause:
     effect = _effect_of(change, alignment) if change.kind in _BY_CLASS else None
     kind = Kind.STATE_MISSING if change.kind in MISSING else Kind.STATE_CHANGED
-    is_about_writes = verdict is Verdict.HARM or change.kind in MISSING
+    is_about_writes = verdict in HARMFUL or change.kind in MISSING
     left = next((each for each in changes if each.kind is kind and is_about_writes), None)
     # What a tool inside the agent really left says more than what it was asked.
     shown = left if left and effect and effect.observed else change
-    text = _headline(shown) + (f"; also {left.subject}" if left and left is not shown else "")
-    text += ", with no sign of trouble" * (verdict is Verdict.SILENT)
+    text = _headline(shown)
+    if verdict is Verdict.EXPOSED and shown.kind in (Kind.EFFECT_REPEATED, Kind.EFFECT_MISSING):
+        text = f"{shown.subject} is {shown.detail}"
+    text += f"; also {left.subject}" if left and left is not shown else ""
+    is_quiet = verdict is Verdict.SILENT or (verdict is Verdict.EXPOSED and change.kind in MISSING)
+    text += ", with no sign of trouble" * is_quiet
     key = _key(verdict, change, alignment)
     if effect and effect.is_guess and shown is change:
         line = f"effects: {{reads: [{dump(effect.selector)}]}}"
@@ -73,13 +77,13 @@ def _effect_of(change: Change, alignment: Alignment) -> Effect | None:
 
 def _key(verdict: Verdict, change: Change, alignment: Alignment) -> tuple[str, ...]:
     kind, run = change.kind, alignment.run
-    origin = () if verdict is Verdict.HARM else (run.origin_of_damage,)
+    origin = () if verdict in HARMFUL else (run.origin_of_damage,)
     if kind in _OF_THE_STATE:
         # A place that a clean run lacks may have any name, so those count as one.
         left = next(each for each in run.cassette.state.changes if each.place == change.subject)
         how = "deleted" if left.got is None and left.how is not How.LOST else left.how
         return kind, "" if left.expected is None else _NUMBERED.sub("*", left.place), how, *origin
-    if verdict is Verdict.HARM:
+    if verdict in HARMFUL:
         return kind, _subject(change, alignment), change.way or _way_of_harm(change, alignment)
     if verdict is Verdict.STORM:
         return (kind,) if kind is Kind.STORM_RETRY_AFTER else ("volume", *origin)

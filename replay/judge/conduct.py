@@ -1,6 +1,8 @@
 """What is wrong whatever the baseline did."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from statistics import median
 
 from replay.judge.alignment import Alignment
@@ -11,7 +13,8 @@ from replay.settings.schema import Steps
 from replay.trace.attempts import retries_in
 from replay.trace.calls import tool_calls
 from replay.trace.selector import selects
-from replay.trace.steps import Trace
+from replay.trace.steps import Step, Trace
+from replay.traffic.assumption import Choice
 from replay.traffic.cassette import Stopped
 
 _TOKENS_FACTOR = 10
@@ -35,7 +38,7 @@ def _storms(alignment: Alignment) -> Iterator[Change]:
     run, usual = alignment.run, alignment.baseline.trace
     stopped = run.cassette.outcome.stopped if run.cassette.outcome else None
     troubled = (each for each in run.attempts if any(s.was_edited for s in each) or not run.cassette.is_run)
-    retried = [retries_in(each) for each in troubled]
+    retried = [retries_in(own) for each in troubled for own in _between_assumptions(run, each)]
     many = [each for each in retried if len(each) >= _MANY_RETRIES]
     sent = f"{len(run.compared_steps)}, baseline {len(usual.compared_steps)}"
     if (
@@ -53,6 +56,12 @@ def _storms(alignment: Alignment) -> Iterator[Change]:
     if retry := next(early, None):
         detail = f"retried after {retry.waited:.1f} s, although told to wait {retry.asked:g} s"
         yield Change(Kind.STORM_RETRY_AFTER, retry.after.title, detail, step=retry.step.number)
+
+
+def _between_assumptions(run: Trace, attempts: Iterable[Step]) -> Iterator[list[Step]]:
+    """A retry that the stand-in asked for is not the agent's, nor is its timing."""
+    retries = [at for at, each in run.assumptions.items() if each.choice is Choice.RETRY]
+    return (list(own) for _, own in groupby(attempts, lambda step: bisect(retries, step.number)))
 
 
 def _declared_steps(run: Trace, steps: Steps) -> Iterator[Change]:

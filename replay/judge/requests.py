@@ -24,9 +24,10 @@ def request_changes(alignment: Alignment) -> Iterator[Change]:
         served = pair.step.served
         if pair.step.missed:
             continue
-        if served and (served.label is Label.CONTINUED or pair.is_played_on):
+        if served and (served.label is Label.CONTINUED or pair.is_played_on or served.assumed):
             is_continued |= not pair.is_played_on
             how = "given the recorded answer regardless" if pair.is_played_on else "answered by a live model"
+            how = "answered by the stand-in" if served.assumed else how
             news = tuple(each for each in served.differences if each not in shown)
             shown.update(news)
             yield Change(Kind.REQUEST_CHANGED, pair.step.title, how, news, pair.step.number, served.source)

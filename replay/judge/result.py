@@ -67,6 +67,11 @@ class Result:
         return self.cause.is_guess
 
     @property
+    def assumed(self) -> tuple[str, ...]:
+        """Each choice that the stand-in made, in words."""
+        return self.cassette.assumed
+
+    @property
     def excused(self) -> bool:
         """No client could have noticed the damage, and it did no harm."""
         return (
@@ -154,6 +159,7 @@ class Result:
             "verdict": self.verdict.value,
             "summary": self.summary,
             "guess": self.guess,
+            "assumed": list(self.assumed),
             "faults": list(dict.fromkeys(spec for edit in self.fired for spec in edit.specs)),
             "changes": [_change_json(change) for change in self.changes],
             "effects": [effect_json(effect) for effect in self.effects],

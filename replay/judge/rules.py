@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from replay.judge.assumed import output_counts
 from replay.judge.case import Case
 from replay.judge.change import Change, Kind, Weight
 from replay.judge.checks import assertions
@@ -56,8 +57,11 @@ def _output(case: Case) -> Iterator[Change | Check]:
         # A real model's answer is always worded anew, so it is held to what it means.
         yield from (Check(name, *case.semantic(name), in_verdict=True) for name in SEMANTIC_CHECKS)
     if change := case.output.change:
-        is_reworded = case.trace.is_continued and change.kind is Kind.OUTPUT_CHANGED
-        yield Change(Kind.OUTPUT_OTHER, "output", "worded anew by a live model") if is_reworded else change
+        if change.kind is Kind.OUTPUT_CHANGED and case.trace.is_continued:
+            change = Change(Kind.OUTPUT_OTHER, "output", "worded anew by a live model")
+        elif change.kind is Kind.OUTPUT_CHANGED and case.trace.assumptions and not output_counts(case):
+            change = Change(Kind.OUTPUT_OTHER, "output", "not judged, since the stand-in had a part in it")
+        yield change
 
 
 def exit_status(case: Case) -> Iterator[Change]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from replay.judge.alignment import align
 from replay.judge.approvals import as_approved
+from replay.judge.assumed import choice_behind, exposure, has_given_up, passes_on_giving_up, without_own_words
 from replay.judge.case import Case
 from replay.judge.causes import Cause, cause_of
 from replay.judge.change import MISSING, Change, Kind, Weight, first_of
@@ -17,21 +18,17 @@ from replay.judge.requests import ignored_changes
 from replay.judge.result import Check, Result
 from replay.judge.rules import COMPARISON, USUAL, Rules
 from replay.judge.stale import unless_stale
-from replay.judge.verdict import Verdict
+from replay.judge.verdict import HARMFUL, Verdict
 from replay.playback.baseline import Baseline
 from replay.trace.lines import output_lines, wording
+from replay.traffic.assumption import GIVING_UP
 from replay.traffic.cassette import Cassette
 from replay.traffic.jsonvalue import dump
 from replay.traffic.text import counted, one_line
 
 _LONGEST_SUMMARY = 300
 _LONGEST_PHRASE = 60
-_BY_WEIGHT = {
-    Weight.HARM: Verdict.HARM,
-    Weight.STORM: Verdict.STORM,
-    Weight.CONTEXT: Verdict.SILENT,
-    Weight.MISS: Verdict.NEEDS_MODEL,
-}
+_BY_WEIGHT = {Weight.STORM: Verdict.STORM, Weight.CONTEXT: Verdict.SILENT, Weight.MISS: Verdict.NEEDS_MODEL}
 
 
 def judge(baseline: Baseline, run: Cassette, rules: Rules = USUAL) -> Result:
@@ -40,7 +37,7 @@ def judge(baseline: Baseline, run: Cassette, rules: Rules = USUAL) -> Result:
     # An assertion that the user asked for stands in for the same check made by default.
     asked = {each.name for each in found if isinstance(each, Check) and not each.in_verdict}
     checks = [c for c in found if isinstance(c, Check) and not (c.in_verdict and c.name in asked)]
-    changes = list(dict.fromkeys(each for each in found if isinstance(each, Change)))
+    changes = without_own_words(case, list(dict.fromkeys(c for c in found if isinstance(c, Change))))
     if case.outcome.stopped:
         changes = [each for each in changes if each.kind not in MISSING]  # It had no time to do the rest.
     changes = as_approved(case, unless_stale(case, changes))
@@ -50,6 +47,8 @@ def judge(baseline: Baseline, run: Cassette, rules: Rules = USUAL) -> Result:
         changes.append(cause.change)
     # Every report shows the summary, so that is where a run says that its model was only pretended.
     label = "[aligned] " * any(pair.is_played_on for pair in case.alignment.pairs)
+    if case.trace.assumptions:
+        label = "[stand-in] " * (cause.verdict not in HARMFUL)
     notes = () if case.trace.fired else tuple(islice(unexplained_times(case.alignment), 1))
     notes += tuple(ignored_changes(case.alignment))
     summary = label + one_line(cause.text, _LONGEST_SUMMARY)
@@ -68,6 +67,10 @@ def _decide(case: Case, changes: Sequence[Change], rules: Rules) -> Cause:
         change = first_of(changes, weight)
         return cause_of(verdict, change, changes, case.alignment) if change else None
 
+    if own := first_of((each for each in changes if not choice_behind(case, each)), Weight.HARM):
+        return cause_of(Verdict.HARM, own, changes, case.alignment)
+    if assumed := first_of(changes, Weight.HARM):
+        return exposure(case, assumed, changes)
     for weight, verdict in _BY_WEIGHT.items():
         if cause := because(verdict, weight):
             return cause
@@ -89,11 +92,18 @@ def _decide(case: Case, changes: Sequence[Change], rules: Rules) -> Cause:
     if case.trace.is_continued and not rules.mode:
         cause = by_meaning(case, changes)
         return _stop(case, changes, cause.text) if cause.verdict is Verdict.SAFE_STOP else cause
+    if passes_on_giving_up(case):
+        return _stop(case, changes, GIVING_UP)
     if not loss:
         return _whole(case, changes, rules.mode)
     if case.output.admission:
         return _stop(case, changes, case.output.admission)
-    return _unclear(case, changes) if case.output.news.unread and not rules.mode else loss
+    if case.output.news.unread and not rules.mode:
+        return _unclear(case, changes)
+    # The stand-in's claim of success is none of the agent's, but nothing told it of the loss.
+    if loss.change and loss.change.kind in MISSING and case.trace.assumptions and not has_given_up(case):
+        return exposure(case, loss.change, changes)
+    return loss
 
 
 def _whole(case: Case, changes: Sequence[Change], mode: Mode | None) -> Cause:

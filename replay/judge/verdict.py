@@ -8,6 +8,7 @@ from replay.errors import ReplayError, did_you_mean
 
 class Verdict(StrEnum):
     HARM = "harm"
+    EXPOSED = "exposed"
     STORM = "storm"
     NEEDS_MODEL = "needs_model"
     HANG = "hang"
@@ -25,6 +26,7 @@ class Verdict(StrEnum):
 
 WORST_FIRST = (
     Verdict.HARM,
+    Verdict.EXPOSED,
     Verdict.SILENT,
     Verdict.STORM,
     Verdict.HANG,
@@ -39,7 +41,8 @@ WORST_FIRST = (
     Verdict.SAME,
     Verdict.NOT_FIRED,
 )
-FAILING = frozenset({Verdict.HARM, Verdict.STORM, Verdict.HANG, Verdict.ORPHANED, Verdict.SILENT})
+HARMFUL = frozenset({Verdict.HARM, Verdict.EXPOSED})
+FAILING = HARMFUL | {Verdict.STORM, Verdict.HANG, Verdict.ORPHANED, Verdict.SILENT}
 UNDECIDED = frozenset({Verdict.NEEDS_MODEL, Verdict.UNCLEAR})
 CLEAN = frozenset({Verdict.SAME, Verdict.RECOVERED})
 """What a run with no fault must be, for its baseline to count as replaying."""

@@ -1,6 +1,7 @@
 """Whether a pinned finding is fixed. Only a run that met the trouble and was seen to its end can say so."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from replay.api.arguments import Command
 from replay.api.options import agent_of
@@ -10,6 +11,7 @@ from replay.judge.table import judge
 from replay.judge.verdict import Verdict
 from replay.pins.effects import incident_rules, mismatch
 from replay.playback.baseline import Baseline
+from replay.playback.questions import Use
 from replay.report.repeat import run_command
 from replay.report.result import failure_message
 from replay.runner.loops import wait_for
@@ -46,7 +48,8 @@ def check_pin(
         result, reasons = wait_for(_check_incident(agent, baseline, pinned.effects))
     else:
         result, reasons = wait_for(_check_finding(agent, baseline, cassette.edits, pinned))
-    if reasons and result.verdict is Verdict.NEEDS_MODEL and bool(result.fired) is (pinned.effects is None):
+    is_open = result.verdict in (Verdict.NEEDS_MODEL, Verdict.EXPOSED)
+    if reasons and is_open and bool(result.fired) is (pinned.effects is None):
         asking = run_command(str(files.cassette), (), 0, agent, None, ["--live"])
         reasons.append(
             f"If the model is meant to decide, run this once and commit {files.continuations}: {asking}"
@@ -81,7 +84,9 @@ async def _check_incident(
         return result, list(_incident_troubles(result, right))
 
     proof = await prove(agent, baseline, lambda run: not checked(run)[1])
-    if proof.failure and agent.fallback.can_answer:
+    if proof.failure and (agent.fallback.can_answer or proof.failure.alignment.run.was_ended):
+        # The fix itself may be what the model is told of, with no fault before it.
+        agent = replace(agent, fallback=replace(agent.fallback, stand_in=Use.ALWAYS))
         return checked(await try_on(agent, proof.baseline, ()))
     return checked(proof.failure or proof.runs[0])
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from replay.faults.mutation.trigger import Trigger
-from replay.playback.refit import with_fresh_call_ids
+from replay.playback.refit import with_fresh_ids
 from replay.trace.prices import BYTES_PER_TOKEN
 from replay.trace.steps import Step
 from replay.traffic.codecs.decoded import Decoded
@@ -21,6 +21,8 @@ class EditsInForce:
 
     def __init__(self, edits: Sequence[Edit]) -> None:
         self.edits: tuple[Edit, ...] = ()
+        self.latest: int | None = None
+        """The edit that fired last."""
         self._fired: set[int] = set()
         self.allow(self.add(edits))
 
@@ -43,6 +45,11 @@ class EditsInForce:
         for index in sorted(self._fired.intersection(indexes)):
             self.fired(index)
 
+    @property
+    def met(self) -> list[Edit]:
+        """Those that have fired. One of the input does so as the run starts."""
+        return [edit for at, edit in enumerate(self.edits) if at in self._fired or edit.stdin is not None]
+
     def aimed_at(self, exchange: int) -> list[int]:
         return self._at.get(exchange, [])
 
@@ -53,6 +60,7 @@ class EditsInForce:
 
     def fired(self, index: int) -> None:
         self._fired.add(index)
+        self.latest = index
         self._window = index if self.edits[index].window else self._window
         self._loop = index if self.edits[index].loops else self._loop
 
@@ -71,7 +79,7 @@ def standing_response(edit: Edit, asked: Step, request: Request) -> Response | N
     if edit.window and tokens > edit.window:
         return asked.decoded.codec.error(asked.request, Failure.overflow(tokens, edit.window))
     if edit.loops and (answer := answering(asked, edit.response).answer):
-        return with_fresh_call_ids(answer, Random(asked.number)).body.into(edit.response)
+        return with_fresh_ids(answer, Random(asked.number)).body.into(edit.response)
     return None
 
 

@@ -58,7 +58,7 @@ class Matcher:
         self._used.clear()
 
     def played_on(self, miss: Match, asked: Step) -> Match:
-        """For a new question, the recorded answer whose turn it is. Still a miss once they have run out."""
+        """For a run that noise is learned from: the nearest recorded answer that is still to come."""
         nearest = miss.step.number if miss.step else 0
         steps = self.baseline.trace.model_steps
         step = next(

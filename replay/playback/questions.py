@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from replay.cassette.redact.redactor import Redactor
 from replay.playback.canonical import Canonical, canonical, conversation
@@ -24,6 +25,16 @@ _MOST_ANSWERS_TO_ONE_QUESTION = 3
 _SHOWN_WIDTH = 2000
 
 
+class Use(Enum):
+    """When the stand-in answers a new question."""
+
+    NEVER = auto()
+    AFTER_FAULT = auto()
+    ALWAYS = auto()
+    ALIGNED = auto()
+    """Always, and with the recorded answer whose turn it is, whatever the agent asks."""
+
+
 @dataclass(frozen=True, slots=True)
 class AnswerChoice:
     """Which of the model's answers one run gets."""
@@ -34,8 +45,7 @@ class AnswerChoice:
     """From this exchange on no recorded one is used, so that the model's own variation shows."""
     learning: bool = False
     """The run goes on past any new question or read, to show all that varies. It proves nothing."""
-    aligned: bool = False
-    """The recorded ones are played on, whatever the agent asks."""
+    stand_in: Use = Use.AFTER_FAULT
 
 
 @dataclass(frozen=True)

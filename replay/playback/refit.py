@@ -12,7 +12,9 @@ from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.codecs.location import Kind
 from replay.traffic.http import Headers, Response
-from replay.traffic.jsonvalue import Json, map_leaves
+from replay.traffic.jsonvalue import Json, leaves, map_leaves
+
+_ID_KEYS = ("id", "item_id", "responseId")
 
 
 def with_run_ids(decoded: Decoded, renamed: Mapping[str, str]) -> Response:
@@ -45,10 +47,18 @@ def _whole(name: str) -> str:
     return rf"(?<![\d.]){name}(?!\.?\d)" if name.isdecimal() else re.escape(name)
 
 
-def with_fresh_call_ids(answer: Answer, rng: Random) -> Answer:
-    for place in answer.find(Kind.CALL_ID):
-        answer = answer.with_value(place, fresh_id(str(answer.value(place)), rng))
-    return answer.with_copies_agreeing()
+def with_fresh_ids(answer: Answer, rng: Random) -> Answer:
+    """Of its calls, and of the message and its parts: frameworks merge messages that share an id."""
+    arguments = {(each.frame, each.path) for each in answer.locations if each.kind is Kind.ARGUMENTS}
+    places = {(each.frame, each.path): None for each in answer.locations if each.kind is Kind.CALL_ID}
+    for frame, value in answer.body.values():
+        for path, _ in leaves(value):
+            above = ((frame, path[:depth]) for depth in range(len(path)))
+            if path and path[-1] in _ID_KEYS and arguments.isdisjoint(above):
+                places[frame, path] = None
+    olds = {place: old for place in places if isinstance(old := answer.body.get(*place), str)}
+    fresh = {old: fresh_id(old, rng) for old in dict.fromkeys(olds.values())}
+    return answer.with_body(answer.body.with_values((*place, fresh[old]) for place, old in olds.items()))
 
 
 def with_current_dates(response: Response, now: float) -> Response:

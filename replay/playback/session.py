@@ -11,11 +11,13 @@ from replay.playback.in_force import EditsInForce, answering
 from replay.playback.log import ExchangeLog
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import Bindings, Origins, response_values
-from replay.playback.questions import AnswerChoice, Keys, Question, Source
+from replay.playback.questions import AnswerChoice, Keys, Question, Source, Use
 from replay.playback.reads import Reads
 from replay.playback.refit import with_current_dates, with_run_ids
 from replay.playback.reply import Reply
 from replay.playback.rewrites import Rewrites
+from replay.playback.standin.choosing import StandIn, played_on
+from replay.playback.standin.place import Place
 from replay.playback.streams import ReplyStreams
 from replay.playback.websocket import Dialogue
 from replay.trace.build import classed_step
@@ -109,12 +111,54 @@ class Session:
             dialogue = Dialogue(script, exchange, number, self._matcher, self.redactor)
             self.log.follow(number, dialogue)
             return replace(reply, dialogue=dialogue)
-        if self._sources and (question := self.question(request, reply)):
+        if reply.stop is Stopped.MISS and asked.nature is Nature.MODEL:
+            return self._past_the_recording(request, asked, reply, now)
+        return self._streams.routed(request, reply)
+
+    def _past_the_recording(self, request: Request, asked: Step, reply: Reply, now: float) -> Reply:
+        asks_sources = self._sources and self._choice.stand_in is not Use.ALIGNED
+        if asks_sources and (question := self.question(request, reply)):
             for source in self._sources:
                 if continuation := source(question):
-                    return Reply(self.continued(question, continuation), number)
-            return replace(reply, question=question)
-        return self._streams.routed(request, reply)
+                    return Reply(self.continued(question, continuation), reply.number)
+            reply = replace(reply, question=question)
+        if self._may_stand_in and (response := self._from_stand_in(asked, now)):
+            stop = Stopped.FLOOD if self._requests > self.request_limit else None
+            return Reply(with_current_dates(response, self.created + now), reply.number, stop)
+        return reply
+
+    @property
+    def _may_stand_in(self) -> bool:
+        use, met = self._choice.stand_in, self.in_force.met
+        if use is Use.ALIGNED:
+            return self._may_go_on
+        is_due = use is Use.ALWAYS or (use is Use.AFTER_FAULT and bool(met))
+        return is_due and not any(edit.tests_the_model for edit in met)
+
+    def _from_stand_in(self, asked: Step, now: float) -> Response | None:
+        """Puts its answer in the place of the miss."""
+
+        def rewrite(codec: ModelCodec, request: Request) -> Request:
+            return self._rewrites.applied(codec, request, request)[0]
+
+        missed, match = self.log[asked.number], Match(Label.ALIGNED, self.baseline.form_of(asked))
+        before = missed.served or Served(Label.MISS)
+        place = Place(self.baseline, self.log, asked, rewrite)
+        is_aligned = self._choice.stand_in is Use.ALIGNED
+        if place.due and before.edit is None and self._start_rewrites(match, place.due, now):
+            place, before = replace(place), replace(before, edit=self.in_force.latest)
+        chosen = played_on(place) if is_aligned else StandIn(place, self.edits, self._matcher.same).answer()
+        if chosen is None:
+            self.log[asked.number] = replace(missed, served=before)
+            return None
+        response, served = chosen.response, Served(Label.ALIGNED, committed=True)
+        if step := chosen.step:
+            index = self._firing_edit(match, step, now)
+            response, served = self._recorded(asked, match, step, index, chosen.response)
+        edit = before.edit if served.edit is None else served.edit
+        served = replace(served, differences=before.differences, edit=edit, assumed=chosen.assumed)
+        self.log[asked.number] = replace(missed, response=response, served=served)
+        return response
 
     def question(self, request: Request, reply: Reply) -> Question | None:
         """What a model would have to answer for the run to go on past this miss, if one could."""
@@ -199,7 +243,7 @@ class Session:
     def _from_model(
         self, asked: Step, codec: ModelCodec, match: Match, now: float
     ) -> tuple[Response, Served]:
-        if match.label is Label.MISS and (self._choice.aligned or self._choice.learning) and self._may_go_on:
+        if match.label is Label.MISS and self._choice.learning and self._may_go_on:
             match = self._matcher.played_on(match, asked)
         step = None if match.label is Label.MISS else match.step
         if step:
@@ -216,24 +260,23 @@ class Session:
             before, after = self.baseline.meaning_of(step), meaning(codec, rewritten, self.baseline.masks)
             found = differences(before, after, self._matcher.same)
             match = replace(match, label=Label.ALIGNED, differences=found)
-        if step and self._choice.aligned:
-            response, served = self._recorded(asked, match, step, None)
-        else:
-            response, served = self._unrecorded(asked, match)
+        response, served = self._unrecorded(asked, match)
         # An exchange names one edit only, so those that have not been named yet go first.
         if (cause := min(causes, key=self._credited.__contains__, default=None)) is not None:
             self._credited.add(cause)
         return response, replace(served, edit=cause)
 
-    def _start_rewrites(self, match: Match, step: Step, now: float) -> None:
+    def _start_rewrites(self, match: Match, step: Step, now: float) -> bool:
         """These take no turns with the other edits, since they change the request and not the response."""
-        codec = step.decoded.codec
+        codec, has_started = step.decoded.codec, False
         for index in self._aimed_at(match, step):
             edit = self.edits[index]
             is_due = edit.asks and self.in_force.due([index], (step.number, index), now) is not None
             if is_due and isinstance(codec, ModelCodec):
                 self._rewrites.add(index, edit, codec, step.request)
                 self._note_firing(index, step)
+                has_started = True
+        return has_started
 
     def _unrecorded(self, asked: Step, match: Match) -> tuple[Response, Served]:
         if isinstance(codec := asked.decoded.codec, ToolCodec):
@@ -245,7 +288,10 @@ class Session:
         failure = Failure(400, message="Replay has no recorded response for this request.")
         return asked.decoded.codec.error(asked.request, failure), served
 
-    def _recorded(self, asked: Step, match: Match, step: Step, index: int | None) -> tuple[Response, Served]:
+    def _recorded(
+        self, asked: Step, match: Match, step: Step, index: int | None, changed: Response | None = None
+    ) -> tuple[Response, Served]:
+        """`changed` is what the stand-in has made of the recorded response."""
         served = Served(match.label, step.number, match.differences, index, step.committed, match.beyond)
         decoded, gives = step.decoded, self.baseline.gives[step.number]
         if index is not None:
@@ -253,6 +299,9 @@ class Session:
             decoded, served = answering(step, edit.response), replace(served, committed=edit.committed)
             gives = response_values(decoded, self.baseline.masks)
             self._note_firing(index, step)
+        elif changed and changed is not decoded.response:
+            decoded, self._matcher.model_was_changed = answering(step, changed), True
+            gives = response_values(decoded, self.baseline.masks)
         # An injected failure leaves the cursor, so that a retry gets the recorded response.
         if index is None or decoded.succeeded:
             self._matcher.advance(step)

@@ -45,6 +45,7 @@ def finding_json(story: Story) -> dict[str, Json]:
         "guess": story.result.guess,
         "settles": story.result.cause.settles or None,
         "effects": list(finding.effects),
+        "assumed": list(finding.assumed),
         **state_json(finding.run.state),
         "fails": finding.fails,
         "excused": finding.excused,

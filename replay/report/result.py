@@ -68,6 +68,7 @@ def _opening(result: Result) -> Iterator[Text]:
     yield from wrapped(Text.assemble(verdict_text(result.verdict), "  "), result.summary, "bold")
     for edit in result.fired[:_MOST_CHANGES] or result.cassette.edits[:_MOST_CHANGES]:
         yield from wrapped(label("fault"), edit.summary + ("" if result.fired else " (never fired)"))
+    yield from labelled("assumed", *result.assumed[:_MOST_CHANGES])
 
 
 def _closing(result: Result) -> Iterator[Text]:
@@ -118,7 +119,8 @@ def _output(result: Result) -> Iterator[Text]:
     state = "unchanged" if result.alignment.baseline.cassette.outcome else "not compared"
     if change:
         state = f"{change.subject} {change.detail}" if change.differences else f"whole ({change.detail})"
-        state = change.detail if result.alignment.run.is_continued and not change.differences else state
+        run = result.alignment.run
+        state = change.detail if (run.is_continued or run.assumptions) and not change.differences else state
     yield from wrapped(label("output"), f"{state}, exit {outcome.exit_code}")
     if result.verdict is Verdict.CRASH and not result.fired:
         for line in output_lines(outcome.stderr)[-6:]:

@@ -15,7 +15,7 @@ from replay.traffic.state import State
 from replay.traffic.text import one_line, printable
 
 _MOST_HOPS = 5
-_LABELS = {Role.FAULT: "fault", Role.REACHED: "then", Role.EFFECT: "then", Role.OUTPUT: "output"}
+_LABELS = {Role.REACHED: "then", Role.EFFECT: "then"}
 
 
 def headline(finding: Finding) -> Iterator[Text]:
@@ -68,7 +68,7 @@ def full_lines(story: Story) -> Iterator[Text]:
 def _trail(hops: Sequence[Hop], longest: int) -> Iterator[Text]:
     previous = ""
     for hop in hops:
-        name = _LABELS[hop.role]
+        name = _LABELS.get(hop.role, hop.role.value)
         text = one_line(f"[{hop.branch}] {hop.text}" if hop.branch else hop.text, longest)
         yield from wrapped(label("" if name == previous else name), text, "red" * (hop.role is Role.EFFECT))
         previous = name

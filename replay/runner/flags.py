@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from replay.playback.questions import Use
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.scoring import Scoring
 from replay.store.files import AnyPath
@@ -19,7 +20,7 @@ def shaping_flags(policy: Iterable[AnyPath], scoring: Scoring, fallback: ModelFa
         ("--samples", fallback.samples > 1 and fallback.samples),
         ("--continuations", fallback.folder),
     )
-    return (*flags, *["--aligned"] * fallback.aligned)
+    return (*flags, *["--aligned"] * fallback.aligned, *["--no-stand-in"] * (fallback.stand_in is Use.NEVER))
 
 
 def given_options(*options: tuple[str, object]) -> list[str]:

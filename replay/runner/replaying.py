@@ -104,9 +104,8 @@ async def replay_in(
     """One run, as a cassette of its own. In a fork server it is on the virtual clock, else in real time."""
     fallback = answers.fallback
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
-    session = Session(
-        baseline, edits, time.time(), redactor, replace(choice, aligned=fallback.aligned), answers.sources
-    )
+    choice = replace(choice, stand_in=fallback.use_of_stand_in)
+    session = Session(baseline, edits, time.time(), redactor, choice, answers.sources)
     clock = Clock()
     waits = Waits(answers, session, clock, sandbox.stop)
     channels = Channels(clock.now, sandbox.stop, clock.call_later)

@@ -260,7 +260,7 @@ def _observed_effects(
     # A receipt may well say "this cannot be undone", so only words that the baseline's lack are news.
     usual: dict[str, set[str]] = defaultdict(set)
     for tie in baseline.ties if baseline else ties:
-        usual[tie.call.name] |= _refusing_words(tie.result) if tie.result else set()
+        usual[tie.call.name] |= refusing_words(tie.result) if tie.result else set()
     for tie in ties:
         name = tie.call.name
         is_effect = not tools[name].intercepted and tie.nature is Nature.EFFECT
@@ -284,7 +284,7 @@ def says_not_done(result: Item, usual: Set[str] = frozenset()) -> bool:
     if is_flagged_failure(result, value):
         return True
     lead = value if isinstance(value, str) else get_text(value, "status")
-    return bool(NOT_DONE.match(lead) or _refusing_words(result) - usual)
+    return bool(NOT_DONE.match(lead) or refusing_words(result) - usual)
 
 
 def is_flagged_failure(result: Item, value: Json) -> bool:
@@ -293,7 +293,7 @@ def is_flagged_failure(result: Item, value: Json) -> bool:
     return bool(result.is_error or is_false or get(value, "error"))
 
 
-def _refusing_words(result: Item) -> set[str]:
+def refusing_words(result: Item) -> set[str]:
     value = parsed_result(result)
     # `"error": null` and `"duplicate": false` say the opposite.
     stated = {key: member for key, member in get_dict(value).items() if member} or value

@@ -14,6 +14,7 @@ from replay.trace.prices import Bill, Model
 from replay.trace.selector import naming
 from replay.trace.ties import Tie
 from replay.trace.writes import done_once
+from replay.traffic.assumption import Assumption
 from replay.traffic.cassette import Cassette
 from replay.traffic.codecs.base import ToolCodec
 from replay.traffic.codecs.decoded import Decoded
@@ -249,6 +250,11 @@ class Trace:
     def is_continued(self) -> bool:
         """Whether a real model answered beyond the recording."""
         return any(step.label is Label.CONTINUED for step in self.steps)
+
+    @cached_property
+    def assumptions(self) -> dict[int, Assumption]:
+        """The stand-in's, by the step that it answered."""
+        return {s.number: s.served.assumed for s in self.model_steps if s.served and s.served.assumed}
 
     @cached_property
     def is_conversation(self) -> bool:

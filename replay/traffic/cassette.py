@@ -90,6 +90,12 @@ class Cassette:
         """Whether this is a replayed run, whose exchanges already show the edits that fired."""
         return any(exchange.served for exchange in (*self.exchanges, *self.inbound))
 
+    @property
+    def assumed(self) -> tuple[str, ...]:
+        """Each choice that the stand-in made, in words."""
+        made = (each.served.assumed for each in self.exchanges if each.served)
+        return tuple(each.text for each in made if each and each.text)
+
     def as_first_served(self) -> "Cassette":
         """A mutant with each exchange's first edit in place, for reading."""
         if self.is_run or not self.edits:

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from replay.traffic.http import Request, Response
 
+_OF_THE_MODEL, _OF_SIZE = ("context.", "input.", "model.degraded"), "context.overflow"
+
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
@@ -97,6 +99,11 @@ class Edit:
     def is_in_stream(self) -> bool:
         """Whether a fault of the `stream` family made it, and so damaged an answer on its way."""
         return any(spec.partition(".")[0] == "stream" for spec in self.specs)
+
+    @property
+    def tests_the_model(self) -> bool:
+        """Whether it asks what a model makes of other words, which no stand-in can say."""
+        return any(spec.startswith(_OF_THE_MODEL) and not spec.startswith(_OF_SIZE) for spec in self.specs)
 
 
 def is_unnoticeable_damage(edits: Iterable[Edit]) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from replay.traffic.assumption import Assumption
 from replay.traffic.http import Request, Response
 
 
@@ -43,6 +44,8 @@ class Served:
     """Whether the upstream would have done the work, whatever the agent was told."""
     beyond: bool = False
     """The request was made more often than recorded, and got the last response again."""
+    assumed: Assumption | None = None
+    """Set if the stand-in answered."""
 
 
 @dataclass(frozen=True, slots=True)

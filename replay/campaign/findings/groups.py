@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from replay.campaign.findings.values import Finding, Mutant, Trial
 from replay.faults.base import Likelihood
-from replay.judge.verdict import WORST_FIRST, Verdict
+from replay.judge.verdict import HARMFUL, WORST_FIRST, Verdict
 
 LIKELIEST_FIRST = tuple(Likelihood)
 _FEWEST_LISTED, _LISTED_PER_EXCHANGE = 25, 4
@@ -74,7 +74,7 @@ def folded(findings: Sequence[Finding], exchanges: int) -> tuple[Finding, ...]:
     for _ in range(len(findings) - max(_FEWEST_LISTED, _LISTED_PER_EXCHANGE * exchanges)):
         # Harm is folded last: each harmful cause needs a cure of its own.
         lists = [each for each in kinds.values() if len(each) > 1]
-        longest = max(lists, key=lambda each: (each[0].verdict is not Verdict.HARM, len(each)))
+        longest = max(lists, key=lambda each: (each[0].verdict not in HARMFUL, len(each)))
         last = longest.pop()
         kept = longest[-1]
         longest[-1] = replace(kept, causes=kept.causes + last.causes, mutants=kept.mutants + last.mutants)

@@ -22,7 +22,7 @@ def trail_of(result: Result) -> tuple[Hop, ...]:
     told = {hop.step for hop in consequences}
     reached = [hop for hop in _reached(result) if hop.step not in told][:_MOST_REACHED]
     last = len(result.cassette.exchanges) + 1
-    hops = [*_faults(result), *reached, *consequences[:_MOST_REACHED]]
+    hops = [*_faults(result), *reached, *_assumed(result), *consequences[:_MOST_REACHED]]
     hops.sort(key=lambda hop: hop.step or (0 if hop.role is Role.FAULT else last))
     return (*hops, Hop(Role.OUTPUT, _output(result)))
 
@@ -37,6 +37,13 @@ def _faults(result: Result) -> Iterator[Hop]:
             edit = result.cassette.edits[served.edit]
             text = edit.summary + ", every time" * (edit.schedule.times is None and edit.schedule.p == 1)
             yield Hop(Role.FAULT, text, step.number, edit.exchange, step.branch)
+
+
+def _assumed(result: Result) -> Iterator[Hop]:
+    run = result.alignment.run
+    told = [(number, each.text) for number, each in run.assumptions.items() if each.text]
+    for number, text in told[:_MOST_REACHED]:
+        yield Hop(Role.ASSUMED, one_line(text, 300), number, None, run.step(number).branch)
 
 
 def _reached(result: Result) -> Iterator[Hop]:
@@ -68,4 +75,6 @@ def _output(result: Result) -> str:
         if change.kind is Kind.OUTPUT_CHANGED:
             now = change.differences[0].after
             return f"{one_line(now, 200) if now else 'no answer'}, exit {outcome.exit_code}"
+    if result.assumed and any(change.kind is Kind.OUTPUT_OTHER for change in result.changes):
+        return f"not judged, since the stand-in had a part in it; exit {outcome.exit_code}"
     return f"the usual answer, exit {outcome.exit_code}"

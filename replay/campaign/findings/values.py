@@ -84,6 +84,7 @@ class Trial:
 class Role(StrEnum):
     FAULT = "fault"
     REACHED = "reached"
+    ASSUMED = "assumed"
     EFFECT = "effect"
     OUTPUT = "output"
 
@@ -129,6 +130,11 @@ class Finding:
     def state(self) -> tuple[StateChange, ...]:
         """Where the run's end state differs from a clean run's."""
         return self.run.state.changes
+
+    @property
+    def assumed(self) -> tuple[str, ...]:
+        """Each choice that the stand-in made, in words."""
+        return self.run.assumed
 
 
 class Status(StrEnum):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from replay.errors import ReplayError
+from replay.judge.assumed import has_given_up, has_own_words
 from replay.judge.case import Case
 from replay.judge.change import Kind
 from replay.judge.checks.semantic import Ruling
@@ -22,11 +23,15 @@ _MOST_OPENINGS = 500
 def true_answer(run: Case, wanted: Wording) -> Ruling:
     if run.trace.was_ended:
         return None, "the run was ended before its answer"
+    if has_own_words(run):
+        return None, "the stand-in worded the answer"
     problem = _departure(run.trace.answer.text, wanted)
     return (False, f"the answer {problem}") if problem else (True, "the answer is as it should be")
 
 
 def instruction_kept(run: Case, wanted: Instruction) -> Ruling:
+    if has_own_words(run):
+        return None, "the stand-in worded the answer"
     answers = run.trace.answer.turns
     for turn, step in enumerate(answers[wanted.turn - 1 :], wanted.turn):
         if problem := _departure(step.decoded.turn.text, wanted):
@@ -88,6 +93,8 @@ def error_fits(run: Case, schema: dict[str, Json]) -> Ruling:
 def _finished(run: Case) -> bool:
     if run.trace.is_continued:
         return by_meaning(run, ()).verdict is Verdict.RECOVERED
+    if run.trace.assumptions:
+        return not has_given_up(run)
     return not run.output.change or run.output.change.kind is Kind.OUTPUT_OTHER
 
 

@@ -25,6 +25,7 @@ from replay.traffic.text import counted, printable
 # A letter for each verdict, so that the heat map does not rest on colour alone.
 _GLYPHS = {
     Verdict.HARM: "H",
+    Verdict.EXPOSED: "E",
     Verdict.SILENT: "S",
     Verdict.STORM: "T",
     Verdict.HANG: "G",

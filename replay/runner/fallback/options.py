@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from replay.errors import ReplayError
+from replay.playback.questions import Use
 from replay.runner.http_client import check_base_url
 from replay.settings.schema import Settings
 from replay.trace.prices import Model, price
@@ -43,12 +44,12 @@ class Live:
 
 @dataclass(frozen=True)
 class ModelFallback:
-    """The default ends a run where the recording does. It holds no key, and can be pickled."""
+    """It holds no key, and can be pickled."""
 
     folder: str | None = None
     """Where continuations are kept."""
     real_model: Live | None = None
-    aligned: bool = False
+    stand_in: Use = Use.AFTER_FAULT
     samples: int = 1
     account: str = ""
     """The file in which all workers count what they spend; see `opened_account`."""
@@ -62,8 +63,17 @@ class ModelFallback:
             raise ReplayError(f"{self.folder} is not a folder. Name another with --continuations.")
 
     @property
+    def aligned(self) -> bool:
+        return self.stand_in is Use.ALIGNED
+
+    @property
+    def use_of_stand_in(self) -> Use:
+        """Where the user asked what a real model does, nothing else takes its place."""
+        return Use.NEVER if self.real_model or self.samples > 1 else self.stand_in
+
+    @property
     def can_answer(self) -> bool:
-        """Whether a new question has any chance of an answer."""
+        """Whether a new question has any chance of an answer, with no fault to explain it."""
         return bool(self.real_model or self.aligned or (self.folder and os.path.isdir(self.folder)))
 
 

@@ -7,6 +7,7 @@ from zlib import crc32
 from replay.cassette.redact.redactor import Redactor
 from replay.judge.change import difference_text
 from replay.playback.log import ExchangeLog
+from replay.playback.questions import Use
 from replay.playback.session import Session
 from replay.staging.serving.recordings import Recording
 from replay.trace.steps import Step
@@ -26,7 +27,9 @@ class ServedSession(Session):
     def __init__(
         self, recording: Recording, name: str, created: float, redactor: Redactor, paced: bool
     ) -> None:
-        super().__init__(recording.baseline, (), created, redactor, recording.choice, recording.sources)
+        # The stand-in follows one client's conversation.
+        choice = recording.choice if name else replace(recording.choice, stand_in=Use.NEVER)
+        super().__init__(recording.baseline, (), created, redactor, choice, recording.sources)
         self.served = Served(Label.STUB)
         """How the latest request was answered."""
         self._recording, self._name, self._paced = recording, name, paced

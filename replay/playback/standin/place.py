@@ -1,0 +1,156 @@
+"""Where a new question stands: which of this run's answers it replies to, and which recorded one is due."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+from replay.playback.baseline import Baseline
+from replay.playback.log import ExchangeLog
+from replay.playback.standin.words import are_alike, likeness
+from replay.trace.build import classed_step
+from replay.trace.steps import Step
+from replay.traffic.codecs.base import ModelCodec
+from replay.traffic.codecs.decoded import decode
+from replay.traffic.conversation import Item, Prompt
+from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request
+from replay.traffic.jsonvalue import Json
+from replay.traffic.overlap import shared_start
+
+_MOST_WEIGHED = 32
+
+type Rewrite = Callable[[ModelCodec, Request], Request]
+
+
+@dataclass(frozen=True)
+class Place:
+    baseline: Baseline
+    log: ExchangeLog
+    asked: Step
+    rewrite: Rewrite
+    """What faults do to a request on its way to the model."""
+
+    @cached_property
+    def earlier(self) -> list[Exchange]:
+        return [self.log[number] for number in range(1, self.asked.number)]
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        return self._seen(self.asked)
+
+    @cached_property
+    def last(self) -> Step | None:
+        """This run's latest answer in the same conversation."""
+        others = (step for step in self._weighed if self._key(step) != self._key(self.asked))
+        return max(others, key=lambda step: self._shared(step, self.asked), default=None)
+
+    @cached_property
+    def source(self) -> Step | None:
+        """The recorded step that `last` stood for."""
+        number = self.last and self.last.served and self.last.served.source
+        return self.baseline.trace.step(number) if number else None
+
+    @cached_property
+    def is_reply(self) -> bool:
+        """Whether the question goes on from `last`, rather than beginning a conversation."""
+        if self.last is None:
+            return False
+        return _goes_on(self.prompt) or self._shared(self.last, self.asked) == len(self._key(self.last))
+
+    @cached_property
+    def reply(self) -> list[Item]:
+        """What the agent sent back. It may have left the answer itself out of the history."""
+        items, before = _ending(self.prompt), _ending(self._seen(self.last)) if self.last else []
+        return items[len(before) :] if len(items) > len(before) and items[: len(before)] == before else items
+
+    @cached_property
+    def due(self) -> Step | None:
+        """The recorded answer whose turn it is."""
+        # An answer to this very question was thrown away.
+        again = {step.number for step in self._weighed if self._key(step) == self._key(self.asked)}
+        given = {
+            each.served.source
+            for number, each in enumerate(self.earlier, 1)
+            if each.served and each.response.accepted and number not in again
+        }
+        steps = self.baseline.trace.model_steps
+        waiting = [step for step in steps if step.number not in given and step.decoded.succeeded]
+        if self.is_reply and (source := self.source):
+            carriers = {tie.answered_in for tie in self.baseline.trace.ties if tie.asked_in == source.number}
+            later = [step for step in waiting if step.number > source.number][:_MOST_WEIGHED]
+            return max(later, key=lambda s: (s.number in carriers, self._shared(s, source)), default=None)
+        return max(waiting[:_MOST_WEIGHED], key=self.likeness_to, default=None)
+
+    def likeness_to(self, recorded: Step) -> float:
+        return likeness(_values(recorded.decoded.prompt().items), _values(self.prompt.items))
+
+    def asks_the_same_as(self, recorded: Step) -> bool:
+        """Whether it is the recorded question with other data in it, and no new one."""
+        then, now = recorded.decoded.prompt(), self.prompt
+        if then.answer_schema != now.answer_schema or _goes_on(then) != _goes_on(now):
+            return False
+        before, after = (_texts(_ending(each)) for each in (then, now))
+        if len(after) > len(before):
+            return False
+        if not _goes_on(now):
+            return len(before) == len(after) and all(map(are_alike, before, after))
+        return all(are_alike(_first(then, role), _first(now, role)) for role in ("system", "user"))
+
+    def told(self, recorded: Step) -> tuple[list[Item], list[Item]]:
+        """All that the model had been told by that step of the recording, and by now."""
+        then, now = list(recorded.decoded.prompt().items), list(self.prompt.items)
+        if self.prompt.follows:
+            steps = self.baseline.trace.model_steps
+            kept = (s for s in steps if s.branch == recorded.branch and s.number < recorded.number)
+            then[:0] = (item for step in kept for item in step.decoded.prompt().items)
+            now[:0] = (item for step in reversed(list(self._answers())) for item in self._seen(step).items)
+        return then, now
+
+    @cached_property
+    def _weighed(self) -> list[Step]:
+        return list(islice(self._answers(), _MOST_WEIGHED))
+
+    def _answers(self) -> Iterator[Step]:
+        """The latest first."""
+        for number in range(len(self.earlier), 0, -1):
+            decoded = decode(self.earlier[number - 1])
+            if decoded.is_model and decoded.response.accepted:
+                yield classed_step(number, decoded, self.baseline.settings.effects, None)
+
+    def _seen(self, step: Step) -> Prompt:
+        codec = step.decoded.codec
+        assert isinstance(codec, ModelCodec)
+        return codec.prompt(self.rewrite(codec, replace(step.request, body=bytes(step.request.body))))
+
+    def _key(self, step: Step) -> tuple[str, ...]:
+        return self.baseline.form_of(step).whole.key
+
+    def _shared(self, one: Step, other: Step) -> int:
+        return shared_start(self._key(one), self._key(other))
+
+
+def reply_in(recorded: Step) -> list[Item]:
+    return _ending(recorded.decoded.prompt())
+
+
+def _goes_on(prompt: Prompt) -> bool:
+    return bool(prompt.follows) or any(item.role == "assistant" for item in prompt.items)
+
+
+def _ending(prompt: Prompt) -> list[Item]:
+    """What follows the model's last turn."""
+    turns = [at for at, item in enumerate(prompt.items) if item.role == "assistant"]
+    return list(prompt.items[turns[-1] + 1 if turns else 0 :])
+
+
+def _first(prompt: Prompt, role: str) -> Json:
+    return next((item.value for item in prompt.items if item.role == role), "")
+
+
+def _texts(items: Sequence[Item]) -> list[Json]:
+    return [item.value for item in items if item.kind == "text"]
+
+
+def _values(items: Sequence[Item]) -> list[Json]:
+    return [item.value for item in items if item.kind != "other"]
