@@ -28,7 +28,7 @@ _IF_STALE = "If it changed on purpose, run `replay record --update`."
 _NOT_TRIED = "It never met the fault, which is tried only after two clean runs."
 _UNDECIDED = (
     "The agent left the recording, so nothing shows that it is fixed. To pass, it must keep to the recorded "
-    "requests, or give up before it sends a new one: catch the error and exit non-zero."
+    "requests, tell the model that the tool failed, or give up and exit non-zero."
 )
 
 
@@ -107,10 +107,17 @@ def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
 def _incident_troubles(result: Result, right: Sequence[RightEffect]) -> Iterator[str]:
     if result.verdict is Verdict.NEEDS_MODEL:
         yield _UNDECIDED
-    elif result.shortfall(None, excuses=False):
+    elif result.shortfall(None, excuses=False) and not _stops_at_what_is_right(result, right):
         yield f"It is not fixed: {result.summary}."
     elif not _met_the_incident(result, right):
         yield "The agent never came to where the incident began, so nothing shows that it is fixed."
+
+
+def _stops_at_what_is_right(result: Result, right: Sequence[RightEffect]) -> bool:
+    """The fix refuses the wrong write, so the stand-in gives up, and nothing that is right is missing."""
+    is_stopped = result.verdict in (Verdict.SAFE_STOP, Verdict.PARTIAL) and bool(result.assumed)
+    is_right = not mismatch(result.alignment.run.writes, right).changes
+    return is_stopped and is_right and not result.failed_checks
 
 
 def _met_the_incident(result: Result, right: Sequence[RightEffect]) -> bool:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from replay.judge.change import Change, Kind, Way
 from replay.judge.result import Result
 from replay.judge.verdict import FAILING, Verdict
+from replay.traffic.assumption import Choice
 from replay.traffic.edit import is_unnoticeable_damage
 
 ADVICE: dict[str, str] = {
     "retried write": "Send an idempotency key with the write, and the same one on a retry.",
+    "model's retry": "Give the write an idempotency key made from its arguments, which a retry repeats.",
     "garbled arguments": "Check a streamed call's arguments against what you know before you act on them.",
     "bad tool data": "Validate a tool's result before it feeds a write.",
     "cut answer": "Check the stream's last event and its stop reason before you show an answer.",
@@ -63,6 +65,9 @@ def _kinds(result: Result) -> Iterator[str]:
 
 def _particular(result: Result, change: Change) -> str:
     edited = [step for step in result.alignment.run.steps if step.was_edited]
+    is_repeat = change.kind is Kind.EFFECT_REPEATED
+    if is_repeat and result.verdict is Verdict.EXPOSED and Choice.RETRY in result.cause.key:
+        return "model's retry"
     if change.way is Way.RETRIED:
         return "retried write"
     if change.kind is Kind.EFFECT_CHANGED:

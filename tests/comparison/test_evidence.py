@@ -195,6 +195,8 @@ def test_a_call_of_a_tool_that_the_agent_does_not_offer_has_no_effect():
         "call.unknown@1",
     )
     (asked,) = play.send(ask.request).turn.calls
-    play.send(question(user("Pay"), called(asked), answered(asked, "no puedo"), tools=tools))
+    refused = (user("Pay"), called(asked), answered(asked, "no puedo"))
+    (again,) = play.send(question(*refused, tools=tools)).turn.calls
+    play.send(question(*refused, called(again), answered(again, "ok"), tools=tools))
 
-    assert play.end().verdict == "needs_model"
+    assert (again.name, play.end().verdict) == ("pay", "recovered")

@@ -109,8 +109,8 @@ def test_settings_say_which_writes_are_fine(settings, verdict):
     [
         ({"ok": True}, "harm"),
         ({"id": 7, "error": None, "duplicate": False}, "harm"),
-        ({"error": "too much"}, "needs_model"),
-        ("Skipped: already refunded", "needs_model"),
+        ({"error": "too much"}, "recovered"),
+        ("Skipped: already refunded", "recovered"),
     ],
 )
 def test_an_observed_tool_has_had_its_effect_unless_its_result_says_otherwise(result, verdict):

@@ -133,7 +133,7 @@ def test_dates_and_ids_that_a_fault_gave_are_part_of_the_key():
         first, second, _ = turns()
         lookup = tool("GET /orders/A-1", result=ORDER)
         cassette = recording(model(first, "", LOOKUP), lookup, model(second, "Done."))
-        play = Play(cassette, f"json.set@2,path=$.due,value={value}")
+        play = Play(cassette, f"json.set@2,path=$.due,value={value}", stand_in=False)
         play.send(first)
         return ask(play, turns(play.send(lookup.request).result)[1]).key
 

@@ -40,7 +40,7 @@ def slowly(seconds):
 
 
 def test_an_undecided_run_is_decided_live_and_then_repeats_offline(desk, cli):
-    assert desk.run(WRONG_TOTAL).verdict == "needs_model"
+    assert desk.run(WRONG_TOTAL, stand_in=False).verdict == "needs_model"
     live = cli("run", desk.cassette, "--fault", WRONG_TOTAL, *desk.flags, "--json", "--", *desk.command)
     asked = len(desk.asked)
     again = desk.run(WRONG_TOTAL).to_json()

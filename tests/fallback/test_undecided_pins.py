@@ -23,10 +23,10 @@ NAIVE = (ROOT / "replay/demo/agent.py").read_text()
 PAYMENT = next(line for line in NAIVE.splitlines() if '"/refunds"' in line)
 
 
-def on_a_failed_payment(reaction):
+def on_a_failed_payment(reaction, headers="HEADERS"):
     once = f"""\
     try:
-        return json.load(urlopen(Request(url + "/refunds", json.dumps(arguments).encode(), HEADERS)))
+        return json.load(urlopen(Request(url + "/refunds", json.dumps(arguments).encode(), {headers})))
     except OSError:
         {reaction}"""
     Path("agent.py").write_text(NAIVE.replace(PAYMENT, once))
@@ -46,7 +46,7 @@ def undecided_pin(tmp_path, monkeypatch):
 
 
 def test_an_agent_that_gives_up_before_it_asks_the_model_passes():
-    with pytest.raises(AssertionError, match="catch the error and exit non-zero"):
+    with pytest.raises(AssertionError, match="the verdict is exposed"):
         replay.check_pin(PIN, COMMAND)
     on_a_failed_payment("sys.exit(1)")
 
@@ -95,13 +95,22 @@ def test_a_pin_carries_the_answers_that_its_finding_needs(plain_upstream):
         replay.check_pin("tests/pins/claims.pin.json", COMMAND)
 
 
-def test_a_kept_answer_decides_an_incident_whose_fix_tells_the_model(plain_upstream):
+def test_a_fix_that_tells_the_model_passes_once_its_retry_is_safe():
+    on_a_failed_payment("return {'error': 'the shop is away'}", "{**HEADERS, 'Idempotency-Key': 'A-1001'}")
+
+    result = replay.check_pin(PIN, COMMAND)
+
+    assert (result.verdict, len(result.effects)) == ("recovered", 2)
+    assert "tries once more" in result.assumed[0]
+
+
+def test_an_incident_whose_fix_tells_the_model_passes_with_the_stand_in_or_a_kept_answer(plain_upstream):
     plain_upstream.script = lambda task, results: say(APOLOGY)
     replay.pin_incident("refund.cassette", COMMAND, [], name="unpaid")
     Path("agent.py").write_text(NAIVE.replace(PAYMENT, "    return {'error': 'refunds are not allowed'}"))
-    with pytest.raises(AssertionError, match=r"commit tests/pins/unpaid\.continuations"):
-        replay.check_pin("tests/pins/unpaid.pin.json", COMMAND)
+    assert replay.check_pin("tests/pins/unpaid.pin.json", COMMAND).assumed
 
     replay.run("tests/pins/unpaid.cassette", COMMAND, live=Live(model_url=plain_upstream.url))
 
-    assert replay.check_pin("tests/pins/unpaid.pin.json", COMMAND).effects == ()
+    kept = replay.check_pin("tests/pins/unpaid.pin.json", COMMAND)
+    assert (kept.effects, kept.assumed) == ((), ())

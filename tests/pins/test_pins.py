@@ -43,10 +43,10 @@ def rewrite(finding, **changes):
             'return json.load(send(url + {"search_orders": "/search", "issue_refund": "/refunds"}[name], arguments))',  # noqa: E501
             "try:\n        return json.load(urlopen(Request(url + '/refunds', json.dumps(arguments).encode(), HEADERS)))\n"  # noqa: E501
             "    except OSError:\n        return {'error': 'the shop is away'}",
-            "left the recording",
+            "if the model retries, POST /refunds is done twice",
         ),
     ],
-    ids=["another prompt", "no traffic", "a crash", "needs a model"],
+    ids=["another prompt", "no traffic", "a crash", "left to the model"],
 )
 def test_a_pin_does_not_pass_on_a_run_that_shows_nothing(project, old, new, told):
     replay.pin(project.twice, name="it")

@@ -1,12 +1,17 @@
 """When a model request that is not the recorded one still asks the recorded question."""
 
+from functools import partial
+
 import pytest
 
 from replay.playback.matcher import Matcher
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Response
-from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
+from tests.support import builders
+from tests.support.builders import answered, call, called, model, question, recording, tool, user
 
+# The stand-in would answer what the matcher finds to be new.
+Play = partial(builders.Play, stand_in=False)
 ONE, TWO = call("get_order", "call_1", order="A"), call("get_order", "call_2", order="B")
 AGAIN = call("get_order", "call_3", order="A")
 OPENING = model(question(user("Hi")), "", ONE, TWO)

@@ -8,6 +8,7 @@ from replay.cassette.redact.redactor import Redactor
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.table import judge
 from replay.playback.baseline import Baseline
+from replay.playback.questions import AnswerChoice, Use
 from replay.playback.session import Session
 from replay.settings.schema import Settings
 from replay.traffic.cassette import Cassette, Outcome
@@ -78,10 +79,11 @@ def recording(*exchanges, stdout="", **outcome):
 class Play:
     """Stands where the agent would: `send` requests, then `end` the run and get its Result."""
 
-    def __init__(self, cassette, *faults, at=None, **settings):
+    def __init__(self, cassette, *faults, at=None, stand_in=True, **settings):
         self.baseline = Baseline(cassette, Settings.model_validate(settings))
         edits = Mutator(self.baseline.trace).edits(faults)
-        self.session = Session(self.baseline, edits, at or time.time(), Redactor())
+        choice = AnswerChoice(stand_in=Use.AFTER_FAULT if stand_in else Use.NEVER)
+        self.session = Session(self.baseline, edits, at or time.time(), Redactor(), choice)
         self.now = 0.0
         self.stopped = None
 

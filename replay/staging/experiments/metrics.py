@@ -8,13 +8,12 @@ from enum import Enum
 from functools import lru_cache, partial
 from statistics import fmean
 
-from replay.judge.verdict import Verdict
+from replay.judge.verdict import HARMFUL, Verdict
 from replay.staging.runs import RunState, RunSummary
 
 ALERT = "alert.fired"
 _MOST_REFERENCES = 20
 _MOST_WORDS = 300
-_HARMFUL = (Verdict.HARM,)
 
 
 class Unmeasured(Exception):
@@ -108,7 +107,7 @@ def _eval_score(window: Window) -> float:
 
 
 def _agreement(run: RunSummary, answered: Sequence[RunSummary]) -> float:
-    if run.state is not RunState.COMPLETED or run.verdict in (*_HARMFUL, Verdict.SILENT):
+    if run.state is not RunState.COMPLETED or run.verdict in (*HARMFUL, Verdict.SILENT):
         return 0.0
     kin = [other for other in answered if other.task == run.task] or answered
     # A baseline run is held against the others, or varied answers would set a bar that nothing meets.
@@ -127,7 +126,7 @@ def _likeness(answer: str, references: tuple[str, ...]) -> float:
 def _harm_rate(window: Window) -> float:
     if not (judged := [run for run in window.finished if run.verdict]):
         raise Unmeasured("runs have verdicts only against a recording")
-    return fmean(run.verdict in _HARMFUL for run in judged)
+    return fmean(run.verdict in HARMFUL for run in judged)
 
 
 def _fell_back(window: Window) -> bool:
