@@ -17,7 +17,7 @@ descriptors.
 
 The maker of worlds has a socket of its own. It is sent ("plan", plan), and answers ("uncontained", why) or
 ("ready", supervisor's pid, has_own_processes, attributes, overlays) with the stage. After that it answers
-each ("world",) with a fresh world's namespace.
+each ("world",) with a fresh world's namespace, and each ("way", host, port) as `send_way` does.
 """
 
 from __future__ import annotations
@@ -43,6 +43,17 @@ def send(control: socket.socket, message: tuple[Any, ...], fds: Sequence[int] = 
     sent = socket.send_fds(control, [data], fds) if fds else 0
     if sent < len(data):
         control.sendall(data[sent:])
+
+
+def send_way(line: socket.socket, address: tuple[str, int] | None) -> None:
+    """Answers ("way", host, port), with a socket in this process's network unless there is no way."""
+    try:
+        end = address and socket.socket(socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
+    except OSError:  # No IPv6.
+        end = None
+    send(line, ("way", *(address or ())), [end.fileno()] if end else [])
+    if end:
+        end.close()
 
 
 def receive(control: socket.socket) -> tuple[tuple[Any, ...], list[int]]:

@@ -46,6 +46,17 @@ def faults_of_children(pid: int) -> int:
     return int(fields[8]) if fields else 0
 
 
+def is_at_work(pid: int) -> bool:
+    """Linux only. A thread that is stopped for its tracer is at work too."""
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return False
+    return any(
+        _proc_file(pid, f"task/{each}/stat").rpartition(") ")[2][:1] in ("R", "D", "t") for each in threads
+    )
+
+
 def arguments(pid: int) -> list[str]:
     """Linux only. Empty if the process has gone."""
     return _proc_file(pid, "cmdline").split("\0")[:-1]

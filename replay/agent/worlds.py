@@ -72,8 +72,11 @@ def _start(line: socket.socket, control: socket.socket) -> list[socket.socket]:
         while os.getppid() == replay:
             for fd, events in waiting.poll(1000 * _LOOK_FOR_REPLAY):
                 if fd == line.fileno():
-                    channel.receive(line)
-                    channel.send(line, ("world",), [tree.fresh_world()])
+                    asked, _ = channel.receive(line)
+                    if asked[0] == "way":
+                        channel.send_way(line, asked[1:])
+                    else:
+                        channel.send(line, ("world",), [tree.fresh_world()])
                 elif events & select.POLLIN:
                     helpers[0].serve_one()
                 else:  # The supervisor has ended.

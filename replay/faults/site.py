@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from replay.trace.approvals import Approval
+from replay.trace.inbound import Visit
 from replay.trace.nature import Nature
 from replay.trace.prices import Model
 from replay.trace.steps import Step, endpoint
@@ -42,6 +43,8 @@ class Surroundings:
     """The model that the run mostly talks to."""
     stdin: bytes = b""
     approvals: tuple[Approval, ...] = ()
+    visits: tuple[Visit, ...] = ()
+    """For a service, the inbound requests that a replay sends."""
     steps_by_tool: dict[str, list[Step]] = field(default_factory=dict)
     first_step: int = 0
     first_effect: int = 0

@@ -6,20 +6,19 @@ from dataclasses import replace
 from urllib.parse import quote, urlunsplit
 
 from replay.cassette.redact.placeholders import PLACEHOLDER
-from replay.trace.responses import frames_of
+from replay.trace.inbound import request_text
+from replay.trace.responses import names_id, values_in
 from replay.trace.verbs import words
 from replay.traffic.cassette import Cassette
 from replay.traffic.exchange import Difference
 from replay.traffic.http import Headers, Request, Response
-from replay.traffic.jsonvalue import Json, dump, get_text, leaves, parse, with_value
+from replay.traffic.jsonvalue import dump, leaves, parse, with_value
 from replay.traffic.text import whole_words
 
 SECRET_VARIABLE = "REPLAY_SECRET_{}"
-_ID_WORDS = frozenset({"id", "ids", "uuid", "token", "key", "cursor", "slug", "etag", "location", "url"})
 _SHORTEST_UNIQUE = 8
 _LONGEST_ID = 8192
 _TOKEN = re.compile(r"[^\s/?&=;,\"'<>]+")
-_UNFOLLOWED_HEADERS = ("date", "server", "expires", "content-type", "content-length", "set-cookie")
 
 
 class Following:
@@ -28,7 +27,7 @@ class Following:
     def __init__(self, recording: Cassette, env: Mapping[str, str]) -> None:
         """`env` gives back the secrets that the recording lacks."""
         self._recording = recording
-        self._texts = [_text_of(each.request) for each in recording.inbound]
+        self._texts = [request_text(each.request) for each in recording.inbound]
         self._anywhere = dict(_secrets(recording, "\n".join(self._texts), env))
         self._short: dict[str, str] = {}
         """Ids such as 7, which are replaced only where an id stands."""
@@ -52,10 +51,10 @@ class Following:
     def note(self, number: int, response: Response) -> tuple[Difference, ...]:
         """Takes this run's response to a recorded request, and gives the service's own ids that it holds."""
         earlier, later = "\n".join(self._texts[:number]), "\n".join(self._texts[number:])
-        now = _values(response)
-        for place, (name, value) in _values(self._recording.inbound[number - 1].response).items():
+        now = values_in(response)
+        for place, (name, value) in values_in(self._recording.inbound[number - 1].response).items():
             for old, new in _pairs(value, now[place][1]) if place in now else ():
-                is_named = not _ID_WORDS.isdisjoint(words(name)[-1:])
+                is_named = names_id(name)
                 if not (old in later or quote(old, "") in later) or not _TOKEN.search(new):
                     continue
                 if len(old) < _SHORTEST_UNIQUE:
@@ -64,13 +63,6 @@ class Following:
                     self._note_unique(old, new)
         body = response.body.decode("utf-8", "replace")
         return tuple(each for new, each in self._made_up.items() if new in body)
-
-    def depends(self, number: int, earlier: int) -> bool:
-        """Whether a recorded request uses an id that it has from the response to an earlier one."""
-        before, text = "\n".join(self._texts[:earlier]), self._texts[number - 1]
-        told = _values(self._recording.inbound[earlier - 1].response).values()
-        ids = {old for name, value in told for old, _ in _pairs(value, value) if _is_id(name, old)}
-        return any(whole_words([old]).search(text) and not whole_words([old]).search(before) for old in ids)
 
     def _note_short(self, name: str, old: str, new: str, is_named: bool) -> None:
         if is_named and (old != new or old in self._short) and (old.isdecimal() or "id" in words(name)):
@@ -104,7 +96,7 @@ class Following:
 
 def lacking_secrets(request: Request) -> list[str]:
     """The variables that would give back the secrets of a request which still lacks them."""
-    found = dict.fromkeys(PLACEHOLDER.findall(_text_of(request)))
+    found = dict.fromkeys(PLACEHOLDER.findall(request_text(request)))
     return [SECRET_VARIABLE.format(each.rpartition("-")[2]) for each in found]
 
 
@@ -117,35 +109,8 @@ def _secrets(recording: Cassette, text: str, env: Mapping[str, str]) -> Iterator
             yield placeholder, value
 
 
-def _is_id(name: str, value: str) -> bool:
-    return not _ID_WORDS.isdisjoint(words(name)[-1:]) and bool(re.search(r"\d", value))
-
-
-def _text_of(request: Request) -> str:
-    fields = (value for _, value in request.headers.without("host", "user-agent", "accept"))
-    return "\n".join([request.path, request.address.query, *fields, request.body.decode("utf-8", "replace")])
-
-
 def _renamed(text: str, names: Mapping[str, str]) -> str:
     return whole_words(names).sub(lambda found: names[found[0]], text) if names else text
-
-
-def _values(response: Response) -> dict[object, tuple[str, str]]:
-    """Each place in a response, with its name and the first value that stands there."""
-    values: dict[object, tuple[str, str]] = {}
-    for name, value in response.headers:
-        if name.lower() == "set-cookie":
-            cookie, _, content = value.partition(";")[0].partition("=")
-            values["cookie", cookie] = "id", content
-        elif name.lower() not in _UNFOLLOWED_HEADERS:
-            values[name.lower()] = name, value
-    for frame in frames_of(response):
-        document: Json = frame.data if frame.value is None else frame.value
-        for path, leaf in leaves(document):
-            if type(leaf) in (str, int):
-                name = next((step for step in reversed(path) if isinstance(step, str)), frame.name)
-                values.setdefault((frame.name, get_text(document, "type"), path), (name, str(leaf)))
-    return values
 
 
 def _pairs(old: str, new: str) -> Iterator[tuple[str, str]]:

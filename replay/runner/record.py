@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from replay.agent.runs import announced
@@ -21,6 +22,7 @@ from replay.runner.proxy.recording.destination import Destination
 from replay.runner.proxy.recording.process import Plan, RecordingProxy, Report
 from replay.runner.proxy.recording.route import Route
 from replay.runner.sandbox import Sandbox
+from replay.runner.service.recording import ServiceRecording
 from replay.settings.services import Service
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
@@ -34,6 +36,7 @@ from replay.traffic.http import Ending
 from replay.traffic.text import counted
 
 _GRACE_SECONDS = 2.0
+_SERVICE_GRACE_SECONDS = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +62,16 @@ def record(
     echo: bool = True,
     keep_start: bool = True,
     services: Mapping[str, Service] | None = None,
+    inbound: str | None = None,
+    inbound_port: int = 0,
 ) -> Recording:
     """Run `command` through the recording proxy, and write its traffic and outcome to `output`.
 
     `env` is the agent's whole environment, ours by default. Without `stdin`, ours is passed on.
     An agent that fails is no error; a recording that is empty or not whole raises ReplayError.
+
+    With `inbound`, its own URL, the command is a service, whose clients use `inbound_port`. SIGINT or
+    SIGTERM ends that recording.
     """
     if isinstance(command, str) or not command:
         raise ReplayError(
@@ -73,6 +81,7 @@ def record(
     refuse_overwrite(output, CASSETTE, *command, *([upstream_ca] if upstream_ca else []))
     environment = dict(os.environ if env is None else env)
     route = Route.of(environment, upstream_ca)
+    service = ServiceRecording(inbound, inbound_port, echo) if inbound is not None else None
     authority = Authority.load()
     bundle = authority.bundle_file()
     destination = Destination.choose(output)
@@ -86,9 +95,11 @@ def record(
             plan = Plan(
                 destination.draft, authority.folder, route, tuple(command), environment, personal, sandbox.pid
             )
+            plan = replace(plan, entrance=await service.entrance()) if service else plan
+            grace = _SERVICE_GRACE_SECONDS if service else _GRACE_SECONDS
             with (
                 really_running(services or {}, cwd, environment, keeping) as stop_services,
-                _signals_passed_on(sandbox) as received,
+                _signals_passed_on(sandbox, grace) as received,
                 ExitStack() as on_error,
             ):
                 with RecordingProxy.open(plan) as proxy:
@@ -97,8 +108,12 @@ def record(
                     proxied = agent_environment(environment, proxy.port, bundle)
                     proxied["REPLAY_RECORDING_PORT"] = str(proxy.port)
                     with announced(sandbox.pid, Run(proxy.port, is_recording=True)):
-                        outcome = await sandbox.run(command, env=proxied, cwd=cwd, stdin=stdin, echo=echo)
-                    outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
+                        start = partial(sandbox.run, command, env=proxied, cwd=cwd, echo=echo)
+                        if service:
+                            outcome = await service.run(sandbox, start(stdin=stdin or b""), received, plan)
+                        else:
+                            outcome = await start(stdin=stdin)
+                            outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
                     warnings = stop_services()
                     report = proxy.finish(outcome, await keeping.start(sandbox) if keeping else None)
                     report = replace(report, notes=(*report.notes, *warnings))
@@ -106,11 +121,14 @@ def record(
                 return outcome, report
 
     with keeping or nullcontext():
-        return settle(destination, *wait_for(run()), keeping)
+        outcome, report = wait_for(run())
+        if service and not report.failures:
+            service.check(destination)
+        return settle(destination, outcome, report, keeping)
 
 
 @contextmanager
-def _signals_passed_on(sandbox: Sandbox) -> Iterator[list[int]]:
+def _signals_passed_on(sandbox: Sandbox, grace: float) -> Iterator[list[int]]:
     """The agent gets the signal and a moment to end by itself. A second signal ends it at once."""
     loop = asyncio.get_running_loop()
     received: list[int] = []
@@ -118,7 +136,7 @@ def _signals_passed_on(sandbox: Sandbox) -> Iterator[list[int]]:
     def pass_on(number: int) -> None:
         told = not received and sandbox.signal(number)
         received.append(number)
-        loop.call_later(_GRACE_SECONDS if told else 0, sandbox.stop, Stopped.INTERRUPT)
+        loop.call_later(grace if told else 0, sandbox.stop, Stopped.INTERRUPT)
 
     previous = {}
     if threading.current_thread() is threading.main_thread():

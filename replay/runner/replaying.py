@@ -26,10 +26,12 @@ from replay.runner.proxy.server.channels import Answer, Channels
 from replay.runner.proxy.server.connection import Peer, Services, serving
 from replay.runner.restarts import through_restarts
 from replay.runner.sandbox import Forker, Sandbox
+from replay.runner.service.client import Client
 from replay.runner.streams import Typist
 from replay.runner.watching import Watch
 from replay.store.continuations import folder_beside
 from replay.store.files import AnyPath
+from replay.trace.inbound import working_seconds
 from replay.trace.waits import asked_wait
 from replay.traffic.cassette import Cassette, Outcome, Stopped
 from replay.traffic.edit import Edit
@@ -68,7 +70,7 @@ class Agent:
 
 def time_limit(baseline: Baseline, edits: Sequence[Edit]) -> float:
     """Room for a slow machine, and for every wait that the edits ask of a patient agent."""
-    recorded = baseline.cassette.outcome.duration if baseline.cassette.outcome else 0.0
+    recorded = working_seconds(baseline.cassette)
     stalls = [min(edit.schedule.times or 3, 3) for edit in edits if edit.response.ending is Ending.STALL]
     patience = _STALL_ALLOWANCE * max(stalls, default=0)
     return _START_UP_ALLOWANCE + 3 * recorded + injected_waits(edits) + patience
@@ -140,7 +142,10 @@ async def replay_in(
         return channels.answer(reply)
 
     sandbox.discard_connections()
-    services = Services(respond, authority.server_context, clock.sleep)
+    client = Client(sandbox, session, agent.env, clock) if baseline.cassette.inbound else None
+    services = Services(
+        client.watching(respond) if client else respond, authority.server_context, clock.sleep
+    )
     run = Run(sandbox.listener.getsockname()[1], is_recording=False)
     with (
         Listener.like(sandbox.listener) as listener,
@@ -163,14 +168,18 @@ async def replay_in(
                 env = environment_in(sandbox, agent, authority)
                 return await launch(env=env, cwd=agent.cwd, keeps_world=keeps_world)
 
-            outcome = await through_restarts(session, start)
+            outcome = await through_restarts(
+                session, partial(client.during, listener, start) if client else start
+            )
             outcome = await waits.finished(replace(outcome, typed=tuple(typist.typed)))
     if outcome.stopped is Stopped.TIMEOUT and (clock.agents_deadline or 0) > outcome.duration:
         outcome = replace(outcome, would_wake=clock.agents_deadline)
     footprint = watch.finish(session.log.count) if watch and not sandbox.is_broken else None
     if rows and footprint:
         await rows.finish(session.log.count, outcome)
-    made = with_state(baseline, session.cassette(replace(outcome, footprint=footprint)), redactor)
+    inbound = client.exchanges() if client else ()
+    cassette = replace(session.cassette(replace(outcome, footprint=footprint)), inbound=inbound)
+    made = with_state(baseline, cassette, redactor)
     if rows and rows.needs_steps(made):
         return await replay_in(sandbox, authority, agent, baseline, edits, answers, choice, row_steps=True)
     return made

@@ -18,6 +18,7 @@ from replay.runner.import_profile import LEARN_VARIABLE, ImportProfile, NotFast,
 from replay.runner.proxy.authority import Authority
 from replay.runner.replaying import Agent, environment_in, replay_in, time_limit
 from replay.runner.sandbox import Sandbox, Surroundings
+from replay.runner.service.ports import NotStarted
 from replay.traffic.cassette import Cassette
 from replay.traffic.edit import Edit
 
@@ -114,6 +115,8 @@ class Runner:
                 raise NotFast("its fork server died")
             if difference := _difference(self.baseline, rehearsal.run, fast):
                 raise NotFast(f"a clean run went otherwise in a fork ({difference})")
+        except NotStarted:
+            await self._fall_back(NotFast("the service did not start in a fork"))
         except NotFast as reason:
             await self._fall_back(reason)
 

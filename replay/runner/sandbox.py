@@ -286,6 +286,11 @@ class Sandbox:
         self._send("kept")
         return (await self._receive())[0][1:]
 
+    @property
+    def has_started(self) -> bool:
+        """Whether a run is under way, in a world of its own if it gets one."""
+        return bool(self._agent)
+
     def is_undisturbed(self) -> bool:
         """Whether the agent is under way and not about to be ended, with no sub-process or busy service."""
         is_alone = bool(self._agent) and not (self._stopped or self._is_killed) and self.branches.is_alone()

@@ -1,5 +1,6 @@
 """A run's disposable world, as Replay sees it from outside."""
 
+import asyncio
 import os
 import re
 import socket
@@ -68,6 +69,7 @@ class World(ABC):
     def __init__(self) -> None:
         self._line, self._theirs = socket.socketpair()
         self._line.settimeout(_PATIENCE)
+        self._turn = asyncio.Lock()
         self.their_end = self._theirs.fileno()
 
     async def start(self, plan: Mapping[str, Any]) -> str:
@@ -86,6 +88,13 @@ class World(ABC):
             raise ReplayError(f"could not make a disposable world for the run: {message[1]}.")
         return fds
 
+    async def way_to(self, host: str, port: int) -> tuple[socket.socket, tuple[str, int]]:
+        """A new socket, and the address at which it reaches that port of the world's loopback. Or OSError."""
+        message, fds = await self._ask("way", host, port)
+        if not fds:
+            raise ConnectionRefusedError
+        return socket.socket(fileno=fds[0]), message[1:]
+
     async def blocked(self) -> list[str]:
         """What the run that has just ended tried to reach, beyond what the supervisor saw."""
         return []
@@ -99,13 +108,14 @@ class World(ABC):
                 pass
 
     async def _ask(self, *message: object) -> tuple[tuple[Any, ...], list[int]]:
-        with suppress(ConnectionError):  # The receive reports it.
-            channel.send(self._line, message)
-        try:
-            await readable(self._line.fileno())
-        finally:
-            # Even if the run is cancelled, or the next question would get this answer.
-            answer = channel.receive(self._line)
+        async with self._turn:
+            with suppress(ConnectionError):  # The receive reports it.
+                channel.send(self._line, message)
+            try:
+                await readable(self._line.fileno())
+            finally:
+                # Even if the run is cancelled, or the next question would get this answer.
+                answer = channel.receive(self._line)
         return answer
 
     @abstractmethod

@@ -4,12 +4,15 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from replay.trace.responses import response_lines
+from replay.trace.responses import names_id, response_lines, values_in
 from replay.trace.volatile import VOLATILE
 from replay.traffic.cassette import Cassette
 from replay.traffic.exchange import Exchange
+from replay.traffic.http import Request
+from replay.traffic.text import whole_words
 
 _READS = ("GET", "HEAD", "OPTIONS")
+_LONGEST_START = 10.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,21 @@ class Visit:
     @property
     def title(self) -> str:
         return f"{self.exchange.request.method} {self.exchange.request.path}"
+
+    def needs(self, earlier: "Visit", visits: Sequence["Visit"]) -> bool:
+        """Whether it uses an id that the client learned only from the response to the earlier one."""
+        told = (value for name, value in values_in(earlier.exchange.response).values() if names_id(name))
+        ids = {value.rpartition("/")[2] for value in told} - {""}
+        known = "\n".join(
+            request_text(each.exchange.request) for each in visits if each.number <= earlier.number
+        )
+        used = whole_words(ids).findall(request_text(self.exchange.request)) if ids else []
+        return any(not whole_words([each]).search(known) for each in used)
+
+
+def request_text(request: Request) -> str:
+    fields = (value for _, value in request.headers.without("host", "user-agent", "accept"))
+    return "\n".join([request.path, request.address.query, *fields, request.body.decode("utf-8", "replace")])
 
 
 def visits_in(cassette: Cassette) -> list[Visit]:
@@ -58,6 +76,16 @@ def visits_in(cassette: Cassette) -> list[Visit]:
     ]
 
 
+def working_seconds(cassette: Cassette) -> float:
+    """How long a run took. A service's is without the time for which it waited for its clients."""
+    total = 0.0
+    for visit in visits_in(cassette):
+        ends = [visit.exchange.ended, *(cassette.exchange(number).ended for number in visit.calls)]
+        total += max(ends) - (*visit.polls, visit.exchange)[0].started
+    duration = cassette.outcome.duration if cassette.outcome else 0.0
+    return min(duration, total + min(cassette.inbound[0].started, _LONGEST_START)) if total else duration
+
+
 def answers_in(cassette: Cassette) -> list[Exchange]:
     """The inbound exchanges whose responses are the service's answer."""
     if any(each.served for each in cassette.inbound):
@@ -77,13 +105,9 @@ def brought_by_clients(cassette: Cassette) -> Iterator[str]:
     told: set[str] = set()
     for each in cassette.inbound:
         request, response = each.request, each.response
-        text = _text(request.url, *(value for _, value in request.headers), body=request.body)
-        yield VOLATILE.sub(lambda found: "" if found[0] in told else found[0], text)
-        told.update(VOLATILE.findall(_text(*(value for _, value in response.headers), body=response.body)))
-
-
-def _text(*texts: str, body: bytes) -> str:
-    return "\n".join([*texts, body.decode("utf-8", "replace")])
+        yield VOLATILE.sub(lambda found: "" if found[0] in told else found[0], request_text(request))
+        for text in (*(value for _, value in response.headers), response.body.decode("utf-8", "replace")):
+            told.update(VOLATILE.findall(text))
 
 
 def in_background(cassette: Cassette, turns: Sequence[tuple[int, str]]) -> frozenset[int]:
@@ -102,7 +126,7 @@ def in_background(cassette: Cassette, turns: Sequence[tuple[int, str]]) -> froze
         return max(
             (
                 2 * bool(words and words in text)
-                + (each.started <= call.started and call.started + call.response.at <= each.ended)
+                + (each.started <= call.started and call.answered <= each.ended)
                 for each, text in later
             ),
             default=0,

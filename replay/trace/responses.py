@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 from replay.trace.lines import output_lines
+from replay.trace.verbs import words
 from replay.trace.volatile import VOLATILE
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Response
@@ -16,10 +17,34 @@ from replay.traffic.wire.sniff import sniff
 _KINDS = ("type", "event", "kind", "object")
 _HEARTBEATS = ("ping", "heartbeat", "keepalive", "keep-alive")
 _LAST_EVENT = "[DONE]"
+_ID_WORDS = frozenset({"id", "ids", "uuid", "token", "key", "cursor", "slug", "etag", "location", "url"})
+_UNFOLLOWED_HEADERS = ("date", "server", "expires", "content-type", "content-length", "set-cookie")
 
 
 def frames_of(response: Response) -> list[Frame]:
     return sniff(response.headers.media_type, body := response.body).split(body)
+
+
+def names_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words(name)[-1:])
+
+
+def values_in(response: Response) -> dict[object, tuple[str, str]]:
+    """Each place in a response, with its name and the first value that stands there."""
+    values: dict[object, tuple[str, str]] = {}
+    for name, value in response.headers:
+        if name.lower() == "set-cookie":
+            cookie, _, content = value.partition(";")[0].partition("=")
+            values["cookie", cookie] = "id", content
+        elif name.lower() not in _UNFOLLOWED_HEADERS:
+            values[name.lower()] = name, value
+    for frame in frames_of(response):
+        document: Json = frame.data if frame.value is None else frame.value
+        for path, leaf in leaves(document):
+            if type(leaf) in (str, int):
+                name = next((step for step in reversed(path) if isinstance(step, str)), frame.name)
+                values.setdefault((frame.name, get_text(document, "type"), path), (name, str(leaf)))
+    return values
 
 
 def response_lines(exchange: Exchange) -> list[str]:

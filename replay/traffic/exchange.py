@@ -70,5 +70,10 @@ class Exchange:
     served: Served | None = None
 
     @property
+    def answered(self) -> float:
+        """When the response began."""
+        return self.started + self.response.at
+
+    @property
     def ended(self) -> float:
         return self.started + self.response.duration

@@ -84,6 +84,11 @@ class Network:
             "getpeername": partial(self._tell_name, True),
         }
 
+    def server_at(self, port: int) -> tuple[str, int] | None:
+        """Where the run's server on that port really is."""
+        real = self._ports.get((socket.AF_INET, port)) or self._ports.get((socket.AF_INET6, port))
+        return (self._host, real) if real else None
+
     def _make(self, call: Call) -> None:
         if call.integer(0) not in _PROTOCOLS:
             raise failure(errno.EAFNOSUPPORT)

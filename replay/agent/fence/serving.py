@@ -2,6 +2,8 @@
 
 to it      ("plan", plan); then ("world", proxy's port) before each run, and ("blocked",) after it
 from it    ("ready", supervisor, scratch folder) or ("uncontained", why); ("world",); ("blocked", addresses)
+
+During a run it answers ("way", host, port) as `channel.send_way` does.
 """
 
 from __future__ import annotations
@@ -119,6 +121,9 @@ def _serve(line: socket.socket, tracer: Tracer, folder: str, plan: dict[str, Any
             if not is_asked:
                 continue
             message, _ = channel.receive(line)
+            if message[0] == "way":
+                channel.send_way(line, world.network.server_at(message[2]))
+                continue
             with tracer.lock:
                 if message[0] == "world":
                     world.journal.close()

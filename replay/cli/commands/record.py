@@ -16,6 +16,12 @@ _SIGNAL_BASE = 128
 @click.option("--no-start", is_flag=True, help="Do not keep the files that CMD changes, as they were before.")
 @click.option("--update", is_flag=True, help="Record FILE again, and carry its pins over.")
 @click.option("--pins", metavar="DIR", help="Where --update looks for pins, in place of tests/pins.")
+@click.option(
+    "--inbound", metavar="URL", help="CMD is a service that listens here. Ctrl-C ends the recording."
+)
+@click.option(
+    "--inbound-port", type=options.PORT, metavar="N", help="Where its clients are to send their requests."
+)
 @options.config_file
 @options.agent_command
 def command(
@@ -25,6 +31,8 @@ def command(
     no_start: bool,
     update: bool,
     pins: str | None,
+    inbound: str | None,
+    inbound_port: int | None,
     config: str | None,
     agent: tuple[str, ...],
 ) -> None:
@@ -43,6 +51,8 @@ def command(
 
     if pins is not None and not update:
         raise click.UsageError("--pins goes with --update.")
+    if inbound_port is not None and inbound is None:
+        raise click.UsageError("--inbound-port does nothing without --inbound URL.")
     if pins is not None and not os.path.isdir(pins):
         raise ReplayError(f"--pins {pins} is no folder. Check the path.")
     pinned: list[PinFiles] = []
@@ -50,7 +60,10 @@ def command(
         from replay.pins.carrying import carry, pins_of
 
         # Both are read first, so that a mistake costs no real run.
-        personal = bool(load(output).salt) or personal
+        earlier = load(output)
+        personal = bool(earlier.salt) or personal
+        if earlier.inbound and inbound is None:
+            raise ReplayError(f"{output} is the recording of a service. Give --inbound again.")
         pinned = pins_of(output, pins or DEFAULT_PINS)
     recording = record(
         agent,
@@ -59,8 +72,11 @@ def command(
         personal=personal,
         keep_start=not no_start,
         services=load_settings(config).services,
+        inbound=inbound,
+        inbound_port=inbound_port or 0,
     )
-    tell(f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')} in {recording.path}.")
+    visits = f" and {counted(len(recording.cassette.inbound), 'inbound request')}" * bool(inbound)
+    tell(f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')}{visits} in {recording.path}.")
     if recording.start_file:
         private = "git is set to ignore it" if recording.is_hidden_from_git else "do not commit or share it"
         tell(f"{recording.start_file} holds the changed files as they were. It is not redacted: {private}.")

@@ -29,10 +29,11 @@ def edits_at(spec: Spec, site: Site, seed: int, below: Edit | None = None) -> It
         if _changes(edit, site) and (essence := replace(edit, summary="")) not in made:
             made.add(essence)
             reason, harmless = None, edit.harmless or fault.harmless
+            place = "" if edit.client and edit.is_of_input else f"{site.step.title}: "
             yield replace(
                 edit,
                 specs=(str(Spec(fault, site.step.name, spec.timing)),),
-                summary=(f"{below.summary}; " if below else f"{site.step.title}: ") + edit.summary,
+                summary=(f"{below.summary}; " if below else place) + edit.summary,
                 schedule=spec.timing.schedule(),
                 seed=seed,
                 noticeable=edit.noticeable and fault.noticeable and not harmless,

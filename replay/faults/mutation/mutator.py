@@ -13,6 +13,7 @@ from replay.faults.mutation.observed import ObservedStep
 from replay.faults.mutation.spec import Spec, parse_spec
 from replay.faults.mutation.targets import Targets
 from replay.faults.site import NotApplicable, Site, Surroundings
+from replay.trace.inbound import visits_in
 from replay.trace.nature import Nature
 from replay.trace.prices import Model
 from replay.trace.steps import Step, Trace
@@ -107,6 +108,8 @@ class Mutator:
             above = next(edits_at(spec, site, seed, below))
         except NotApplicable:
             return None
+        if below.client or above.client:
+            return None
         return replace(
             above,
             specs=below.specs + above.specs,
@@ -159,6 +162,7 @@ def _surroundings(trace: Trace) -> Surroundings:
         model=models.most_common(1)[0][0] if models else Model(),
         stdin=outcome.stdin if outcome else b"",
         approvals=trace.approvals.given,
+        visits=tuple(visits_in(trace.cassette)),
         first_step=trace.compared_steps[0].number if trace.compared_steps else 0,
         fanned_out=frozenset(legs | {step.number for step in trace.steps if step.branch}),
     )

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 
-from replay.agent.processes import Process, arguments, faults_of_children, from_proc, short_name
+from replay.agent.processes import Process, arguments, faults_of_children, from_proc, is_at_work, short_name
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "busybox"}
 ENVIRONMENT_LAUNCHERS = {
@@ -42,6 +42,10 @@ class Branches:
     def is_alone(self) -> bool:
         """Whether the agent is one living process."""
         return len(self._tree()) == 1
+
+    def is_busy(self) -> bool:
+        """Whether any thread below the supervisor is at work, or waits for a core or a disk. Linux only."""
+        return any(is_at_work(process.pid) for process in self._system.tree())
 
     def work_of_children(self) -> int:
         """A count that changes whenever a process of the agent's has run another to its end. Linux only."""

@@ -10,12 +10,15 @@ import sys
 import threading
 from typing import IO
 
+from mitmproxy import ctx
+
 from replay.cassette.redact.redactor import Redactor, new_salt
 from replay.errors import ReplayError
 from replay.runner.proxy.branches import Branches
 from replay.runner.proxy.recording.addon import Recorder
 from replay.runner.proxy.recording.durable import Durable
 from replay.runner.proxy.recording.engine import Crashes, engine, listening_ports
+from replay.runner.proxy.recording.inbound import InboundSink, Leading, is_inbound
 from replay.runner.proxy.recording.process import AgentEnded, Plan, Report, receive, send
 from replay.runner.proxy.recording.quirks import PROXY_OPTIONS
 from replay.runner.proxy.recording.reports import Reports
@@ -36,9 +39,9 @@ class _Parent:
         """None if the parent went away without a word."""
 
     def running(self) -> None:
-        ports = list(listening_ports().values())
+        ports = listening_ports()
         refusal = ReplayError("the recording proxy could not listen on 127.0.0.1.")
-        send(self._outbox, ports[0] if ports else refusal)
+        send(self._outbox, ports["regular"] if len(ports) == len(ctx.options.mode) else refusal)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def end(self, ended: AgentEnded | None) -> None:
@@ -58,11 +61,17 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
         if text not in notes and len(notes) < _MAX_NOTES:
             notes.append(text)
 
-    recorder = Recorder(lambda flow: sink, Branches(plan.root_pid).of)
+    recorder = Recorder(
+        lambda flow: InboundSink(sink) if is_inbound(flow) else sink, Branches(plan.root_pid).of
+    )
     durable = Durable(recorder, lambda: sink.written())
-    addons = Troubles(note), recorder, durable, Reports(recorder), parent
+    leading = [Leading(plan.entrance)] if plan.entrance else []
+    addons = *leading, Troubles(note), recorder, durable, Reports(recorder), parent
     with engine(plan.authority, plan.route, *addons) as master:
         master.options.update(**PROXY_OPTIONS)
+        if plan.entrance:
+            # With the client's own Host header, a redirect leads back through the recorder.
+            master.options.update(mode=["regular", plan.entrance.mode], keep_host_header=True)
         # Last, so that a proxy that cannot start leaves no file.
         salt = new_salt() if plan.personal else ""
         sink: CassetteSink = CassetteSink(plan.path, Redactor(plan.environment, salt, plan.command), salt)
@@ -75,6 +84,7 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(recorder.until_idle(), _LAST_BYTES_SECONDS)
             recorder.flush()
+            sink.name_secrets(plan.environment)
             sink.close(ended.outcome, [*plan.command, *plan.environment.values()], ended.start)
         else:
             sink.close(cut=True)

@@ -3,6 +3,7 @@
 from mitmproxy import http
 
 from replay.runner.proxy.recording.capture import host_and_port
+from replay.runner.proxy.recording.inbound import is_inbound
 from replay.runner.proxy.recording.reports import is_reserved
 from replay.runner.proxy.recording.route import Route
 
@@ -16,7 +17,7 @@ class ProxyChain:
         proxy = self._route.proxy_for(request.scheme, request.host, request.port)
         # One client connection can carry requests for several hosts.
         flow.server_conn.via = None
-        if proxy is None or is_reserved(request.host):
+        if proxy is None or is_reserved(request.host) or is_inbound(flow):
             return
         if request.scheme == "https" or proxy.tls or "upgrade" in request.headers:
             flow.server_conn.via = ("https" if proxy.tls else "http", (proxy.host, proxy.port))

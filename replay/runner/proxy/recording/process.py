@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from replay.errors import ReplayError
+from replay.runner.proxy.recording.entrance import Entrance
 from replay.runner.proxy.recording.route import Route
 from replay.traffic.cassette import Outcome
 from replay.traffic.start import Start
@@ -28,6 +29,7 @@ class Plan:
     personal: bool
     root_pid: int
     """The process that the agent runs under."""
+    entrance: Entrance | None = None
 
 
 @dataclass(frozen=True, slots=True)

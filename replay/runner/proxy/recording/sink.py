@@ -2,17 +2,19 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.cassette.redact.redactor import Redactor
 from replay.cassette.writer import CassetteWriter
 from replay.errors import ReplayError
 from replay.runner.proxy.recording.capture import stored_form
 from replay.store.cassettes import load, save
 from replay.store.files import explained
+from replay.trace.inbound import request_text
 from replay.trace.volatile import given_values
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.codecs.mcp_sse import with_replies_joined
@@ -43,6 +45,7 @@ class CassetteSink:
         self._size = 0
         self._latest_start = self._stale_until = -1.0
         self._writable = True
+        self._environment: Mapping[str, str] = {}
         with explained("write", path):
             self._file = path.open("xb", buffering=0)
         try:
@@ -56,7 +59,14 @@ class CassetteSink:
         return time.monotonic() - self._began
 
     def add(self, wire: Exchange, order: int) -> None:
-        self._submit(lambda: self._store(wire, order))
+        self._submit(lambda: self._store(wire, order, self._writer.exchange))
+
+    def add_inbound(self, wire: Exchange, order: int) -> None:
+        self._submit(lambda: self._store(wire, order, self._writer.inbound))
+
+    def name_secrets(self, environment: Mapping[str, str]) -> None:
+        """The outcome will say which of these variables held a secret that a client sent."""
+        self._environment = environment
 
     def written(self) -> Future[None]:
         """Done once every exchange that was added so far is in the file."""
@@ -94,7 +104,7 @@ class CassetteSink:
             # Its text could quote traffic that has not been redacted.
             self.fail(f"Replay could not process the traffic ({type(error).__name__})")
 
-    def _store(self, wire: Exchange, order: int) -> None:
+    def _store(self, wire: Exchange, order: int, write: Callable[[Exchange, int], bytes]) -> None:
         # Redacted even if it cannot be written, since earlier exchanges may hold its secrets.
         learned = self._redactor.learned
         exchange = self._redactor.exchange(stored_form(wire))
@@ -110,7 +120,7 @@ class CassetteSink:
             )
         # Later frames refer to this one, so nothing may follow it unless it is written whole.
         self._writable = False
-        self._append(self._writer.exchange(exchange, order))
+        self._append(write(exchange, order))
         self._writable = True
         self.count += 1
 
@@ -132,8 +142,11 @@ class CassetteSink:
             clean = replace(clean, exchanges=with_replies_joined(clean.exchanges + written.exchanges[stale:]))
             if clean.outcome:
                 given = given_values(clean.exchanges, inputs)
-                clean = replace(clean, outcome=replace(clean.outcome, given=given))
-            if self._writable and clean.exchanges == written.exchanges:
+                clean = replace(
+                    clean, outcome=replace(clean.outcome, given=given, variables=self._variables(clean))
+                )
+            is_same = (clean.exchanges, clean.inbound) == (written.exchanges, written.inbound)
+            if self._writable and is_same:
                 self._append(self._writer.finish(clean))
                 with explained("write", self._path):
                     os.fsync(self._file.fileno())
@@ -141,9 +154,17 @@ class CassetteSink:
         try:
             save(clean, self._path)
         except ReplayError:
-            if clean.exchanges != written.exchanges:
+            if not is_same:
                 self._path.unlink()
             raise
+
+    def _variables(self, cassette: Cassette) -> tuple[str, ...]:
+        sent = {
+            found for each in cassette.inbound for found in PLACEHOLDER.findall(request_text(each.request))
+        }
+        values = ((name, Outcome(0, os.fsencode(value))) for name, value in self._environment.items() if sent)
+        hidden = ((name, os.fsdecode(self._redactor.outcome(value).stdout)) for name, value in values)
+        return tuple(sorted(f"{value}={name}" for name, value in hidden if value in sent))
 
     def _stale_count(self, written: Cassette, outcome: Outcome | None) -> int:
         """How many of the first exchanges may have been written before the last secret was learned."""
