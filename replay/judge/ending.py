@@ -7,7 +7,7 @@ from typing import NamedTuple
 from replay.trace.english import gives_up, trouble_words
 from replay.trace.lines import output_lines
 from replay.trace.steps import Trace
-from replay.traffic.cassette import Outcome, Stopped
+from replay.traffic.cassette import Cassette, Outcome, Stopped
 from replay.traffic.http import Ending
 from replay.traffic.jsonvalue import is_number, parse
 from replay.traffic.limits import MAX_SECONDS
@@ -75,12 +75,21 @@ def _signal_name(number: int) -> str:
         return f"signal {number}"
 
 
+def _unfinished(run: Cassette) -> str:
+    if not run.inbound:
+        return "the agent had not ended"
+    last = run.inbound[-1]
+    if last.response.ending is Ending.STALL:
+        return f"the service had not finished {last.request.method} {last.request.path}"
+    return "the service had not gone quiet"
+
+
 def hang_of(run: Trace) -> str:
     """With how long the agent would have gone on waiting, where its clock or its client has said so."""
     outcome = run.cassette.outcome or Outcome(0)
     if outcome.stopped is Stopped.INTERRUPT:
         return f"the agent was interrupted after {outcome.duration:.0f} s"
-    text, last = f"the agent had not ended after {outcome.duration:.0f} s", run.compared_steps[-1:]
+    text, last = f"{_unfinished(run.cassette)} after {outcome.duration:.0f} s", run.compared_steps[-1:]
     if not last or last[0].decoded.response.ending is not Ending.STALL:
         return text
     stated = (parse(last[0].request.headers.get(name)) for name in _STATED_TIMEOUTS)

@@ -13,6 +13,7 @@ from replay.judge.state.words import WORD
 from replay.trace.inbound import Visit, visits_in
 from replay.trace.nature import Nature
 from replay.trace.responses import response_lines
+from replay.traffic.cassette import Cassette
 from replay.traffic.edit import Act
 from replay.traffic.exchange import Exchange
 from replay.traffic.failure import status_phrase
@@ -80,6 +81,17 @@ def asked_for(alignment: Alignment, changes: Iterable[Change]) -> Iterator[Chang
         yield replace(change, weighs=Weight.NONE) if is_excused else change
 
 
+def with_ending(output: str, run: Cassette, changes: Iterable[Change]) -> str:
+    """Words for a run's output, with its exit status. A service has one only if it ended by itself."""
+    status = run.outcome.exit_code if run.outcome else 0
+    if not run.inbound:
+        return f"{output}, exit {status}"
+    failed = (each for each in changes if each.kind is Kind.EXIT_CHANGED and not each.differences)
+    return next((f"{each.subject} {each.detail}" for each in failed), output) + f", exit {status}" * bool(
+        status
+    )
+
+
 def _paired(alignment: Alignment) -> list[tuple[Visit, list[Exchange]]]:
     """Each recorded request, with its copies in the run. Another recording's go by their order."""
     visits, run = visits_in(alignment.baseline.cassette), alignment.run.cassette
@@ -108,7 +120,8 @@ def _compared(alignment: Alignment, visit: Visit, sent: Exchange) -> Output:
     index = sent.served.edit if sent.served else None
     client = edits[index].client if index is not None and index < len(edits) else None
     if client and client.act is Act.HANG_UP:
-        return Output(None, News(f"the client of {visit.title} hung up"))
+        left = Change(Kind.OUTPUT_OTHER, "output", "as far as its client waited")
+        return Output(left, News(f"the client of {visit.title} hung up"))
     lines = response_lines(sent)
     if has_failed(recorded, response):
         what = f"was answered {response.status}" if response.status >= 400 else "broke off"

@@ -166,6 +166,7 @@ class Result:
             **state_json(self.cassette.state),
             "checks": [check.to_json() for check in self.checks],
             "outcome": outcome_json(self.outcome),
+            **inbound_json(self.cassette),
             "notes": [*filter(None, [self.cause.settles]), *self.notes],
         }
 
@@ -201,6 +202,21 @@ def state_json(state: State) -> dict[str, Json]:
     names = ("place", "expected", "got", "how", "step", "baseline_step")
     changes = [{name: getattr(change, name) for name in names} for change in state.changes]
     return {"state": changes, "bookkeeping": list(state.bookkeeping), "left_out": list(state.left_out)}
+
+
+def inbound_json(cassette: Cassette) -> dict[str, Json]:
+    """Nothing, unless the agent is a service."""
+    inbound = [
+        {
+            "method": each.request.method,
+            "url": each.request.url,
+            "status": each.response.status,
+            "ending": each.response.ending,
+            "body": each.response.body.decode("utf-8", "replace"),
+        }
+        for each in cassette.inbound
+    ]
+    return {"inbound": inbound} if inbound else {}
 
 
 def outcome_json(outcome: Outcome | None) -> dict[str, Json] | None:

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from replay.judge.result import outcome_json, state_json
+from replay.cassette.redact.placeholders import PLACEHOLDER
+from replay.judge.result import inbound_json, outcome_json, state_json
 from replay.report.state import state_lines
 from replay.report.terminal import label, labelled, plain, width, wrapped
+from replay.trace.inbound import answers_in
 from replay.trace.lines import output_lines
 from replay.trace.nature import Nature
+from replay.trace.responses import response_lines
 from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Cassette
 from replay.traffic.http import Ending
 from replay.traffic.jsonvalue import Json, Path, brief, dump
-from replay.traffic.text import counted, one_line
+from replay.traffic.text import counted, listed, one_line
 
 _LONGEST_TEXT = 400
 _OUTPUT_LINES = 10
@@ -24,6 +27,7 @@ def conversation_json(trace: Trace) -> dict[str, Json]:
     return {
         "exchanges": [_exchange_json(step) for step in trace.steps],
         "outcome": outcome_json(cassette.outcome),
+        **inbound_json(cassette),
         **state_json(cassette.state),
         "tools": [
             {"name": use.name, "class": use.classed.nature, "intercepted": use.intercepted}
@@ -62,6 +66,7 @@ def conversation_lines(trace: Trace, with_events: bool) -> Iterator[Text]:
         if with_events and step.decoded.body.streamed:
             for number, frame in enumerate(step.decoded.body.frames, 1):
                 yield Text.assemble(label(f"#{number}"), plain(_event_text(step, number - 1, frame.raw)))
+    yield from _inbound(trace)
     if trace.tools:
         yield Text()
         yield Text("Tools", "bold")
@@ -71,6 +76,25 @@ def conversation_lines(trace: Trace, with_events: bool) -> Iterator[Text]:
     yield Text()
     yield from _ending(trace.cassette)
     yield from state_lines(trace.cassette.state)
+
+
+def _inbound(trace: Trace) -> Iterator[Text]:
+    cassette = trace.cassette
+    if cassette.inbound:
+        yield from (Text(), Text("Inbound requests", "bold"))
+    sent = set(map(id, answers_in(cassette)))
+    for number, each in enumerate(cassette.inbound, 1):
+        request, status = each.request, each.response.status or "no response"
+        poll = "" if id(each) in sent else ", a poll that is not replayed"
+        heading = f" {request.method} {one_line(request.url, 200)}  {status}{poll}"
+        yield from wrapped(Text(f"{number:<2}", "dim"), heading, "bold")
+        if not poll:
+            secrets = (f"{name}: {value}" for name, value in request.headers if PLACEHOLDER.search(value))
+            gets = filter(None, [*secrets, request.body.decode("utf-8", "replace")])
+            yield from labelled("gets", *(one_line(text, _LONGEST_TEXT) for text in gets))
+            yield from labelled("answers", one_line(", ".join(response_lines(each)), _LONGEST_TEXT))
+    if apart := [trace.step(number).title for number in sorted(trace.answer.background)]:
+        yield from labelled("note", f"In the background, and no answer: {listed(apart)}.")
 
 
 def _provenance(cassette: Cassette) -> Iterator[Text]:

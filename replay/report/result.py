@@ -7,6 +7,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from replay.judge.change import Change, Kind, Weight, difference_text
+from replay.judge.responses import with_ending
 from replay.judge.result import Result
 from replay.judge.verdict import Verdict
 from replay.report.advice import advice_for
@@ -121,20 +122,20 @@ def _output(result: Result) -> Iterator[Text]:
         state = f"{change.subject} {change.detail}" if change.differences else f"whole ({change.detail})"
         run = result.alignment.run
         state = change.detail if (run.is_continued or run.assumptions) and not change.differences else state
-    yield from wrapped(label("output"), f"{state}, exit {outcome.exit_code}")
+    yield from wrapped(label("output"), with_ending(state, result.cassette, result.changes))
     if result.verdict is Verdict.CRASH and not result.fired:
         for line in output_lines(outcome.stderr)[-6:]:
             yield from wrapped(label("stderr"), one_line(line, 200))
 
 
 def _answers(result: Result) -> Iterator[Text]:
-    outcomes = result.alignment.baseline.cassette.outcome, result.outcome
+    runs = result.alignment.baseline.trace, result.alignment.run
     for change in result.changes:
         for difference in change.differences if change.kind is Kind.OUTPUT_CHANGED else ():
             sides = [parse(side or '""') for side in (difference.before, difference.after)]
             if not all(isinstance(side, str) for side in sides):
                 # A long line was shortened, perhaps before the place where the two part.
-                sides = ["\n".join(output_lines(each.stdout)) if each else "" for each in outcomes]
+                sides = [each.answer.printed for each in runs]
             yield from was_and_now(Field.of("", *sides))
 
 
@@ -144,7 +145,7 @@ def _remarks(result: Result) -> Iterator[str]:
             "The agent sent no request, and seems to lack an API key. In a replay any dummy value will do, "
             "such as OPENAI_API_KEY=dummy. If that is not it, `replay doctor -- CMD` tells why."
         )
-    elif not result.cassette.exchanges:
+    elif not result.cassette.exchanges and not (result.cassette.inbound and result.fired):
         yield "The agent sent no request. `replay doctor -- CMD` tells why."
     elif result.baseline_is_broken and result.verdict is Verdict.NEEDS_MODEL:
         yield (

@@ -208,12 +208,13 @@ def _ending(result: Result) -> Iterator[Row]:
     before, after = result.alignment.baseline.cassette.outcome, result.outcome
     if before is None or after is None:
         return
-    printed = ["\n".join(output_lines(each.stdout)) for each in (before, after)]
+    printed = [each.answer.printed for each in (result.alignment.baseline.trace, result.alignment.run)]
+    name = "responses" if result.cassette.inbound else "stdout"
     fields = [Field.of("exit", _exit(before), _exit(after))]
     if after.stopped or any(change.kind in _OF_OUTPUT for change in result.changes):
-        fields.append(Field.of("stdout", *printed))
+        fields.append(Field.of(name, *printed))
     elif any(printed):
-        fields.append(Field("stdout", alone(printed[0]), alone(printed[1]), changed=False))
+        fields.append(Field(name, alone(printed[0]), alone(printed[1]), changed=False))
     if after.exit_code != before.exit_code and not after.stopped and (lines := output_lines(after.stderr)):
         fields.append(Field.of("stderr", "".join(output_lines(before.stderr)[-1:]), lines[-1]))
     mark = Mark.CHANGED if any(each.changed for each in fields) else Mark.SAME

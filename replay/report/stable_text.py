@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from replay.report.state import StateDiff
+from replay.trace.inbound import answers_in
+from replay.trace.responses import response_lines
 from replay.trace.steps import Step, Trace
 from replay.trace.volatile import TIME, UUID
 from replay.traffic.conversation import Item
@@ -55,6 +57,11 @@ def _lines(trace: Trace) -> Iterator[str]:
         yield from _model_call(step, said) if step.decoded.is_model else _tool_call(step)
         for message in step.decoded.exchange.messages:
             yield from _field("sends" if message.from_client else "gets", _readable(message.data))
+        yield ""
+    for each in answers_in(cassette):
+        yield f"inbound {each.request.method} {each.request.url} -> {each.response.status}"
+        yield from _field("gets", _readable(each.request.body))
+        yield from _field("answers", "\n".join(response_lines(each)))
         yield ""
     for edit in cassette.edits:
         yield "fault"

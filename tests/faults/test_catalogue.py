@@ -21,6 +21,7 @@ from tests.faults import (
     test_workflow_faults,
 )
 from tests.faults.examples import BUILT_IN
+from tests.service.test_faults import COVERED as INBOUND_FAULTS
 from tests.support.agents import ROOT
 
 PRESETS = """model.429 model.503 model.slow model.truncated model.degraded model.invalid_json tool.timeout
@@ -34,7 +35,7 @@ def mutator(recorded):
 
 def test_no_fault_lacks_a_test_of_what_a_client_sees():
     modules = (test_input_faults, test_mcp_faults, test_model_faults, test_tool_faults, test_workflow_faults)
-    assert set().union(*(module.COVERED for module in modules)) == set(BUILT_IN)
+    assert INBOUND_FAULTS.union(*(module.COVERED for module in modules)) == set(BUILT_IN)
 
 
 def test_the_reference_is_current():

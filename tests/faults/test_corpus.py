@@ -16,6 +16,7 @@ from replay.traffic.jsonvalue import leaves
 from tests.faults.examples import BUILT_IN, usable_spec
 from tests.faults.test_tool_faults import SHOP
 from tests.faults.test_workflow_faults import TEAM
+from tests.service.test_faults import ORDERS
 from tests.support.corpus import corpus_cassette, corpus_expected, needs_corpus
 
 # The parts of a model's turn that a fault may change, by its name or its area.
@@ -49,6 +50,7 @@ ONE_FIELD = ("json.null", "json.retype", "json.wrong", "json.edge", "json.rename
 @cache
 def mutators():
     cassettes = {name: corpus_cassette(name) for name in corpus_expected()} | {"shop": SHOP, "team": TEAM}
+    cassettes["service"] = ORDERS
     return {name: Mutator(build_trace(cassette, Settings())) for name, cassette in cassettes.items()}
 
 
@@ -81,7 +83,13 @@ def assert_real_change(edit, step, where):
     def sent(response):
         return replace(response, chunks=()), [(chunk.data, chunk.delay) for chunk in response.chunks]
 
-    otherwise = edit.loops or edit.signal or edit.stdin is not None or edit.asks not in (None, step.request)
+    otherwise = (
+        edit.loops
+        or edit.signal
+        or edit.client
+        or edit.stdin is not None
+        or edit.asks not in (None, step.request)
+    )
     assert otherwise or sent(edit.response) != sent(step.decoded.response), where
 
 

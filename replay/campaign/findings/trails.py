@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from replay.campaign.findings.values import Hop, Role
 from replay.judge.change import Change, Kind, Weight, difference_text
+from replay.judge.responses import with_ending
 from replay.judge.result import Result
 from replay.traffic.exchange import Difference
 from replay.traffic.text import one_line
@@ -74,7 +75,7 @@ def _output(result: Result) -> str:
     for change in result.changes:
         if change.kind is Kind.OUTPUT_CHANGED:
             now = change.differences[0].after
-            return f"{one_line(now, 200) if now else 'no answer'}, exit {outcome.exit_code}"
+            return with_ending(one_line(now, 200) if now else "no answer", result.cassette, result.changes)
     if result.assumed and any(change.kind is Kind.OUTPUT_OTHER for change in result.changes):
-        return f"not judged, since the stand-in had a part in it; exit {outcome.exit_code}"
-    return f"the usual answer, exit {outcome.exit_code}"
+        return with_ending("not judged, since the stand-in had a part in it", result.cassette, result.changes)
+    return with_ending("the usual answer", result.cassette, result.changes)

@@ -77,7 +77,8 @@ def error_fits(run: Case, schema: dict[str, Json]) -> Ruling:
     # An empty registry, so that no reference is ever fetched.
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     problem = "the agent did not finish, and printed no JSON object"
-    for value in (*_objects(outcome.stderr), *_objects(outcome.stdout)):
+    told = inbound[-1].response.body if (inbound := run.trace.cassette.inbound) else outcome.stdout
+    for value in (*_objects(outcome.stderr), *_objects(told)):
         try:
             error = best_match(validator.iter_errors(value))
         except (Unresolvable, RecursionError) as trouble:

@@ -104,6 +104,8 @@ def _objection(spec: Spec) -> str:
     parameters: dict[str, Any] = dict(spec.fault)
     if spec.fault.name in _NEEDS_A_PROCESS or parameters.get("how") == "stdin":
         return "it acts on the agent's processes, which only `replay run` has in hand"
+    if spec.fault.name.startswith("inbound."):
+        return "it acts on the requests that `replay run` sends to a service"
     if parameters.get("file") and not parameters.get("texts"):
         return "only a rules file may name a file of probes"
     group, place = target.position or (target, 1)

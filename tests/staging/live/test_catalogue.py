@@ -70,7 +70,12 @@ def test_each_fault_is_refused_or_is_honest_about_what_the_upstream_did():
         except ReplayError:
             refused.add(name)
 
-    assert refused == {"workflow.kill", "workflow.kill_subagent", "workflow.pause", "workflow.starve"}
+    assert {name for name in refused if not name.startswith("inbound.")} == {
+        "workflow.kill",
+        "workflow.kill_subagent",
+        "workflow.pause",
+        "workflow.starve",
+    }
     assert {"call.duplicate", "context.forget", "json.drop", "stream.error", "tool.broken_chain"} <= fired
 
 
