@@ -141,8 +141,15 @@ async def replay_in(
             clock.skip_to(clock.call_later(reply.response.delay + _RESUMPTION_LAG, resume))
         return channels.answer(reply)
 
+    def note_visit(number: int) -> None:
+        if watch and baseline.cassette.usual is None:
+            watch.note(session.log.count)
+            if rows:
+                rows.note(session.log.count)
+            watch.footprint.visits[number] = {p: len(each) for p, each in watch.footprint.history.items()}
+
     sandbox.discard_connections()
-    client = Client(sandbox, session, agent.env, clock) if baseline.cassette.inbound else None
+    client = Client(sandbox, session, agent.env, clock, note_visit) if baseline.cassette.inbound else None
     services = Services(
         client.watching(respond) if client else respond, authority.server_context, clock.sleep
     )

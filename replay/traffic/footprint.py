@@ -63,8 +63,16 @@ class Footprint:
     commits: set[str] = field(default_factory=set)
     """The ids of those that the run made."""
     left_out: list[str] = field(default_factory=list)
+    visits: dict[int, dict[Place, int]] = field(default_factory=dict)
+    """For each request to a service, how many versions each place had when it was sent."""
     has_row_steps: bool = True
     """If not, services were looked at only at the end, so nothing tells when their rows changed."""
+
+
+class End(NamedTuple):
+    delta: Delta | None
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,8 @@ class Expected:
     is_ordered: bool
     steps: dict[str, int]
     """For each key, the recording's model call after which it first shows."""
+    earlier: dict[int, "End"] = field(default_factory=dict)
+    """For each request to a service, the end of a clean run whose client stops before it."""
 
 
 @dataclass(frozen=True)

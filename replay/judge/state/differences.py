@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -39,9 +39,10 @@ def compare_state(usual: Usual, run: Reading) -> State:
     changes: list[StateChange] = []
     by_service: dict[str, list[StateChange]] = {}
     made = []
+    asked = {each.served.source for each in run.trace.cassette.inbound if each.served}
     for key in {**judged, **usual.places}:
         places = judged.get(key, [])
-        expected = usual.places.get(key) or _untouched(places[0])
+        expected = _as_far_as_asked(usual.places.get(key) or _untouched(places[0]), asked)
         done = tally(run, (run.versions(place, bookkeeping) for place in places), expected.templates)
         comparison = _Comparison(run, places[-1] if places else expected.place, expected, done)
         if done.end and key in usual.places and any(run.footprint.history[p][-1].after for p in places):
@@ -69,6 +70,15 @@ def _as_one(service: str, tables: Iterable[StateChange]) -> StateChange:
     expected = "\n".join(each.expected for each in changes if each.expected)
     got = "\n".join(each.got for each in changes if each.got)
     return replace(changes[0], place=service, expected=expected, got=got)
+
+
+def _as_far_as_asked(expected: Expected, asked: Container[int | None]) -> Expected:
+    """A service owes nothing of what it would have written for requests that it was never sent."""
+    if (unsent := min((n for n in expected.earlier if n not in asked), default=None)) is None:
+        return expected
+    end = expected.earlier[unsent]
+    is_ordered = expected.is_ordered and end.added == expected.added
+    return replace(expected, end=end.delta, added=end.added, removed=end.removed, is_ordered=is_ordered)
 
 
 def _untouched(place: Place) -> Expected:

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from replay.judge.state.keys import templates_for
 from replay.judge.state.reading import Reading
-from replay.traffic.footprint import Delta, Expected, Form, Place, Usual, Version
+from replay.traffic.footprint import Delta, End, Expected, Form, Place, Usual, Version
 
 EXISTENCE = "\0"
 """The unit that a new place gains and a deleted one loses, so that an empty file counts too."""
@@ -106,12 +107,27 @@ def learn(first: Reading, second: Reading) -> Usual:
         if varies and not first.is_claimed(place) and not (learned.end and learned.end.form is Form.COMMITS):
             bookkeeping.add(key)
         else:
-            expected[key] = learned
+            earlier = _earlier_ends(first, members[0], histories[0], learned.templates)
+            expected[key] = replace(learned, earlier=earlier)
     tools = [
         run.tools_at_work(place for key in expected for place in group.get(key, ()))
         for run, group in zip(runs, groups, strict=True)
     ]
     return Usual(expected, frozenset(bookkeeping), own_folders, names, tools[0] & tools[1])
+
+
+def _earlier_ends(
+    run: Reading, places: Sequence[Place], histories: Sequence[Sequence[Version]], templates: Templates
+) -> dict[int, End]:
+    @cache
+    def end_at(counts: tuple[int, ...]) -> End:
+        done = tally(
+            run, (each[n - 1 : n] for each, n in zip(histories, counts, strict=True) if n), templates
+        )
+        return End(done.end, tuple(done.added), tuple(done.removed))
+
+    visits = run.footprint.visits.items()
+    return {number: end_at(tuple(counts.get(each, 0) for each in places)) for number, counts in visits}
 
 
 def _expected(

@@ -51,8 +51,16 @@ class Client:
     One that was still open in the recording when the next came may stay open here too.
     """
 
-    def __init__(self, sandbox: Sandbox, session: Session, env: Mapping[str, str], clock: Clock) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        session: Session,
+        env: Mapping[str, str],
+        clock: Clock,
+        before_sending: Callable[[int], None],
+    ) -> None:
         self._sandbox, self._session, self._clock = sandbox, session, clock
+        self._before_sending = before_sending
         recording = session.baseline.cassette
         self._visits = visits_in(recording)
         self._port = ports.port_of(recording.inbound[0].request)
@@ -151,6 +159,7 @@ class Client:
         await self._until_listening()
         while await self._settled(self._coming[0][0] if self._coming else None) and self._coming:
             visit, edit = self._coming[0]
+            self._before_sending(visit.number)
             sent = await self._send(visit, edit)
             del self._coming[0]
             if visit.polls:
@@ -158,6 +167,7 @@ class Client:
             if (repeat := self._acts.pop(ClientAct(Act.REPEAT, visit.number), None)) is not None:
                 await self._until_ended(sent)
                 await self._work.until_quiet(visit.calls.stop, sent.has_failed)
+                self._work.expect_again(visit.calls)
                 await self._until_ended(await self._send(visit, repeat, sent.sending.exchange().request))
         await self._end()
 

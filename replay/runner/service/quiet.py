@@ -38,7 +38,8 @@ class Work:
 
     def __init__(self, trace: Trace, visits: Collection[Visit], branches: Branches, clock: Clock) -> None:
         self._branches, self._clock = branches, clock
-        self._due = _pauses(trace)
+        self._recorded = _pauses(trace)
+        self._due = dict(self._recorded)
         self._behind = _behind_responses(trace, visits) | trace.answer.background
         self._held: dict[Peer, float] = {}
         """Until when a fault keeps each caller waiting."""
@@ -75,6 +76,10 @@ class Work:
     def expect(self, calls: Collection[int]) -> None:
         """No response will tell when these are done."""
         self._behind |= frozenset(calls)
+
+    def expect_again(self, calls: Collection[int]) -> None:
+        """A request that comes twice may set its background work going twice."""
+        self._due.update({number: each for number, each in self._recorded.items() if number in calls})
 
     def asked(self) -> None:
         self._latest = self._clock.now()

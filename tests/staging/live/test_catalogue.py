@@ -74,6 +74,8 @@ def test_each_fault_is_refused_or_is_honest_about_what_the_upstream_did():
         "workflow.kill",
         "workflow.kill_subagent",
         "workflow.pause",
+        "workflow.refuse",
+        "workflow.restart",
         "workflow.starve",
     }
     assert {"call.duplicate", "context.forget", "json.drop", "stream.error", "tool.broken_chain"} <= fired
