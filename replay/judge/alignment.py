@@ -9,7 +9,7 @@ from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
 from replay.trace.build import build_trace
 from replay.trace.lines import output_lines, wording
-from replay.trace.nature import Nature
+from replay.trace.nature import IDLE_FETCH, Nature
 from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.exchange import Label
@@ -63,7 +63,8 @@ def align(baseline: Baseline, run: Cassette, *, explains: bool = True) -> Alignm
         bindings.ignore_tokens()
     pairs = []
     latest: dict[object, Step] = {}
-    for step in trace.compared_steps:
+    # How often a real run had to poll for an answer is chance.
+    for step in (each for each in trace.compared_steps if each.served or each.classed != IDLE_FETCH):
         # A time in a prompt or a read is not worth ending the run for.
         bindings.is_spoiled = damage.spoils if damage and step.nature is Nature.EFFECT else None
         match = matcher.match(step)
@@ -73,6 +74,9 @@ def align(baseline: Baseline, run: Cassette, *, explains: bool = True) -> Alignm
             # Which of several replies it got depends on the run's writes, and on restarts.
             given = (each for each in match.alike if each.number == step.served.source)
             match = replace(match, step=next(given, match.step))
+        elif match.step and match.step.classed == IDLE_FETCH:
+            ready = (each for each in match.alike if each.classed != IDLE_FETCH)
+            match = replace(match, step=next(ready, match.step))
         recorded = None if match.label is Label.MISS else match.step
         key = (recorded.number if recorded else None, match.form.whole.key, match.form.model)
         pairs.append(Pair(step, match, latest.get(key), source is not None))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from replay.cassette.redact.redactor import Redactor
-from replay.playback.canonical import Canonical, canonical, conversation
+from replay.playback.canonical import canonical, conversation
 from replay.playback.masks import Masks, Volatile
 from replay.playback.noise import SHORTEST_UNIQUE
 from replay.playback.origins import Bindings
@@ -106,9 +106,13 @@ class Keys:
         self._bindings = bindings
         self._asked.clear()
 
-    def next_for(self, codec: ModelCodec, request: Request, sent: Canonical) -> tuple[str, tuple[str, ...]]:
+    def next_for(self, codec: ModelCodec, request: Request, sent: Request) -> tuple[str, tuple[str, ...]]:
         """The key and the made-up ids of a redacted request, which faults may have changed from `sent`."""
-        form, own = canonical(codec, request, self._masks), set(sent.whole.values)
+        follows, codec = canonical(codec, request, self._masks).whole.key[0], codec.for_keys()
+        form, own = (
+            canonical(codec, request, self._masks),
+            set(canonical(codec, sent, self._masks).whole.values),
+        )
         ids: dict[str, int] = {}
         values: list[str | int] = []
         names: list[str] = []
@@ -125,7 +129,9 @@ class Keys:
         key = key_of(facts)
         # An agent that asks again, as after an answer that it could not parse, hopes for another.
         self._asked[key] += 1
-        return key_of([key, min(self._asked[key], _MOST_ANSWERS_TO_ONE_QUESTION)]), (*ids, *names)
+        key = key_of([key, min(self._asked[key], _MOST_ANSWERS_TO_ONE_QUESTION)])
+        # A thread that the key does not tell apart comes after a dot.
+        return key + f".{key_of(follows)[:8]}" * (follows != form.whole.key[0]), (*ids, *names)
 
     def _is_fixed(self, value: Volatile, item: Item) -> bool:
         run, text = self._bindings.run, value.text

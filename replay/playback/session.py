@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from replay.cassette.redact.redactor import Redactor
 from replay.playback.baseline import Baseline
-from replay.playback.canonical import canonical, meaning
+from replay.playback.canonical import meaning
 from replay.playback.differences import differences
 from replay.playback.in_force import EditsInForce, answering
 from replay.playback.log import ExchangeLog
@@ -170,7 +170,7 @@ class Session:
         stored, sent = (
             self._rewrites.applied(codec, asked.request, each)[0] for each in (asked.request, request)
         )
-        key, ids = self._keys.next_for(codec, stored, canonical(codec, asked.request, self.baseline.masks))
+        key, ids = self._keys.next_for(codec, stored, asked.request)
         is_rerouted = codec.prompt(stored).model != asked.model
         return Question(reply.number, key, codec, sent, self.redactor, ids, is_rerouted, self._choice.sample)
 

@@ -33,6 +33,8 @@ class Dialogue:
         self.messages: list[Message] = []
         self.differences: tuple[Difference, ...] = ()
         """Set once the client has said something that the recording lacks."""
+        self.is_scripted = any(message.from_client for message in recorded.messages)
+        """If not, any model calls that the socket carried are exchanges of their own."""
         self._script = deque(recorded.messages)
         self._last = Utterance(
             (), close_of(recorded.response.headers), recorded.response.ending is Ending.RESET

@@ -37,7 +37,9 @@ class Continuations:
                 raise ReplayError(f"cannot write {self._folder}. Name another folder with --continuations.")
 
     def answer(self, question: Question) -> Continuation | None:
-        return self.get(question.key, question.sample)
+        """One that was kept without its thread serves for any."""
+        keys = dict.fromkeys((question.key, question.key.partition(".")[0]))
+        return next(filter(None, (self.get(key, question.sample) for key in keys)), None)
 
     def get(self, key: str, sample: int) -> Continuation | None:
         if self._folder is None:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from replay.settings.schema import Effects, Settings
 from replay.trace.english import NOT_DONE
 from replay.trace.evidence import by_call, by_request, by_settings, plumbing
-from replay.trace.nature import BARE_POST, FORBIDDEN, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
+from replay.trace.fetches import idle_fetches
+from replay.trace.nature import BARE_POST, FORBIDDEN, IDLE_FETCH, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
 from replay.trace.operations import operations
 from replay.trace.replies import Answered, by_replies
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
@@ -34,6 +35,8 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
     steps = [
         _step(number, each, settings.effects, declared, baseline) for number, each in enumerate(decoded, 1)
     ]
+    for number in idle_fetches(decoded):
+        steps[number - 1] = replace(steps[number - 1], classed=IDLE_FETCH)
     settled = [_settled(step, settings.effects) for step in steps]
     unseen = (Nature.TELEMETRY, Nature.PROTOCOL)
     tieable = (step for step in settled if step.nature not in unseen and step.classed != TOKEN_GRANT)

@@ -28,6 +28,8 @@ class Classed:
 
 
 TOKEN_GRANT = Classed(Nature.READ, "a token grant")
+UNKNOWN_MODEL = Classed(Nature.READ, "an unknown model API")
+IDLE_FETCH = Classed(Nature.PROTOCOL, "brings no new answer")
 FORBIDDEN = Classed(Nature.EFFECT, "effects.forbidden in the settings")
 BARE_POST = Classed(Nature.EFFECT, "POST", is_guess=True)
 UNKNOWN_TOOL = Classed(Nature.EFFECT, "a tool call", is_guess=True)

@@ -5,10 +5,13 @@ from functools import cached_property
 
 import anthropic
 import boto3
+import cohere
 import ollama
 import openai
 from botocore.config import Config
 from google import genai
+
+from tests.clients.sdk_loops import read_cohere, read_interaction
 
 MESSAGES = [{"role": "user", "content": "Hi"}]
 
@@ -27,7 +30,12 @@ class Sdks:
 
     @cached_property
     def genai(self):
-        return genai.Client(vertexai=False, api_key="unused", http_options={"base_url": self.url})
+        options = {"base_url": self.url, "retry_options": {"attempts": 1}}
+        return genai.Client(vertexai=False, api_key="unused", http_options=options)
+
+    @cached_property
+    def cohere(self):
+        return cohere.Client("unused", base_url=self.url, max_retries=0)
 
     @cached_property
     def ollama(self):
@@ -73,6 +81,11 @@ class Sdks:
         details = response.incomplete_details
         return *_output(response.output), details.reason if details else response.status
 
+    def completions(self, streamed):
+        reply = self.openai.completions.create(model="m", prompt="Hi", stream=streamed)
+        choices = [chunk.choices[0] for chunk in (reply if streamed else [reply])]
+        return "".join(choice.text for choice in choices), [], choices[-1].finish_reason
+
     def messages(self, streamed):
         asked = {"model": "m", "max_tokens": 9, "messages": MESSAGES}
         if streamed:
@@ -88,6 +101,32 @@ class Sdks:
         parts = [part for chunk in chunks for part in chunk.parts]
         calls = [(part.function_call.name, part.function_call.args) for part in parts if part.function_call]
         return "".join(part.text or "" for part in parts), calls, chunks[-1].candidates[0].finish_reason.value
+
+    def interactions(self, streamed):
+        reply = self.genai.interactions.create(model="m", input="Hi", stream=streamed)
+        _, text, calls, status = read_interaction(reply, streamed)
+        return text, [call[1:] for call in calls], status
+
+    def cohere_chat(self, streamed):
+        chat = self.cohere.v2.chat_stream if streamed else self.cohere.v2.chat
+        text, calls, reason = read_cohere(chat(model="m", messages=MESSAGES), streamed)
+        return text, [(name, json.loads(arguments)) for _, name, arguments in calls], reason
+
+    def cohere_v1(self, streamed):
+        reply = (self.cohere.chat_stream if streamed else self.cohere.chat)(message="Hi")
+        if streamed:
+            *events, end = reply
+            reply = end.response
+            deltas = [e.tool_call_delta for e in events if e.event_type == "tool-calls-chunk"]
+            spelled = [
+                (each.name, json.loads("".join(d.parameters or "" for d in deltas if d.index == each.index)))
+                for each in deltas
+                if each.name
+            ]
+            assert spelled == [(call.name, call.parameters) for call in reply.tool_calls or ()]
+            assert "".join(e.text for e in events if e.event_type == "text-generation") == reply.text
+            assert end.finish_reason == reply.finish_reason
+        return reply.text, [(c.name, c.parameters) for c in reply.tool_calls or ()], reply.finish_reason
 
     def ollama_chat(self, streamed):
         reply = self.ollama.chat("m", MESSAGES, stream=streamed)

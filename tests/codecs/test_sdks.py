@@ -6,9 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anthropic
 import botocore.exceptions
+import cohere
 import ollama
 import openai
 import pytest
+from google.genai import _interactions_errors as interaction_errors
 from google.genai import errors as genai_errors
 
 from replay.traffic.codecs.answer import compose
@@ -27,6 +29,10 @@ CALLS = (ToolCall("find", {"q": "é"}, "call_1"), ToolCall("pay", {"amount": 5},
 STOP_WORDS = {
     "chat": ("stop", "tool_calls", "length", "content_filter"),
     "responses": ("completed", "completed", "max_output_tokens", "content_filter"),
+    "completions": ("stop", None, "length", "content_filter"),
+    "interactions": ("completed", "requires_action", "incomplete", "completed"),
+    "cohere_chat": ("COMPLETE", "TOOL_CALL", "MAX_TOKENS", "COMPLETE"),
+    "cohere_v1": ("COMPLETE", "COMPLETE", "MAX_TOKENS", "ERROR_TOXIC"),
     "messages": ("end_turn", "tool_use", "max_tokens", "refusal"),
     "gemini": ("STOP", "STOP", "MAX_TOKENS", "SAFETY"),
     "ollama_chat": ("stop", "stop", "length", "stop"),
@@ -92,7 +98,10 @@ def test_a_composed_turn_is_read_with_each_stop_reason(ask, api, streamed):
             read, decoded = ask(api, streamed, saying(turn))
             assert read == (*said(turn), word)
             assert decoded.succeeded and decoded.body.streamed == decoded.prompt().streamed == streamed
-            assert (decoded.turn.text, decoded.turn.calls) == (turn.text, turn.calls)
+            assert said(decoded.turn) == said(turn)
+            assert [call.id for call in decoded.turn.calls] == [
+                c.id * (api != "cohere_v1") for c in turn.calls
+            ]
             if word != STOP_WORDS[api][0]:
                 assert decoded.turn.stop is stop
             if api not in ("invoke_llama", "invoke_titan"):
@@ -120,6 +129,13 @@ def test_every_edit_is_read_as_intended(ask, api, streamed):
         ("responses", OVERFLOW, openai.BadRequestError, "'param': 'input'.*context_length_exceeded"),
         ("responses", LIMITED, openai.RateLimitError, "rate_limit_exceeded"),
         ("responses", Failure(503), openai.InternalServerError, "server_error"),
+        ("completions", OVERFLOW, openai.BadRequestError, "context_length_exceeded"),
+        ("interactions", OVERFLOW, interaction_errors.BadRequestError, r"input token count \(9000\)"),
+        ("interactions", LIMITED, interaction_errors.RateLimitError, "rate_limit_exceeded"),
+        ("interactions", Failure(503), interaction_errors.InternalServerError, "service_unavailable"),
+        ("cohere_chat", OVERFLOW, cohere.BadRequestError, "too many tokens"),
+        ("cohere_chat", Failure(429), cohere.TooManyRequestsError, "Too Many Requests"),
+        ("cohere_v1", Failure(503), cohere.ServiceUnavailableError, "Unavailable"),
         ("messages", OVERFLOW, anthropic.BadRequestError, "prompt is too long: 9000 tokens > 8000"),
         ("messages", LIMITED, anthropic.RateLimitError, "rate_limit_error"),
         ("messages", Failure(529), anthropic.OverloadedError, "overloaded_error"),
@@ -157,6 +173,10 @@ def test_a_failure_raises_the_sdks_own_exception(ask, api, streamed, failure, ex
     [
         ("chat", openai.APIError),
         ("responses", openai.APIError),
+        ("completions", openai.APIError),
+        # These SDKs hand the error on as an event, and the reader raises it.
+        ("interactions", (RuntimeError, interaction_errors.APIError)),
+        ("cohere_chat", RuntimeError),
         ("messages", anthropic.APIStatusError),
         ("gemini", genai_errors.APIError),
         ("ollama_chat", ollama.ResponseError),

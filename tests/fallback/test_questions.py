@@ -178,6 +178,9 @@ def test_a_model_url_is_taken_as_people_write_it(base, path):
         {"toolConfig": {"tools": [{"systemTool": {"name": "nova_code_interpreter"}}]}},
         {"mcp_servers": [{"url": "http://127.0.0.1:9"}]},
         {"conversation": "conv_1"},
+        {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
+        {"agent": "deep-research"},
+        {"connectors": [{"id": "web-search"}]},
     ],
 )
 def test_tools_that_the_provider_runs_are_refused(body):
@@ -187,6 +190,7 @@ def test_tools_that_the_provider_runs_are_refused(body):
 
 def test_the_agents_own_tools_and_searches_may_leave():
     tools = [{"name": "pay"}, {"type": "function"}, {"type": "bash_20250124"}, {"type": "web_search"}]
+    tools += [{"type": "shell", "environment": {"type": "local"}}, {"type": "namespace", "tools": []}]
     assert outgoing(
         request("POST /v1/responses", {"tools": [*tools, {"functionDeclarations": []}]}), None, ""
     )

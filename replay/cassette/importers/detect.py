@@ -19,6 +19,7 @@ from replay.errors import ReplayError
 from replay.traffic import jsonvalue
 from replay.traffic.cassette import Cassette
 from replay.traffic.codecs.mcp_sse import with_replies_joined
+from replay.traffic.codecs.openai_responses_socket import with_calls_apart
 from replay.traffic.collector import collector_paused
 from replay.traffic.jsonvalue import Json
 from replay.traffic.limits import MAX_BODY_BYTES, MIB
@@ -37,7 +38,7 @@ _OTHER_FILES = {
 def import_recording(data: bytes, name: str) -> Cassette:
     """The recording as a cassette, not yet redacted. `name` is only for messages."""
     cassette = _read(data, name)
-    return replace(cassette, exchanges=tuple(with_replies_joined(cassette.exchanges)))
+    return replace(cassette, exchanges=with_calls_apart(with_replies_joined(cassette.exchanges)))
 
 
 def _read(data: bytes, name: str) -> Cassette:

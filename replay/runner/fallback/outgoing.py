@@ -14,13 +14,25 @@ from replay.traffic.text import one_line
 
 # Tools that the agent itself runs, and those of the provider's that only search. Others may do anything.
 _SAFE_TOOL = re.compile(
-    r"function|custom|functiondeclarations|toolspec|cachepoint|localshell|applypatch|computer(use\w*)?"
-    r"|(bash|texteditor|computer|memory)\d+|(web|file|google|tool)search\w*"
+    r"function|custom|namespace|shell|functiondeclarations|toolspec|cachepoint|localshell|applypatch"
+    r"|computer(use\w*)?|(bash|texteditor|computer|memory)\d+|(web|file|google|tool)search\w*"
 )
 # With these the provider runs tools that the request does not list, or changes something that it keeps.
-_UNSAFE_MEMBERS = ("mcp_servers", "conversation", "background", "container", "plugins")
+_UNSAFE_MEMBERS = (
+    *("mcp_servers", "conversation", "conversation_id", "background", "container", "plugins"),
+    *("agent", "environment", "connectors", "webhook_config"),
+)
 _KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
-_NOT_PASSED_ON = ("host", "accept-encoding", "expect", "te", "upgrade", "proxy-authorization", "replay-run")
+_NOT_PASSED_ON = (
+    "host",
+    "accept-encoding",
+    "expect",
+    "te",
+    "upgrade",
+    "proxy-authorization",
+    "replay-run",
+    "replay-transport",
+)
 _PORTS = {"http": ":80", "https": ":443"}
 _VERSION = re.compile(r"/v\d+\w*(?=/|$)")
 
@@ -86,6 +98,8 @@ def _unsafe_parts(body: Json) -> Iterator[str]:
     for tool in (
         [tools] if isinstance(tools, dict) else [*get_list(tools), *get_list(body, "toolConfig", "tools")]
     ):
+        if get(tool, "type") == "shell" and get(tool, "environment", "type") != "local":
+            yield "a shell that is not marked as local"
         fields = {name: value for name, value in get_dict(tool).items() if value is not None}
         kinds = [get_text(tool, "type")] if "type" in fields else [] if "name" in fields else list(fields)
         yield from (f"the tool {k}" for k in kinds if not _SAFE_TOOL.fullmatch(k.lower().replace("_", "")))

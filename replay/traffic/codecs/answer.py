@@ -5,7 +5,7 @@ from functools import cached_property
 
 from replay.traffic import jsonvalue
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.location import Kind, Location
+from replay.traffic.codecs.location import CALL_PARTS, Kind, Location
 from replay.traffic.conversation import Stop, ToolCall, Turn, Usage, parse_arguments
 from replay.traffic.http import Headers, Request, Response
 from replay.traffic.jsonvalue import Json
@@ -38,19 +38,11 @@ class Answer:
 
     @cached_property
     def call_slots(self) -> list[int]:
-        kinds = (Kind.CALL_ID, Kind.CALL_NAME, Kind.ARGUMENTS)
-        return sorted({place.slot for place in self.locations if place.kind in kinds})
+        return sorted({place.slot for place in self.locations if place.kind in CALL_PARTS})
 
     @cached_property
     def turn(self) -> Turn:
-        calls = tuple(
-            ToolCall(
-                name=str(self.joined(Kind.CALL_NAME, slot) or ""),
-                arguments=parse_arguments(self.joined(Kind.ARGUMENTS, slot)),
-                id=str(self._last(Kind.CALL_ID, slot) or ""),
-            )
-            for slot in self.call_slots
-        )
+        calls = tuple(map(self._call, self.call_slots))
         word = self._last(Kind.STOP)
         stop = None if word is None else self.codec.stop(word)
         failure = word if isinstance(word, str) and word in self.codec.failure_words else ""
@@ -89,8 +81,13 @@ class Answer:
         """Every repeat of a value made to say what its fragments now say."""
         copies = [place for place in self.locations if place.is_copy]
         wholes = {key: self.joined(*key) for key in {(place.kind, place.slot) for place in copies}}
-        stale = [place for place in copies if self.value(place) != wholes[place.kind, place.slot]]
-        return self.with_body(self.body.with_values((p.frame, p.path, wholes[p.kind, p.slot]) for p in stale))
+        changes = []
+        for place in copies:
+            old, new = self.value(place), wholes[place.kind, place.slot]
+            # Fragments are text, and their copy may be an object.
+            new = parse_arguments(new) if place.kind is Kind.ARGUMENTS and isinstance(old, dict) else new
+            changes += [(place.frame, place.path, new)] * (new != old)
+        return self.with_body(self.codec.with_previews_agreeing(self.body.with_values(changes)))
 
     def with_text(self, text: str) -> "Answer":
         if self.find(Kind.TEXT):
@@ -106,6 +103,15 @@ class Answer:
     def with_stop(self, stop: Stop) -> "Answer":
         places = [place for place in self.locations if place.kind is Kind.STOP]
         return self.with_body(self.codec.with_stop(self.body, places, stop))
+
+    def _call(self, slot: int) -> ToolCall:
+        call = ToolCall(
+            name=str(self.joined(Kind.CALL_NAME, slot) or ""),
+            arguments=parse_arguments(self.joined(Kind.ARGUMENTS, slot)),
+            id=str(self._last(Kind.CALL_ID, slot) or ""),
+        )
+        places = [place for place in self.locations if place.slot == slot and place.kind in CALL_PARTS]
+        return self.codec.whole_call(self.body, places, call)
 
     def _last(self, kind: Kind, slot: int | None = None) -> Json:
         places = self.find(kind, slot)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
@@ -80,10 +81,25 @@ class AnthropicMessages(ModelCodec):
             items=tuple(items),
             tools=tuple(declaration(tool, get(tool, "input_schema")) for tool in get_list(asked, "tools")),
             streamed=get(asked, "stream") is True,
+            follows=get_text(asked, "thread", "previous_message_id"),
             answer_schema=get(asked, "output_config", "format", "schema")
             or get(asked, "output_format", "schema"),
-            options=options(asked, "messages", "system"),
+            options=options(asked, "messages", "system", "thread"),
         )
+
+    def for_keys(self) -> ModelCodec:
+        return _WithoutThreads()
+
+    def unread(self, body: Body) -> Iterator[Json]:
+        hosted = set()
+        for _, value in body.values():
+            for block in (*get_list(value, "content"), get(value, "content_block")):
+                if get(block, "type") == "mcp_tool_use":
+                    hosted.add(str(get(value, "index")))
+                    yield [get(block, key) for key in ("server_name", "name", "input")]
+        deltas = (event for _, event in body.values() if str(get(event, "index")) in hosted)
+        if arguments := "".join(get_text(event, "delta", "partial_json") for event in deltas):
+            yield arguments
 
     def with_model(self, request: Request, model: str) -> Request:
         if model_in_url(_VERTEX_PATH, request):
@@ -124,6 +140,11 @@ class AnthropicMessages(ModelCodec):
         if not body.streamed:
             return body.without_value(0, name.path[:-1])
         return without_block(body, ("index",), body.get(name.frame, ("index",)))
+
+
+class _WithoutThreads(AnthropicMessages):
+    def prompt(self, request: Request) -> Prompt:
+        return replace(super().prompt(request), follows="")
 
 
 def _error_body(failure: Failure) -> dict[str, Json]:

@@ -71,8 +71,30 @@ class ModelCodec(Codec):
     def stream_error(self, body: Body, failure: Failure) -> Frame:
         """The event by which this provider reports a failure once a stream has begun."""
 
+    def fetched(self, body: Body) -> Prompt:
+        """For a GET of an answer that was asked for earlier: the model and the tools, as that names them."""
+        return Prompt()
+
+    def for_keys(self) -> "ModelCodec":
+        """The reading of requests by which kept answers are named. Users store those, so it never changes."""
+        return self
+
+    def whole_call(self, body: Body, places: Sequence[Location], call: ToolCall) -> ToolCall:
+        """The call that was read at these places, with whatever else the protocol says of it."""
+        return call
+
+    def with_previews_agreeing(self, body: Body) -> Body:
+        """For a stream that also says parts of a call's arguments where no location can stand for them."""
+        return body
+
+    def unread(self, body: Body) -> Iterable[Json]:
+        """What the model decided beside its turn, such as the calls that the provider makes for it."""
+        return ()
+
     def with_model(self, request: Request, model: str) -> Request:
         """The same request for another model."""
+        if request.method == "GET":
+            return request
         body = jsonvalue.dump(jsonvalue.with_value(request.json(), ("model",), model))
         return Request(request.method, request.url, request.headers, body.encode())
 

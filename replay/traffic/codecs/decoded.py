@@ -1,6 +1,6 @@
 """An exchange together with what its codec reads in it. Each part is read when first asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from replay.traffic.codecs.answer import Answer
@@ -36,7 +36,13 @@ class Decoded:
 
     def prompt(self) -> Prompt:
         """Read anew each time, since keeping every request's history takes quadratic memory."""
-        return self.codec.prompt(self.request) if isinstance(self.codec, ModelCodec) else Prompt()
+        if not isinstance(self.codec, ModelCodec):
+            return Prompt()
+        prompt = self.codec.prompt(self.request)
+        if self.request.method != "GET":
+            return prompt
+        fetched = self.codec.fetched(self.body)
+        return replace(prompt, model=fetched.model, tools=fetched.tools)
 
     @cached_property
     def model(self) -> str:

@@ -25,6 +25,9 @@ class Kind(StrEnum):
     """The message of an error inside a response whose status is 200."""
 
 
+CALL_PARTS = (Kind.CALL_ID, Kind.CALL_NAME, Kind.ARGUMENTS)
+
+
 @dataclass(frozen=True, slots=True)
 class Location:
     kind: Kind

@@ -1,27 +1,40 @@
 """OpenAI's Responses API."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import ClassVar
 
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.content import OPENAI_ROLES, content_items, declaration, options, result_content
+from replay.traffic.codecs.content import declaration
+from replay.traffic.codecs.fetching import fetch_prompt
 from replay.traffic.codecs.fragments import without_block, without_empty_arguments
 from replay.traffic.codecs.history import remembering
-from replay.traffic.codecs.location import Kind, Location
+from replay.traffic.codecs.location import CALL_PARTS, Location
 from replay.traffic.codecs.openai_chat import error_body
-from replay.traffic.codecs.openai_responses_locations import CALL_ARGUMENTS, FINAL_EVENTS, Locator
-from replay.traffic.conversation import Item, Prompt, Stop, ToolCall, parse_arguments
+from replay.traffic.codecs.openai_responses_calls import FUNCTION, call_item, kind_of, with_previews_agreeing
+from replay.traffic.codecs.openai_responses_locations import FINAL_EVENTS, Locator
+from replay.traffic.codecs.openai_responses_prompt import read_prompt, tool_declarations, unread_item
+from replay.traffic.codecs.openai_responses_socket import TRANSPORT_HEADER
+from replay.traffic.conversation import Item, Prompt, Stop, ToolCall
 from replay.traffic.failure import Cause, Failure
 from replay.traffic.http import Request, Response
-from replay.traffic.jsonvalue import Json, Path, get, get_dict, get_list, get_text
+from replay.traffic.jsonvalue import Json, get, get_dict, get_list, get_text
 from replay.traffic.wire.body import Body
 from replay.traffic.wire.framing import WHOLE, Frame
 from replay.traffic.wire.sse import SSE
 
 _INCOMPLETE = {Stop.LENGTH: "max_output_tokens", Stop.REFUSAL: "content_filter"}
 _INPUT_KEYS = (b'"input"', b'"prompt"', b'"previous_response_id"', b'"conversation"')
+_FETCH = re.compile(r"/responses/(?P<id>resp_[^/]+)/?$")
+_CLIENT = re.compile(r"(Async)?(Azure)?OpenAI/|Agents/")
+_ACTS_FOR_THE_MODEL = ("mcp_call", "mcp_approval_request", "shell_call")
+
+
+def is_openais(request: Request) -> bool:
+    is_host = request.address.netloc.endswith(("api.openai.com", ".openai.azure.com"))
+    return is_host or bool(_CLIENT.match(request.headers.get("user-agent")))
 
 
 class OpenAIResponses(ModelCodec):
@@ -34,14 +47,19 @@ class OpenAIResponses(ModelCodec):
 
     def claims(self, request: Request) -> bool:
         path = request.path.rstrip("/")
+        if request.method == "GET":
+            return bool(_FETCH.search(path)) and (is_openais(request) or "/v1/responses/" in path)
         if request.method != "POST" or not path.endswith("/responses"):
             return False
         # Survey and ticket services have /responses too, and a POST to those is an effect.
         has_input = any(key in request.body for key in _INPUT_KEYS)
-        return has_input and (b'"model"' in request.body or path.endswith("/v1/responses"))
+        has_model = b'"model"' in request.body or b'"pmpt_' in request.body or path.endswith("/v1/responses")
+        return (has_input and has_model) or bool(request.headers.get(TRANSPORT_HEADER))
 
     def error(self, request: Request, failure: Failure) -> Response:
-        return Response.of_json(failure.status, {"error": _error(failure)}, failure.headers)
+        # An error on a socket has no headers, so no client could know how long to wait.
+        headers = [] if request.headers.get(TRANSPORT_HEADER) else failure.headers
+        return Response.of_json(failure.status, {"error": _error(failure)}, headers)
 
     def stream_error(self, body: Body, failure: Failure) -> Frame:
         # The reference puts the fields at the top; the SDKs raise on an `error` member.
@@ -51,22 +69,31 @@ class OpenAIResponses(ModelCodec):
 
     @remembering("input")
     def prompt(self, request: Request) -> Prompt:
-        asked = request.json()
-        items = list(content_items("system", get(asked, "instructions"), ("instructions",)))
-        items += content_items("user", get_text(asked, "input"), ("input",))
-        for index, entry in enumerate(get_list(asked, "input")):
-            items += _items(entry, ("input", index))
-        tools = get_list(asked, "tools")
-        wants_json = get_text(asked, "text", "format", "type").startswith("json")
-        return Prompt(
-            model=get_text(asked, "model"),
-            items=tuple(items),
-            tools=tuple(declaration(tool, get(tool, "parameters"), get_text(tool, "type")) for tool in tools),
-            streamed=get(asked, "stream") is True,
-            follows=get_text(asked, "previous_response_id"),
-            answer_schema=get_dict(asked, "text", "format", "schema") if wants_json else None,
-            options=options(asked, "input", "instructions", "previous_response_id"),
-        )
+        return fetch_prompt(_FETCH, request) if request.method == "GET" else read_prompt(request.json())
+
+    def fetched(self, body: Body) -> Prompt:
+        responses = (get_dict(value, "response") or value for _, value in body.values())
+        response = next((each for each in responses if get(each, "model")), None)
+        return Prompt(get_text(response, "model"), tools=tool_declarations(response))
+
+    def for_keys(self) -> ModelCodec:
+        return _FunctionsOnly()
+
+    def whole_call(self, body: Body, places: Sequence[Location], call: ToolCall) -> ToolCall:
+        items = (body.get(place.frame, place.path[:-1]) for place in reversed(places))
+        item = next((each for each in items if kind_of(each)), None)
+        name = kind.tool if (kind := kind_of(item)) else ""
+        return replace(call, name=name or call.name, namespace=get_text(item, "namespace"), form=item)
+
+    def with_previews_agreeing(self, body: Body) -> Body:
+        return with_previews_agreeing(body)
+
+    def unread(self, body: Body) -> Iterator[Json]:
+        for _, value in body.values():
+            done = [get(value, "item")] * (get(value, "type") == "response.output_item.done")
+            for item in (*get_list(value, "output"), *done):
+                if get(item, "type") in _ACTS_FOR_THE_MODEL and not kind_of(item):
+                    yield [get(item, key) for key in ("server_label", "name", "arguments", "action")]
 
     def locate(self, body: Body) -> list[Location]:
         return without_empty_arguments(body, Locator(body).locations())
@@ -81,7 +108,8 @@ class OpenAIResponses(ModelCodec):
             "total_tokens": 0,
         }
         head = {"id": "resp_replay", "object": "response", "created_at": 0, "model": prompt.model}
-        settings: Json = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+        tools = get_list(request.json(), "tools")
+        settings: Json = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": tools}
         ending = {"status": "completed", "error": None, "incomplete_details": None}
         final = {**head, **settings, **ending, "output": [], "usage": usage}
         if not prompt.streamed:
@@ -111,21 +139,27 @@ class OpenAIResponses(ModelCodec):
         return _add_item(body, item, {"content": []}, in_part)
 
     def add_call(self, body: Body, call: ToolCall) -> Body:
-        text = call.arguments_text
-        head = {"id": _unused_id(body, "fc"), "type": "function_call", "status": "completed"}
-        item = {**head, "call_id": call.id, "name": call.name, "arguments": text}
+        offered = (
+            get_list(value, "tools") or get_list(value, "response", "tools") for _, value in body.values()
+        )
+        kind, item = call_item(call, next(filter(None, offered), []))
+        prefix = get_text(item, "id").rpartition("_")[0] or "fc"
+        item = {**item, "id": _unused_id(body, prefix), "status": "completed"}
+        if kind.tool:
+            return _add_item(body, item, {}, {})
+        text, named = call.arguments_text, {"name": call.name} if kind is FUNCTION else {}
         steps = {
-            "function_call_arguments.delta": {"delta": text},
-            "function_call_arguments.done": {"name": call.name, "arguments": text},
+            f"{kind.subject}.delta": {"delta": text},
+            f"{kind.subject}.done": {**named, kind.arguments: text},
         }
-        return _add_item(body, item, {"arguments": ""}, steps)
+        return _add_item(body, item, {kind.arguments: ""}, steps)
 
     def remove_call(self, body: Body, slot: int) -> Body:
-        places = [p for p in self.locate(body) if p.kind is Kind.CALL_NAME and p.slot == slot]
+        places = [place for place in self.locate(body) if place.kind in CALL_PARTS and place.slot == slot]
         removed = body.get(places[0].frame, ("output_index",))
-        for place in reversed(places):
-            if "output" in place.path:
-                body = body.without_value(place.frame, place.path[:-1])
+        for frame, path in dict.fromkeys((place.frame, place.path[:-1]) for place in places):
+            if "output" in path:
+                body = body.without_value(frame, path)
         return _renumbered(without_block(body, ("output_index",), removed))
 
     def stop(self, word: Json) -> Stop:
@@ -146,25 +180,28 @@ class OpenAIResponses(ModelCodec):
         return body
 
 
+class _FunctionsOnly(OpenAIResponses):
+    """Reads the API's own tools and namespaces as whole blocks."""
+
+    def prompt(self, request: Request) -> Prompt:
+        prompt, asked = super().prompt(request), request.json()
+
+        def plain(item: Item) -> Item:
+            entry = get(asked, *item.path[:2])
+            is_own = get_text(entry, "type").startswith(("function_call", "custom_tool_call"))
+            return (
+                item if is_own or item.kind not in ("call", "result") else unread_item(entry, item.path[:2])
+            )
+
+        tools = (declaration(t, get(t, "parameters"), get_text(t, "type")) for t in get_list(asked, "tools"))
+        return replace(prompt, items=tuple(map(plain, prompt.items)), tools=tuple(tools))
+
+
 def _error(failure: Failure) -> dict[str, Json]:
     error: dict[str, Json] = error_body(failure)["error"]
     if failure.cause is Cause.OVERFLOW:
         return {**error, "message": "Your input exceeds the context window of this model.", "param": "input"}
     return error
-
-
-def _items(entry: Json, path: Path) -> Iterator[Item]:
-    kind, call_id = get_text(entry, "type") or "message", get_text(entry, "call_id")
-    if key := CALL_ARGUMENTS.get(kind):
-        arguments = parse_arguments(get(entry, key))
-        yield Item("assistant", "call", arguments, (*path, key), get_text(entry, "name"), call_id)
-    elif kind.removesuffix("_output") in CALL_ARGUMENTS:
-        yield Item("tool", "result", result_content(get(entry, "output")), (*path, "output"), call_id=call_id)
-    elif kind == "message":
-        role = OPENAI_ROLES.get(get_text(entry, "role"), "user")
-        yield from content_items(role, get(entry, "content"), (*path, "content"))
-    elif kind != "reasoning":
-        yield Item("tool" if kind.endswith("_output") else "assistant", "other", entry, path)
 
 
 def _event(body: Body, name: str, /, **fields: Json) -> Frame:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from replay.traffic.codecs.fragments import error_locations, usage_locations
 from replay.traffic.codecs.location import Kind, Location
+from replay.traffic.codecs.openai_responses_calls import kind_of
 from replay.traffic.jsonvalue import Json, Path, get, get_list, get_text
 from replay.traffic.wire.body import Body
 
-CALL_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 _USAGE = {
@@ -39,10 +39,14 @@ class Locator:
         self.slots: dict[Kind, dict[_Owner, int]] = {}
         self.item_ids: dict[int, str] = {}
         self.said: set[tuple[Kind, _Owner]] = set()
+        self.begun = _begun_items(body)
         for _, event in body.values():
             subject, step = _subject_and_step(event)
-            if step == "delta" and subject in _VALUES:
+            if step == "delta" and subject in _VALUES and self._has_start(event):
                 self.said.add((_VALUES[subject][0], _owner(event, _VALUES[subject][0])))
+
+    def _has_start(self, event: Json) -> bool:
+        return self.begun is None or _number(event, "output_index") in self.begun
 
     def locations(self) -> Iterator[Location]:
         for frame, value in self.body.values():
@@ -70,7 +74,7 @@ class Locator:
                 yield from self._whole(kind, frame, (key,), owner)
                 if kind is Kind.ARGUMENTS:
                     yield from self._whole(Kind.CALL_NAME, frame, ("name",), owner)
-            elif step == "delta" and isinstance(delta := get(event, "delta"), str):
+            elif step == "delta" and isinstance(delta := get(event, "delta"), str) and self._has_start(event):
                 slot = self._slot(kind, owner)
                 if kind is Kind.ARGUMENTS and "output_index" in event:
                     yield Location(Kind.CALL_INDEX, frame, ("output_index",), slot)
@@ -89,19 +93,19 @@ class Locator:
             yield Location(Kind.STOP, frame, (*path, "incomplete_details", "reason"))
         elif get(response, "status") in ("completed", "incomplete"):
             yield Location(Kind.STOP, frame, (*path, "status"))
-        elif get(response, "status") == "failed" and not get(response, "error"):
+        elif get(response, "status") in ("failed", "cancelled") and not get(response, "error"):
             yield Location(Kind.ERROR, frame, (*path, "status"))
         yield from usage_locations(self.body, frame, (*path, "usage"), _USAGE)
         yield from error_locations(response, frame, path)
 
     def _item(self, frame: int, path: Path, index: int) -> Iterator[Location]:
         item = self.body.get(frame, path)
-        if arguments := CALL_ARGUMENTS.get(get_text(item, "type")):
-            for kind, key in (
-                (Kind.CALL_ID, "call_id"),
-                (Kind.CALL_NAME, "name"),
-                (Kind.ARGUMENTS, arguments),
-            ):
+        if call := kind_of(item):
+            keys = {Kind.CALL_ID: "call_id", Kind.CALL_NAME: "name", Kind.ARGUMENTS: call.arguments}
+            # An object opens half empty, and is whole only when its item is done.
+            if call.tool and _subject_and_step(self.body.get(frame))[1] == "added":
+                del keys[Kind.ARGUMENTS]
+            for kind, key in keys.items():
                 yield from self._whole(kind, frame, (*path, key), (index, "", 0))
         for key in ("summary", "content"):
             for position in range(len(get_list(item, key))):
@@ -128,6 +132,18 @@ class Locator:
     def _slot(self, kind: Kind, owner: _Owner) -> int:
         slots = self.slots.setdefault(Kind.ARGUMENTS if kind in _CALL_KINDS else kind, {})
         return slots.setdefault(owner, len(slots))
+
+
+def _begun_items(body: Body) -> set[int] | None:
+    """For a stream that was taken up again midway, the items whose deltas it has from the first."""
+    events = [event for _, event in body.values()]
+    if not events or _number(events[0], "sequence_number") < 2:
+        return None
+    return {
+        _number(each, "output_index")
+        for each in events
+        if _subject_and_step(each) == ("output_item", "added")
+    }
 
 
 def _subject_and_step(event: Json) -> tuple[str, str]:

@@ -18,6 +18,7 @@ from replay.trace.inbound import request_text
 from replay.trace.volatile import given_values
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.codecs.mcp_sse import with_replies_joined
+from replay.traffic.codecs.openai_responses_socket import with_calls_apart
 from replay.traffic.exchange import Exchange, Message
 from replay.traffic.http import Chunk
 from replay.traffic.limits import MAX_CASSETTE_BYTES, MAX_EXCHANGES, MIB
@@ -139,7 +140,8 @@ class CassetteSink:
             stale = self._stale_count(written, outcome)
             early = replace(written, exchanges=written.exchanges[:stale], outcome=outcome, cut=cut)
             clean = self._redactor.cassette(early)
-            clean = replace(clean, exchanges=with_replies_joined(clean.exchanges + written.exchanges[stale:]))
+            joined = with_replies_joined(clean.exchanges + written.exchanges[stale:])
+            clean = replace(clean, exchanges=with_calls_apart(joined))
             if clean.outcome:
                 given = given_values(clean.exchanges, inputs)
                 clean = replace(

@@ -28,6 +28,7 @@ class WebSocket:
     handshake: Response
     opening: Utterance
     hear: Callable[[Message], Utterance]
+    is_scripted: bool = True
 
 
 type Answer = Response | Streaming | WebSocket
@@ -56,7 +57,7 @@ class Channels:
         if reply.dialogue:
             dialogue = reply.dialogue
             opening = dialogue.opening(self._clock())
-            return WebSocket(reply.response, opening, lambda message: self._hear(dialogue, message))
+            return WebSocket(reply.response, opening, partial(self._hear, dialogue), dialogue.is_scripted)
         if reply.stays_open:
             pieces: _Pieces = asyncio.Queue()
             self._streams[reply.number] = pieces

@@ -13,6 +13,7 @@ import h11
 
 from replay.runner.proxy.server.channels import Answer, Streaming, WebSocket
 from replay.runner.proxy.server.heads import LARGEST_ORDINARY_HEAD, Head, head_of, ordinary_head
+from replay.runner.proxy.server.socket_calls import SocketCalls
 from replay.runner.proxy.server.tls import HANDSHAKE, Tls
 from replay.runner.proxy.server.websocket import Frames, handshake
 from replay.traffic.http import Ending, Headers, Request, Response
@@ -88,6 +89,7 @@ class Connection(asyncio.BufferedProtocol):
         self._sending: asyncio.Task[None] | None = None
         self._is_listening = True
         self._frames: Frames | None = None
+        self._calls: SocketCalls | None = None
         self._opening: Opening | None = Opening()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -100,6 +102,8 @@ class Connection(asyncio.BufferedProtocol):
         self._peer.is_there, self._peer.hang_up = False, lambda: None
         if self._sending:
             self._sending.cancel()
+        if self._calls:
+            self._calls.cancel()
         if self._opening:
             self._services.unanswered(self._opening)
 
@@ -228,8 +232,7 @@ class Connection(asyncio.BufferedProtocol):
         answer = await coming if isinstance(coming, Awaitable) else coming
         if isinstance(answer, WebSocket):
             await self._send(self._services.transmit(handshake(request, answer.handshake), *manner))
-            self._frames = Frames(answer)
-            self._send_frames(self._frames, self._frames.opening())
+            self._open_socket(request, answer)
         elif isinstance(answer, Streaming):
             self._end(await self._stream(answer, request.method), keep_open)
         else:
@@ -256,6 +259,17 @@ class Connection(asyncio.BufferedProtocol):
                 self._write(piece.data and b"%x\r\n%s\r\n" % (len(piece.data), piece.data))
         self._write(b"0\r\n\r\n")
         return Ending.COMPLETE
+
+    def _open_socket(self, request: Request, answer: WebSocket) -> None:
+        self._calls = SocketCalls(
+            request,
+            lambda call: self._services.respond(call, self._peer),
+            self._services.sleep,
+            lambda utterance: self._send_frames(frames, frames.saying(utterance)),
+            lambda task: None if task.cancelled() else self._guarded(task.result),
+        )
+        self._frames = frames = Frames(answer, self._calls.takes)
+        self._send_frames(frames, frames.opening())
 
     def _send_frames(self, frames: Frames, data: bytes) -> None:
         self._write(data)

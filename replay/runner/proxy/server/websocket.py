@@ -1,6 +1,6 @@
 """The server's side of a WebSocket, as bytes in and bytes out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from wsproto.connection import Connection, ConnectionState, ConnectionType
@@ -30,15 +30,19 @@ def handshake(request: Request, recorded: Response) -> Response:
 
 
 class Frames:
-    def __init__(self, socket: WebSocket) -> None:
+    def __init__(self, socket: WebSocket, takes: Callable[[Message], bool]) -> None:
+        """`takes` is offered each message first, and says whether it will see to the answer."""
         self.ending: Ending | None = None
         """Set once the connection is to be closed."""
-        self._socket = socket
+        self._socket, self._takes = socket, takes
         self._connection = Connection(ConnectionType.SERVER)
         self._partial = bytearray()
 
     def opening(self) -> bytes:
-        return b"".join(self._say(self._socket.opening))
+        return self.saying(self._socket.opening)
+
+    def saying(self, utterance: Utterance) -> bytes:
+        return b"".join(self._say(utterance))
 
     def receive(self, data: bytes) -> bytes:
         self._connection.receive_data(data)
@@ -61,7 +65,8 @@ class Frames:
                 elif event.message_finished:
                     message = Message(True, bytes(self._partial), isinstance(event, TextMessage))
                     self._partial.clear()
-                    yield from self._say(self._socket.hear(message))
+                    if self._socket.is_scripted or not self._takes(message):
+                        yield from self._say(self._socket.hear(message))
 
     @property
     def _is_open(self) -> bool:
