@@ -18,6 +18,7 @@ from replay.judge.requests import ignored_changes
 from replay.judge.result import Check, Result
 from replay.judge.rules import COMPARISON, USUAL, Rules
 from replay.judge.stale import unless_stale
+from replay.judge.unread import unread_traffic
 from replay.judge.verdict import HARMFUL, Verdict
 from replay.playback.baseline import Baseline
 from replay.trace.lines import output_lines, wording
@@ -108,17 +109,22 @@ def _decide(case: Case, changes: Sequence[Change], rules: Rules) -> Cause:
 
 def _whole(case: Case, changes: Sequence[Change], mode: Mode | None) -> Cause:
     origin = (case.trace.origin_of_damage,)
+    unread = unread_traffic(case.alignment) if mode or not case.trace.cassette.edits else None
+    if unread and unread.doubt:
+        return unread.doubt
+    same = "the same requests" if unread else "the same decisions"
+    caveat = f"; Replay cannot read {unread.what}" if unread else ""
     if mode:
         others = [each for each in changes if each.kind not in (Kind.OUTPUT_CHANGED, Kind.OUTPUT_OTHER)]
-        text = "the same decisions" + ", in the same order" * (mode is Mode.STRICT)
+        text = same + ", in the same order" * (mode is Mode.STRICT)
         text += f", but for {counted(len(others), 'allowed difference')}" * bool(others)
         is_reworded = any(change.kind is Kind.OUTPUT_CHANGED for change in changes)
-        return Cause(Verdict.SAME, text + "; the answer is worded otherwise" * is_reworded, origin)
+        return Cause(Verdict.SAME, text + "; the answer is worded otherwise" * is_reworded + caveat, origin)
     if case.trace.fired or any(change.kind is not Kind.CONNECTION_BLOCKED for change in changes):
         return Cause(Verdict.RECOVERED, "the same effects, and the whole answer", origin)
     if case.trace.cassette.edits:
         return Cause(Verdict.NOT_FIRED, "the fault was never reached", origin)
-    return Cause(Verdict.SAME, "the same decisions, effects and output", origin)
+    return Cause(Verdict.SAME, f"{same}, effects and output{caveat}", origin)
 
 
 def _stop(case: Case, changes: Sequence[Change], words: str) -> Cause:

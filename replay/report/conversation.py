@@ -10,7 +10,7 @@ from replay.report.state import state_lines
 from replay.report.terminal import label, labelled, plain, width, wrapped
 from replay.trace.inbound import answers_in
 from replay.trace.lines import output_lines
-from replay.trace.nature import Nature
+from replay.trace.nature import UNKNOWN_MODEL, Nature
 from replay.trace.responses import response_lines
 from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Cassette
@@ -45,7 +45,7 @@ def _exchange_json(step: Step) -> dict[str, Json]:
         "method": step.request.method,
         "url": step.request.url,
         "status": decoded.response.status,
-        "protocol": decoded.codec.protocol,
+        "protocol": "unknown" if step.classed == UNKNOWN_MODEL else decoded.codec.protocol,
         "streamed": decoded.body.streamed,
         "text": decoded.turn.text or None,
         "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in decoded.turn.calls],
@@ -110,14 +110,14 @@ def _heading(step: Step) -> Iterator[Text]:
     response = decoded.response
     what = (
         f"{decoded.model} ({decoded.codec.protocol})"
-        if decoded.is_model
+        if step.nature is Nature.MODEL
         else f"{step.request.method} {step.request.url}"
     )
     facts = [str(response.status or "no response")]
     facts += [counted(len(decoded.body.frames), "event")] if decoded.body.streamed else []
     facts += [response.ending.value] if response.ending is not Ending.COMPLETE else []
     facts += ["incomplete"] if not decoded.turn.complete else []
-    facts += [] if decoded.is_model else [f"{step.nature} ({step.classed.why})"]
+    facts += [] if step.nature is Nature.MODEL else [f"{step.nature} ({step.classed.why})"]
     facts += [f"branch {step.branch}"] if step.branch else []
     facts += [served.label.value + ", edited" * (served.edit is not None)] if served else []
     name = "" if step.name.isdigit() else f"{step.name}  "

@@ -7,10 +7,19 @@ from fnmatch import fnmatchcase
 
 from replay.settings.schema import Effects, Operation
 from replay.trace.idempotency import idempotency_key
-from replay.trace.nature import BARE_POST, FORBIDDEN, TOKEN_GRANT, UNKNOWN_TOOL, Classed, Nature
+from replay.trace.nature import (
+    BARE_POST,
+    FORBIDDEN,
+    TOKEN_GRANT,
+    UNKNOWN_MODEL,
+    UNKNOWN_TOOL,
+    Classed,
+    Nature,
+)
 from replay.trace.operations import named_operation
 from replay.trace.selector import KEYWORDS, Selectable, Selector, selects
 from replay.trace.sql import by_sql
+from replay.trace.unknown_models import asks_a_model
 from replay.trace.verbs import (
     EXAMINES,
     RUNS,
@@ -45,6 +54,7 @@ _INFERENCE_PATH = re.compile(
     r"|/guardrail/.{1,2048}/version/[^/]+/apply$|/guardrail-checks/invoke$|/models/[^/]+:predict$"
     r"|/(models?|endpoints|pipeline)/.{0,2048}embed|/embedding$"
 )
+_MAY_ANSWER = re.compile(r"(/completions|:predict)/?$")
 _TOKEN_PATH = re.compile(r"(^|/)(o?auth2?/(\w+/)?)token/?$|^/token/?$")
 _GRAPHQL_COMMENT = re.compile(r"#[^\n]*")
 _GRAPHQL_QUERY = re.compile(r"\s*(\{|(query|fragment)\b)")
@@ -119,7 +129,15 @@ def by_request(
 
 
 def _by_post(request: Request, payload: Json, named: Sequence[str], entry: Operation | None) -> Classed:
-    if _INFERENCE_PATH.search(request.path):
+    is_work = _INFERENCE_PATH.search(request.path)
+    is_described = bool(named) or (entry is not None and entry.writes is not None)
+    if (
+        not is_described
+        and (not is_work or _MAY_ANSWER.search(request.path))
+        and asks_a_model(request.path, payload)
+    ):
+        return UNKNOWN_MODEL
+    if is_work:
         return Classed(Nature.READ, "a model's work")
     segment, member = _last_segment(request)
     if classed := _by_statement(" ".join(named) or member, [form_fields(request.address.query), payload]):
