@@ -12,9 +12,15 @@ from replay.traffic.conversation import Stop
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Chunk
 from tests.codecs.edits import edits, said
-from tests.support.corpus import corpus_cassette, corpus_expected, needs_corpus
+from tests.support.corpus import (
+    corpus_cassette,
+    corpus_expected,
+    further_expected,
+    needs_corpus,
+    public_names,
+)
 
-pytestmark = [needs_corpus, pytest.mark.parametrize("name", corpus_expected())]
+pytestmark = [needs_corpus, pytest.mark.parametrize("name", public_names())]
 
 ODD = [None, True, -1, 2**70, 1.5, "", "error", "\ud800", [], [None], [[]], {}, {"type": []}, {"text": 1}]
 MODEL_CODECS = [codec for codec in codecs() if hasattr(codec, "locate")]
@@ -25,6 +31,12 @@ def answered(name):
 
 
 def test_every_exchange_reads_as_expected(name):
+    if name in further_expected():
+        turns = [decoded.turn for decoded in answered(name)]
+        read = [{"text": turn.text, "tools": [call.name for call in turn.calls]} for turn in turns]
+        assert read == further_expected()[name]
+        assert all(turn.complete and turn.stop for turn in turns)
+        return
     for exchange, expected in zip(corpus_cassette(name).exchanges, corpus_expected()[name], strict=True):
         if expected["protocol"] == "mcp":
             continue
@@ -54,7 +66,7 @@ def test_every_prompt_item_points_at_its_value(name):
 
 def test_every_edit_gives_the_intended_turn(name):
     for decoded in answered(name):
-        takes_calls = not decoded.request.path.endswith("/generate")
+        takes_calls = not decoded.request.path.endswith(("/generate", "/v1/completions"))
         for label, edited, intended in edits(decoded.answer, takes_calls):
             again = decode(Exchange(decoded.request, edited.body.into(decoded.response)))
             if intended.stop in (Stop.END, Stop.TOOLS):

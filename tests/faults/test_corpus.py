@@ -17,7 +17,8 @@ from tests.faults.examples import BUILT_IN, usable_spec
 from tests.faults.test_tool_faults import SHOP
 from tests.faults.test_workflow_faults import TEAM
 from tests.service.test_faults import ORDERS
-from tests.support.corpus import corpus_cassette, corpus_expected, needs_corpus
+from tests.support.builders import recording, tool
+from tests.support.corpus import corpus_cassette, needs_corpus, public_names
 
 # The parts of a model's turn that a fault may change, by its name or its area.
 MAY_CHANGE = {
@@ -49,8 +50,9 @@ ONE_FIELD = ("json.null", "json.retype", "json.wrong", "json.edge", "json.rename
 
 @cache
 def mutators():
-    cassettes = {name: corpus_cassette(name) for name in corpus_expected()} | {"shop": SHOP, "team": TEAM}
+    cassettes = {name: corpus_cassette(name) for name in public_names()} | {"shop": SHOP, "team": TEAM}
     cassettes["service"] = ORDERS
+    cassettes["approval"] = recording(tool("POST /refunds"), stdout="Pay? [y/n] Paid.", stdin=b"y\n")
     return {name: Mutator(build_trace(cassette, Settings())) for name, cassette in cassettes.items()}
 
 
@@ -65,8 +67,13 @@ def first_edits(spec, site):
 @needs_corpus
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_fault_is_repeatable_changes_something_and_nothing_else(name):
+    assert edits_that_keep_the_laws(name, mutators())
+
+
+def edits_that_keep_the_laws(name, mutators):
+    """How many were made. It fails on any other."""
     made = 0
-    for source, mutator in mutators().items():
+    for source, mutator in mutators.items():
         for step in mutator.trace.compared_steps:
             site, where = mutator.site(step), f"{source}, exchange {step.number}"
             edits = first_edits(usable_spec(name), site)
@@ -76,7 +83,7 @@ def test_a_fault_is_repeatable_changes_something_and_nothing_else(name):
                 assert mutator.edits(edit.specs, seed=7) == (edit,), f"{where}: {edit.specs}"
                 assert_real_change(edit, step, f"{where}: {edit.specs}")
                 assert_nothing_else(name, edit, site, f"{where}: {edit.specs}")
-    assert made
+    return made
 
 
 def assert_real_change(edit, step, where):
@@ -87,6 +94,7 @@ def assert_real_change(edit, step, where):
         edit.loops
         or edit.signal
         or edit.client
+        or edit.restarts
         or edit.stdin is not None
         or edit.asks not in (None, step.request)
     )

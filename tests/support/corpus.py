@@ -11,6 +11,8 @@ from replay.cassette.importers.detect import import_recording
 CORPUS = Path(__file__).resolve().parents[3] / "shared" / "corpus"
 _EXPECTED = CORPUS / "expected.json"
 
+RECORDINGS = CORPUS.parent / "cases" / "recordings"
+
 needs_corpus = pytest.mark.skipif(
     not _EXPECTED.exists(), reason="the public recordings in ../shared/corpus are not part of the repository"
 )
@@ -25,7 +27,8 @@ def corpus_expected():
 
 @cache
 def corpus_cassette(name):
-    return import_recording((CORPUS / name).read_bytes(), name)
+    folder = RECORDINGS if name in further_expected() else CORPUS
+    return import_recording((folder / name).read_bytes(), name)
 
 
 def corpus_exchanges():
@@ -37,3 +40,15 @@ def corpus_exchanges():
             zip(corpus_cassette(name).exchanges, rows, strict=True), 1
         )
     ]
+
+
+@cache
+def further_expected():
+    """The same for the public recordings in `RECORDINGS`, whose rows hold only the text and the tools."""
+    index = RECORDINGS / "expected.json"
+    files = json.loads(index.read_bytes()) if index.exists() else {}
+    return {name: entry["exchanges"] for name, entry in files.items()}
+
+
+def public_names():
+    return [*corpus_expected(), *further_expected()]
