@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,7 +43,6 @@ _LASTING_FIRINGS = 3
 class _Candidate:
     spec: Spec
     site: str
-    worth: int
     edits: tuple[Edit, ...]
 
     @cached_property
@@ -114,9 +114,19 @@ class _Planner:
         """Each round gives every fault its next best mutant."""
         sites = list(map(self._site, steps))
         sources = [self._candidates(spec, sites, choices) for spec in specs]
-        while heads := [(head, source) for source in sources if (head := next(source, None))]:
-            sources = [source for _, source in heads]
-            yield from sorted((head for head, _ in heads), key=_precedence)
+        likelihoods = [LIKELIEST_FIRST.index(spec.fault.likelihood) for spec in specs]
+        going = list(range(len(specs)))
+        while going:
+            # An edit of a large result is dear, so none is made before its turn.
+            heap, going = [(-math.inf, likelihoods[at], at) for at in going], []
+            heapq.heapify(heap)
+            while heap:
+                _, likelihood, at = heapq.heappop(heap)
+                if isinstance(head := next(sources[at], None), int):
+                    heapq.heappush(heap, (-head, likelihood, at))
+                elif head:
+                    going.append(at)
+                    yield head
 
     def _main(self, writes: Sequence[Write]) -> Iterator[_Candidate]:
         for ways in chain.from_iterable(map(self._risks.main, writes)):
@@ -126,21 +136,25 @@ class _Planner:
         for spec in specs:
             with suppress(NotApplicable):
                 edit = next(edits_at(spec, self._site(self._named[spec.target]), self._seed))
-                yield _Candidate(spec, spec.target, 0, (edit,))
+                yield _Candidate(spec, spec.target, (edit,))
 
     def _site(self, step: Step) -> Site:
         site = self._mutator.site(step)
         return replace(site, around=replace(site.around, asking_steps=self._asking))
 
-    def _candidates(self, spec: Spec, sites: Sequence[Site], choices: int) -> Iterator[_Candidate]:
-        """One fault's mutants. Each use of a site lowers its worth, which spreads them over the sites."""
+    def _candidates(self, spec: Spec, sites: Sequence[Site], choices: int) -> Iterator[_Candidate | int]:
+        """One fault's mutants, with the worth of each try before it is made.
+
+        Each use of a site lowers its worth, which spreads them over the sites.
+        """
         mutator, timing = self._mutator, spec.timing
         if timing.after or timing.nth or timing.start or timing.duration or timing.p < 1:
             # Such a schedule counts requests across its whole target.
+            yield 0
             with suppress(ReplayError):
                 site_name = spec.target or spec.fault.default_target
                 edits = mutator.edits([spec], self._seed)
-                yield _Candidate(spec, site_name or mutator.trace.step(edits[0].exchange).name, 0, edits)
+                yield _Candidate(spec, site_name or mutator.trace.step(edits[0].exchange).name, edits)
             return
         heap = []
         for site in map(self._site, mutator.targets.find(spec.target)) if spec.target else sites:
@@ -155,9 +169,10 @@ class _Planner:
         heapq.heapify(heap)
         while heap:
             cost, lot, name, variants = heapq.heappop(heap)
+            yield -cost
             if edit := next(variants, None):
                 heapq.heappush(heap, (cost + 1, lot, name, variants))
-                yield _Candidate(spec, name, -cost, (edit,))
+                yield _Candidate(spec, name, (edit,))
 
 
 def _unseen(candidates: Iterable[_Candidate], seen: set[bytes]) -> Iterator[_Candidate]:
@@ -199,10 +214,6 @@ def applies(mutator: Mutator, faults: Sequence[str], seed: int = 0) -> bool:
 
 def _applicable(mutator: Mutator, specs: Sequence[Spec], seed: int) -> list[Spec]:
     return unrefused(lambda spec: [spec] if mutator.edits([spec], seed) else [], specs)
-
-
-def _precedence(candidate: _Candidate) -> tuple[int, int]:
-    return -candidate.worth, LIKELIEST_FIRST.index(candidate.spec.fault.likelihood)
 
 
 def _variants(spec: Spec, site: Site, seed: int, choices: int) -> Iterator[Edit]:

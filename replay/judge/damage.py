@@ -1,6 +1,7 @@
 """What faults have told the agent so far, and whether a value that it sends stems from that."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from replay.judge.clocks import DAY, Clocks
@@ -14,7 +15,7 @@ from replay.trace.steps import Step
 from replay.trace.verbs import words
 from replay.traffic.cassette import Cassette
 from replay.traffic.codecs.decoded import Decoded
-from replay.traffic.jsonvalue import Json, Path, get, is_number, leaves, parse
+from replay.traffic.jsonvalue import Json, changed_leaves, is_number, parse
 
 # By a word in a field's name. The first that it has counts.
 _UNITS = {
@@ -92,14 +93,12 @@ class Damage:
         return any(old.text in each.withheld for each in untruths)
 
     def _shifts(self, before: Json, after: Json) -> Iterator[float]:
-        for path, old in leaves(before):
-            new = get(after, *path)
-            if old == new:
-                continue
-            for one, other in zip(self._times(old), self._times(new), strict=False):
+        for path, old, new in changed_leaves(before, after):
+            times = self._times(new) if new is not None else ()
+            for one, other in zip(self._times(old) if times else (), times, strict=False):
                 pairs = ((moment(one, day_first), moment(other, day_first)) for day_first in (True, False))
                 yield from (late.seconds - early.seconds for early, late in pairs if early and late)
-            if unit := _unit(path):
+            if unit := _unit(tuple(part for part in path[-2:] if isinstance(part, str))):
                 yield (_count(new) - _count(old)) * unit
 
     def _times(self, leaf: Json) -> list[str]:
@@ -112,8 +111,9 @@ def _told(decoded: Decoded) -> Json:
     return decoded.result
 
 
-def _unit(path: Path) -> int:
-    named = {word.removesuffix("s") for part in path[-2:] for word in words(str(part))}
+@lru_cache(maxsize=1024)
+def _unit(names: tuple[str, ...]) -> int:
+    named = {word.removesuffix("s") for name in names for word in words(name)}
     return next((unit for word, unit in _UNITS.items() if word in named), 0)
 
 

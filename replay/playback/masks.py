@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.playback.noise import Marked, Marker, Role
 from replay.settings import schema
-from replay.trace.volatile import TIME, UUID
+from replay.trace.volatile import TIME, UUID, matches_from, volatile_starts
 from replay.traffic.jsonpath import find_paths
-from replay.traffic.jsonvalue import Json, map_leaves, with_value
+from replay.traffic.jsonvalue import Json, fingerprint, map_leaves, with_value
 from replay.traffic.noise import NO_NOISE, Noise
 
 LOOPBACK_HOST = r"(?:localhost|127\.0\.0\.1|\[::1\])"
@@ -21,17 +21,14 @@ _SCRUBBED = (
     r"\[(?:FILTERED|REDACTED)\]|\b(?:FILTERED|REDACTED|SCRUBBED|DUMMY)\b|<[A-Z_]{0,40}(?:KEY|TOKEN|SECRET)>"
 )
 _ANY = f"{PLACEHOLDER.pattern}|{_SCRUBBED}|{_LOOPBACK}"
-# One look at the first character spares most places the trial of every alternative.
-_BUILT_IN = re.compile(rf"(?=[0-9A-Za-fl\[<])(?:(?P<id>{UUID})|(?P<time>{TIME})|(?P<any>{_ANY}))")
-# Each built-in match has one of these in its first bytes, and plain search is far quicker than the pattern.
-_WORDS = (b"REDACTED", b"FILTERED", b"SCRUBBED", b"DUMMY", b"KEY>", b"TOKEN>", b"SECRET>")
-_HOSTS = (b"localhost", b"127.0.0.1", b"[::1]")
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
-_REACH = 96
+_BUILT_IN = re.compile(rf"(?P<id>{UUID})|(?P<time>{TIME})|(?P<any>{_ANY})")
+_ANY_START = re.compile(r"[DFRS<\[l1](?=[A-Z_:]{2}|ocalhost|27\.)")
+_MOST_CACHED, _MOST_LONG_CACHED = 50_000, 6
 _LONGEST_CACHED = 20_000
 # Never in JSON text, where control characters are escaped.
 _MARK = "\0"
+
+type _Reading = Literal["plain", "call", "observation", "text"]
 
 
 class Volatile(NamedTuple):
@@ -51,15 +48,19 @@ class Shape(NamedTuple):
 class Masks:
     def __init__(self, settings: schema.Masks, noise: Noise = NO_NOISE) -> None:
         self.noise = noise
-        self.marker = Marker(noise, lambda text: self._remembered_shape(text).text, self.known)
+        self.marker = Marker(noise, self._blank, self.known)
         self.fields = settings.fields
         self._patterns = [re.compile(pattern) for pattern in settings.patterns]
         self._ids = [re.compile(pattern) for pattern in settings.ids]
-        # Each request repeats the conversation, so most texts have been seen before.
-        self._cached_shape = lru_cache(maxsize=50_000)(self._shape)
-        self._recent_shape = lru_cache(maxsize=4)(self._shape)
+        self.reads_members_alone = not (self._ids or self.marker.moves_items)
+        """Whether a member of an object has the same shape, and keeps its place, whatever is around it."""
+        # Each request repeats the conversation, so most values have been seen before.
+        self._short: dict[tuple[bytes, str], Shape] = {}
+        self._long: dict[tuple[bytes, str], Shape] = {}
+        self._cached_shape = lru_cache(maxsize=_MOST_CACHED)(self._shape)
 
     def forget(self) -> None:
+        self._short.clear()
         self._cached_shape.cache_clear()
         self.marker.forget()
 
@@ -71,18 +72,15 @@ class Masks:
 
     def of_value(self, value: Json) -> Shape:
         """For the model's words and an effect's arguments. Key order does not count, and 49 equals 49.0."""
-        plain = map_leaves(value, self.plain)
-        return self._of_json(self.marker.marked(plain, True) if self.marker.reaches_calls else Marked(plain))
+        return self._remembered(value, "call" if self.marker.reaches_calls else "plain")
 
     def of_observation(self, value: Json) -> Shape:
         """The same for what the agent reads or tells the model, where learned noise applies too."""
-        plain = map_leaves(value, self.plain)
-        return self._of_json(self.marker.marked(plain) if self.marker.reaches_any else Marked(plain))
+        return self._remembered(value, "observation" if self.marker.reaches_any else "plain")
 
     def of_text(self, text: str) -> Shape:
         """Learned noise applies."""
-        marked = self.marker.marked(self.plain(text)) if self.marker.reaches_any else Marked(self.plain(text))
-        return _with_learned(self._shape(marked.value), marked)
+        return self._remembered(text, "text")
 
     def plain(self, leaf: Json) -> Json:
         if isinstance(leaf, str):
@@ -95,12 +93,33 @@ class Masks:
         named = (found for pattern in self._ids for found in pattern.finditer(text))
         return [found.span() for found in (*named, *_built_in(text))]
 
-    def _of_json(self, marked: Marked) -> Shape:
-        text = json.dumps(marked.value, sort_keys=True, ensure_ascii=False)
-        return _with_learned(self._remembered_shape(text), marked)
+    def _remembered(self, value: Json, reading: _Reading) -> Shape:
+        key = fingerprint(value), reading
+        if (shape := self._short.get(key)) is not None:
+            return shape
+        shape = self._long.pop(key, None) or self._read(value, reading)
+        if len(shape.text) <= _LONGEST_CACHED:
+            if len(self._short) >= _MOST_CACHED:
+                self._short.clear()
+            self._short[key] = shape
+        else:
+            if len(self._long) >= _MOST_LONG_CACHED:
+                del self._long[next(iter(self._long))]
+            self._long[key] = shape
+        return shape
 
-    def _remembered_shape(self, text: str) -> Shape:
-        return self._cached_shape(text) if len(text) <= _LONGEST_CACHED else self._recent_shape(text)
+    def _read(self, value: Json, reading: _Reading) -> Shape:
+        marked = Marked(map_leaves(value, self.plain))
+        if reading != "plain" and self.marker.reaches_any:
+            marked = self.marker.marked(marked.value, reading == "call")
+        if reading == "text":
+            return _with_learned(self._shape(marked.value), marked)
+        return _with_learned(
+            self._shape(json.dumps(marked.value, sort_keys=True, ensure_ascii=False)), marked
+        )
+
+    def _blank(self, text: str) -> str:
+        return (self._cached_shape if len(text) <= _LONGEST_CACHED else self._shape)(text).text
 
     def _shape(self, text: str) -> Shape:
         values: list[Volatile] = []
@@ -126,34 +145,5 @@ def _with_learned(shape: Shape, marked: Marked) -> Shape:
 
 
 def _built_in(text: str) -> Iterator[re.Match[str]]:
-    return _BUILT_IN.finditer(text) if len(text) <= _LONGEST_CACHED else _near_clues(text)
-
-
-def _near_clues(text: str) -> Iterator[re.Match[str]]:
-    """The built-in matches of a long text, sought only where one can be."""
-    done = 0
-    for clue in _clues(text):
-        start, stop = max(done, clue - _REACH), clue + _REACH
-        while start < stop and (near := _BUILT_IN.search(text, start, stop + _REACH)) and near.start() < stop:
-            # Again, since the search saw only so far.
-            if found := _BUILT_IN.match(text, near.start()):
-                yield found
-            start = found.end() if found else near.start() + 1
-        done = max(start, stop)
-
-
-def _clues(text: str) -> list[int]:
-    """Offsets, such that every clue is within reach after one of them."""
-    data = text.encode("ascii", "replace")
-    offsets = []
-    for table, clues in (
-        (None, _WORDS + _HOSTS),
-        (_DIGITS_AS_ZERO, (b"0000", b"0:00")),
-        (_HEX_AS_ZERO, (b"0" * 8,)),
-    ):
-        searched = data.translate(table)
-        for clue in clues:
-            at = -_REACH
-            while (at := searched.find(clue, at + _REACH)) >= 0:
-                offsets.append(at)
-    return sorted(offsets)
+    starts = (found.start() for found in _ANY_START.finditer(text))
+    return matches_from(_BUILT_IN, text, [*volatile_starts(text), *starts])

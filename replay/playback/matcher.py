@@ -13,8 +13,8 @@ from replay.playback.origins import Bindings, Origins
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
 from replay.traffic.exchange import Difference, Label
-from replay.traffic.jsonvalue import Json
-from replay.traffic.overlap import shared_start
+from replay.traffic.jsonvalue import Json, fingerprint
+from replay.traffic.overlap import differing_part, is_alike_in_outline, shared_start
 
 _MOST_WEIGHED = 200
 
@@ -79,6 +79,15 @@ class Matcher:
         return self._fit(self.baseline.masks.of_value, before, after)
 
     def _fit(self, shape_of: Callable[[Json], Shape], before: Json, after: Json) -> bool:
+        if before == after and fingerprint(before) == fingerprint(after):
+            return True
+        # One small part mostly tells two large values apart.
+        part = differing_part(before, after) if self.baseline.masks.reads_members_alone else None
+        if part and not (is_alike_in_outline(*part) and self._shapes_fit(shape_of, *part)):
+            return False
+        return self._shapes_fit(shape_of, before, after)
+
+    def _shapes_fit(self, shape_of: Callable[[Json], Shape], before: Json, after: Json) -> bool:
         old, new = shape_of(before), shape_of(after)
         return old.text == new.text and self.bindings.fit(old.values, new.values)
 

@@ -48,6 +48,7 @@ class Marker:
         self._cached_text = lru_cache(maxsize=20_000)(self._text)
         self.reaches_calls = any(rule.in_calls for rule in noise.rules)
         self.reaches_any = bool(noise.rules or noise.unordered)
+        self.moves_items = "list" in self._levels
         self.moves_messages = "message" in self._levels
 
     def forget(self) -> None:

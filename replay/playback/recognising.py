@@ -6,8 +6,10 @@ Runs alone cannot tell it, since they may agree by chance: the same minute, the 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
 
 from replay.playback.baseline import Baseline
 from replay.playback.canonical import is_models_own
@@ -20,6 +22,8 @@ from replay.traffic.jsonvalue import Json, dump, is_number, leaves
 from replay.traffic.noise import Kind, Noise, Rule
 
 _LONGEST_SCANNED = 4_000_000
+_LONGEST_CELL = 200
+_DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
 _WORD = re.compile(r"\w+")
 _BEFORE, _AFTER = re.compile(r"[^\d\n]{0,24}\n?"), re.compile(r"[^\d\n]{0,12}\n?")
 # A person who writes a prompt may well name a commit or a time limit, but none of these.
@@ -42,8 +46,7 @@ class Source(Enum):
     """The input, and a tool's response."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Text:
+class _Text(NamedTuple):
     source: Source
     text: str
     key: str = ""
@@ -120,10 +123,18 @@ def _add_forms(texts: list[_Text], rules: Rules) -> None:
 
 def _in_a_form(each: _Text) -> Iterator[tuple[Kind, str]]:
     text = each.whole
+    if len(text) <= _LONGEST_CELL and not _may_have_a_form(text.translate(_DIGITS_AS_ZERO)):
+        return
     for kind, forms in FORMS.items():
         for form in forms:
             if not form.needs or form.needs.search(text) or form.needs.search(each.after_turn):
                 yield from ((kind, text[start:end]) for start, end in spans(form, text))
+
+
+@lru_cache(maxsize=4096)
+def _may_have_a_form(outline: str) -> bool:
+    """No form asks for a digit other than 0, and the cells of a large table mostly differ only in digits."""
+    return any(form.pattern.search(outline) for forms in FORMS.values() for form in forms)
 
 
 def _add_repeats(texts: list[_Text], rules: Rules, masks: Masks) -> None:
@@ -180,7 +191,8 @@ def _texts(baseline: Baseline) -> Iterator[_Text]:
         key = each.source in (Source.OPENING, Source.OBSERVATION), each.key, each.text
         if key not in seen or each.source is Source.EFFECT:
             seen.add(key)
-            yield replace(each, text=baseline.masks.plain(each.text[:_LONGEST_SCANNED]))
+            text = baseline.masks.plain(each.text[:_LONGEST_SCANNED])
+            yield each if text is each.text else each._replace(text=text)
 
 
 def _all_texts(baseline: Baseline) -> Iterator[_Text]:

@@ -21,7 +21,7 @@ from replay.traffic.codecs.http import form_fields
 from replay.traffic.conversation import Item, ToolDeclaration
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Request
-from replay.traffic.jsonvalue import Json, dump, get, get_dict, get_text, parse
+from replay.traffic.jsonvalue import Json, dump_start, get, get_dict, get_text, parse
 
 _MODEL = Classed(Nature.MODEL, "")
 _ASKS_FOR_INPUT = Classed(Nature.READ, "the tool only asked for input")
@@ -300,7 +300,7 @@ def refusing_words(result: Item) -> set[str]:
     value = parsed_result(result)
     # `"error": null` and `"duplicate": false` say the opposite.
     stated = {key: member for key, member in get_dict(value).items() if member} or value
-    text = (stated if isinstance(stated, str) else dump(stated))[:300].replace("_", " ")
+    text = (stated[:300] if isinstance(stated, str) else dump_start(stated, 300)).replace("_", " ")
     return {found.group().lower() for found in NOT_DONE.finditer(text)}
 
 

@@ -1,7 +1,7 @@
 """Values that may differ between two runs that do the same thing: ids and times."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from replay.traffic.exchange import Exchange
@@ -35,9 +35,36 @@ TIME = rf"(?<![0-9.])(?=[0-9A-Z])(?:{'|'.join(_TIMES)})(?![0-9])"
 
 VOLATILE = re.compile(f"{UUID}|{TIME}")
 
+# Trying these patterns at every character is ten times slower than finding where they can begin.
+_TIME_START = re.compile(
+    r"[0-9ADFJMNOSTW](?<![0-9.].)"
+    r"(?=\d{3}[-/]\d|\d?[/.]\d\d?[/.]\d|\d?:\d\d:|\d{7}[\dT]|\d?(?:[a-z]{2})? [A-Z]|[a-z]{2,8}[.,]? +[\dA-Z])"
+)
+_HEX_AS_ZERO = bytes(ord("0" if re.match(_HEX, chr(each)) else "-") for each in range(256))
+_UUID_START = re.compile(rb"-00000000(?=-0000-|0{24}-)")
+
+
+def volatile_starts(text: str) -> list[int]:
+    """Each offset at which an id or a time begins, and a few others, in no order."""
+    outline = f"-{text}-".encode("ascii", "replace").translate(_HEX_AS_ZERO)
+    return [found.start() for found in (*_UUID_START.finditer(outline), *_TIME_START.finditer(text))]
+
+
+def matches_from(pattern: re.Pattern[str], text: str, starts: Iterable[int]) -> Iterator[re.Match[str]]:
+    """As `pattern.finditer`, if no match can begin elsewhere."""
+    done = 0
+    for start in sorted(starts):
+        if start >= done and (found := pattern.match(text, start)):
+            yield found
+            done = found.end()
+
 
 def without_volatile(text: str) -> str:
-    return VOLATILE.sub("*", text)
+    pieces, done = [], 0
+    for found in matches_from(VOLATILE, text, volatile_starts(text)):
+        pieces.append(text[done : found.start()])
+        done = found.end()
+    return "*".join([*pieces, text[done:]])
 
 
 def given_values(exchanges: Iterable[Exchange], inputs: Iterable[str]) -> tuple[str, ...]:

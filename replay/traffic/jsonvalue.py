@@ -1,8 +1,11 @@
 """JSON values, and edits that return a changed copy."""
 
+import hashlib
 import json
+import pickle
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from replay.traffic.limits import MAX_NESTING
@@ -11,16 +14,36 @@ from replay.traffic.limits import MAX_NESTING
 type Json = Any
 type Path = tuple[str | int, ...]
 
+_LONG = 256 * 1024
+_NOT_JSON = object()
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 def parse(text: str | bytes, default: Json = None) -> Json:
-    """The value of a JSON text, or `default` if it is not JSON or nests past the limit."""
+    """The value of a JSON text, or `default` if it is not JSON or nests past the limit. Do not change it."""
+    value = _parse_long(text) if len(text) > _LONG else _parse(text)
+    return default if value is _NOT_JSON else value
+
+
+def _parse(text: str | bytes) -> Json:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
-        return default
-    return default if len(text) > 2 * MAX_NESTING and too_deep(value) else value
+        return _NOT_JSON
+    if len(text) <= 2 * MAX_NESTING:
+        return value
+    opened = sum(map(text.count, "[{")) if isinstance(text, str) else sum(map(text.count, b"[{"))
+    return _NOT_JSON if opened > MAX_NESTING and too_deep(value) else value
+
+
+# A large body or result is read many times in a row, beside the one that was recorded.
+_parse_long = lru_cache(maxsize=4)(_parse)
+
+
+def fingerprint(value: Json) -> bytes:
+    """Equal only for equal values, and mostly so for those. Unlike `==`, it tells 1 from true."""
+    return hashlib.sha256(pickle.dumps(value)).digest()
 
 
 def too_deep(value: Json) -> bool:
@@ -40,7 +63,19 @@ def too_deep(value: Json) -> bool:
 
 def dump(value: Json) -> str:
     """Compact JSON that can always be encoded as UTF-8."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _encodable(str(value) if type(value) is int else _COMPACT.encode(value))
+
+
+def dump_start(value: Json, length: int) -> str:
+    """The first characters of `dump`, at a cost that does not grow with the rest."""
+    text = ""
+    for piece in _COMPACT.iterencode(value):
+        if len(text := text + piece[:length]) >= length:
+            break
+    return _encodable(text)[:length]
+
+
+def _encodable(text: str) -> str:
     # A lone surrogate is legal in JSON but not in UTF-8; this spells it as an escape again.
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
@@ -101,7 +136,26 @@ def walk(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
 
 
 def leaves(value: Json) -> Iterator[tuple[Path, Json]]:
-    return ((path, node) for path, node in walk(value) if not isinstance(node, (dict, list)))
+    return _leaves_below(value, ()) if isinstance(value, (dict, list)) else iter([((), value)])
+
+
+def _leaves_below(node: Json, path: Path) -> Iterator[tuple[Path, Json]]:
+    for step, child in node.items() if isinstance(node, dict) else enumerate(node):
+        if isinstance(child, (dict, list)):
+            yield from _leaves_below(child, (*path, step))
+        else:
+            yield (*path, step), child
+
+
+def changed_leaves(before: Json, after: Json, path: Path = ()) -> Iterator[tuple[Path, Json, Json]]:
+    """Each leaf of `before` for which `after` has something else, or None, and what that is."""
+    if before == after:
+        return
+    if not isinstance(before, (dict, list)):
+        yield path, before, after
+        return
+    for step, child in before.items() if isinstance(before, dict) else enumerate(before):
+        yield from changed_leaves(child, get(after, step), (*path, step))
 
 
 def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
@@ -126,7 +180,7 @@ def path_text(path: Path) -> str:
 
 def brief(value: Json, width: int = 60) -> str:
     """The value as JSON, shortened for a message."""
-    text = dump(value)
+    text = dump_start(value, width + 1)
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import wraps
 
 from replay.traffic.conversation import Item, Prompt
-from replay.traffic.http import Request
+from replay.traffic.http import Headers, Request
 from replay.traffic.limits import MIB
 from replay.traffic.rope import common_length
 
@@ -27,6 +27,9 @@ class _History:
     starts: tuple[int, ...] = ()
     """Where each message begins in the body."""
     items: tuple[Item, ...] = ()
+    request: tuple[object, str, Headers] | None = None
+    """The codec that read it, and the rest of its request."""
+    prompt: Prompt | None = None
 
     def shared_with(self, body: bytes) -> int:
         """How many of its messages the body repeats. The last never counts: its end is not known."""
@@ -47,6 +50,10 @@ def remembering[C](key: str) -> Callable[[_Read[C]], _Read[C]]:
             nonlocal recent
             if len(body := request.body) not in _KEPT_SIZES:
                 return read(codec, request)
+            asked = codec, request.url, request.headers
+            for each in recent:
+                if each.prompt and each.body == body and each.request == asked:
+                    return each.prompt
             options = [(0, _History()), *((each.shared_with(body), each) for each in recent)]
             shared, known = max(options, key=lambda option: option[0])
             found = _read_rest(
@@ -55,7 +62,7 @@ def remembering[C](key: str) -> Callable[[_Read[C]], _Read[C]]:
             if found is None:
                 return read(codec, request)
             others = [each for each in recent if each is not known or 2 * shared < len(known.starts) - 1]
-            recent = (found[1], *others[: _CONVERSATIONS_KEPT - 1])
+            recent = (replace(found[1], request=asked, prompt=found[0]), *others[: _CONVERSATIONS_KEPT - 1])
             return found[0]
 
         return prompt

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from replay.traffic import jsonvalue
@@ -12,12 +11,9 @@ from replay.traffic.codecs.mcp_messages import answering, messages_in
 from replay.traffic.failure import Failure
 from replay.traffic.http import Request, Response
 from replay.traffic.jsonvalue import Json
-from replay.traffic.limits import MIB
 from replay.traffic.wire.body import Body
 
 _NOT_JSON = object()
-# A large body is read several times in a row, and a run mostly sends the one that was recorded.
-_parse_upload = lru_cache(maxsize=1)(jsonvalue.parse)
 _BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
 _PART_NAME = re.compile(rb'[; ]name="([^"]*)"', re.IGNORECASE)
 
@@ -38,8 +34,7 @@ class PlainHttp(ToolCodec):
         if not request.body:
             return None
         # Before the content type, since curl labels JSON as a form unless told otherwise.
-        parse = _parse_upload if len(request.body) > MIB else jsonvalue.parse
-        if (value := parse(request.body, _NOT_JSON)) is not _NOT_JSON:
+        if (value := jsonvalue.parse(request.body, _NOT_JSON)) is not _NOT_JSON:
             # A JSON-RPC client numbers its calls, so a retry has a new id.
             calls = [{key: each[key] for key in each if key != "id"} for each in messages_in(value)]
             return value if not calls else calls if isinstance(value, list) else calls[0]

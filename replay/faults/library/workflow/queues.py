@@ -15,7 +15,7 @@ from replay.faults.site import NotApplicable, Site
 from replay.settings.section import JsonPath
 from replay.traffic.edit import Edit
 from replay.traffic.jsonpath import find_paths
-from replay.traffic.jsonvalue import Path, get, parse, path_text, walk, with_value
+from replay.traffic.jsonvalue import Json, Path, get, parse, path_text, with_value
 
 _QUEUE = re.compile(r"queue|event|message|job|task|inbox|poll|receive", re.IGNORECASE)
 
@@ -60,7 +60,7 @@ class QueueFault(Fault):
 
     def _list(self, site: Site) -> Path:
         result, source = site.result, f"{site.step.tool} {site.decoded.request.path}"
-        named = (path for path, _ in walk(result) if len(path) < 3 and _QUEUE.search(f"{source} {path}"))
+        named = (path for path in _lists_in(result) if _QUEUE.search(f"{source} {path}"))
         for path in find_paths(self.path, result) if self.path else named:
             if isinstance(events := get(result, *path), list) and events:
                 return path
@@ -98,6 +98,15 @@ class ReorderEvents(QueueFault):
 
     def shuffle[E](self, events: list[E], at: int) -> tuple[list[E], str]:
         return [*events[:at], *events[at + 1 :], events[at]], "comes last"
+
+
+def _lists_in(value: Json, path: Path = ()) -> Iterator[Path]:
+    """Parents first, and no more than two steps down."""
+    if isinstance(value, list):
+        yield path
+    if len(path) < 2 and isinstance(value, (dict, list)):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _lists_in(child, (*path, step))
 
 
 def _lines(site: Site) -> list[bytes]:
