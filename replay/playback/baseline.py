@@ -106,7 +106,7 @@ class Baseline:
     def form_of(self, step: Step) -> Canonical:
         """Runs send much the same bytes again and again, so their forms are remembered."""
         request, is_read = step.request, step.nature is Nature.READ
-        key = (request.method, request.url, is_read, hashlib.blake2b(request.body, digest_size=16).digest())
+        key = (request.method, request.url, is_read, hashlib.sha256(request.body).digest())
         if (form := self._remembered.get(key)) is None:
             if len(self._remembered) >= _MOST_REMEMBERED + 2 * len(self.trace.steps):
                 self._remembered.clear()

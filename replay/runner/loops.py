@@ -13,7 +13,14 @@ def wait_for[T](work: Coroutine[None, None, T]) -> T:
         pass
     else:
         return wait_in_thread(work)
-    return asyncio.run(work)
+    results: list[T] = []
+
+    async def keep() -> None:
+        # Not as the task's result: Python 3.12 makes the repr of that as it restores the signal handler.
+        results.append(await work)
+
+    asyncio.run(keep())
+    return results[0]
 
 
 def wait_in_thread[T](work: Coroutine[None, None, T]) -> T:

@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 
 from replay.trace.nature import UNKNOWN_TOOL, Classed, Nature
 from replay.trace.verbs import is_read_name, words
-from replay.trace.volatile import VOLATILE
+from replay.trace.volatile import without_volatile
 from replay.traffic.codecs.base import ToolCodec
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.conversation import Item, Prompt, ToolCall
@@ -142,10 +142,9 @@ def branch_names(exchanges: Sequence[Decoded], ties: Sequence[Tie]) -> list[str]
     latest = ""
     for index, each in enumerate(exchanges):
         if each.is_model and not names[index]:
-            prompt = each.prompt()
-            if not prompt.follows:
-                opening = next((item.value for item in prompt.items if item.role == "user"), None)
-                key = VOLATILE.sub("", dump(opening))
+            if not each.heading.follows:
+                opening = next((item.value for item in each.heading.items), None)
+                key = without_volatile(dump(opening), "")
                 latest = openings.setdefault(key, f"chat-{len(openings) + 1}" if openings else "")
             names[index] = latest
     for tie in ties:

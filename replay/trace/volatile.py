@@ -47,7 +47,8 @@ _UUID_START = re.compile(rb"-00000000(?=-0000-|0{24}-)")
 def volatile_starts(text: str) -> list[int]:
     """Each offset at which an id or a time begins, and a few others, in no order."""
     outline = f"-{text}-".encode("ascii", "replace").translate(_HEX_AS_ZERO)
-    return [found.start() for found in (*_UUID_START.finditer(outline), *_TIME_START.finditer(text))]
+    ids = [found.start() for found in _UUID_START.finditer(outline)]
+    return ids + [found.start() for found in _TIME_START.finditer(text)]
 
 
 def matches_from(pattern: re.Pattern[str], text: str, starts: Iterable[int]) -> Iterator[re.Match[str]]:
@@ -59,12 +60,12 @@ def matches_from(pattern: re.Pattern[str], text: str, starts: Iterable[int]) -> 
             done = found.end()
 
 
-def without_volatile(text: str) -> str:
+def without_volatile(text: str, mark: str = "*") -> str:
     pieces, done = [], 0
     for found in matches_from(VOLATILE, text, volatile_starts(text)):
         pieces.append(text[done : found.start()])
         done = found.end()
-    return "*".join([*pieces, text[done:]])
+    return mark.join([*pieces, text[done:]])
 
 
 def given_values(exchanges: Iterable[Exchange], inputs: Iterable[str]) -> tuple[str, ...]:

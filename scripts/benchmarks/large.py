@@ -3,8 +3,8 @@
 Run: python scripts/benchmarks/large.py results [MB...]   one JSON tool result of 2 MB, and of 20 MB
      python scripts/benchmarks/large.py turns [COUNT...]  100 turns, and 400, with 1 KB of result in each
 
-A clean run is `replay run` with no fault. A mutant is a whole `replay test`, with its clean runs, its planning
-and its confirmations, divided by its budget. Time is that of all processes, and memory that of the largest.
+A clean run is `replay run` with no fault. A mutant is a whole `replay test`, with its clean runs, planning
+and confirmations, divided by its budget. Time is that of all processes, and memory that of the largest.
 """
 
 import json
@@ -30,7 +30,7 @@ from urllib.request import Request, urlopen
 
 def call(path, body=None):
     data = body and json.dumps(body).encode()
-    return json.load(urlopen(Request(sys.argv[1] + path, data, {"Content-Type": "application/json"}), timeout=600))
+    return json.load(urlopen(Request(sys.argv[1] + path, data, {"Content-Type": "application/json"})))
 
 tools = [{"type": "function", "function": {"name": "get_page", "parameters": {"type": "object"}}}]
 messages = [{"role": "user", "content": "Read every page."}]
@@ -105,9 +105,7 @@ def main(kind: str, given: Sequence[int]) -> bool:
     first, last = rows[0][1], rows[-1][1]
     time, memory = last.seconds / first.seconds, last.mebibytes / first.mebibytes
     more = traffic[-1] / traffic[0]
-    print(
-        f"With {more:.0f} times the traffic, a mutant takes {time:.1f} times the CPU, {memory:.1f} the memory."
-    )
+    print(f"{more:.0f} times the traffic takes {time:.1f} times the CPU and {memory:.1f} times the memory.")
     is_linear = max(time, memory) <= MOST_GROWTH * more
     return is_linear and all(mutant.seconds <= TARGET * run.seconds for run, mutant in rows)
 

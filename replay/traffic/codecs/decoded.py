@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.base import Codec, ModelCodec, ToolCodec
@@ -36,17 +37,23 @@ class Decoded:
 
     def prompt(self) -> Prompt:
         """Read anew each time, since keeping every request's history takes quadratic memory."""
-        if not isinstance(self.codec, ModelCodec):
-            return Prompt()
-        prompt = self.codec.prompt(self.request)
-        if self.request.method != "GET":
-            return prompt
-        fetched = self.codec.fetched(self.body)
-        return replace(prompt, model=fetched.model, tools=fetched.tools)
+        prompt = self.codec.prompt(self.request) if isinstance(self.codec, ModelCodec) else Prompt()
+        if isinstance(self.codec, ModelCodec) and self.request.method == "GET":
+            fetched = self.codec.fetched(self.body)
+            prompt = replace(prompt, model=fetched.model, tools=fetched.tools)
+        opening = tuple(islice((item for item in prompt.items if item.role == "user"), 1))
+        vars(self)["heading"] = Prompt(prompt.model, opening, follows=prompt.follows)
+        return prompt
 
     @cached_property
+    def heading(self) -> Prompt:
+        """The little of the prompt that is kept: its model, what it follows and the user's first item."""
+        self.prompt()
+        return self.heading
+
+    @property
     def model(self) -> str:
-        return self.prompt().model
+        return self.heading.model
 
     @cached_property
     def answer(self) -> Answer | None:
