@@ -12,8 +12,11 @@ from replay.traffic.footprint import Delta, Form
 _COPY = re.compile(r"COPY (\S+) \((.*)\) FROM stdin;")
 _INSERT = re.compile(r"INSERT INTO (\S+) (?:\(([^()]*)\) )?VALUES ?\((.*)\);")
 _DUMP = re.compile(r"^-- (?:PostgreSQL database|MySQL|MariaDB) (?:cluster )?dump", re.MULTILINE)
+_POSTGRES_DUMP = re.compile(r"^-- PostgreSQL database", re.MULTILINE)
+_HEAD = 1000
 # What a dump says besides its rows. Counters are there too, and they move with a write that is rolled back.
 _DUMPS_OWN = re.compile(r"--|\\|/\*|SET |SELECT pg_catalog\.|(?:UN)?LOCK TABLES")
+_COUNTER = re.compile(r"^SELECT pg_catalog\.setval\('(.+)', (-?\d{1,19}), (true|false)\);", re.MULTILINE)
 _RULER = re.compile(r"[-+]+")
 _ROW_COUNT = re.compile(r"\(\d+ rows?\)")
 _FIRST_FIELD = re.compile(r"(\d{1,18})([|\t,])")
@@ -34,7 +37,7 @@ class _Row(NamedTuple):
         if len(self.values) < 2 or (self.columns and "id" not in self.columns):
             return None
         value = self.values[self.columns.index("id") if self.columns else 0]
-        return int(value) if value.isascii() and value.isdigit() and len(value) < 19 else None
+        return int(value) if _is_number(value) else None
 
     @property
     def shape(self) -> tuple[str, int]:
@@ -48,13 +51,17 @@ def row_deltas(before: str, after: str, given: Collection[str] = ()) -> dict[str
     `given` are values that the model chose, which are never taken for an id that was counted up.
     """
     old, new = _tables(before), _tables(after)
-    serials = {table: _counted_up(old.get(table, ()), rows, given) for table, rows in new.items()}
-    ids = {table: {row.number for row in rows} for table, rows in serials.items()}
+    if _POSTGRES_DUMP.search(after[:_HEAD]):
+        drawn = _drawn(before, after)
+        serials = {table: _from_counters(table, rows, drawn) for table, rows in new.items()}
+    else:
+        serials = {table: _counted_up(old.get(table, ()), rows, given) for table, rows in new.items()}
+    ids = {table: {row.values[at] for row, at in rows.items()} for table, rows in serials.items()}
     found = {}
     for table in {**old, **new}:
         was, now = old.get(table, []), new.get(table, [])
-        added = [_text(table, row, row in serials[table], ids) for row in beyond(now, was)]
-        removed = [_text(table, row, False, {}) for row in beyond(was, now)]
+        added = [_text(table, row, serials[table].get(row), ids) for row in beyond(now, was)]
+        removed = [_text(table, row, None, {}) for row in beyond(was, now)]
         if added or removed:
             found[table] = Delta(Form.ROWS, added=tuple(added), removed=tuple(removed))
     return found
@@ -63,7 +70,7 @@ def row_deltas(before: str, after: str, given: Collection[str] = ()) -> dict[str
 def _tables(output: str) -> dict[str, list[_Row]]:
     tables: dict[str, list[_Row]] = {}
     lines = [line.removesuffix("\r") for line in output.split("\n")]
-    for table, row in _dumped(lines) if _DUMP.search(output[:1000]) else _printed(lines):
+    for table, row in _dumped(lines) if _DUMP.search(output[:_HEAD]) else _printed(lines):
         tables.setdefault(table, []).append(row)
     return tables
 
@@ -113,15 +120,38 @@ def _plain(line: str) -> _Row:
     return _Row((), (first[1], line[first.end(1) :]) if first else (line,))
 
 
-def _counted_up(old: Iterable[_Row], new: Iterable[_Row], given: Collection[str]) -> set[_Row]:
-    """The new rows whose ids go on from the highest before. One row more would change all that follow."""
+def _drawn(before: str, after: str) -> dict[str, range]:
+    """By sequence, the numbers that it gave out between two dumps."""
+    old, new = (
+        {_name(name): int(number) + (is_used == "true") for name, number, is_used in _COUNTER.findall(dump)}
+        for dump in (before, after)
+    )
+    return {name: range(old.get(name, 1), following) for name, following in new.items()}
+
+
+def _from_counters(table: str, rows: Iterable[_Row], drawn: dict[str, range]) -> dict[_Row, int]:
+    """The rows with a number from their table's sequence, and in which column they have it."""
+    return {
+        row: at
+        for row in rows
+        for at, (column, value) in enumerate(zip(row.columns, row.values, strict=False))
+        if (numbers := drawn.get(f"{table}_{column}_seq")) and _is_number(value) and int(value) in numbers
+    }
+
+
+def _is_number(value: str) -> bool:
+    return value.isascii() and value.isdigit() and len(value) < 19
+
+
+def _counted_up(old: Iterable[_Row], new: Iterable[_Row], given: Collection[str]) -> dict[_Row, int]:
+    """The same with no sequence to ask: the new rows whose ids go on from the highest before."""
     groups: dict[tuple[str, int], tuple[list[int], list[tuple[int, _Row]]]] = {}
     for rows, is_new in ((old, False), (new, True)):
         for row in rows:
             if (number := row.number) is not None:
                 was, now = groups.setdefault(row.shape, ([], []))
                 now.append((number, row)) if is_new else was.append(number)
-    found = set()
+    found = {}
     for was, now in groups.values():
         last = max(was, default=0)
         is_unnamed = bool(now) and not now[0][1].columns
@@ -130,18 +160,19 @@ def _counted_up(old: Iterable[_Row], new: Iterable[_Row], given: Collection[str]
             continue
         for number, row in sorted(now):
             if last < number <= last + _LONGEST_GAP:
-                found.add(row)
+                found[row] = row.columns.index("id") if row.columns else 0
                 last = number
     return found
 
 
-def _text(table: str, row: _Row, is_serial: bool, ids: dict[str, set[int | None]]) -> str:
+def _text(table: str, row: _Row, serial: int | None, ids: dict[str, set[str]]) -> str:
+    """Without an id that was counted up, since one row more would change all that follow."""
     lead = f"{table}: " * bool(table)
     if not row.columns:
-        return lead + "".join((_SERIAL, *row.values[1:]) if is_serial else row.values)
+        return lead + "".join((_SERIAL, *row.values[1:]) if serial == 0 else row.values)
     fields = {
-        column: _SERIAL if (column == "id" and is_serial) or _refers_to_new(column, value, ids) else value
-        for column, value in zip(row.columns, row.values, strict=True)
+        column: _SERIAL if at == serial or _refers_to_new(column, value, ids) else value
+        for at, (column, value) in enumerate(zip(row.columns, row.values, strict=True))
     }
     return lead + ", ".join(f"{column}={_quoted(value)}" for column, value in fields.items())
 
@@ -150,10 +181,8 @@ def _quoted(value: str) -> str:
     return json.dumps(value, ensure_ascii=False) if ", " in value or value.startswith('"') else value
 
 
-def _refers_to_new(column: str, value: str, ids: dict[str, set[int | None]]) -> bool:
+def _refers_to_new(column: str, value: str, ids: dict[str, set[str]]) -> bool:
     """As `order_id` does to the only new row of `orders`."""
     stem = column.removesuffix("_id")
     tables = (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies") if stem != column else ()
-    return any(
-        [str(each) for each in ids[table]] == [value] for table in tables if len(ids.get(table, ())) == 1
-    )
+    return any(ids.get(table) == {value} for table in tables)
