@@ -20,6 +20,7 @@ def setup_of(
 ) -> Setup:
     fuzzing = options.fuzz and [options.budget]
     facts = [baseline.digest, baseline.settings.model_dump_json(), options.seed, agent.timeout, fuzzing]
+    facts += [repr(each) for each in baseline.settings.services.items()]
     flags = shaping_flags(options.policy, options.scoring, agent.fallback)
     digest = hashlib.sha256(json.dumps([*facts, flags]).encode())
     for mutant in plan:

@@ -22,6 +22,7 @@ from replay.settings.pin import Pin, RightEffect
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
 from replay.store.pins import PinFiles, load_pin
+from replay.store.settings import load_settings
 from replay.traffic.edit import Edit
 
 _IF_STALE = "If it changed on purpose, run `replay record --update`."
@@ -33,15 +34,24 @@ _UNDECIDED = (
 
 
 def check_pin(
-    pin: AnyPath, command: Command, *, env: Mapping[str, str] | None = None, cwd: AnyPath | None = None
+    pin: AnyPath,
+    command: Command,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: AnyPath | None = None,
+    services: AnyPath | None = None,
 ) -> Result:
-    """Replay a pin to the agent, offline. Unless it is fixed, raises AssertionError with the diff."""
+    """Replay a pin to the agent, offline. Unless it is fixed, raises AssertionError with the diff.
+
+    `services` is a file of settings, of which only that key is used. A pin itself names no command.
+    """
     __tracebackhide__ = True
     files = PinFiles.of(pin)
     pinned, cassette = load_pin(files), load(files.cassette)
     if cassette.cut or not cassette.exchanges or (pinned.passes and not cassette.edits):
         raise ReplayError(f"{files.cassette} is not the cassette that was pinned. Restore it, or pin again.")
-    baseline = Baseline(cassette, pinned.settings)
+    needed = load_settings(services).services if services else {}
+    baseline = Baseline(cassette, pinned.settings.model_copy(update={"services": needed}))
     agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": pinned.timeout, "contain": pinned.contain})
     agent = agent.with_answers_of(files.cassette)
     if pinned.effects is not None:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from replay.store.files import AnyPath
 from replay.store.pins import PinFiles, relative_path
 
 _TEMPLATE = '''\
@@ -21,12 +22,12 @@ HERE = Path(__file__).resolve().parent
 
 def test_{name}():
     command = [{command}]
-    replay.check_pin(HERE / {pin}, command, cwd=HERE / {project})
+    replay.check_pin(HERE / {pin}, command, cwd=HERE / {project}{services})
 '''
 
 
-def source_of_test(files: PinFiles, command: Sequence[str]) -> str:
-    """The command is to run in the current folder, wherever pytest is started."""
+def source_of_test(files: PinFiles, command: Sequence[str], services: AnyPath | None = None) -> str:
+    """The command is to run in the current folder, wherever pytest is started. `services` are settings."""
     words = [_literal(_within_project(word)) for word in command]
     is_our_python = _is_our_python(command[0])
     return _TEMPLATE.format(
@@ -35,6 +36,7 @@ def source_of_test(files: PinFiles, command: Sequence[str]) -> str:
         command=", ".join(["sys.executable", *words[1:]] if is_our_python else words),
         pin=_literal(files.pin.name),
         project=_literal(relative_path(".", files.folder)),
+        services=f", services=HERE / {_literal(relative_path(services, files.folder))}" if services else "",
     )
 
 

@@ -25,11 +25,12 @@ from replay.playback.baseline import Baseline
 from replay.playback.questions import Question
 from replay.playback.session import Session
 from replay.settings.pin import Passing, Pin, RightEffect
+from replay.settings.schema import Settings
 from replay.store.continuations import Continuations
 from replay.store.files import DEFAULT_DATABASE, AnyPath, write_atomically
 from replay.store.pins import DEFAULT_PINS, PinFiles, relative_path, save_pin
 from replay.store.selectors import call_problem
-from replay.store.settings import load_settings
+from replay.store.settings import load_settings, settings_file
 from replay.store.starts import with_start_beside
 from replay.traffic.cassette import Cassette
 from replay.traffic.codecs.decoded import decode
@@ -75,11 +76,11 @@ def pin(
         # Not the finding's own limit: a hang is confirmed in less time than a fixed agent may need.
         timeout=setup.timeout,
         contain=setup.contain,
-        settings=setup.settings,
+        settings=_without_services(setup.settings),
     )
     mutant = replace(setup.baseline, edits=found.run.edits, parent=found.run.parent)
     files = _files(pins, found.id if name is None else name)
-    test = _write(files, pinned, with_start_beside(mutant, setup.cassette), agent, tell)
+    test = _write(files, pinned, with_start_beside(mutant, setup.cassette), agent, setup.config, tell)
     if count := _keep_answers(Baseline(setup.baseline, setup.settings), found.run, files.continuations):
         tell(
             printable(f"{files.continuations} holds {counted(count, 'answer')} of the model. Commit it too.")
@@ -107,9 +108,9 @@ def pin_incident(
             "the recording already has just those effects, so the test could never fail. "
             "State what the agent should have done; `replay show` lists what it did."
         )
-    pinned = Pin(version=1, summary=wrongs[0], effects=right, settings=baseline.settings)
+    pinned = Pin(version=1, summary=wrongs[0], effects=right, settings=_without_services(baseline.settings))
     files = _files(pins, f"incident_{baseline.digest[:8]}" if name is None else name)
-    return _write(files, pinned, baseline.cassette, words(command), tell)
+    return _write(files, pinned, baseline.cassette, words(command), config, tell)
 
 
 def _keep_answers(baseline: Baseline, run: Cassette, folder: AnyPath) -> int:
@@ -189,8 +190,22 @@ def _files(folder: AnyPath, name: str) -> PinFiles:
     return files
 
 
+def _without_services(settings: Settings) -> Settings:
+    return settings.model_copy(update={"services": {}})
+
+
+def _file_with_services(config: AnyPath | None) -> AnyPath | None:
+    path = settings_file(config)
+    return path if path and os.path.isfile(path) and load_settings(path).services else None
+
+
 def _write(
-    files: PinFiles, pinned: Pin, cassette: Cassette, command: Sequence[str], tell: Callable[[str], object]
+    files: PinFiles,
+    pinned: Pin,
+    cassette: Cassette,
+    command: Sequence[str],
+    config: AnyPath | None,
+    tell: Callable[[str], object],
 ) -> Path:
     if not command:
         raise ReplayError("there is no command to run. Put it after `--`, as in `-- python agent.py`.")
@@ -199,10 +214,13 @@ def _write(
             "the command holds a secret, which would be written into the test. "
             "Have the agent read it from the environment."
         )
+    services = _file_with_services(config)
     (summary,) = redacted_command([pinned.summary], os.environ)
     lines = save_with_start(Redactor(os.environ, cassette.salt).cassette(cassette), files, command)
     save_pin(pinned.model_copy(update={"summary": summary}), files)
-    write_atomically(files.test, [source_of_test(files, command).encode()])
+    write_atomically(files.test, [source_of_test(files, command, services).encode()])
+    if services:
+        lines.append(f"The test runs the services of {services}, as that file then is.")
     for line in lines:
         tell(printable(line))
     return files.test

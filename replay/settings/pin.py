@@ -34,4 +34,6 @@ class Pin(Section):
     def _can_pass(self) -> Self:
         if bool(self.passes) == (self.effects is not None):
             raise ValueError("give either `passes`, for a finding, or `effects`, for an incident")
+        if self.settings.services:
+            raise ValueError("a pin names no command. Move `services` to the settings that its test names")
         return self

@@ -71,7 +71,10 @@ class Settings(Section):
     version: Literal[1] = 1
     effects: Effects = Field(default_factory=Effects)
     files: Files = Field(default_factory=Files)
-    services: Services = Field(default_factory=dict, description="By name, the servers that the agent needs.")
+    # They name commands and may hold passwords, so no pin or stored result keeps them.
+    services: Services = Field(
+        default_factory=dict, exclude=True, description="By name, the servers that the agent needs."
+    )
     handoff: Pattern | None = Field(None, description="Closing output by which the agent gives up.")
     masks: Masks = Field(default_factory=Masks)
     steps: Steps = Field(default_factory=Steps)

@@ -15,11 +15,15 @@ type GivenChecks = Mapping[str, Any] | Iterable[Mapping[str, Any]] | None
 _NAMES = ("replay.yaml", "replay.yml")
 
 
+def settings_file(named: AnyPath | None = None) -> AnyPath | None:
+    return named or next((name for name in _NAMES if Path(name).exists()), None)
+
+
 def load_settings(
     path: AnyPath | None = None, checks: GivenChecks = (), policies: Iterable[AnyPath] = ()
 ) -> Settings:
     """The named file, or else the one in the current folder, or else the defaults; then the additions."""
-    path = path or next((name for name in _NAMES if Path(name).exists()), None)
+    path = settings_file(path)
     if path is None and not checks and not policies:
         return Settings()
     from replay.store.policies import load_policies

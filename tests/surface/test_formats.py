@@ -27,13 +27,19 @@ from tests.support.builders import Play, answered, call, called, model, question
 
 SAMPLES = Path(__file__).with_name("samples")
 READERS = {
-    "settings": lambda path: load_settings(path).model_dump(mode="json"),
+    "settings": lambda path: with_services(load_settings(path)),
     "policy": lambda path: next(iter(load_policies([path]))).model_dump(mode="json"),
     "pin": lambda path: load_pin(PinFiles.of(path)).model_dump(mode="json"),
     "accepted": lambda path: AcceptedFile(accepted=Accepted.load(path).entries).model_dump(mode="json"),
 }
 # These have samples of their own.
 EMBEDDED = ("#/$defs/Settings", "#/$defs/Policy")
+
+
+def with_services(settings):
+    """They are never written out."""
+    services = {name: each.model_dump() for name, each in settings.services.items()}
+    return {**settings.model_dump(mode="json"), "services": services}
 
 
 def file_keys(kind):
