@@ -98,7 +98,7 @@ class _Supervisor:
                 from .originals import Originals
                 from .writes import Watch
 
-                watch = Watch(Originals(streams[0], **message[1]))
+                watch = Watch(Originals(streams[0], **message[1]), notes_peers=True)
             elif message[0] == "kept":
                 watch.report(self._control)
             elif message[0] == "become":

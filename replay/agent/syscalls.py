@@ -29,5 +29,5 @@ landlock_create_ruleset=444 landlock_add_rule=445 landlock_restrict_self=446 fch
 """Those of x86-64."""
 ARM64_NUMBERS = _numbers("""
 mknodat=33 mkdirat=34 unlinkat=35 symlinkat=36 linkat=37 renameat=38 truncate=45 fchmod=52 fchmodat=53
-openat=56 bind=200 renameat2=276 seccomp=277 io_uring_setup=425 openat2=437 fchmodat2=452
+openat=56 bind=200 connect=203 renameat2=276 seccomp=277 io_uring_setup=425 openat2=437 fchmodat2=452
 """)

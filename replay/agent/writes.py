@@ -10,6 +10,7 @@ import sys
 import threading
 
 from . import channel, seccomp
+from .peers import Peers
 from .processes import from_proc
 
 TYPE_CHECKING = False
@@ -39,8 +40,8 @@ _SOCKET_ADDRESS_BYTES = 110
 class Watch:
     """Watches this thread and all that it starts from now on. A thread of its own answers the calls."""
 
-    def __init__(self, originals: Originals | Touched) -> None:
-        self._originals = originals
+    def __init__(self, originals: Originals | Touched, notes_peers: bool = False) -> None:
+        self._originals, self._peers = originals, Peers()
         self._busy = threading.Lock()
         self._unseen: set[str] = set()
         self._why_not = ""
@@ -48,14 +49,16 @@ class Watch:
         listeners: queue.SimpleQueue[seccomp.Listener] = queue.SimpleQueue()
         threading.Thread(target=lambda: self._serve(listeners.get()), daemon=True).start()
         try:
-            listeners.put(seccomp.hold([*(_PATHS.keys() - _OPENS.keys()), "fchmod", "bind"], _OPENS))
+            always = [*(_PATHS.keys() - _OPENS.keys()), "fchmod", "bind", *["connect"] * notes_peers]
+            listeners.put(seccomp.hold(always, _OPENS))
         except OSError as error:
             self._why_not = str(error.strerror)
 
     def report(self, control: socket.socket) -> None:
         with self._busy:
             changed, unlisted = self._originals.changed(), self._originals.unlisted
-            channel.send(control, ("kept", self._why_not, changed, unlisted, sorted(self._unseen)))
+            unseen, peers = sorted(self._unseen), sorted(self._peers.ports)
+            channel.send(control, ("kept", self._why_not, changed, unlisted, unseen, peers))
 
     def _serve(self, listener: seccomp.Listener) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -73,6 +76,9 @@ class Watch:
             listener.close()  # Or the agent would wait for ever.
 
     def _look_at(self, call: seccomp.Call) -> None:
+        if call.name == "connect":
+            self._peers.note(call)
+            return
         try:
             paths = _paths(call)
         except PermissionError:

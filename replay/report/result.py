@@ -12,6 +12,7 @@ from replay.judge.result import Result
 from replay.judge.verdict import Verdict
 from replay.report.advice import advice_for
 from replay.report.checks import check_lines
+from replay.report.servers import missing_servers, servers_lines
 from replay.report.side_by_side import Field, Fold, Mark, side_by_side
 from replay.report.spending import changed_measures, measures
 from replay.report.state import state_lines
@@ -75,7 +76,10 @@ def _opening(result: Result) -> Iterator[Text]:
 def _closing(result: Result) -> Iterator[Text]:
     yield from check_lines(result.checks)
     yield from labelled("guess" if result.guess else "open", result.cause.settles)
-    yield from labelled("note", *_remarks(result), *result.notes)
+    # A port of no known kind may as well be an HTTP client's that went around the proxy.
+    remarks = () if any(each.kind for each in missing_servers(result)) else _remarks(result)
+    yield from labelled("note", *remarks, *result.notes)
+    yield from servers_lines(result)
     yield from labelled("advice", advice_for(result))
 
 

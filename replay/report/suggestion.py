@@ -11,6 +11,7 @@ from replay.report.calibration import spelled_out
 from replay.report.coverage import uncalled_tools
 from replay.report.terminal import label, plain, wrapped
 from replay.report.weak_spots import WeakSpot
+from replay.settings.recipes import described, lines_for, used_in
 from replay.trace.nature import Nature
 from replay.trace.prices import Model, price
 from replay.trace.selector import naming
@@ -29,6 +30,7 @@ def settings_text(trace: Trace, spots: Sequence[WeakSpot]) -> str:
     lines = [
         *_remark("Settings for Replay, suggested from one recording. Lines with ## explain."),
         *_remark("Take the # off a setting to use it."),
+        *_services(trace),
         *_effects(trace),
         *_checks(spots),
         *_prices(trace),
@@ -43,6 +45,20 @@ def spots_lines(spots: Sequence[WeakSpot]) -> Iterator[Text]:
             yield Text.assemble(label("try"), plain(spot.options))
     if not spots:
         yield Text("The recording shows no weak spot. `replay test` still tries every fault.")
+
+
+def _services(trace: Trace) -> Iterator[str]:
+    """These are switched on where they can be, since the agent does not replay without them."""
+    if not (servers := used_in(trace.cassette)):
+        return
+    yield ""
+    yield from _remark(
+        f"The agent used {described(servers)}. Replay runs these commands for the recording, and for each "
+        "replay on a copy of the data. Check them, stop the running server, and record again."
+    )
+    yield "services:"
+    yield from lines_for(each for each in servers if each.has_recipe)
+    yield from (f"  # {line[2:]}" for line in lines_for(each for each in servers if not each.has_recipe))
 
 
 def _effects(trace: Trace) -> Iterator[str]:

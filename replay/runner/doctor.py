@@ -18,12 +18,13 @@ from replay.errors import ReplayError
 from replay.runner.environment import agent_environment
 from replay.runner.probe import Seen, probing
 from replay.runner.proxy.authority import Authority
-from replay.runner.sandbox import CannotContain, Sandbox
+from replay.runner.sandbox import CannotContain, Sandbox, Surroundings
+from replay.settings.recipes import among, lines_for
+from replay.settings.services import Service
 from replay.traffic.cassette import Outcome, Stopped
 from replay.traffic.text import listed
 
 _CONTAINER_TOOLS = {"docker", "docker-compose", "podman", "podman-compose", "nerdctl", "kubectl"}
-_DATABASE_PORTS = set(map(str, (1433, 1521, 3306, 4222, 5432, 5671, 5672, 6379, 7687, 9042, 9092, 27017)))
 _WATCH_INTERVAL = 0.05
 _MAX_LISTED = 10
 
@@ -50,7 +51,12 @@ class Diagnosis:
 
 
 async def diagnose(
-    command: Sequence[str], *, env: Mapping[str, str], timeout: float, allow_uncontained: bool = False
+    command: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout: float,
+    allow_uncontained: bool = False,
+    services: Mapping[str, Service] | None = None,
 ) -> Diagnosis:
     """Run the agent against a proxy that refuses everything, and explain what did not arrive there."""
     words = _words(command)
@@ -61,7 +67,8 @@ async def diagnose(
     notes: _Notes = defaultdict(set)
     async with AsyncExitStack() as stack:
         try:
-            sandbox = await stack.enter_async_context(Sandbox.open(contain=True))
+            surroundings = Surroundings(env=env, services=services or {})
+            sandbox = await stack.enter_async_context(Sandbox.open(True, surroundings))
         except CannotContain as refusal:
             if not allow_uncontained:
                 raise ReplayError(
@@ -90,15 +97,16 @@ async def diagnose(
     if re.search(r"\bno_proxy=\S|--no-?proxy\b", words, re.I):
         notes["no_proxy"].add("the command")
     around = set(outcome.blocked) if sandbox.contained else notes["connect"]
-    databases = {address for address in around if address.rpartition(":")[2] in _DATABASE_PORTS}
+    databases = {address for address in around if any(each.kind for each in among([address]))}
     problems = [*_around_the_proxy(around - databases, seen, notes), *_at_the_proxy(seen, authority.ca_file)]
     if not problems and not seen.requested:
         problems.append(_no_request(outcome))
     remarks = []
     if databases:
         remarks.append(
-            f"The agent tried {_listed(databases)}, by the port a database or a queue. "
-            "Replay records only HTTP, and a contained run cannot reach these."
+            f"The agent tried {_listed(databases)}, by the port a database or a queue. A replay reaches no "
+            "real server, but can run its own. Add these lines to replay.yaml:\nservices:\n"
+            + "\n".join(lines_for(among(databases)))
         )
     if not sandbox.contained:
         remarks.append(

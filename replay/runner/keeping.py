@@ -12,6 +12,7 @@ from typing import Any
 from replay.agent.originals import Row, parents
 from replay.cassette.redact.command import redacted_command
 from replay.errors import ReplayError
+from replay.runner.backing.outside import servers_among, warnings_about
 from replay.runner.proxy.authority import replay_home
 from replay.runner.proxy.recording.destination import Destination
 from replay.runner.sandbox import Sandbox
@@ -74,7 +75,7 @@ class Keeping(AbstractContextManager["Keeping"]):
 
     def add_data(self, report: Sequence[Any], spool: int) -> None:
         """What the host of the services kept, once the agent has ended."""
-        why_not, rows, self._unlisted_data, unseen = report
+        why_not, rows, self._unlisted_data, unseen, _ = report
         if why_not or unseen:
             why_not = why_not or f"the system hides {listed(unseen)} from Replay"
             self._notes.append(
@@ -88,10 +89,10 @@ class Keeping(AbstractContextManager["Keeping"]):
             self._spool.flush()
         self._data = [(*row[:5], row[5] + end * (row[5] >= 0), row[6]) for row in rows]
 
-    async def start(self, sandbox: Sandbox) -> Start | None:
+    async def start(self, sandbox: Sandbox, proxy_port: int) -> Start | None:
         """What the cassette is to hold, once the agent has ended. None if it could not be watched."""
         try:
-            why_not, rows, unlisted, unseen = await sandbox.kept()
+            why_not, rows, unlisted, unseen, peers = await sandbox.kept()
         except EOFError:
             why_not = "the process that watched it was ended"
         if why_not:
@@ -100,7 +101,9 @@ class Keeping(AbstractContextManager["Keeping"]):
                 "Put such files back before you replay."
             )
             return None
-        return self.start_with(rows, unlisted, unseen)
+        servers = servers_among(peers, proxy_port)
+        self._notes += warnings_about(servers)
+        return replace(self.start_with(rows, unlisted, unseen), servers=tuple(map(str, servers)))
 
     def start_with(self, agents: Sequence[Row], unlisted: str = "", unseen: Sequence[str] = ()) -> Start:
         """The agent's files, and the data of the services."""

@@ -115,7 +115,8 @@ def record(
                             outcome = await start(stdin=stdin)
                             outcome = replace(outcome, stopped=Stopped.INTERRUPT) if received else outcome
                     warnings = stop_services()
-                    report = proxy.finish(outcome, await keeping.start(sandbox) if keeping else None)
+                    kept = await keeping.start(sandbox, proxy.port) if keeping else None
+                    report = proxy.finish(outcome, kept)
                     report = replace(report, notes=(*report.notes, *warnings))
                 on_error.pop_all()
                 return outcome, report

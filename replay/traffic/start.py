@@ -35,6 +35,8 @@ class Start:
     """The start file has the same."""
     data: tuple[str, ...] = ()
     """The originals that are the data of services. All that was in such a folder is listed."""
+    servers: tuple[str, ...] = ()
+    """Those that the agent connected to and Replay did not run, each as `KIND:PORT`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,7 +77,8 @@ class Shop:
     def create_database(self, owner=""):
         """In a folder that anyone can reach, and then moved: the project may be closed to `owner`."""
         run = f"runuser -u {owner} --" if owner else ""
-        script = f"{run} initdb -N -A trust -U shop /tmp/new && {run} postgres --single -D /tmp/new postgres"
+        run += f" {POSTGRES}"
+        script = f"{run}/initdb -N -A trust -U shop /tmp/new && {run}/postgres --single -D /tmp/new postgres"
         made = self.run("sh", "-c", f"cd /tmp && {script}", input=_TABLE)
         assert made.status == 0, made.output
         (self.folder / "tmp/new").replace(self.data)
@@ -87,7 +88,7 @@ class Shop:
         shown = [word for path in (ROOT, sys.prefix, sys.base_prefix) for word in ("--ro-bind", path, path)]
         places = ["--bind", self.folder / "tmp", "/tmp", *shown, "--bind", self.folder, self.folder]
         env = {
-            "PATH": f"{POSTGRES}:{os.environ['PATH']}",
+            "PATH": os.environ["PATH"],
             "HOME": self.folder / "home",
             "PYTHONPATH": ROOT,
             "COLUMNS": "400",

@@ -40,7 +40,7 @@ def watched(script):
             async with Sandbox.open(False) as sandbox:
                 keeping.watch(sandbox)
                 outcome = await sandbox.run(["sh", "-ec", script], env=os.environ)
-                start = await keeping.start(sandbox)
+                start = await keeping.start(sandbox, sandbox.listener.getsockname()[1])
             return start, outcome, keeping.save()
 
     start, outcome, notes = asyncio.run(main())

@@ -22,6 +22,7 @@ def command(file: str, output: str) -> None:
     from replay.report.suggestion import settings_text, spots_lines
     from replay.report.terminal import show
     from replay.report.weak_spots import weak_spots
+    from replay.settings.recipes import described, used_in
     from replay.settings.schema import Settings
     from replay.staging.experiments.suggest import suggested_experiments
     from replay.store.files import write_atomically
@@ -44,6 +45,8 @@ def command(file: str, output: str) -> None:
     write_atomically(target, [settings.encode()])
     show(spots_lines(spots))
     tell(f"Wrote {target}.")
+    if servers := used_in(trace.cassette):
+        tell(f"Check its `services`, which are for {described(servers)}. Then record again.")
     for name, text in experiments.items():
         if os.path.lexists(path := target.parent / "experiments" / name):
             tell(f"Kept {path}, which exists.")

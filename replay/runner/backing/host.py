@@ -1,6 +1,7 @@
 """Our end of `replay.agent.backing`: starting servers, and telling why one did not start."""
 
 import errno
+import glob
 import os
 import socket
 import subprocess
@@ -81,7 +82,9 @@ class Host:
         self._line, theirs = socket.socketpair()
         self._line.settimeout(None)
         with theirs, suppress(ConnectionError):  # The first question reports it.
-            channel.send(maker, ("host", dict(settings)), [theirs.fileno(), *fds])
+            channel.send(
+                maker, ("host", {**settings, "env": _with_postgres(self._env)}), [theirs.fileno(), *fds]
+            )
 
     def start(self, name: str, service: Service, skipped: int = 0, where: str = "") -> int:
         """Returns once it listens, with how many users the next start can skip."""
@@ -158,6 +161,12 @@ def how_it_failed(printed: Printed) -> str:
     if len(printed.output) > MAX_COMPARED_TEXT_BYTES:
         return f"printed more than the limit of {MAX_COMPARED_TEXT_BYTES // MIB} MiB"
     return f"did not end within {PATIENCE:g} s"
+
+
+def _with_postgres(env: Mapping[str, str]) -> dict[str, str]:
+    """Debian and Ubuntu keep its server off the PATH. The newest version comes first."""
+    folders = sorted(glob.glob("/usr/lib/postgresql/[0-9][0-9]/bin"), reverse=True)
+    return {**env, "PATH": os.pathsep.join([env.get("PATH") or os.defpath, *folders])}
 
 
 def _check_user(name: str, service: Service) -> None:
