@@ -94,6 +94,8 @@ class Damage:
 
     def _shifts(self, before: Json, after: Json) -> Iterator[float]:
         for path, old, new in changed_leaves(before, after):
+            if old == new:
+                continue
             times = self._times(new) if new is not None else ()
             for one, other in zip(self._times(old) if times else (), times, strict=False):
                 pairs = ((moment(one, day_first), moment(other, day_first)) for day_first in (True, False))

@@ -1,6 +1,5 @@
 """A recording, read once and indexed for any number of runs."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
@@ -106,7 +105,7 @@ class Baseline:
     def form_of(self, step: Step) -> Canonical:
         """Runs send much the same bytes again and again, so their forms are remembered."""
         request, is_read = step.request, step.nature is Nature.READ
-        key = (request.method, request.url, is_read, hashlib.sha256(request.body).digest())
+        key = (request.method, request.url, is_read, request.body_digest)
         if (form := self._remembered.get(key)) is None:
             if len(self._remembered) >= _MOST_REMEMBERED + 2 * len(self.trace.steps):
                 self._remembered.clear()

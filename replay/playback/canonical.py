@@ -62,7 +62,13 @@ class _Reading:
     """Before each item: how many values `whole` had, and how many shapes and values `question` had."""
 
     def continued(self, items: tuple[Item, ...], masks: Masks) -> "_Reading":
-        start = _shared(self.items, items)
+        # A system prompt beside the messages is read anew for each request, so it is equal but not the same.
+        start = 0
+        for old, new in zip(self.items, items, strict=False):
+            if old is new or new.kind != "text" or old != new:
+                break
+            start += 1
+        start += shared_objects(self.items[start:], items[start:])
         # Results are reordered among themselves, so a run of them is read as one.
         while start and items[start - 1].kind == "result":
             start -= 1
@@ -85,18 +91,7 @@ class _Reading:
         )
 
 
-def _shared(earlier: Sequence[Item], items: Sequence[Item]) -> int:
-    # A system prompt beside the messages is read anew for each request, so it is equal but not the same.
-    start = 0
-    for old, new in zip(earlier, items, strict=False):
-        if old is new or new.kind != "text" or old != new:
-            break
-        start += 1
-    return start + shared_objects(earlier[start:], items[start:])
-
-
 _LAST_READ: WeakKeyDictionary[Masks, _Reading] = WeakKeyDictionary()
-_LAST_MEANT: WeakKeyDictionary[Masks, tuple[list[Item], list[Json]]] = WeakKeyDictionary()
 
 
 def canonical(codec: Codec, request: Request, masks: Masks, is_read: bool = False) -> Canonical:
@@ -141,16 +136,8 @@ def meaning(codec: Codec, request: Request, masks: Masks) -> Json:
         "follows": prompt.follows,
         "tools": _declared_tools(prompt),
         "answer_schema": prompt.answer_schema,
-        "messages": _messages(_ordered(prompt.items), masks),
+        "messages": [_message(item, masks) for item in _ordered(prompt.items)],
     }
-
-
-def _messages(items: list[Item], masks: Masks) -> list[Json]:
-    earlier, messages = _LAST_MEANT.get(masks, ([], []))
-    shared = _shared(earlier, items)
-    messages = messages[:shared] + [_message(item, masks) for item in items[shared:]]
-    _LAST_MEANT[masks] = items, messages
-    return list(messages)
 
 
 def arguments_meaning(arguments: Json, masks: Masks) -> Json:

@@ -13,7 +13,7 @@ from replay.playback.origins import Bindings, Origins
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
 from replay.traffic.exchange import Difference, Label
-from replay.traffic.jsonvalue import Json, fingerprint
+from replay.traffic.jsonvalue import Json, is_identical
 from replay.traffic.overlap import differing_part, is_alike_in_outline, shared_start
 
 _MOST_WEIGHED = 200
@@ -79,7 +79,7 @@ class Matcher:
         return self._fit(self.baseline.masks.of_value, before, after)
 
     def _fit(self, shape_of: Callable[[Json], Shape], before: Json, after: Json) -> bool:
-        if before == after and fingerprint(before) == fingerprint(after):
+        if is_identical(before, after):
             return True
         # One small part mostly tells two large values apart.
         part = differing_part(before, after) if self.baseline.masks.reads_members_alone else None

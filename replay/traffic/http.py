@@ -5,6 +5,7 @@ Bodies are held decoded. Headers that only describe the transfer (`Content-Lengt
 sending. Where one is present all the same, it is sent as it stands, true or not.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -70,6 +71,10 @@ class Request:
     @property
     def path(self) -> str:
         return self.address.path or "/"
+
+    @cached_property
+    def body_digest(self) -> bytes:
+        return hashlib.sha256(self.body).digest()
 
     def json(self) -> Json:
         """The parsed body, or None. Not kept: a long conversation would be held many times over."""

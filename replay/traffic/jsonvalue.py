@@ -42,8 +42,17 @@ _parse_long = lru_cache(maxsize=4)(_parse)
 
 
 def fingerprint(value: Json) -> bytes:
-    """Equal only for equal values, and mostly so for those. Unlike `==`, it tells 1 from true."""
+    """Equal for identical values."""
     return hashlib.sha256(pickle.dumps(value)).digest()
+
+
+def is_identical(one: Json, other: Json) -> bool:
+    """True only for equal values, and mostly so for those. Unlike `==`, it tells 1 from true."""
+    if one is other or one != other:
+        return one is other
+    if isinstance(one, dict) and len(one) == 1:
+        return all(map(is_identical, one.values(), other.values()))
+    return isinstance(one, str) or pickle.dumps(one) == pickle.dumps(other)
 
 
 def too_deep(value: Json) -> bool:
@@ -135,21 +144,22 @@ def walk(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
             yield from walk(child, (*path, index))
 
 
-def leaves(value: Json) -> Iterator[tuple[Path, Json]]:
-    return _leaves_below(value, ()) if isinstance(value, (dict, list)) else iter([((), value)])
+def leaves(value: Json, backwards: bool = False) -> Iterator[tuple[Path, Json]]:
+    return _leaves_below(value, (), backwards) if isinstance(value, (dict, list)) else iter([((), value)])
 
 
-def _leaves_below(node: Json, path: Path) -> Iterator[tuple[Path, Json]]:
-    for step, child in node.items() if isinstance(node, dict) else enumerate(node):
-        if isinstance(child, (dict, list)):
-            yield from _leaves_below(child, (*path, step))
+def _leaves_below(node: Json, path: Path, backwards: bool) -> Iterator[tuple[Path, Json]]:
+    steps = node if isinstance(node, dict) else range(len(node))
+    for step in reversed(steps) if backwards else steps:
+        if isinstance(child := node[step], (dict, list)):
+            yield from _leaves_below(child, (*path, step), backwards)
         else:
             yield (*path, step), child
 
 
 def changed_leaves(before: Json, after: Json, path: Path = ()) -> Iterator[tuple[Path, Json, Json]]:
     """Each leaf of `before` for which `after` has something else, or None, and what that is."""
-    if before == after:
+    if is_identical(before, after):
         return
     if not isinstance(before, (dict, list)):
         yield path, before, after

@@ -5,6 +5,7 @@ from uuid import uuid4
 from replay.playback.baseline import Baseline
 from replay.playback.masks import _BUILT_IN, Masks, _built_in
 from replay.playback.matcher import Matcher
+from replay.playback.standin.words import text_of, words_in
 from replay.settings import schema
 from replay.trace.volatile import VOLATILE, without_volatile
 from replay.traffic.jsonvalue import brief, changed_leaves, dump, get, leaves, walk, with_value
@@ -112,7 +113,9 @@ def test_one_part_tells_two_values_apart_only_where_their_whole_shapes_do():
         assert matcher.same(before, after) == is_same, (before, after)
         assert brief(before, 30) == (text if len(text := dump(before)) <= 30 else f"{text[:27]}...")
         assert list(changed_leaves(before, after)) == [
-            (path, old, get(after, *path)) for path, old in leaves(before) if old != get(after, *path)
+            (path, old, get(after, *path))
+            for path, old in leaves(before)
+            if repr(old) != repr(get(after, *path))
         ]
         alike[is_same, before == after] += 1
     assert len(alike) == 4
@@ -123,3 +126,11 @@ def test_the_shared_start_of_long_texts_is_exact():
     for at in (*range(70), 111, 112, 113, 1399):
         assert shared_start(text, f"{text[:at]}!{text[at + 1 :]}") == shared_start(text[:at], text) == at
     assert shared_start(text, text) == len(text)
+
+
+def test_the_words_of_a_large_value_are_those_at_the_ends_of_its_text():
+    for rows in (3, 1500, 9000):
+        value = {"rows": [{"name": f"item{n}", "tags": [n, None]} for n in range(rows)], "next": "page2"}
+
+        assert words_in(value) == words_in(text_of(value))
+    assert {"item0", "page2"} < words_in(value) and "item4500" not in words_in(value)

@@ -11,7 +11,7 @@ from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.location import Kind
 from replay.traffic.codecs.results import result_value
 from replay.traffic.conversation import Item, Turn, parse_arguments
-from replay.traffic.jsonvalue import Json, dump, get, is_number, leaves, map_leaves, parse
+from replay.traffic.jsonvalue import Json, changed_leaves, dump, is_number, leaves, map_leaves, parse
 from replay.traffic.overlap import shared_ends
 
 _TOKEN = re.compile(r"-?\w+(?:[-.:@]\w+)*")
@@ -94,8 +94,7 @@ def _changed_items(then: Sequence[Item], now: Sequence[Item]) -> Iterator[tuple[
 
 
 def _changes(before: Json, after: Json) -> Iterator[Changed]:
-    for path, old in leaves(before):
-        new = get(after, *path)
+    for _, old, new in changed_leaves(before, after):
         if old is None or isinstance(old, (bool, dict, list)) or _spelled(old) in ("", _spelled(new)):
             continue
         is_value = isinstance(new, (str, int, float)) and new != ""
