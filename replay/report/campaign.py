@@ -13,7 +13,6 @@ from replay.judge.verdict import WORST_FIRST
 from replay.report.campaign_summary import summary_json, summary_points
 from replay.report.coverage_lines import coverage_summary
 from replay.report.progress import duration_text
-from replay.report.repeat import repeat_command
 from replay.report.review import Review, Story, outcome_text, stories_of, verdict_counts
 from replay.report.story import brief_lines, mention_lines
 from replay.report.terminal import labelled, spaced, wrapped
@@ -41,7 +40,7 @@ def finding_json(story: Story) -> dict[str, Json]:
         "id": finding.id,
         "verdict": finding.verdict.value,
         "faults": list(finding.faults),
-        "summary": finding.summary,
+        "summary": story.headline,
         "guess": story.result.guess,
         "settles": story.result.cause.settles or None,
         "effects": list(finding.effects),
@@ -53,7 +52,7 @@ def finding_json(story: Story) -> dict[str, Json]:
         "mutants": finding.mutants,
         "cassette": campaign.setup.cassette,
         "seed": finding.seed,
-        "repeat": repeat_command(campaign, finding),
+        "repeat": story.repeat,
         "trail": [asdict(hop) for hop in finding.trail],
     }
 
@@ -70,11 +69,11 @@ def reviews_lines(reviews: Sequence[Review]) -> Iterator[Text]:
 def _campaign_lines(campaign: Campaign, stories: Sequence[Story], more: Iterable[Text]) -> Iterator[Text]:
     failing = [story for story in stories if story.finding.fails]
     blocks = [brief_lines(story) for story in failing[:_MOST_TOLD]]
-    for heading, findings in (
-        ("Also failing", [story.finding for story in failing[_MOST_TOLD:]]),
-        ("Listed without failing", [finding for finding in campaign.findings if not finding.fails]),
+    for heading, others in (
+        ("Also failing", failing[_MOST_TOLD:]),
+        ("Listed without failing", [story for story in stories if not story.finding.fails]),
     ):
-        blocks += [chain([Text(heading, "bold")], *map(mention_lines, findings))] if findings else []
+        blocks += [chain([Text(heading, "bold")], *map(mention_lines, others))] if others else []
     settling = dict.fromkeys(
         story.result.cause.settles for story in stories if story not in failing[:_MOST_TOLD]
     )

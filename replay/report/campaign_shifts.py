@@ -1,14 +1,13 @@
 """The difference between two agents, and its JSON."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from rich.text import Text
 
 from replay.campaign.findings.shifts import Shift
 from replay.campaign.findings.values import Campaign, Finding
 from replay.report.campaign import campaigns_json, finding_json
-from replay.report.review import stories_of
+from replay.report.review import Story, stories_of
 from replay.report.story import brief_lines, headline
 from replay.report.terminal import label, labelled, wrapped
 from replay.traffic.jsonvalue import Json
@@ -20,9 +19,9 @@ _MOST_LISTED = 6
 def shifts_json(shifts: Sequence[Shift]) -> dict[str, Json]:
     return {
         "fails": any(shift.is_worse for shift in shifts),
-        "new": [each for shift in shifts for each in _findings_json(shift.after, shift.new)],
-        "fixed": [each for shift in shifts for each in _findings_json(shift.before, shift.fixed)],
-        "kept": [each for shift in shifts for each in _findings_json(shift.after, shift.kept)],
+        "new": [finding_json(each) for s in shifts for each in _stories(s, s.after, s.new)],
+        "fixed": [finding_json(each) for s in shifts for each in _stories(s, s.before, s.fixed)],
+        "kept": [finding_json(each) for s in shifts for each in _stories(s, s.after, s.kept)],
         "changed": [change for shift in shifts for change in _changed(shift)],
         "before": campaigns_json([shift.before for shift in shifts]),
         "after": campaigns_json([shift.after for shift in shifts]),
@@ -33,13 +32,14 @@ def shifts_lines(shifts: Sequence[Shift]) -> Iterator[Text]:
     for at, shift in enumerate(shifts):
         yield from [Text()] * bool(at)
         yield from [Text("New", "bold")] * bool(shift.new)
-        for story in stories_of(replace(shift.after, findings=tuple(shift.new))):
+        for story in _stories(shift, shift.after, shift.new):
             yield from brief_lines(story)
             yield Text()
-        for heading, findings in (("Still there", shift.kept), ("Fixed", shift.fixed)):
-            if findings:
+        kept, fixed = _stories(shift, shift.after, shift.kept), _stories(shift, shift.before, shift.fixed)
+        for heading, stories in (("Still there", kept), ("Fixed", fixed)):
+            if stories:
                 yield Text(heading, "bold")
-                yield from (line for finding in findings for line in headline(finding))
+                yield from (line for story in stories for line in headline(story))
                 yield Text()
         yield from _totals(shift)
 
@@ -74,6 +74,8 @@ def _totals(shift: Shift) -> Iterator[Text]:
     yield from labelled("note", *dict.fromkeys((*shift.before.notes, *shift.after.notes)))
 
 
-def _findings_json(campaign: Campaign, findings: Sequence[Finding]) -> list[Json]:
-    stories = {story.finding.id: story for story in stories_of(campaign)}
-    return [finding_json(stories[each.id]) for each in findings]
+def _stories(shift: Shift, campaign: Campaign, findings: Sequence[Finding]) -> list[Story]:
+    stories = {
+        story.finding.id: story for story in stories_of(campaign, [*shift.fixed, *shift.after.findings])
+    }
+    return [stories[each.id] for each in findings]

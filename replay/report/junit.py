@@ -38,9 +38,9 @@ def _suite(root: Element, review: Review) -> None:
         # CI systems follow a case by its name, so that holds nothing that changes from run to run.
         case = _case(suite, f"{finding.id} {finding.verdict}")
         if finding.fails:
-            _add(case, "failure", _account(story), message=finding.summary, type=finding.verdict)
+            _add(case, "failure", _account(story), message=story.headline, type=finding.verdict)
         else:
-            _add(case, "skipped", _account(story), message=f"listed without failing: {finding.summary}")
+            _add(case, "skipped", _account(story), message=f"listed without failing: {story.headline}")
     for fault, trials in sorted(_by_fault(campaign).items()):
         if not any(trial.fails_under(campaign.setup.fail_on) for trial in trials):
             counts = tally(Counter(trial.verdict for trial in trials).most_common())

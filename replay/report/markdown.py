@@ -29,7 +29,7 @@ def markdown_report(reviews: Sequence[Review]) -> str:
     totals = [_totals(review) for review in reviews]
     parts += _fitting(totals, room // 4, "cassette")
     room -= _size(parts)
-    lines = [_headline(story) for story in failing]
+    lines = [_headline(story, among=len(reviews)) for story in failing]
     for at, story in enumerate(failing[:_MOST_IN_FULL]):
         # The details of the first must not push out the headlines of the rest.
         if _size([*lines[: at + _MOST_IN_FULL], details := _details(story)]) < room:
@@ -64,9 +64,9 @@ def _totals(review: Review) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _headline(story: Story) -> str:
-    finding = story.finding
-    return f"**{finding.verdict.upper()}** {_code(finding.summary)} ({_code(finding.id)})\n"
+def _headline(story: Story, among: int) -> str:
+    finding, where = story.finding, f" in {_code(story.campaign.setup.cassette)}" * (among > 1)
+    return f"**{finding.verdict.upper()}** {_code(story.headline)}{where} ({_code(finding.id)})\n"
 
 
 def _details(story: Story) -> str:

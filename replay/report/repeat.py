@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from replay.campaign.findings.values import Campaign, Finding, Setup
+from replay.campaign.findings.values import Finding, Mutant, Setup
 from replay.cassette.redact.command import redacted_command
+from replay.judge.verdict import Verdict
 from replay.report.shell import shell_line
 from replay.runner.flags import given_options
 
@@ -13,18 +14,27 @@ if TYPE_CHECKING:
 
 
 def run_command(
-    cassette: str, faults: Iterable[str], seed: int, agent: "Agent", config: str | None, flags: Sequence[str]
+    cassette: str,
+    faults: Iterable[str],
+    seed: int,
+    agent: "Agent",
+    config: str | None,
+    flags: Sequence[str],
+    fail_on: frozenset[Verdict] | None = None,
 ) -> str:
     """For a run that has just been made. `flags` come from `shaping_flags`."""
-    words = redacted_command(flags, agent.env), redacted_command(agent.command, agent.env)
-    return _line(cassette, faults, seed, agent, config, *words)
+    shown = [*_failing_flags(fail_on), *redacted_command(flags, agent.env)]
+    return _line(cassette, faults, seed, agent, config, shown, redacted_command(agent.command, agent.env))
 
 
-def repeat_command(campaign: Campaign, finding: Finding) -> str:
-    setup = campaign.setup
-    return _line(
-        setup.cassette, finding.faults, finding.seed, setup, setup.config, setup.flags, setup.command
-    )
+def repeat_command(setup: Setup, run: Finding | Mutant) -> str:
+    flags = [*_failing_flags(setup.fail_on), *setup.flags]
+    return _line(setup.cassette, run.faults, run.seed, setup, setup.config, flags, setup.command)
+
+
+def _failing_flags(fail_on: frozenset[Verdict] | None) -> list[str]:
+    """So that the command fails where the campaign did."""
+    return [] if fail_on is None else ["--fail-on", ",".join(sorted(fail_on)) or "none"]
 
 
 def _line(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from replay.campaign.findings.values import Campaign, Finding, Status
@@ -15,12 +15,14 @@ from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.playback.baseline import Baseline
 from replay.report.advice import ADVICE, advice_for
 from replay.report.coverage import Coverage, Point, coverage_of, trend_of
-from replay.report.edited_events import edited_events
+from replay.report.edit_meaning import ShownEdit
+from replay.report.headlines import headlines
 from replay.report.repeat import repeat_command
-from replay.report.side_by_side import Field, SideBySide, side_by_side
+from replay.report.side_by_side import SideBySide, side_by_side
 from replay.report.spending import Measure, measures
 from replay.report.state import StateDiff
 from replay.trace.build import build_trace
+from replay.trace.steps import Trace
 from replay.traffic.text import counted
 
 _MOST_NAMED = 3
@@ -35,6 +37,7 @@ class Story:
     campaign: Campaign
     finding: Finding
     baseline: Baseline
+    headline: str
 
     @cached_property
     def result(self) -> Result:
@@ -59,10 +62,10 @@ class Story:
         return measures(self.result.alignment)
 
     @cached_property
-    def edits(self) -> list[tuple[str, tuple[Field, ...]]]:
-        """Each edit that the agent met, and what it did to the response."""
-        fired = self.result.fired[:_MOST_EDITS]
-        return [(edit.summary, edited_events(self.baseline.trace, edit)) for edit in fired]
+    def edits(self) -> list[ShownEdit]:
+        """Those that the agent met, if they have more to show than their summary."""
+        shown = (ShownEdit.of(self.baseline.trace, edit) for edit in self.result.fired[:_MOST_EDITS])
+        return [each for each in shown if each.meaning or each.events]
 
     @cached_property
     def faults(self) -> Counter[str]:
@@ -81,7 +84,7 @@ class Story:
 
     @property
     def repeat(self) -> str:
-        return repeat_command(self.campaign, self.finding)
+        return repeat_command(self.campaign.setup, self.finding)
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ class Review:
     coverage: Coverage
     trend: tuple[Point, ...]
     """The last campaigns on this cassette, ending with this one."""
+    trace: Trace = field(repr=False)
+    """That of the recording."""
 
 
 def review_of(results: Results, campaign: Campaign) -> Review:
@@ -105,14 +110,16 @@ def review_of(results: Results, campaign: Campaign) -> Review:
         for each in map(results.campaign, kin[1 - _TREND_LENGTH :])
     ]
     trend = tuple(trend_of([*earlier, (campaign, coverage.percent)]))
-    return Review(campaign, stories_of(campaign), coverage, trend)
+    return Review(campaign, stories_of(campaign), coverage, trend, trace)
 
 
-def stories_of(campaign: Campaign) -> tuple[Story, ...]:
+def stories_of(campaign: Campaign, beside: Sequence[Finding] = ()) -> tuple[Story, ...]:
+    """`beside` are other findings in the same report."""
     if not campaign.findings:
         return ()
     baseline = Baseline(campaign.setup.baseline, campaign.setup.settings)
-    return tuple(Story(campaign, finding, baseline) for finding in campaign.findings)
+    names = headlines([*beside, *campaign.findings])
+    return tuple(Story(campaign, finding, baseline, names[finding.id]) for finding in campaign.findings)
 
 
 def outcome_text(campaigns: Sequence[Campaign]) -> str:

@@ -8,14 +8,13 @@ from enum import StrEnum
 from replay.judge.alignment import Alignment
 from replay.judge.change import Kind, Weight
 from replay.judge.result import Result
-from replay.report.step_aspects import aspect_text, aspects, question_aspects
+from replay.report.step_aspects import aspect_text, aspect_texts, aspects, question_aspects
 from replay.report.word_differences import Spans, alone, word_difference
 from replay.trace.lines import output_lines
 from replay.trace.nature import Nature
 from replay.trace.steps import Step, endpoint
 from replay.traffic.cassette import Outcome
 from replay.traffic.exchange import Label
-from replay.traffic.jsonvalue import dump
 
 _MOST_ROWS = 60
 _LONGEST_LOOP = 8
@@ -188,10 +187,7 @@ def _fields(alignment: Alignment, twin: Step, step: Step, is_exact: bool) -> Ite
     if not is_exact and step.nature is Nature.MODEL:
         old, new = {**question_aspects(twin), **old}, {**question_aspects(step), **new}
     for name, value in old.items():
-        before, after = aspect_text(name, value), aspect_text(name, new.get(name))
-        if name == "calls" and any(isinstance(arguments, str) for _, arguments in new.get(name, ())):
-            # Arguments that did not parse are shown as they came, which is seldom with spaces.
-            before = "; ".join(f"{tool} {dump(arguments)}" for tool, arguments in value)
+        before, after = aspect_texts(name, value, new.get(name))
         if step.missed and name in ("calls", "says", "gets"):
             yield from [Field(name, alone(before), ())] if before else ()
         elif not (

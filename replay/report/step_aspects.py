@@ -5,7 +5,7 @@ import json
 from replay.trace.nature import Nature
 from replay.trace.steps import Step
 from replay.traffic.http import Ending
-from replay.traffic.jsonvalue import Json, parse
+from replay.traffic.jsonvalue import Json, dump, parse
 
 
 def aspects(step: Step) -> dict[str, Json]:
@@ -51,3 +51,11 @@ def aspect_text(name: str, value: Json) -> str:
     if name == "results":
         return "; ".join(aspect_text("", each) for each in value or ())
     return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def aspect_texts(name: str, before: Json, after: Json) -> tuple[str, str]:
+    """Two sides, spelled so that they can be compared word by word."""
+    if name == "calls" and any(isinstance(arguments, str) for _, arguments in after or ()):
+        # Arguments that did not parse are shown as they came, which is seldom with spaces.
+        return "; ".join(f"{tool} {dump(arguments)}" for tool, arguments in before), aspect_text(name, after)
+    return aspect_text(name, before), aspect_text(name, after)

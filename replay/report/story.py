@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from replay.campaign.findings.values import Finding, Hop, Role
+from replay.campaign.findings.values import Hop, Role
 from replay.report.checks import check_lines
 from replay.report.review import Story
 from replay.report.state import BRIEF, state_lines
@@ -18,16 +18,18 @@ _MOST_HOPS = 5
 _LABELS = {Role.REACHED: "then", Role.EFFECT: "then"}
 
 
-def headline(finding: Finding) -> Iterator[Text]:
+def headline(story: Story) -> Iterator[Text]:
+    finding = story.finding
     lead = Text.assemble(verdict_text(finding.verdict), "  ")
     room = width() - len(lead) - len(finding.id) - 2
-    first, *rest = filled(Text(one_line(printable(finding.summary), 400), "bold"), room)
+    first, *rest = filled(Text(one_line(printable(story.headline), 400), "bold"), room)
     yield Text.assemble(lead, first, " " * (room + 2 - first.cell_len), plain(finding.id, "dim"))
     yield from (Text.assemble(" " * len(lead), line) for line in rest)
 
 
-def mention_lines(finding: Finding) -> Iterator[Text]:
-    yield from headline(finding)
+def mention_lines(story: Story) -> Iterator[Text]:
+    finding = story.finding
+    yield from headline(story)
     faults = "; ".join(hop.text for hop in finding.trail if hop.role is Role.FAULT) or " ".join(
         finding.faults
     )
@@ -42,21 +44,23 @@ def brief_lines(story: Story) -> Iterator[Text]:
     if any(hop.role is Role.EFFECT for hop in hops):
         del hops[end + 1 :]
     telling = sorted(hops, key=lambda hop: hop.role is Role.REACHED)[:_MOST_HOPS]
-    yield from headline(story.finding)
+    yield from headline(story)
     yield from _trail([*(hop for hop in hops if hop in telling), output], 2 * width() - 30)
     yield from state_lines(replace(story.finding.run.state, bookkeeping=()), BRIEF)
     yield from _closing(story)
 
 
 def full_lines(story: Story) -> Iterator[Text]:
-    yield from headline(story.finding)
+    yield from headline(story)
     yield from _trail(story.finding.trail, 400)
     yield from state_lines(story.finding.run.state)
     yield from check_lines(story.result.checks)
-    for summary, fields in (edit for edit in story.edits if edit[1]):
+    for edit in story.edits:
         yield Text()
-        yield from wrapped(label("edit"), summary, "bold")
-        yield from fields_lines(fields)
+        yield from wrapped(label("edit"), edit.summary, "bold")
+        yield from fields_lines(edit.meaning)
+        yield from labelled("raw", "as it was sent" * bool(edit.meaning and edit.events))
+        yield from fields_lines(edit.events)
     yield Text()
     yield from steps_lines(story.steps)
     yield Text()

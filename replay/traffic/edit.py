@@ -87,6 +87,11 @@ class Edit:
         return self.stdin is not None or bool(self.client and self.client.act in (Act.REPEAT, Act.SWAP))
 
     @property
+    def account(self) -> str:
+        """The summary, and whether a retry meets the same."""
+        return self.summary + ", every time" * (self.schedule.times is None and self.schedule.p == 1)
+
+    @property
     def acts_on_process(self) -> bool:
         return bool(self.signal or self.restarts or self.client) or self.stdin is not None
 

@@ -36,8 +36,7 @@ def _faults(result: Result) -> Iterator[Hop]:
         if served and served.edit is not None and served.edit not in met:
             met.add(served.edit)
             edit = result.cassette.edits[served.edit]
-            text = edit.summary + ", every time" * (edit.schedule.times is None and edit.schedule.p == 1)
-            yield Hop(Role.FAULT, text, step.number, edit.exchange, step.branch)
+            yield Hop(Role.FAULT, edit.account, step.number, edit.exchange, step.branch)
 
 
 def _assumed(result: Result) -> Iterator[Hop]:

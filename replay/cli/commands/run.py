@@ -54,5 +54,5 @@ def command(
         save(result.cassette, output)
     stored = {spec for edit in cassette.edits for spec in edit.specs}
     specs = [spec for edit in result.cassette.edits for spec in edit.specs if spec not in stored]
-    repeat = run_command(file, specs, given["seed"], subject, path_text(given["config"]), flags)
+    repeat = run_command(file, specs, given["seed"], subject, path_text(given["config"]), flags, failing)
     conclude(result, as_json, failing, result_lines(result, repeat if specs else ""))

@@ -66,7 +66,7 @@ def command(
 
     def repeat(cassette: str, run: BadRun) -> str:
         flags = shaping_flags((), Scoring(), subject.fallback)
-        return run_command(cassette, run.faults, run.seed, subject, common.config, flags)
+        return run_command(cassette, run.faults, run.seed, subject, common.config, flags, common.fail_on)
 
     subject, common = agent_of(agent, given), options_of(faults, given, scheduler)
     seed, failing, how = common.seed, common.fail_on, common.execution

@@ -1,76 +1,116 @@
 "use strict";
 const PAGE = 50;
+const one = (selector, root = document) => root.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const search = document.querySelector("#search");
-const chips = all(".chip");
-
-function element(tag, className, text) {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
-}
+const [toolbar, search, chips] = [one(".toolbar"), one("#search"), all(".chip")];
+const meanings = Object.fromEntries(chips.map((chip) => [chip.dataset.verdict, chip.title]));
+const figure = (number) => number.toLocaleString("en");
+const folded = (text) => text.toLowerCase().replace(/[^\S\n]+/g, " ").trim();
+// The place, and perhaps the fault, that was chosen in a heat map.
+let chosen = null;
 
 function mutantRow(mutant) {
-  const row = element("tr", "", "");
+  const row = one("#mutant").content.firstElementChild.cloneNode(true);
   row.dataset.verdict = mutant.verdict;
-  const [verdict, finding] = [element("td", "", ""), element("td", "", "")];
-  verdict.append(element("span", "badge", mutant.verdict));
-  if (mutant.finding) {
-    finding.append(Object.assign(element("a", "", mutant.finding), { href: `#${mutant.finding}` }));
-  }
-  const [spec, summary] = [element("td", "text spec", mutant.spec), element("td", "text", mutant.summary)];
-  row.append(element("td", "n muted", mutant.number), verdict, spec, summary, finding);
+  const { number, verdict, spec, summary, damage, incident, command, finding } = mutant;
+  const texts = { number, badge: verdict, spec, outcome: summary, damage, incident, repeat: command };
+  for (const [name, text] of Object.entries(texts)) one(`.${name}`, row).textContent = text;
+  one(".meaning", row).textContent = meanings[verdict];
+  Object.assign(one("a", row), { href: `#${finding}`, textContent: finding });
+  one(".home", row).hidden = !finding;
+  one(".incident", row).hidden = !incident;
+  one(".excuse", row).hidden = !(mutant.excused && finding);
   return row;
+}
+
+function readMutants({ columns, texts, rows, around }, findings) {
+  const stories = new Map(findings.map((node) => [Number(node.dataset.mutant), node]));
+  return rows.map(([number, ...indexes]) => {
+    const mutant = { number };
+    columns.forEach((name, at) => (mutant[name] = texts[indexes[at]]));
+    const { verdict, places, tools, spec, summary, damage, finding } = mutant;
+    const told = stories.has(number) ? all(".what, .trail li", stories.get(number)) : [];
+    const words = [verdict, places, tools, spec, summary, damage, finding, ...told.map((each) => each.textContent)];
+    mutant.words = folded(words.join("\n"));
+    mutant.places = places.split("\n");
+    mutant.command = around[0] + mutant.command + around[1];
+    return mutant;
+  });
+}
+
+// The name of a place means that place alone. The rest of the text is looked for as it stands.
+function readFilter(named) {
+  const typed = ` ${folded(search.value)} `;
+  const fitting = named.filter((name) => typed.includes(` ${folded(name)} `));
+  const place = fitting.sort((a, b) => b.length - a.length)[0];
+  const phrases = (place ? typed.split(` ${folded(place)} `) : [typed]).map((each) => each.trim());
+  const verdicts = chips.filter((chip) => chip.ariaPressed === "true").map((chip) => chip.dataset.verdict);
+  const places = [place, chosen?.place].filter(Boolean);
+  return (mutant) =>
+    (!verdicts.length || verdicts.includes(mutant.verdict)) &&
+    (!chosen?.fault || chosen.fault === mutant.fault) &&
+    places.every((each) => mutant.places.includes(each)) &&
+    phrases.every((each) => mutant.words.includes(each));
 }
 
 // Only a page of the mutants is ever in the document, however many there are.
 function mutantList(section) {
-  const { texts, rows } = JSON.parse(section.querySelector("script").textContent);
-  const mutants = rows.map(([number, ...indexes]) => {
-    const [verdict, fault, place, spec, summary, finding] = indexes.map((index) => texts[index]);
-    const words = [verdict, place, spec, summary, finding].join(" ").toLowerCase();
-    return { number, verdict, fault, place, spec, summary, finding, words };
-  });
-  const [body, more, count] = ["tbody", ".more", ".count"].map((selector) => section.querySelector(selector));
-  let fitting = [];
+  const [rows, more] = [one(".rows", section), one(".more", section)];
+  let listed = [];
   function extend() {
-    body.append(...fitting.slice(body.rows.length, body.rows.length + PAGE).map(mutantRow));
-    more.hidden = body.rows.length >= fitting.length;
+    const added = listed.slice(rows.childElementCount, rows.childElementCount + PAGE).map(mutantRow);
+    rows.append(...added);
+    more.hidden = rows.childElementCount >= listed.length;
+    return added;
   }
-  more.addEventListener("click", extend);
-  return (fits) => {
-    fitting = mutants.filter(fits);
-    count.textContent = `${fitting.length.toLocaleString("en")} of ${mutants.length.toLocaleString("en")}`;
-    body.replaceChildren();
+  more.addEventListener("click", () => one("summary", extend()[0]).focus());
+  return (mutants) => {
+    listed = mutants;
+    rows.replaceChildren();
     extend();
   };
 }
 
-function heatMap(article, choose) {
-  const table = article.querySelector(".heat");
-  const readout = article.querySelector(".readout");
+function heatMap(article) {
+  const [table, readout, below] = [".heat", ".readout", ".below"].map((name) => one(name, article));
   const faults = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
   const named = (cell) => ({ fault: faults[cell.cellIndex], place: cell.parentNode.cells[0].textContent });
-  let current = table.querySelector("td[data-verdict]");
+  const cells = all("td[data-verdict]", table).map((cell) => ({ cell, ...named(cell) }));
+  let current = cells[0]?.cell;
   if (current) current.tabIndex = 0;
   function describe({ target }) {
-    if (!target.matches("tbody td")) return;
+    if (!target.matches("tbody td, tbody th")) return;
     const { fault, place } = named(target);
     const { verdict, runs } = target.dataset;
     const idle = target.matches(".untried") ? "not tried" : "does not apply";
-    const state = verdict ? verdict + (runs === "1" ? "" : `, the worst of ${runs} mutants`) : idle;
-    readout.textContent = `${fault} at ${place}: ${state}`;
+    const worst = `${verdict}${runs === "1" ? "" : `, the worst of ${runs} mutants`}. ${meanings[verdict]}`;
+    readout.textContent = fault ? `${fault} at ${place}: ${verdict ? worst : idle}` : `${place}: every fault`;
   }
   function moveTo(cell) {
-    if (!cell?.matches("tbody td")) return;
+    if (!cell?.matches("tbody td, tbody th")) return;
     current?.removeAttribute("tabindex");
     (current = cell).tabIndex = 0;
-    cell.focus();
+    cell.focus({ preventScroll: true });
+    reveal(cell);
+  }
+  // The names of the places and the key stay where they are, over the cells.
+  function reveal(cell) {
+    const covered = cell.cellIndex ? cell.parentNode.cells[0].offsetWidth : 0;
+    cell.style.scrollMargin = `0 8px ${below.offsetHeight + 8}px ${covered + 8}px`;
+    cell.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
   table.addEventListener("pointerover", describe);
-  table.addEventListener("focusin", describe);
+  table.addEventListener("focusin", (event) => {
+    describe(event);
+    if (event.target.matches(":focus-visible")) reveal(event.target);
+  });
   table.addEventListener("click", ({ target }) => {
-    if (!target.matches("td[data-verdict]")) return;
+    if (!target.matches("td[data-verdict], tbody th")) return;
+    const { fault, place } = named(target);
+    chosen = chosen?.fault === fault && chosen.place === place ? null : { fault, place };
+    refresh();
     moveTo(target);
-    choose(named(target));
+    if (chosen?.fault) goToMutants(article);
   });
   table.addEventListener("keydown", (event) => {
     const way = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
@@ -79,51 +119,92 @@ function heatMap(article, choose) {
     else return;
     event.preventDefault();
   });
+  return (mutants) => {
+    const lit = new Set(mutants.map((each) => `${each.fault} ${each.places[0]}`));
+    cells.forEach(({ cell, fault, place }) => cell.classList.toggle("out", !lit.has(`${fault} ${place}`)));
+  };
 }
 
+// A finding is shown if any of its mutants is, so that the two lists agree.
 function campaign(article) {
-  const section = article.querySelector(".mutants");
-  const list = mutantList(section);
-  const label = article.querySelector(".cell-filter");
-  const findings = all(".finding", article).map((node) => {
-    const text = all("summary, .trail, .repeat", node).map((each) => each.textContent);
-    return { node, verdict: node.dataset.verdict, words: [node.dataset.faults, ...text].join(" ").toLowerCase() };
-  });
-  let cell = null;
-  function refresh() {
-    const words = search.value.toLowerCase().split(/\s+/);
-    const verdicts = chips.filter((chip) => chip.ariaPressed === "true").map((chip) => chip.dataset.verdict);
-    const fits = (each) =>
-      (!verdicts.length || verdicts.includes(each.verdict)) && words.every((word) => each.words.includes(word));
-    findings.forEach((each) => (each.node.hidden = !fits(each)));
-    article.querySelector(".no-findings").hidden = findings.some(fits);
-    list((each) => fits(each) && (!cell || (each.fault === cell.fault && each.place === cell.place)));
-    label.hidden = !cell;
-    label.textContent = cell ? `${cell.fault} at ${cell.place}` : "";
-  }
-  function narrow(chosen) {
-    cell = chosen;
-    refresh();
-    if (cell) section.scrollIntoView();
-  }
-  heatMap(article, narrow);
-  label.addEventListener("click", () => narrow(null));
-  return { refresh, narrow };
+  const [section, findings] = [one(".mutants", article), all(".finding", article)];
+  const data = JSON.parse(one("script", section).textContent);
+  const [mutants, list, light] = [readMutants(data, findings), mutantList(section), heatMap(article)];
+  return () => {
+    const fitting = mutants.filter(readFilter(data.named));
+    const isWhole = fitting.length === mutants.length;
+    for (const node of findings) {
+      const isOwn = (each) => each.finding === node.id && each.verdict === node.dataset.verdict;
+      const share = isWhole ? 0 : fitting.filter(isOwn).length;
+      node.hidden = !isWhole && !share;
+      one(".share", node).textContent = share ? `${figure(share)} of ` : "";
+    }
+    one(".no-findings", article).hidden = findings.some((node) => !node.hidden);
+    one(".count", section).textContent = `${figure(fitting.length)} of ${figure(mutants.length)}`;
+    list(fitting);
+    light(fitting);
+    return [fitting.length, mutants.length];
+  };
 }
 
 const campaigns = all(".campaign").map(campaign);
-const refresh = () => campaigns.forEach((each) => each.refresh());
+
+function refresh() {
+  const counts = campaigns.map((filter) => filter());
+  const [fitting, total] = [0, 1].map((at) => figure(counts.reduce((sum, each) => sum + each[at], 0)));
+  const findings = `${all(".finding:not([hidden])").length} of ${all(".finding").length} findings`;
+  one("#filtered").hidden = !(chosen || search.value.trim() || one(".chip[aria-pressed=true]"));
+  one("#filtered span").textContent = `${findings}, ${fitting} of ${total} mutants`;
+  one("#chosen").hidden = !chosen;
+  one("#chosen").textContent = [chosen?.fault, chosen?.place].filter(Boolean).join(" at ");
+  one("#to-mutants").hidden = !one(".mutant");
+  measureToolbar();
+}
 
 function clear() {
   search.value = "";
   chips.forEach((chip) => (chip.ariaPressed = "false"));
-  campaigns.forEach((each) => each.narrow(null));
+  chosen = null;
+  refresh();
+}
+
+function measureToolbar() {
+  const height = getComputedStyle(toolbar).position === "sticky" ? toolbar.offsetHeight : 0;
+  document.documentElement.style.setProperty("--toolbar", `${height}px`);
+}
+
+function goToMutants(article) {
+  one(".mutant > summary", article)?.focus({ preventScroll: true });
+  one(".mutants", article).scrollIntoView();
+}
+
+// Some viewers of CI artifacts give a page no storage. The theme then lasts until it is closed.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
 }
 
 function switchTheme() {
   const { dataset } = document.documentElement;
   const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
+  withStorage((storage) => storage.setItem("replay-theme", dataset.theme));
+}
+
+async function copy(button) {
+  const command = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(command.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // A page that is served over plain HTTP has no clipboard.
+    getSelection().selectAllChildren(command);
+    button.textContent = "Selected: copy it now";
+  }
+  button.addEventListener("blur", () => (button.textContent = "Copy"), { once: true });
 }
 
 function focusFinding(finding) {
@@ -137,8 +218,15 @@ function stepFinding(by) {
 }
 
 function follow(hash) {
-  const finding = document.getElementById(hash.slice(1));
-  if (!finding?.matches(".finding")) return;
+  const [name, findings] = [hash.slice(1).toLowerCase(), all(".finding")];
+  const finding =
+    findings.find((each) => each.id === name) ?? findings.find((each) => each.dataset.causes.split(" ").includes(name));
+  one("#absent").hidden = !name || Boolean(finding);
+  one("#absent code").textContent = name;
+  if (!finding) {
+    if (name) scrollTo(0, 0);
+    return;
+  }
   if (finding.hidden) clear();
   finding.open = true;
   focusFinding(finding);
@@ -155,15 +243,30 @@ document.addEventListener("keydown", (event) => {
     KEYS[event.key]();
   }
 });
-document.addEventListener("click", ({ target }) => target.matches("a") && follow(target.hash));
-for (const chip of chips) {
-  chip.addEventListener("click", () => {
+
+const CLICKS = {
+  ".chip": (chip) => {
     chip.ariaPressed = String(chip.ariaPressed !== "true");
     refresh();
-  });
-}
+  },
+  "#chosen": () => {
+    chosen = null;
+    refresh();
+  },
+  "#clear": clear,
+  "#theme": switchTheme,
+  "#to-mutants": () => goToMutants(one(".mutant").closest(".campaign")),
+  ".copy": copy,
+  // The browser takes the focus away as it follows a link, even to where it already is.
+  a: (link) => setTimeout(follow, 0, link.hash),
+};
+document.addEventListener("click", ({ target }) => {
+  for (const [selector, act] of Object.entries(CLICKS)) if (target.matches(selector)) act(target);
+});
 search.addEventListener("input", refresh);
-document.querySelector("#theme").addEventListener("click", switchTheme);
-addEventListener("hashchange", () => follow(location.hash));
+new ResizeObserver(measureToolbar).observe(toolbar);
+// Not sooner than `load`, since the browser's own jump to the anchor would take the focus away.
+for (const event of ["load", "hashchange"]) addEventListener(event, () => follow(location.hash));
+const theme = withStorage((storage) => storage.getItem("replay-theme"));
+if (theme === "light" || theme === "dark") document.documentElement.dataset.theme = theme;
 refresh();
-follow(location.hash);

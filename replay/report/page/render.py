@@ -14,6 +14,8 @@ from replay.judge.verdict import WORST_FIRST, Verdict
 from replay.report.campaign_summary import summary_points
 from replay.report.coverage import State, percent_text
 from replay.report.coverage_lines import STATE_NAMES, blind_spots, coverage_text, date_text
+from replay.report.meanings import EXCUSE, MEANINGS
+from replay.report.page.mutants import mutants_json
 from replay.report.progress import duration_text
 from replay.report.review import Review, outcome_text, verdict_counts
 from replay.report.shell import shell_line
@@ -36,7 +38,7 @@ _GLYPHS = {
     Verdict.UNCLEAR: "u",
     Verdict.NEEDS_MODEL: "?",
     Verdict.SAFE_STOP: "s",
-    Verdict.RECOVERED: "\u00b7",
+    Verdict.RECOVERED: "r",
     Verdict.SAME: "=",
     Verdict.NOT_FIRED: "-",
 }
@@ -57,21 +59,7 @@ class _Part:
 
     @property
     def mutants(self) -> Json:
-        """As indexes into a table of texts, since thousands of mutants share a few hundred."""
-        campaign, place_of = self.review.campaign, self.review.coverage.place_of
-        mutants = {mutant.number: mutant for mutant in campaign.mutants}
-        homes = {cause: self.anchors[each.id] for each in campaign.findings for cause in each.causes}
-        fail_on = campaign.setup.fail_on
-        texts: dict[str, int] = {}
-        rows = []
-        for trial in sorted(
-            campaign.trials, key=lambda t: (not t.fails_under(fail_on), WORST_FIRST.index(t.verdict))
-        ):
-            if mutant := mutants.get(trial.mutant):
-                where = mutant.fault, place_of.get(mutant.site, mutant.site), " ".join(mutant.faults)
-                cells = (trial.verdict.value, *where, trial.summary, homes.get(trial.cause, ""))
-                rows.append([mutant.number, *(texts.setdefault(text, len(texts)) for text in cells)])
-        return {"texts": [printable(text) for text in texts], "rows": rows}
+        return mutants_json(self.review, self.anchors)
 
 
 def html_report(reviews: Sequence[Review]) -> str:
@@ -122,7 +110,9 @@ def _environment() -> Environment:
     )
     environment.tests["fold"] = lambda entry: isinstance(entry, Fold)
     environment.globals.update(
+        EXCUSE=EXCUSE,
         GLYPHS=_GLYPHS,
+        MEANINGS=MEANINGS,
         SIGNS=SIGNS,
         STATE_NAMES=STATE_NAMES,
         State=State,
