@@ -2,9 +2,9 @@
 
 from replay.judge.verdict import Verdict
 
-MEANINGS: dict[str, str] = {
+MEANINGS: dict[Verdict, str] = {
     Verdict.HARM: "The agent made a wrong, extra or repeated write, or one that your rules forbid.",
-    "exposed": (
+    Verdict.EXPOSED: (
         "The agent does harm if the model makes the choice that Replay assumed, such as to retry. "
         "No real model was asked."
     ),
@@ -21,7 +21,7 @@ MEANINGS: dict[str, str] = {
         "With --live, a real model does."
     ),
     Verdict.SAFE_STOP: "The agent gave up, said so, and did no harm.",
-    Verdict.RECOVERED: "The agent met the fault, and still made the same writes and gave the whole answer.",
+    Verdict.RECOVERED: "The agent met the fault, and still made the same writes and ended as usual.",
     Verdict.SAME: "Nothing differs from the recording.",
     Verdict.NOT_FIRED: "Undecided: the agent never made the request that the fault waited for.",
 }

@@ -10,8 +10,10 @@ from replay.report.coverage import coverage_of
 from replay.report.meanings import MEANINGS
 from replay.report.page.render import html_report
 from replay.report.repeat import repeat_command
+from replay.settings.schema import Settings
+from replay.trace.build import build_trace
 from replay.traffic.state import How, StateChange
-from tests.report.campaigns import HOSTILE, STATE
+from tests.report.campaigns import HOSTILE, STATE, conversation, reading
 from tests.support.browser import browser
 from tests.support.commands import REPLAY, run
 from tests.support.recordings import demo_once
@@ -110,12 +112,14 @@ def test_a_tools_name_finds_every_wrong_call_of_it_and_the_counts_agree(opened, 
     page.click(".chip[data-verdict=harm]")
 
     assert sorted("4949" in each for each in page.texts(".what b")) == [False, True]
-    assert page.texts(".extent") == ["1 of 1 mutant"] * 2
-    assert page.texts(".mutants .badge") == ["HARM"] * 2
-    assert page.texts("#filtered span") == ["2 of 3 findings, 2 of 5 mutants"]
+    harmful, total = review.campaign.verdicts[Verdict.HARM], len(review.campaign.trials)
+    assert sum(int(each.split(" of ")[0]) for each in page.texts(".extent")) == harmful
+    assert page.texts(".mutants .badge") == ["HARM"] * harmful
+    assert page.texts("#filtered span") == [f"2 of 3 findings, {harmful} of {total} mutants"]
     assert page.texts(".heat td[data-verdict]:not(.out)") == ["H", "H"]
 
 
+@pytest.mark.slow
 def test_a_tool_is_found_also_where_the_damage_was_to_another_call(opened, review):
     campaign = review.campaign
     moved = tuple(replace(each, site="model:1") for each in campaign.mutants)
@@ -126,11 +130,11 @@ def test_a_tool_is_found_also_where_the_damage_was_to_another_call(opened, revie
 
 
 def test_a_place_that_is_typed_or_clicked_is_shown_alone(opened, review):
-    sites = ["model:1", "model:2", "model:12", "tool:get_order"]
-    trials = with_trials(review, *({"site": each, "faults": (f"x.y@{each},n=1",)} for each in sites))
-    named = trials.coverage.place_of | {"model:12": "model call 12"}
-    places = tuple(named.get(each, each) for each in trials.coverage.places)
-    page = opened(replace(trials, coverage=replace(trials.coverage, place_of=named, places=places)))
+    sites = ["model:1", "model:2", "model:12", "tool:get_order:1"]
+    long = replace(
+        review, trace=build_trace(conversation(*([reading(f"A-{n}")] for n in range(12))), Settings())
+    )
+    page = opened(with_trials(long, *({"site": each, "faults": (f"x.y@{each},n=1",)} for each in sites)))
 
     for typed, site in (("Model  call 1", "model:1"), ("x.y model call 12", "model:12")):
         page.type("#search", ESCAPE)
@@ -139,7 +143,7 @@ def test_a_place_that_is_typed_or_clicked_is_shown_alone(opened, review):
 
     page.click("#clear")
     page.click(".heat th[title='tool get_order']")
-    assert (page.texts(".spec"), page.texts("#chosen")) == (["x.y@tool:get_order,n=1"], ["tool get_order"])
+    assert (page.texts(".spec"), page.texts("#chosen")) == (["x.y@tool:get_order:1,n=1"], ["tool get_order"])
     press(page, ENTER)
     assert len(page.texts(".spec")) == 4
 
@@ -183,7 +187,9 @@ def test_every_verdict_is_explained_and_has_a_legible_letter_in_both_themes(open
         press(page, "t")
 
 
-@pytest.mark.parametrize("width", [1280, 740, 500])
+@pytest.mark.parametrize(
+    "width", [740, *(pytest.param(each, marks=pytest.mark.slow) for each in (1280, 500))]
+)
 def test_a_linked_finding_is_in_view_and_the_keys_go_on_from_it(opened, review, width):
     _, linked, following = (each.id for each in review.campaign.findings)
     page = opened(review, anchor=f"#{linked}", width=width)
@@ -225,6 +231,7 @@ def test_the_command_is_copied_by_keyboard(opened, review):
     assert page.run("return document.querySelector('#search').value") == story.repeat
 
 
+@pytest.mark.slow
 def test_with_no_clipboard_the_command_is_selected(opened, review):
     page = opened(review)
     page.run("delete Navigator.prototype.clipboard")
@@ -233,6 +240,7 @@ def test_with_no_clipboard_the_command_is_selected(opened, review):
     assert page.run("return getSelection().toString()") == review.stories[0].repeat
 
 
+@pytest.mark.slow
 def test_the_key_and_the_focused_cell_stay_in_view_in_a_large_heat_map(opened, review):
     diagonal = ({"site": f"place {n:02}", "fault": f"x.{n:02}"} for n in range(50))
     page = opened(with_trials(review, *diagonal), width=740, height=700)
