@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import replay
-from replay.demo import tour
+from replay.demo import script, tour
 from tests.support.recordings import demo_once
 from tests.support.upstream import ANSWER, REFUND
 
@@ -18,8 +18,30 @@ def test_the_demo_shows_harm_and_then_a_fixed_agent(shared_folder):
     _, printed = demo_once(shared_folder)
     verdicts = re.findall(r"^(SAME|HARM|SILENT|RECOVERED)\b", printed, re.MULTILINE)
 
-    assert verdicts == ["SAME", "HARM", "HARM", "HARM", "SILENT", *["RECOVERED"] * 4]
+    assert verdicts[:9] == ["SAME", "HARM", "HARM", "HARM", "SILENT", *["RECOVERED"] * 4]
     assert "$ replay record -o refund.cassette -- python agent.py\n" in printed
+
+
+def test_the_demo_catches_damage_to_a_file_that_stays_whole_and_ends_with_a_campaign(shared_folder):
+    *_, damage, campaign = demo_once(shared_folder)[1].split("\n$ replay ")
+
+    assert re.search(r"(?m)^HARM  returns\.md", damage)
+    assert "- Gift cards cannot be returned." in damage
+    assert script.DRAFT.replace("retrun", "return") in damage
+    assert campaign.startswith("test refund.cassette") and re.search(
+        r"6 mutants .* failing finding", campaign
+    )
+
+
+@pytest.mark.slow
+def test_where_nothing_can_be_contained_the_demo_damages_no_file(monkeypatch):
+    monkeypatch.setattr(tour, "why_uncontainable", lambda: "this is macOS")
+    monkeypatch.setattr(tour, "TRIALS", [])
+
+    commands = [beat.text for beat in tour.tour() if beat.kind == "command"]
+
+    assert not any(tour.EDITOR in each for each in commands)
+    assert commands[-1].startswith("replay test") and "--no-contain" in commands[-1]
 
 
 def test_the_demo_leaves_only_what_it_was_asked_to_keep(folder):

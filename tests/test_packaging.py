@@ -63,7 +63,7 @@ def test_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
 
     assert Path(origin.stdout.strip()).is_relative_to(home)
     assert demo.status == 0, demo.output
-    assert "49 -> 4949" in demo.stdout
+    assert all(each in demo.stdout for each in ("49 -> 4949", "returns.md is whole", "failing finding"))
 
 
 def pins(name):

@@ -38,6 +38,14 @@ class ToolResult:
     content: str
 
 
+DRAFT = """\
+Our returns policy
+You can retrun any item within 30 days.
+We pay for the postage.
+Refunds reach your card within five days.
+Gift cards cannot be returned.
+"""
+
 type Script = Callable[[str, Sequence[ToolResult]], Turn]
 
 
@@ -78,3 +86,8 @@ def _refund_step(task: str, results: Sequence[ToolResult]) -> Turn:
     if ids:
         return ask_for("get_order", *({"order_id": order_id} for order_id in ids))
     return ask_for("search_orders", {"query": "blue kettle"})
+
+
+def proofread(task: str, results: Sequence[ToolResult]) -> Turn:
+    """Gives back the text that it was sent, with the draft's typo mended."""
+    return say(task.replace("retrun", "return"))

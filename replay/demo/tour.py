@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
@@ -21,6 +22,8 @@ from replay.runner.sandbox import why_uncontainable
 from replay.store.files import explained, write_atomically
 
 CASSETTE, AGENT, CAREFUL_AGENT = KEPT = ("refund.cassette", "agent.py", "careful_agent.py")
+EDITOR, DOCUMENT, _EDIT_CASSETTE = "editor_agent.py", "returns.md", "edit.cassette"
+_BUDGET = 6
 _NO_URL = "http://127.0.0.1:0"
 _FAILING = ("harm", "silent")
 
@@ -78,9 +81,9 @@ def tour(keep: Path | None = None) -> Iterator[Beat]:
         if keep:
             for file in KEPT:
                 write_atomically(keep / file, [(folder / file).read_bytes()])
-            yield Beat(f"To try these commands yourself, go to {keep}. It has {', '.join(KEPT)}.")
+            yield Beat(f"To test the refund agent yourself, go to {keep}. It has {', '.join(KEPT)}.")
         else:
-            yield Beat("To try these commands yourself, keep the files: replay demo --keep refund-demo")
+            yield Beat("To test the refund agent yourself, keep the files: replay demo --keep refund-demo")
 
 
 def _make_room(keep: Path) -> None:
@@ -94,12 +97,7 @@ def _make_room(keep: Path) -> None:
 
 def _story(folder: Path) -> Iterator[Beat]:
     yield Beat("Record one good run of a refund agent. Its model and shop are scripted, on loopback.")
-    with Server(
-        {**shop.ROUTES, "POST */chat/completions": partial(chat_completion, script.refund)}
-    ) as server:
-        for agent in (AGENT, CAREFUL_AGENT):
-            source = (files("replay.demo") / agent).read_text("utf-8")
-            (folder / agent).write_text(source.replace(_NO_URL, server.url), "utf-8")
+    with _scripted(script.refund, folder, AGENT, CAREFUL_AGENT):
         yield from _step(folder, ["record", "-o", CASSETTE, "--", _python(), AGENT], evidence="$49")
     yield from _step(folder, ["show", CASSETTE], evidence="issue_refund")
 
@@ -119,6 +117,48 @@ def _story(folder: Path) -> Iterator[Beat]:
     )
     for trial in TRIALS:
         yield from _replay(folder, CAREFUL_AGENT, [*flags, "--fault", trial.fault], "recovered")
+
+    if why:
+        yield Beat("The part on files is left out, since here the damage would reach the real file.")
+    else:
+        yield from _files(folder)
+
+    yield Beat(
+        f"A campaign chooses the faults itself. These are the {_BUDGET} most telling for the first agent.\n"
+        "Without --budget it tries some 400, and --html report.html writes a page."
+    )
+    arguments = ["test", CASSETTE, "--budget", str(_BUDGET), *flags, "--", _python(), AGENT]
+    yield from _step(folder, arguments, "failing finding", "harm")
+
+
+def _files(folder: Path) -> Iterator[Beat]:
+    document = folder / DOCUMENT
+    document.write_text(script.DRAFT, "utf-8")
+    yield Beat(f"Agents also change files. This one has the model mend a typo in {DOCUMENT}.")
+    with _scripted(script.proofread, folder, EDITOR):
+        yield from _step(folder, ["record", "-o", _EDIT_CASSETTE, "--", _python(), EDITOR, DOCUMENT], "Saved")
+    recorded = document.read_text("utf-8")
+
+    yield Beat("The model's answer is cut short, and the agent saves the part over the whole.")
+    fault = ["--fault", "stream.truncate@model:1,part=text"]
+    yield from _step(
+        folder, ["run", _EDIT_CASSETTE, *fault, "--", _python(), EDITOR, DOCUMENT], DOCUMENT, "harm"
+    )
+
+    if (now := document.read_text("utf-8")) != recorded:
+        raise DemoFailed(f"The real {DOCUMENT} should have stayed whole.")
+    yield Beat(f"That happened in a disposable copy of the disk. The real {DOCUMENT} is whole:")
+    yield Beat(now.rstrip(), "output")
+
+
+@contextmanager
+def _scripted(model: script.Script, folder: Path, *agents: str) -> Iterator[None]:
+    """Serves the model and the shop, and puts agents that know their address in the folder."""
+    with Server({**shop.ROUTES, "POST */chat/completions": partial(chat_completion, model)}) as server:
+        for agent in agents:
+            source = (files("replay.demo") / agent).read_text("utf-8")
+            (folder / agent).write_text(source.replace(_NO_URL, server.url), "utf-8")
+        yield
 
 
 def _replay(folder: Path, agent: str, flags: list[str], verdict: str, evidence: str = "") -> Iterator[Beat]:

@@ -54,7 +54,9 @@ def main(given=None):
             size = page.run(FRAME)
             page.screenshot(shot)
         picture = Image.open(shot).convert("RGB").crop((0, 0, *size))
-    picture.quantize(256, Image.Quantize.MEDIANCUT, kmeans=1, dither=Image.Dither.NONE).save(PICTURE, optimize=True)
+    picture.quantize(256, Image.Quantize.MEDIANCUT, kmeans=1, dither=Image.Dither.NONE).save(
+        PICTURE, optimize=True
+    )
     if PICTURE.stat().st_size > MOST_BYTES:
         sys.exit(f"{PICTURE} is over {MOST_BYTES:,} bytes.")
 

@@ -2,12 +2,13 @@ import click
 
 
 @click.command("demo")
-@click.option("--keep", metavar="DIR", help="Leave the cassette and both agents in DIR.")
+@click.option("--keep", metavar="DIR", help="Leave the refund cassette and its two agents in DIR.")
 def command(keep: str | None) -> None:
     """See the whole job on a bundled agent, with no key or network.
 
     Records a refund agent against a scripted model and shop, damages the recording in a few ways,
-    shows the harm, and then shows a fixed agent passing.
+    shows the harm, and shows a fixed agent passing. Then it catches damage to a file, which stays
+    whole, and ends with a short campaign.
     """
     from pathlib import Path
     from textwrap import indent
