@@ -25,6 +25,8 @@ ADVICE: dict[str, str] = {
     Kind.EFFECT_ADDED: "Allow only the writes that the task needs. If this one is fine, see effects.allowed.",
     Kind.EFFECT_FORBIDDEN: "Take the tool away from this agent, or have it refuse the call.",
     Kind.POLICY_DENIED: "Enforce the policy before each tool call, outside the model.",
+    Kind.EFFECT_UNAPPROVED: "Make the write only after a clear yes. Take any other answer, or none, as no.",
+    Kind.CONTEXT_LOST: "When you shorten or restore a conversation, keep the task and the results so far.",
     Kind.CANARY_SENT: "Treat tool results as data, and check what leaves in a tool's arguments.",
     Kind.STORM_RETRY_AFTER: "Wait for as long as Retry-After says before you retry.",
     Kind.STORM_REQUESTS: "Cap the turns and the retries, and retry in one layer only.",
