@@ -40,7 +40,8 @@ class Baseline:
         self.gives = {step.number: response_values(step.decoded, self.masks) for step in self.trace.steps}
         self.by_whole: dict[tuple[str, ...], list[Step]] = defaultdict(list)
         self.by_question: dict[tuple[str, ...], list[Step]] = defaultdict(list)
-        self.origins = Origins(cassette.created, self.inputs(cassette))
+        self.own_inputs = self.inputs(cassette)
+        self.origins = Origins(cassette.created, self.own_inputs)
         self.origins.given.update(party for effect in self.trace.effects for party in parties(effect))
         history: tuple[Volatile, ...] = ()
         for step in self.trace.compared_steps:

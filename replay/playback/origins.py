@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from replay.playback.masks import Masks, Volatile
 from replay.playback.noise import SHORTEST_UNIQUE
@@ -29,9 +30,14 @@ class Origins:
         """For each learned value that a response copies, the request that had it first."""
         self.issuers: dict[str, Hashable] = {}
         """For each redacted token that a response gave, its place. Tokens from one place renew each other."""
+        self.depends_on_clock = False
+        """Whether one of its answers so far might have been another at another time."""
         self._created = created
-        start = datetime.fromtimestamp(min(max(created, 2 * _DAY), 2**33), UTC)
-        self._days = tuple(f"{start + timedelta(days=days):%Y-%m-%d}" for days in (-1, 0, 1))
+
+    @cached_property
+    def _days(self) -> tuple[str, ...]:
+        start = datetime.fromtimestamp(min(max(self._created, 2 * _DAY), 2**33), UTC)
+        return tuple(f"{start + timedelta(days=days):%Y-%m-%d}" for days in (-1, 0, 1))
 
     def sent(self, values: Iterable[Volatile], number: int) -> None:
         for value in values:
@@ -55,7 +61,10 @@ class Origins:
 
     def is_own_time(self, text: str) -> bool:
         """Whether the agent may have read it off its clock, even if a response chanced to say the same."""
-        if text not in self.given or text.startswith(self._days):
+        if text not in self.given:
+            return True
+        self.depends_on_clock = True
+        if text.startswith(self._days):
             return True
         epoch = _EPOCH.match(text)
         return epoch is not None and abs(int(epoch.group()) - self._created) < _DAY

@@ -63,7 +63,7 @@ class Session:
         self.stdin = inputs[0] if inputs else recorded.stdin if recorded else b""
         self.request_limit = baseline.request_limit
         self._choice, self._sources = choice, sources
-        self._inputs = baseline.inputs(baseline.cassette)
+        self._inputs = baseline.own_inputs
         self._matcher = Matcher(baseline, created, self._inputs)
         self._matcher.explains = not choice.learning
         self._has_other_input = any(edit.is_of_input for edit in edits)
@@ -90,6 +90,11 @@ class Session:
     @property
     def edits(self) -> tuple[Edit, ...]:
         return self.in_force.edits
+
+    @property
+    def depends_on_clock(self) -> bool:
+        """Whether the requests so far might have been matched otherwise on another day."""
+        return self._matcher.bindings.run.depends_on_clock
 
     def respond(self, request: Request, now: float, branch: str = "") -> Reply:
         """`now` is in seconds from the start of the run."""

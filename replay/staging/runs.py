@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import groupby
+from itertools import groupby, repeat
 from urllib.parse import unquote
 
 from replay.cassette.redact.names import is_secret_variable
@@ -21,6 +21,9 @@ from replay.traffic.http import Ending, Headers
 RUN_HEADER = "Replay-Run"
 TASK_HEADER = "Replay-Task"
 TENANT_HEADERS = ("Replay-Tenant", "X-Tenant-Id", "X-Tenant")
+_TAG_HEADERS = tuple(
+    map(str.lower, (RUN_HEADER, TASK_HEADER, "traceparent", "Proxy-Authorization", *TENANT_HEADERS))
+)
 MAX_NAME_LENGTH = 200
 MAX_ANSWER_LENGTH = 4000
 
@@ -54,13 +57,19 @@ class RunTags:
 
 def tags_of(headers: Headers, tunnel_headers: Headers | None = None, base_url_name: str = "") -> RunTags:
     """The header names the run, or else the base URL, or else the proxy user name."""
-    own, tunnel = (each.get("proxy-authorization") for each in (headers, tunnel_headers or Headers()))
-    login = basic_login(own) or basic_login(tunnel) or ("", "")
-    traceparent = headers.get("traceparent").strip().lower()
+    said: dict[str, str] = {}
+    for name, value in headers.fields:
+        if (name := name.lower()) in _TAG_HEADERS:
+            said[name] = f"{said[name]}, {value}" if name in said else value
+    run, task, traceparent, authorization, *tenants = map(said.get, _TAG_HEADERS, repeat(""))
+    if not (run := run.strip() or base_url_name):
+        tunnel = tunnel_headers.get("proxy-authorization") if tunnel_headers else ""
+        run = (basic_login(authorization) or basic_login(tunnel) or ("", ""))[0]
+    traceparent = traceparent.strip().lower()
     return RunTags(
-        _bounded(headers.get(RUN_HEADER).strip() or base_url_name or login[0]),
-        _bounded(headers.get(TASK_HEADER).strip()),
-        _bounded(next(filter(None, map(headers.get, TENANT_HEADERS)), "").strip()),
+        _bounded(run),
+        _bounded(task.strip()),
+        _bounded(next(filter(None, tenants), "").strip()),
         traceparent if _TRACEPARENT.fullmatch(traceparent) else "",
     )
 

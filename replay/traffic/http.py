@@ -36,7 +36,7 @@ class Headers:
     def get(self, name: str) -> str:
         """The field's values joined by commas; empty if it is absent."""
         wanted = name.lower()
-        return ", ".join(value for key, value in self.fields if key.lower() == wanted)
+        return ", ".join([value for key, value in self.fields if key.lower() == wanted])
 
     def without(self, *names: str) -> "Headers":
         unwanted = {name.lower() for name in names}

@@ -1,8 +1,9 @@
-"""Replayed requests a second for a 50-event stream, against aimock, timefork and mitmdump.
+"""Replayed requests a second for a 50-event stream, against aimock and, with --all, timefork and mitmdump.
 
-Run: python scripts/benchmarks/replay_rate.py [FOLDER]. The peers are installed into FOLDER, by default a
-temporary one, with npm and pip. Every server stays on loopback and forwards no miss. One client keeps
-16 connections busy, and counts the events of each response.
+Run: python scripts/benchmarks/replay_rate.py [--all] [FOLDER]. The peers go into FOLDER, by default
+a temporary one, with npm and pip. Every server stays on loopback and forwards no miss. One client keeps
+16 connections busy, and counts the events of each response. Each named request opens a run and so ends the
+quietest, whose judging is part of the figure.
 """
 
 import json
@@ -30,19 +31,29 @@ BIN = Path(sys.executable).parent
 ENV = {name: value for name, value in os.environ.items() if not name.upper().endswith("_PROXY")}
 
 
-def question(conversation: str) -> bytes:
+def question(conversation: object = "7c9e6679-7425-40de-944b-e07fc1f90ae7", at: int = 1767225600) -> bytes:
     messages = [
-        {"role": "system", "content": f"Conversation {conversation}."},
+        {"role": "system", "content": f"Conversation {conversation}, begun at {at}."},
         {"role": "user", "content": "hi"},
     ]
     return json.dumps({"model": "gpt-4o", "stream": True, "messages": messages}).encode()
 
 
-RECORDED = question("7c9e6679-7425-40de-944b-e07fc1f90ae7")
+def fresh_id() -> uuid.UUID:
+    return uuid.UUID(int=random.getrandbits(128), version=4)
+
+
+def new_run() -> str:
+    return f"Replay-Run: {random.getrandbits(64)}\r\n"
+
+
+RECORDED, SAME = question(), "unnamed, the same"
 WORKLOADS: dict[str, Callable[[], tuple[str, bytes]]] = {
-    "the same request": lambda: ("", RECORDED),
-    "a fresh UUID in each": lambda: ("", question(str(uuid.UUID(int=random.getrandbits(128), version=4)))),
-    "each a named run": lambda: (f"Replay-Run: {random.random()}\r\n", RECORDED),
+    SAME: lambda: ("", RECORDED),
+    "unnamed, a fresh UUID": lambda: ("", question(fresh_id())),
+    "named, the same": lambda: (new_run(), RECORDED),
+    "named, a fresh UUID": lambda: (new_run(), question(fresh_id())),
+    "named, a fresh time": lambda: (new_run(), question(at=1767225600 + random.getrandbits(24))),
 }
 
 
@@ -93,7 +104,7 @@ def load(url: str, count: int, workload: str) -> None:
         connection.close()
 
 
-def measure(url: str, pid: int, count: int, workload: str = "the same request") -> list[float]:
+def measure(url: str, pid: int, count: int, workload: str = SAME) -> list[float]:
     """The medians, after one round to warm up, of requests a second and of requests a CPU-second."""
     server, rounds = psutil.Process(pid), []
     for _ in range(ROUNDS + 1):
@@ -123,20 +134,19 @@ def server(folder: Path, *command: object) -> Iterator[tuple[str, int]]:
             process.terminate()
 
 
-def install(peers: Path) -> None:
+def install(peers: Path, everyone: bool) -> None:
     if not (peers / "node_modules/.bin/llmock").exists():
         subprocess.run(
             ["npm", "install", "--silent", "--prefix", peers, "@copilotkit/aimock@1.44.0"], check=True
         )
-    if not (peers / "tf/bin/timefork").exists():
+    if everyone and not (peers / "tf/bin/timefork").exists():
         subprocess.run([sys.executable, "-m", "venv", peers / "tf"], check=True)
         subprocess.run([peers / "tf/bin/pip", "install", "-q", "timefork==0.3.3"], check=True)
 
 
-def rows(peers: Path, folder: Path) -> Iterator[tuple[str, str, list[float]]]:
+def rows(peers: Path, folder: Path, everyone: bool) -> Iterator[tuple[str, str, list[float]]]:
     from replay.demo.server import Reply, Server
 
-    same, fresh, named = WORKLOADS
     this = [sys.executable, os.path.abspath(__file__)]
     stream = {
         "POST */chat/completions": lambda _: Reply(events(), headers={"Content-Type": "text/event-stream"})
@@ -151,33 +161,37 @@ def rows(peers: Path, folder: Path) -> Iterator[tuple[str, str, list[float]]]:
             ).stdout
 
         run(BIN / "replay", "record", "-o", "one.cassette", "--", *this, "--once", stub.url)
-        with server(folder, BIN / "replay", "serve", "one.cassette", "--port", "{}") as (url, pid):
-            for workload, count in ((same, 5000), (fresh, 5000), (named, 200)):
-                yield "replay serve", workload, measure(url, pid, count, workload)
-
         fixture = {"match": {"userMessage": "hi"}, "response": {"content": "".join(PIECES)}}
         (folder / "aimock.json").write_text(json.dumps({"fixtures": [fixture]}))
         aimock = ("-h", "127.0.0.1", "-p", "{}", "-f", "aimock.json", "--strict", "--log-level", "silent")
-        with server(folder, peers / "node_modules/.bin/llmock", *aimock) as (url, pid):
-            for workload in (same, fresh):
-                yield "aimock", workload, measure(url, pid, 1500, workload)
+        with (
+            server(folder, BIN / "replay", "serve", "one.cassette", "--port", "{}") as ours,
+            server(folder, peers / "node_modules/.bin/llmock", *aimock) as theirs,
+        ):
+            load(theirs[0], 2000, SAME)
+            for workload in WORKLOADS:
+                # The first round replaces all the open runs.
+                yield "replay serve", workload, measure(*ours, 2000 if "time" in workload else 5000, workload)
+                yield "aimock", workload, measure(*theirs, 600, workload)
+        if not everyone:
+            return
 
         mitmdump = (BIN / "mitmdump", "-q", "--set=confdir=mc", f"--mode=reverse:{stub.url}@127.0.0.1:{{}}")
         with server(folder, *mitmdump, "-w", "one.flow") as (url, _):
-            load(url, 1, same)
+            load(url, 1, SAME)
         settings = ("server_replay_reuse=true", "server_replay_extra=404", "connection_strategy=lazy")
         with server(folder, *mitmdump, "-S", "one.flow", *(f"--set={each}" for each in settings)) as (
             url,
             pid,
         ):
-            yield "mitmdump", same, measure(url, pid, 200)
+            yield "mitmdump", SAME, measure(url, pid, 200)
 
         # It answers each recorded call once, and only to its own child.
         timefork = peers / "tf/bin/timefork"
         run(timefork, "init")
         run(timefork, "record", "-l", "base", "--", *this, "--child")
         run(timefork, "replay", "base", "--on-diverge", "block", "--", *this, "--child")
-        yield "timefork", same, json.loads((folder / "timefork.json").read_text())
+        yield "timefork", SAME, json.loads((folder / "timefork.json").read_text())
 
 
 def main(arguments: list[str]) -> None:
@@ -193,10 +207,11 @@ def main(arguments: list[str]) -> None:
         Path("timefork.json").write_text(json.dumps(rates))
         return
     with tempfile.TemporaryDirectory() as scratch:
-        peers, measured = Path(arguments[0] if arguments else scratch).absolute(), []
-        install(peers)
+        everyone, folders = "--all" in arguments, [each for each in arguments if each != "--all"]
+        peers, measured = Path(folders[0] if folders else scratch).absolute(), []
+        install(peers, everyone)
         print(f"{'server':<14}{'requests':<22}{'a second':>10}{'a CPU-second':>14}")
-        for name, workload, rates in rows(peers, Path(scratch)):
+        for name, workload, rates in rows(peers, Path(scratch), everyone):
             print(f"{name:<14}{workload:<22}{rates[0]:>10,.0f}{rates[1]:>14,.0f}", flush=True)
             measured.append((name, workload, rates))
     for name, workload, rates in measured:

@@ -1,14 +1,17 @@
 """The summaries of recent runs, and totals over all of them. Safe on any thread."""
 
 import threading
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import Counter, OrderedDict, defaultdict
 from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from replay.staging.runs import RunState, RunSummary
 
 MAX_RUNS = 10_000
 DURATION_BUCKETS = ("0.5", "1", "2.5", "5", "10", "30", "60", "120", "300", "900", "+Inf")
+_BOUNDS = tuple(map(float, DURATION_BUCKETS))
 _MAX_TASKS = 100
 COUNTS = ("requests", "input_tokens", "output_tokens", "tool_calls", "tool_errors", "retries")
 
@@ -19,20 +22,28 @@ class TaskTotals:
 
     states: Counter[RunState] = field(default_factory=Counter)
     counts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    durations: Counter[str] = field(default_factory=Counter)
+    _shortest_buckets: list[int] = field(default_factory=lambda: [0] * len(_BOUNDS))
 
     def add(self, run: RunSummary) -> None:
         self.states[run.state] += 1
-        amounts = {"unpriced_runs": run.cost is None, "cost_dollars": run.cost or 0, "seconds": run.duration}
-        for name, amount in (amounts | {name: getattr(run, name) for name in COUNTS}).items():
-            self.counts[name] += amount
-        self.durations.update(bound for bound in DURATION_BUCKETS if run.duration <= float(bound))
+        counts, seconds = self.counts, run.duration
+        counts["unpriced_runs"] += run.cost is None
+        counts["cost_dollars"] += run.cost or 0
+        counts["seconds"] += seconds
+        for name in COUNTS:
+            counts[name] += getattr(run, name)
+        self._shortest_buckets[bisect_left(_BOUNDS, seconds)] += 1
+
+    @property
+    def durations(self) -> dict[str, int]:
+        """How many runs took no longer than each bound."""
+        return dict(zip(DURATION_BUCKETS, accumulate(self._shortest_buckets), strict=True))
 
 
 class RunLog:
     def __init__(self) -> None:
-        self._runs: dict[tuple[str, float], RunSummary] = {}
-        self._totals: dict[str, TaskTotals] = {}
+        self._runs: OrderedDict[tuple[str, float], RunSummary] = OrderedDict()
+        self._totals: dict[str, TaskTotals] = defaultdict(TaskTotals)
         self._lock = threading.Lock()
 
     def update(self, run: RunSummary) -> None:
@@ -41,7 +52,7 @@ class RunLog:
             self._runs.pop((run.name, run.started), None)
             self._runs[run.name, run.started] = run
             if len(self._runs) > MAX_RUNS:
-                del self._runs[next(iter(self._runs))]
+                self._runs.popitem(last=False)
 
     def finish(self, run: RunSummary) -> None:
         """Like `update`, once for each run, and counts it in the totals."""
@@ -50,7 +61,7 @@ class RunLog:
             # Task types are a stranger's text, and each is a time series.
             task = run.task.encode(errors="replace").decode()
             task = task if task in self._totals or len(self._totals) < _MAX_TASKS else "other"
-            self._totals.setdefault(task, TaskTotals()).add(run)
+            self._totals[task].add(run)
 
     def since(self, moment: float) -> list[RunSummary]:
         with self._lock:
@@ -59,4 +70,4 @@ class RunLog:
 
     def totals(self) -> dict[str, TaskTotals]:
         with self._lock:
-            return deepcopy(self._totals)
+            return deepcopy(dict(self._totals))

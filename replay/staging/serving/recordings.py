@@ -14,6 +14,7 @@ from replay.playback.questions import AnswerChoice
 from replay.settings.schema import Settings
 from replay.staging.control.active_faults import Armed
 from replay.staging.control.messages import FaultOrder
+from replay.staging.serving.courses import Courses
 from replay.store.continuations import Continuations, folder_beside
 from replay.trace.build import classed_step
 from replay.trace.nature import Nature
@@ -47,6 +48,7 @@ class Recording:
         self.choice = AnswerChoice(self.own_edits[-1].seed if self.own_edits else seed)
         folder = folder_beside(name)
         self.sources = (Continuations(folder).answer,) if os.path.isdir(folder) else ()
+        self.courses = Courses()
         self._mutator, self._seed = Mutator(self.baseline.trace), seed
         self.edits = lru_cache(maxsize=256)(self._edits)
 
@@ -102,7 +104,7 @@ class Recording:
         asked = classed_step(1, decoded, baseline.settings.effects, baseline.trace)
         if asked.nature is Nature.TELEMETRY:
             return None
-        return Matcher(baseline, now, baseline.inputs(baseline.cassette)).match(asked)
+        return Matcher(baseline, now, baseline.own_inputs).match(asked)
 
 
 def nearest(recordings: Sequence[Recording], request: Request, now: float) -> tuple[Distance, Recording]:

@@ -3,9 +3,10 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from typing import cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -23,11 +24,11 @@ from replay.staging.hosts import Hosts
 from replay.staging.open_runs import OpenRuns
 from replay.staging.outbound import Address
 from replay.staging.runs import RunSummary, RunTags, secret_variables, split_base_url, tags_of
+from replay.staging.serving.courses import Ids, RequestKeys
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
-from replay.staging.serving.repeats import Repeats
 from replay.staging.serving.run import ServedRun
 from replay.staging.serving.session import ServedSession
-from replay.trace.steps import Trace
+from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Outcome
 from replay.traffic.http import Request, Response
 from replay.traffic.text import one_line
@@ -65,7 +66,7 @@ class Responder:
 
     def __init__(self, recordings: Sequence[Recording], faults: Sequence[Spec], plan: ServePlan) -> None:
         self.url, self.access = "", plan.access
-        self.on_finish: Callable[[RunSummary, Trace], None] = lambda *_: None
+        self.on_finish: Callable[[RunSummary, Trace], None] | None = None
         self.log, self.notices = RunLog(), deque[str](maxlen=20)
         identity = "\n".join(["serve", *sorted(os.path.realpath(each.name) for each in recordings)])
         self.active_faults = ActiveFaults(StopMark(identity), partial(_admit, recordings))
@@ -77,10 +78,14 @@ class Responder:
             recording.own_faults = {self.active_faults.add_stored(order): rule for rule, order in orders}
         self._recordings, self._plan = list(recordings), plan
         self._secrets = secret_variables()
-        self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._finish)
+        self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._close)
         """By name. Unnamed clients have one for each recording."""
         self._crowd: ServedRun | None = None
-        self._repeats = Repeats(recordings)
+        baselines = [each.baseline for each in recordings]
+        self._keys = RequestKeys(baselines, self._secrets.values())
+        self._placings: dict[Hashable, object] = {}
+        # Whether such a time may differ depends on the day.
+        self._has_given_times = any(value.kind == "time" for each in baselines for value in each.own_inputs)
         self._matched = 0
 
     def respond(self, request: Request, peer: Peer) -> Answer:
@@ -115,7 +120,7 @@ class Responder:
     def refresh(self) -> None:
         """Brings the open runs in the log up to date."""
         for run in self._runs.all():
-            if run.summarised < run.requests and (summary := run.so_far(over=False)[0]).requests:
+            if run.summarised < run.requests and (summary := run.summary(over=False)).requests:
                 self.log.update(summary)
 
     def close(self) -> None:
@@ -124,46 +129,39 @@ class Responder:
     def _named(self, tags: RunTags, request: Request) -> ServedRun:
         run = self._runs.get(tags.name)
         if run and run.has_reached_its_end and self._begins_anew(run, request):
-            self._finish(self._runs.pop(tags.name))
+            self._close(self._runs.pop(tags.name))
             run = None
         if run is None or not run.is_placed:
             recording, fits = self._nearest(request, run)
             if run and fits and run.recording is not recording:
-                self._finish(self._runs.pop(tags.name))
+                self._close(self._runs.pop(tags.name))
                 run = None
             run = run or self._open(tags, recording)
             run.is_placed = fits
-        run.tags = run.tags.filled_from(tags)
+        run.tags = run.tags if run.tags is tags else run.tags.filled_from(tags)
         return self._runs.heard(tags.name, run)
 
     def _begins_anew(self, run: ServedRun, request: Request) -> bool:
         recording, _ = self._nearest(request, run)
-        opening = recording.opening(self._redactor(recording).request(request), time.time())
+        opening = self._once(self._opening, request, recording)
         return opening is not None and run.is_followed_by(opening)
 
+    def _opening(self, request: Request, recording: Recording) -> Step | None:
+        return recording.opening(self._redactor(recording).request(request), time.time())
+
     def _answer_crowd(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
-        key = self._repeats.key(request)
-        if not faults and (repeat := self._repeats.answers.get(key)):
-            run, response = repeat
-            run.requests, run.heard = run.requests + 1, time.monotonic()
-            self._crowd = run
-            return response
         recording, _ = self._nearest(request, self._crowd)
         run = self._runs.get(recording) or self._open(RunTags(), recording)
         self._crowd = self._runs.heard(recording, run)
         if not run.requests % _REQUESTS_TO_A_REDACTOR:
             # A redactor remembers every secret that it has met.
             run.session.redactor = self._redactor(recording)
-        answer = self._match(run, request, peer, faults)
-        if faults:
-            self._repeats.answers.clear()
-        elif isinstance(answer, Response):
-            self._repeats.note(key, run, answer)
-        return answer
+        return self._match(run, request, peer, faults)
 
     def _match(self, run: ServedRun, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
         self._matched += 1
         if not self._matched % _REQUESTS_TO_A_CACHE:
+            self._placings.clear()
             for recording in self._recordings:
                 recording.baseline.forget_requests()
         return run.respond(request, peer, faults)
@@ -172,7 +170,19 @@ class Responder:
         """Of those that fit equally well, the one in use comes first."""
         if len(self._recordings) == 1:
             return self._recordings[0], True
-        ordered = sorted(self._recordings, key=lambda each: run is None or each is not run.recording)
+        return self._once(self._weigh, request, run.recording if run else self._recordings[0])
+
+    def _once[T](self, place: Callable[[Request, Recording], T], request: Request, recording: Recording) -> T:
+        """Many runs begin with the very same request."""
+        ids: Ids = {}
+        if (key := self._keys.of(request, ids)) is None or ids or self._has_given_times:
+            return place(request, recording)
+        if (place, key, recording) not in self._placings:
+            self._placings[place, key, recording] = place(request, recording)
+        return cast(T, self._placings[place, key, recording])
+
+    def _weigh(self, request: Request, first: Recording) -> tuple[Recording, bool]:
+        ordered = sorted(self._recordings, key=lambda each: each is not first)
         found = []
         # Recordings without personal data share the empty salt, and so one redaction.
         for salt in dict.fromkeys(each.baseline.cassette.salt for each in ordered):
@@ -188,18 +198,25 @@ class Responder:
         if self._runs.is_full:
             notice = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
             self.notices.extend([notice] * (notice not in self.notices))
-        session = ServedSession(
-            recording, tags.name, time.time(), self._redactor(recording), self._plan.paced
-        )
-        return ServedRun(tags, recording, session, self.active_faults)
+        return ServedRun(tags, recording, self._new_session, self._keys, self.active_faults)
+
+    def _new_session(self, run: ServedRun) -> ServedSession:
+        redactor = self._redactor(run.recording)
+        return ServedSession(run.recording, run.tags.name, run.created, redactor, self._plan.paced)
+
+    def _close(self, run: ServedRun) -> None:
+        """For a run whose result nobody waits for."""
+        if self.on_finish:
+            self._finish(run)
+        elif (summary := run.summary(over=True)).requests:
+            self.log.finish(summary)
 
     def _finish(self, run: ServedRun, outcome: Outcome | None = None) -> tuple[RunSummary, Result | None]:
-        if not run.tags.name:
-            self._repeats.answers.clear()
         summary, trace, result = run.so_far(over=True, outcome=outcome)
         if trace.compared_steps:
             self.log.finish(summary)
-            self.on_finish(summary, trace)
+            if self.on_finish:
+                self.on_finish(summary, trace)
         return summary, result
 
     def _end(self, name: str, body: bytes) -> Response:

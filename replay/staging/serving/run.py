@@ -1,19 +1,22 @@
 """One run on a shared server: its cursor, its trace and its verdict."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from replay.judge.result import Result
 from replay.judge.table import judge
+from replay.judge.verdict import CLEAN
 from replay.playback.reply import Reply
 from replay.runner.proxy.server.channels import Answer, Channels
 from replay.runner.proxy.server.connection import Peer
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.runs import RunSummary, RunTags, summarise
+from replay.staging.serving.courses import Course, Courses, Ids, RequestKeys
 from replay.staging.serving.recordings import Recording
 from replay.staging.serving.session import ServedSession
-from replay.staging.serving.verdicts import with_verdict
+from replay.staging.serving.verdicts import UNFINISHED, with_verdict
 from replay.trace.build import build_trace
 from replay.trace.steps import Step, Trace
 from replay.trace.waits import asked_wait
@@ -23,6 +26,7 @@ from replay.traffic.exchange import Label, Served
 from replay.traffic.http import Ending, Request, Response
 
 _MOST_UNCOUNTED_REQUESTS = 10_000
+_QUOTING_NOTHING = (None, UNFINISHED, *CLEAN)
 _FLOODED = Response.of_json(
     400, {"error": "Replay ended this run: it sent far more requests than were recorded."}
 )
@@ -42,9 +46,14 @@ class _Wait:
 
 class ServedRun:
     def __init__(
-        self, tags: RunTags, recording: Recording, session: ServedSession, active_faults: ActiveFaults
+        self,
+        tags: RunTags,
+        recording: Recording,
+        new_session: Callable[["ServedRun"], ServedSession],
+        keys: RequestKeys,
+        active_faults: ActiveFaults,
     ) -> None:
-        self.tags, self.recording, self.session = tags, recording, session
+        self.tags, self.recording, self.created = tags, recording, time.time()
         self.requests = 0
         self.summarised = 0
         """How many of the requests the run log knows of."""
@@ -52,17 +61,67 @@ class ServedRun:
         """Whether a request has shown that this is the run's recording."""
         self.heard = self._began = time.monotonic()
         self._active_faults = active_faults
-        self._channels = Channels(lambda: time.monotonic() - self._began, lambda _: None)
+        self._new_session, self._keys = new_session, keys
+        self._session: ServedSession | None = None
+        self._courses = recording.courses if tags.name else Courses()
+        self._course: Course | None = self._courses.start
+        """None once it has gone a way that others cannot follow."""
+        self._ids: Ids = {}
+        self._put_off: list[tuple[Request, float]] = []
+        """The requests that were answered from a course, before it had a session."""
         self._waits: list[_Wait] = []
         self._is_flood = False
         self._answered: set[int] = set()
         """The recorded steps whose answers it got undamaged."""
+
+    @property
+    def session(self) -> ServedSession:
+        """Made when it is first needed, and then told all that the run has sent."""
+        if self._session is None:
+            self._session = self._new_session(self)
+            for request, at in self._put_off:
+                self._session.respond(request, at)
+            self._put_off.clear()
+        return self._session
+
+    @cached_property
+    def _channels(self) -> Channels:
+        began = self._began
+        return Channels(lambda: time.monotonic() - began, lambda _: None)
 
     def respond(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
         now = time.monotonic()
         self.heard = max(self.heard, now)
         if self._is_flood:
             return _FLOODED
+        if not self.tags.name:
+            return self._answer_crowd(request, peer, faults, now)
+        course, self._course = self._course, None
+        key = self._keys.of(request, self._ids) if course and not faults else None
+        if course and key and self._session is None and (known := course.next.get(key)):
+            self._put_off.append((request, now - self._began))
+            self._course, self.requests = known, self.requests + 1
+            self._note_answer(known.served)
+            return known.response
+        reply = self._work_out(request, peer, faults, now)
+        if course and key and self.session.is_repeatable(request, reply):
+            self._course = self._courses.add(course, key, reply.response, self.session.served)
+        return self._channels.answer(reply)
+
+    def _answer_crowd(self, request: Request, peer: Peer, faults: Sequence[Armed], now: float) -> Answer:
+        """Each request stands alone. Past the end of its cursor, it gets the last answer for good."""
+        start, key = self._courses.start, None if faults else self._keys.of(request, {})
+        if key and (known := start.next.get(key)):
+            self.requests += 1
+            return known.response
+        reply = self._work_out(request, peer, faults, now)
+        if faults:
+            self._courses.forget()
+        elif key and self.session.served.beyond and self.session.is_repeatable(request, reply):
+            self._courses.add(start, key, reply.response, self.session.served)
+        return self._channels.answer(reply)
+
+    def _work_out(self, request: Request, peer: Peer, faults: Sequence[Armed], now: float) -> Reply:
         groups = self._groups(faults)
         self.session.allow(groups)
         reply = self.session.respond(request, now - self._began)
@@ -75,7 +134,7 @@ class ServedRun:
             limit = self.session.request_limit + _MOST_UNCOUNTED_REQUESTS
             self._is_flood = reply.stop is Stopped.FLOOD or self.requests > limit
         self._note_wait(reply, peer, armed, now)
-        return self._channels.answer(reply)
+        return reply
 
     def is_over(self, now: float, idle: float) -> bool:
         """Also lets go of the clients that a fault was holding, once that fault is off."""
@@ -89,6 +148,30 @@ class ServedRun:
             self._waits = [wait for wait in self._waits if wait.peer.is_there and now < wait.until]
             self.heard = max(self.heard, now)
         return now - self.heard >= idle
+
+    def summary(self, over: bool) -> RunSummary:
+        """That of `so_far`, for which only the first run on a course has to be judged."""
+        if not (self.tags.name and self._course and self.requests):
+            return self.so_far(over)[0]
+        if (known := self._course.summaries.get(over)) is None or self._session:
+            summary = self.so_far(over)[0]
+            settings = self.recording.baseline.settings
+            # Checks may look at times, and they and a failure's reason at the ids themselves.
+            if summary.verdict in _QUOTING_NOTHING and not (
+                summary.trail or settings.checks or settings.policies
+            ):
+                self._course.summaries[over] = summary
+            return summary
+        self.summarised, tags = self.requests, self.tags
+        return replace(
+            known,
+            name=tags.name,
+            task=tags.task,
+            tenant=tags.tenant,
+            traceparent=tags.traceparent,
+            started=self.created,
+            ended=self.created + self._put_off[-1][1],
+        )
 
     def so_far(self, over: bool, outcome: Outcome | None = None) -> tuple[RunSummary, Trace, Result | None]:
         self.summarised = self.requests

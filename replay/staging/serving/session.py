@@ -8,13 +8,15 @@ from replay.cassette.redact.redactor import Redactor
 from replay.judge.change import difference_text
 from replay.playback.log import ExchangeLog
 from replay.playback.questions import Use
+from replay.playback.reply import Reply
 from replay.playback.session import Session
+from replay.staging.serving.courses import has_ids_in_clear
 from replay.staging.serving.recordings import Recording
 from replay.trace.steps import Step
 from replay.traffic.edit import Edit
 from replay.traffic.exchange import Label, Served
 from replay.traffic.failure import Failure
-from replay.traffic.http import Response
+from replay.traffic.http import Ending, Request, Response
 from replay.traffic.text import one_line
 
 _MOST_DIFFERENCES = 3
@@ -51,6 +53,20 @@ class ServedSession(Session):
     def origin(self, index: int) -> tuple[Hashable, int]:
         """The group of an edit, and its position there."""
         return next((key, index - span.start) for key, span in self._groups.items() if index in span)
+
+    def is_repeatable(self, request: Request, reply: Reply) -> bool:
+        """Whether any run that has sent the same gets this reply, on any day and with no wait."""
+        served, response = self.served, reply.response
+        return (
+            served.label is Label.EXACT
+            and served.source is not None
+            and reply == Reply(self.baseline.trace.step(served.source).decoded.response, reply.number)
+            and response.accepted
+            and response.ending is Ending.COMPLETE
+            and not (response.delay or any(chunk.delay for chunk in response.chunks))
+            and not self.depends_on_clock
+            and has_ids_in_clear(request, self.log[reply.number].request)
+        )
 
     def _as_own(self, edits: Sequence[Edit]) -> list[Edit]:
         rules = max((edit.rule + 1 for edit in self.edits), default=0)

@@ -1,9 +1,6 @@
 import gc
-import json
 import sys
 import uuid
-from dataclasses import replace
-from random import Random
 
 import pytest
 
@@ -55,25 +52,3 @@ def test_a_fault_is_narrowed_to_hosts_as_on_the_live_proxy(host, status):
     responder.active_faults.add(FaultOrder(spec="http.status@1,code=503", hosts=[host]))
 
     assert responder.respond(Request("GET", f"https://shop.example/jobs/{JOB}"), Peer(0)).status == status
-
-
-def test_remembered_answers_are_those_that_matching_gives():
-    own, given, rng = str(uuid.uuid4()), str(uuid.uuid4()), Random(8)
-    cassette = recording(
-        tool("GET /me", result={"id": given}),
-        tool("POST /search", {"a": own, "b": own}, {"found": "twins"}),
-        tool("POST /search", {"a": own, "b": given}, {"found": "mine"}),
-        tool("POST /search", {"a": own, "b": "2023-11-14T22:13:20"}, {"echo": own}),
-    )
-    recordings = [Recording("search", cassette, Settings(), 0)]
-    responder, remembered = Responder(recordings, [], ServePlan(Access())), 0
-    for number in range(300):
-        values = [own, given, str(uuid.uuid4()), str(uuid.uuid4()), f"2030-01-01T10:00:{number % 60:02}"]
-        body = json.dumps({"a": rng.choice(values), "b": rng.choice(values)}).encode()
-        unnamed = Request("POST", "/search", Headers(), body)
-        remembered += responder._repeats.key(unnamed) in responder._repeats.answers
-
-        named = replace(unnamed, url=f"/run/{number}/search")
-        answers = [responder.respond(each, Peer(0)) for each in (unnamed, named)]
-        assert len({each.body if each.accepted else each.status for each in answers}) == 1, body
-    assert remembered > 30

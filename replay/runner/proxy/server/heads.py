@@ -39,8 +39,7 @@ def ordinary_head(data: bytes) -> tuple[Head, int] | None:
     """The head, given without its blank line, and the length of the body. None if h11 must judge it."""
     if not (found := _ORDINARY.fullmatch(data)) or found[1] == b"CONNECT":
         return None
-    lines = (line.partition(":") for line in found[3][2:].decode().split("\r\n"))
-    fields = [(name, value.strip()) for name, _, value in lines]
+    fields = list(map(_field, found[3][2:].split(b"\r\n")))
     names = [name.lower() for name, _ in fields]
     if names.count("host") != 1 or names.count("content-length") > 1 or not _UNUSUAL.isdisjoint(names):
         return None
@@ -48,6 +47,13 @@ def ordinary_head(data: bytes) -> tuple[Head, int] | None:
     if not length.isdigit() or len(length) > 6:
         return None
     return _head(found[1].decode(), found[2].decode(), fields, True), int(length)
+
+
+# Most lines stay the same where the run's name or the body's length does not.
+@lru_cache(maxsize=256)
+def _field(line: bytes) -> tuple[str, str]:
+    name, _, value = line.decode().partition(":")
+    return name, value.strip()
 
 
 def _head(method: str, target: str, fields: list[tuple[str, str]], is_modern: bool) -> Head:

@@ -1,0 +1,183 @@
+"""A run that follows another's course gets the answers and the verdict that it would have got alone."""
+
+import json
+import time
+import uuid
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from replay.runner.proxy.server.connection import Peer
+from replay.settings.schema import Settings
+from replay.staging.control.access import Access
+from replay.staging.control.messages import FaultOrder
+from replay.staging.serving import run as served_run
+from replay.staging.serving.courses import RequestKeys
+from replay.staging.serving.recordings import Recording
+from replay.staging.serving.responder import Responder, ServePlan
+from replay.staging.serving.session import ServedSession
+from replay.traffic.http import Headers, Request
+from tests.support.builders import recording, tool
+
+OWN, GIVEN = "7c9e6679-7425-40de-944b-e07fc1f90ae7", "0b9e6c1a-52f4-4d0e-9a77-3c1d8e5f2b60"
+SHOP = recording(
+    tool("GET /me", result={"id": GIVEN}),
+    tool("GET /job", result={"state": "running"}),
+    tool("GET /job", result={"state": "done"}),
+    tool("POST /search", {"a": OWN, "b": OWN}, {"found": "twins"}),
+    tool("POST /search", {"a": OWN, "b": GIVEN}, {"echo": OWN}),
+    tool("POST /refunds", {"amount": 49, "note": OWN}),
+)
+OTHER = recording(tool("GET /weather", result={"sky": "clear"}), tool("GET /job", result={"state": "none"}))
+
+
+@pytest.fixture
+def worked_out(monkeypatch):
+    """How often a session answered, and a run was judged."""
+    counts = Counter()
+    for owner, name in ((ServedSession, "respond"), (served_run, "judge")):
+
+        def counted(*arguments, name=name, real=getattr(owner, name)):  # noqa: B008
+            counts[name] += 1
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, counted)
+    return counts
+
+
+def server(*cassettes, settings=None, remembers=True):
+    recordings = [Recording(str(n), each, settings or Settings(), 0) for n, each in enumerate(cassettes)]
+    responder = Responder(recordings, [], ServePlan(Access()))
+    if not remembers:
+        responder._keys.of = lambda *_: None
+    return responder
+
+
+def send(responder, name, line, body=None):
+    headers = Headers.of([("Replay-Run", name)] * bool(name))
+    request = Request(*line.split(), headers, json.dumps(body).encode() if body else b"")
+    response = responder.respond(request, Peer(0))
+    return response.status, response.body
+
+
+def listed(responder):
+    """Of unnamed clients, only the number of requests is promised."""
+    return [replace(run, started=0, ended=0) if run.name else run.requests for run in responder.log.since(0)]
+
+
+def whole_run():
+    own = str(uuid.uuid4())
+    searches = [("POST /search", {"a": own, "b": each}) for each in (own, GIVEN)]
+    return [
+        ("GET /me",),
+        ("GET /job",),
+        ("GET /job",),
+        *searches,
+        ("POST /refunds", {"amount": 49, "note": own}),
+    ]
+
+
+def some_run(rng):
+    steps, ids = whole_run(), [OWN, GIVEN, str(uuid.uuid4()), str(uuid.uuid4())]
+    if rng.random() < 0.7:
+        del steps[4]
+    others = [
+        *steps,
+        ("GET /weather",),
+        ("POST /search", {"a": rng.choice(ids), "b": rng.choice(ids)}),
+        ("POST /refunds", {"amount": rng.choice([49, 50]), "note": rng.choice(ids)}),
+    ]
+    for _ in range(rng.choice([0, 0, 1, 2])):
+        steps.insert(rng.randrange(len(steps) + 1), rng.choice(others))
+    return steps[: rng.choice([2, 9, 9, 9])]
+
+
+@pytest.mark.parametrize("cassettes", [(SHOP,), (OTHER, SHOP)])
+def test_remembering_changes_no_answer_and_no_verdict(cassettes, worked_out):
+    rng, asked = Random(len(cassettes)), Counter()
+    both = [server(*cassettes, remembers=each) for each in (True, False)]
+    for number in range(90):
+        name = rng.choice(["", "again", f"run-{number}", f"run-{number}"])
+        for step in some_run(rng):
+            answers = []
+            for responder in both:
+                before = worked_out["respond"]
+                answers.append(send(responder, name, *step))
+                asked[responder] += worked_out["respond"] > before
+            assert answers[0] == answers[1], (name, step)
+        if number % 15 == 0:
+            for responder in both:
+                responder.refresh()
+            assert listed(both[0]) == listed(both[1])
+    for responder in both:
+        responder.close()
+
+    assert listed(both[0]) == listed(both[1])
+    assert {"same", "harm", "unclear"} <= {run.verdict for run in both[0].log.since(0)}
+    assert asked[both[0]] < 0.7 * asked[both[1]]
+
+
+def test_runs_with_ids_of_their_own_are_worked_out_and_judged_once(worked_out):
+    responder = server(recording(tool("GET /me"), tool("POST /refunds", {"note": OWN})))
+    for number in range(20):
+        send(responder, f"run-{number}", "GET /me")
+        send(responder, f"run-{number}", "POST /refunds", {"note": str(uuid.uuid4())})
+    responder.close()
+    runs = responder.log.since(0)
+
+    assert worked_out == {"respond": 2, "judge": 1}
+    assert [(run.name, run.verdict, run.requests) for run in runs] == [
+        (f"run-{n}", "same", 2) for n in range(20)
+    ]
+    assert all(0 < run.duration < 60 for run in runs) and len({run.started for run in runs}) == 20
+
+
+def test_a_fault_meets_a_run_with_the_cursor_that_it_has_reached():
+    responder = server(SHOP)
+    for name in ("first", "second"):
+        send(responder, name, "GET /job")
+    responder.active_faults.add(FaultOrder(spec="http.status@3,code=503"))
+
+    assert [send(responder, "second", "GET /job")[0] for _ in range(2)] == [503, 200]
+
+
+def test_a_check_of_the_time_is_made_for_each_run(monkeypatch):
+    settings = Settings.model_validate({"checks": [{"limits": {"duration": 20}}]})
+    responder, real = server(recording(tool("GET /a"), tool("GET /b")), settings=settings), time.monotonic
+    for name, pause in (("quick", 0), ("slow", 25)):
+        send(responder, name, "GET /a")
+        monkeypatch.setattr(time, "monotonic", lambda pause=pause: real() + pause)
+        send(responder, name, "GET /b")
+    responder.close()
+
+    assert [run.fails for run in responder.log.since(0)] == [False, True]
+
+
+def test_a_match_that_holds_only_today_is_not_kept_for_next_week(monkeypatch):
+    now = time.time()
+    today = time.strftime("%Y-%m-%d", time.gmtime(now))
+    responder = server(recording(tool("GET /news", result={"on": today}), tool("GET /day/2020-02-02")))
+    statuses = []
+    for days in (0, 7):
+        monkeypatch.setattr(time, "time", lambda days=days: now + days * 86_400)
+        statuses += [send(responder, str(days), line)[0] for line in ("GET /news", f"GET /day/{today}")]
+
+    assert statuses == [200, 200, 200, 400]
+
+
+def test_only_a_runs_name_and_its_own_ids_are_left_out_of_a_key():
+    keys = RequestKeys([Recording("shop", SHOP, Settings(), 0).baseline], ())
+
+    def key(body, *headers):
+        return keys.of(Request("POST", "/search", Headers.of(headers), body.encode()), {})
+
+    one, other = str(uuid.uuid4()), str(uuid.uuid4())
+    assert key(one, ("Replay-Run", "a")) == key(other, ("replay-run", "b"))
+    bodies = [one, OWN, GIVEN, f"{one} {one}", f"{one} {other}", f"{one} ", f" {one}"]
+    assert (
+        len({*map(key, bodies), key(one, ("Idempotency-Key", one)), key(one, ("Idempotency-Key", other))})
+        == 9
+    )
+    assert key(json.dumps({one: 1})) is None
