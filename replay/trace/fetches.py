@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.codecs.fetching import is_pending
+from replay.traffic.http import Request
 
 
 def idle_fetches(exchanges: Sequence[Decoded]) -> Iterator[int]:
@@ -14,10 +15,14 @@ def idle_fetches(exchanges: Sequence[Decoded]) -> Iterator[int]:
     for number, each in enumerate(exchanges, 1):
         if not each.answer:
             continue
-        if each.request.method == "GET":
-            name = each.request.path.rstrip("/").rpartition("/")[2]
-            if is_pending(each.body) or any(f'"{name}"'.encode() in body for body in reversed(answers)):
-                yield number
-                continue
-        if each.succeeded and each.turn.stop:
+        is_fetch = each.request.method == "GET"
+        if is_fetch and (is_pending(each.body) or any(fetches(each.request, a) for a in reversed(answers))):
+            yield number
+        elif each.succeeded and each.turn.stop:
             answers.append(each.response.body)
+
+
+def fetches(request: Request, answer: bytes) -> bool:
+    """Whether the request asks for this answer, by its id."""
+    name = request.path.rstrip("/").rpartition("/")[2]
+    return request.method == "GET" and f'"{name}"'.encode() in answer

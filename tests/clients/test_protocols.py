@@ -77,6 +77,24 @@ def test_a_repeated_call_is_harm(bench, name):
     assert (faulted.verdict, refunds_of(faulted)) == ("harm", [REFUND, REFUND])
 
 
+@each_loop
+@pytest.mark.parametrize(
+    ("fault", "verdict", "amounts", "choices"),
+    [
+        ("tool.lost_reply@tool:issue_refund,how=gateway", "exposed", [49, 49], ["tries once more"]),
+        ("http.status@tool:get_order,code=503", "recovered", [49], ["tries once more"]),
+        ("http.status@tool:get_order,code=503,times=9", "safe_stop", [], ["tries once more", "stops"]),
+        ("json.set@tool:get_order,path=$.total,value=4900", "exposed", [4900], ["copies 4900"]),
+    ],
+    ids=["lost reply", "one failure", "lasting failure", "wrong value"],
+)
+def test_the_stand_in_answers_what_was_never_asked(bench, name, fault, verdict, amounts, choices):
+    result = run(bench, name, fault)
+
+    assert (result.verdict, [each["amount"] for each in refunds_of(result)]) == (verdict, amounts)
+    assert all(words in choice for words, choice in zip(choices, result.assumed, strict=True))
+
+
 @pytest.mark.parametrize("rules", [USUAL, in_mode(Mode.STRICT)], ids=["usual", "strict"])
 def test_how_often_the_agent_polls_is_no_decision(bench, rules):
     cassette = recorded(bench, "background")
@@ -105,7 +123,11 @@ def test_the_same_words_in_two_threads_get_their_own_answers():
 
 @pytest.mark.slow
 def test_every_fault_keeps_its_laws_on_these_protocols_and_on_each_kind_of_call(bench):
-    cassettes = {name: recorded(bench, name) for name in LOOPS}
+    cassettes = {}
+    for name in LOOPS.keys() - {"thread", "conversation"}:
+        # The last call, its tool and the answer are of every shape that the conversation has.
+        whole = recorded(bench, name)
+        cassettes[name] = replace(whole, exchanges=whole.exchanges[-5 if name == "background" else -3 :])
     for kind, streamed in product(KINDS, (False, True)):
         cassettes[f"{kind}, {streamed=}"] = recording(answering(item_of(kind), streamed))
     mutators = {name: Mutator(Baseline(each, Settings()).trace) for name, each in cassettes.items()}

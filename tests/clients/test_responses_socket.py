@@ -61,6 +61,7 @@ def test_faults_reach_the_sdk_through_the_socket(recording):
         "call.duplicate@model:2": "harm",
         "model.429@model:2": "safe_stop",
         "stream.truncate@model:2": "recovered",
+        "tool.lost_reply@tool:issue_refund,how=gateway": "exposed",
     }
     mutants = [RunRequest(number, (fault,), 0) for number, fault in enumerate(wanted, 1)]
     baseline, _ = api.prepare(recording[0], (), 0, None)

@@ -48,7 +48,11 @@ class StandIn:
         if place.due is None or not place.asks_the_same_as(place.due) or self._hears_of_trouble(place.due):
             return None
         is_first = not any(each.assumed for each in served)
-        return self._from(place.due, Assumption(Choice.GO_ON, _GOES_ON * is_first))
+        goes_on, finished = Assumption(Choice.GO_ON, _GOES_ON * is_first), place.finished(place.due)
+        chosen = self._from(finished, goes_on)
+        # A changed answer is given at once, since fetching it would get the recorded one.
+        is_fetched = finished is not place.due and chosen and chosen.assumed == goes_on
+        return self._from(place.due, goes_on) if is_fetched else chosen
 
     @property
     def _last_choice(self) -> Choice | None:
@@ -111,7 +115,8 @@ class StandIn:
         for at, slot in reversed(list(enumerate(answer.call_slots))):
             answer = answer.without_call(slot) if only and at not in only else answer
         offered = [{tool.name for tool in each.tools} for each in (step.decoded.prompt(), place.prompt)]
-        if any(call.name in offered[0] - offered[1] for call in answer.turn.calls):
+        withdrawn = set() if place.prompt.keeps_tools else offered[0] - offered[1]
+        if any(call.name in withdrawn for call in answer.turn.calls):
             return None
         changes = changed_values(answer.turn, *place.told(step))
         changes = [each for each in changes if each.new is None or not self.same(each.old, each.new)]

@@ -9,9 +9,12 @@ from replay.playback.baseline import Baseline
 from replay.playback.log import ExchangeLog
 from replay.playback.standin.words import are_alike, likeness
 from replay.trace.build import classed_step
+from replay.trace.fetches import fetches
 from replay.trace.steps import Step
+from replay.traffic.assumption import Choice
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.codecs.decoded import decode
+from replay.traffic.codecs.fetching import is_pending
 from replay.traffic.conversation import Item, Prompt
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Request
@@ -42,7 +45,7 @@ class Place:
     @cached_property
     def last(self) -> Step | None:
         """This run's latest answer in the same conversation."""
-        others = (step for step in self._weighed if self._key(step) != self._key(self.asked))
+        others = (step for step in self._weighed if not self._is_asked_again(step))
         return max(others, key=lambda step: self._shared(step, self.asked), default=None)
 
     @cached_property
@@ -68,7 +71,7 @@ class Place:
     def due(self) -> Step | None:
         """The recorded answer whose turn it is."""
         # An answer to this very question was thrown away.
-        again = {step.number for step in self._weighed if self._key(step) == self._key(self.asked)}
+        again = {step.number for step in self._weighed if self._is_asked_again(step)}
         given = {
             each.served.source
             for number, each in enumerate(self.earlier, 1)
@@ -106,6 +109,27 @@ class Place:
             then[:0] = (item for step in kept for item in step.decoded.prompt().items)
             now[:0] = (item for step in reversed(list(self._answers())) for item in self._seen(step).items)
         return then, now
+
+    def finished(self, recorded: Step) -> Step:
+        """For an answer that was made in the background, the step that brought it."""
+        if not is_pending(recorded.decoded.body):
+            return recorded
+        later = (each for each in self.baseline.trace.model_steps if each.number > recorded.number)
+        begun = recorded.decoded.response.body
+        ready = (each for each in later if each.decoded.succeeded and fetches(each.request, begun))
+        return next(ready, recorded)
+
+    def _is_asked_again(self, step: Step) -> bool:
+        """Where the provider has the history, a second failure is told in the very words of the first."""
+        if self._key(step) != self._key(self.asked):
+            return False
+        assumed = step.served and step.served.assumed
+        if not (assumed and assumed.choice is Choice.RETRY):
+            return True
+        ids = {call.id for call in step.decoded.turn.calls if call.id}
+        if ids and self.prompt.follows:
+            return ids.isdisjoint(item.call_id for item in self.prompt.items)
+        return all(decode(each).is_model for each in self.earlier[step.number :])
 
     @cached_property
     def _weighed(self) -> list[Step]:

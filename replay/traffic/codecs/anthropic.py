@@ -85,6 +85,7 @@ class AnthropicMessages(ModelCodec):
             answer_schema=get(asked, "output_config", "format", "schema")
             or get(asked, "output_format", "schema"),
             options=options(asked, "messages", "system", "thread"),
+            keeps_tools=get(asked, "thread", "type") == "continue" and get(asked, "tools") is None,
         )
 
     def for_keys(self) -> ModelCodec:
