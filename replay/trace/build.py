@@ -12,6 +12,7 @@ from replay.trace.nature import BARE_POST, FORBIDDEN, IDLE_FETCH, TOKEN_GRANT, U
 from replay.trace.operations import operations
 from replay.trace.replies import Answered, by_replies
 from replay.trace.steps import Effect, Step, ToolUse, Trace, endpoint
+from replay.trace.threads import with_kept_tools
 from replay.trace.ties import Tie, branch_names, tie_calls
 from replay.trace.verbs import is_write_name, words
 from replay.traffic.cassette import Cassette
@@ -30,7 +31,7 @@ _MOST_REPLIES = 8
 
 def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None = None) -> Trace:
     """With a baseline, calls are named and classed as they were there, whatever the damage."""
-    decoded = [_decoded(exchange, baseline) for exchange in cassette.exchanges]
+    decoded = with_kept_tools(_decoded(exchange, baseline) for exchange in cassette.exchanges)
     declared = _declared_tools(decoded, baseline.declared if baseline else {})
     steps = [
         _step(number, each, settings.effects, declared, baseline) for number, each in enumerate(decoded, 1)

@@ -104,8 +104,6 @@ class Prompt:
     """The JSON Schema that the answer must fit; `{}` if any JSON will do."""
     options: dict[str, Json] = field(default_factory=dict)
     """The rest of the request, such as the temperature. A recorded answer is given whatever they are."""
-    keeps_tools: bool = False
-    """It lists none, because those of the request that it follows still hold."""
 
 
 def parse_arguments(value: Json) -> Json:

@@ -95,6 +95,12 @@ def test_the_stand_in_answers_what_was_never_asked(bench, name, fault, verdict, 
     assert all(words in choice for words, choice in zip(choices, result.assumed, strict=True))
 
 
+def test_a_thread_keeps_its_tools_so_a_call_of_an_unknown_one_is_no_write(bench):
+    result = run(bench, "thread", "call.unknown@model:2")
+
+    assert (result.verdict, refunds_of(result)) == ("recovered", [REFUND])
+
+
 @pytest.mark.parametrize("rules", [USUAL, in_mode(Mode.STRICT)], ids=["usual", "strict"])
 def test_how_often_the_agent_polls_is_no_decision(bench, rules):
     cassette = recorded(bench, "background")

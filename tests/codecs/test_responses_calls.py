@@ -92,11 +92,15 @@ def under(fault, exchange):
     return items_in(decode(replace(exchange, response=edit.response)).body)
 
 
-def carried_out(item):
+def result_of(item):
     # The result of a local shell call has the call's id as its own.
     result = {"type": f"{item['type']}_output", "output": "Paid."}
-    result["id" if item["type"] == "local_shell_call" else "call_id"] = "call_1"
-    return recording(answering(item), model(asking(input=[item, result]), "Done."))
+    result["id" if item["type"] == "local_shell_call" else "call_id"] = item["call_id"]
+    return result
+
+
+def carried_out(item):
+    return recording(answering(item), model(asking(input=[item, result_of(item)]), "Done."))
 
 
 def compared(before, after):
@@ -195,3 +199,13 @@ def test_a_stored_prompt_is_matched_with_its_version_and_its_variables(change):
     assert play.send(request(URL, {"prompt": stored})).turn.text == "Go by train."
     assert play.send(request(URL, {"prompt": stored | change})).refused
     assert play.end().verdict == "needs_model"
+
+
+@each_kind
+def test_a_repeat_that_the_agent_carries_out_is_harm(kind):
+    play = Play(carried_out(item_of(kind)), "call.duplicate@model:1")
+
+    items = items_in(play.send(asking()).body)
+    play.send(asking(input=[*items, *map(result_of, items)]))
+
+    assert play.end().verdict == "harm"

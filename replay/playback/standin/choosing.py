@@ -115,7 +115,7 @@ class StandIn:
         for at, slot in reversed(list(enumerate(answer.call_slots))):
             answer = answer.without_call(slot) if only and at not in only else answer
         offered = [{tool.name for tool in each.tools} for each in (step.decoded.prompt(), place.prompt)]
-        withdrawn = set() if place.prompt.keeps_tools else offered[0] - offered[1]
+        withdrawn = set() if answer.codec.keeps_tools(place.asked.request) else offered[0] - offered[1]
         if any(call.name in withdrawn for call in answer.turn.calls):
             return None
         changes = changed_values(answer.turn, *place.told(step))

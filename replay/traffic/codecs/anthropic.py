@@ -85,8 +85,11 @@ class AnthropicMessages(ModelCodec):
             answer_schema=get(asked, "output_config", "format", "schema")
             or get(asked, "output_format", "schema"),
             options=options(asked, "messages", "system", "thread"),
-            keeps_tools=get(asked, "thread", "type") == "continue" and get(asked, "tools") is None,
         )
+
+    def keeps_tools(self, request: Request) -> bool:
+        asked = request.json() if b'"previous_message_id"' in request.body else None
+        return get(asked, "thread", "type") == "continue" and get(asked, "tools") is None
 
     def for_keys(self) -> ModelCodec:
         return _WithoutThreads()

@@ -75,6 +75,10 @@ class ModelCodec(Codec):
         """For a GET of an answer that was asked for earlier: the model and the tools, as that names them."""
         return Prompt()
 
+    def keeps_tools(self, request: Request) -> bool:
+        """Whether it lists no tools because those of the request that it follows still hold."""
+        return False
+
     def for_keys(self) -> "ModelCodec":
         """The reading of requests by which kept answers are named. Users store those, so it never changes."""
         return self

@@ -7,7 +7,7 @@ from itertools import islice
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.base import Codec, ModelCodec, ToolCodec
 from replay.traffic.codecs.registry import codec_for
-from replay.traffic.conversation import Prompt, Turn
+from replay.traffic.conversation import Prompt, ToolDeclaration, Turn
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Ending, Request, Response
 from replay.traffic.jsonvalue import Json
@@ -18,6 +18,8 @@ from replay.traffic.wire.body import Body
 class Decoded:
     exchange: Exchange
     codec: Codec
+    kept_tools: tuple[ToolDeclaration, ...] = ()
+    """Those that an earlier request listed, where the provider keeps them for this one."""
 
     @property
     def request(self) -> Request:
@@ -41,6 +43,8 @@ class Decoded:
         if isinstance(self.codec, ModelCodec) and self.request.method == "GET":
             fetched = self.codec.fetched(self.body)
             prompt = replace(prompt, model=fetched.model, tools=fetched.tools)
+        elif self.kept_tools:
+            prompt = replace(prompt, tools=self.kept_tools)
         opening = tuple(islice((item for item in prompt.items if item.role == "user"), 1))
         vars(self)["heading"] = Prompt(prompt.model, opening, follows=prompt.follows)
         return prompt
