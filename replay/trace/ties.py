@@ -1,7 +1,7 @@
 """Which tool call of the model's caused which request, and which result answered it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import unquote_plus
 
@@ -66,6 +66,7 @@ def _settle(waiting: list[Tie], prompt: Prompt, number: int) -> list[Tie]:
     """Hands the prompt's newest results to their calls, and returns the calls that still wait."""
     calls, results = _last_round(prompt.items)
     echoed = {item.call_id: item for item in calls if item.call_id}
+    results[:0] = _earlier_results(waiting, prompt.items, echoed)
     settled: set[int] = set()
     # Newest first, since a retried answer repeats the ids of the attempt that was thrown away.
     newest_first = sorted(waiting, key=lambda tie: -tie.asked_in)
@@ -81,6 +82,17 @@ def _settle(waiting: list[Tie], prompt: Prompt, number: int) -> list[Tie]:
         if not tie.result and tie.call.id in echoed and tie.asked_in == newest_first[0].asked_in:
             tie.skipped_in = number
     return [tie for tie in waiting if tie.asked_in not in settled]
+
+
+def _earlier_results(waiting: list[Tie], items: Sequence[Item], echoed: Container[str]) -> list[Item]:
+    """Some clients send each call of one answer with its result, so that the answer looks like several."""
+    latest = max((tie.asked_in for tie in waiting if tie.call.id in echoed), default=0)
+    together = [tie for tie in waiting if tie.asked_in == latest]
+    if len(together) < 2:
+        return []
+    ids, since = {tie.call.id for tie in together}, items[together[0].depth :]
+    turns = [at for at, item in enumerate(since) if item.role == "assistant"]
+    return [item for item in since[: max(turns, default=0)] if item.kind == "result" and item.call_id in ids]
 
 
 def _by_content(waiting: list[Tie], result: Item, echo: Item | None, prompt: Prompt) -> list[Tie]:

@@ -18,7 +18,7 @@ from replay.traffic.codecs.location import Kind
 from replay.traffic.conversation import ToolCall
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Chunk, Headers, Response
-from tests.support.builders import Play, model, recording, request
+from tests.support.builders import Play, model, recording, request, tool
 
 ITEM = TypeAdapter(ResponseOutputItem)
 URL = "POST https://api.openai.com/v1/responses"
@@ -99,8 +99,12 @@ def result_of(item):
     return result
 
 
+def going_on(*items):
+    return asking(input=[{"role": "user", "content": "Pay."}, *items])
+
+
 def carried_out(item):
-    return recording(answering(item), model(asking(input=[item, result_of(item)]), "Done."))
+    return recording(answering(item), model(going_on(item, result_of(item)), "Done."))
 
 
 def compared(before, after):
@@ -151,7 +155,7 @@ def test_a_result_is_tied_to_its_call(kind):
 
 
 @pytest.mark.parametrize(
-    ("tool", "call", "wanted"),
+    ("offered", "call", "wanted"),
     [
         ({"type": "shell"}, ToolCall("shell", {"commands": ["ls"]}, "c"), {"type": "shell_call"}),
         ({"type": "computer_use_preview"}, ToolCall("computer", CLICK, "c"), {"type": "computer_call"}),
@@ -163,8 +167,8 @@ def test_a_result_is_tied_to_its_call(kind):
         ),
     ],
 )
-def test_a_new_call_is_of_the_kind_that_its_tool_was_offered_as(tool, call, wanted):
-    answer = decode(answering(item_of("custom"), tools=[tool])).answer
+def test_a_new_call_is_of_the_kind_that_its_tool_was_offered_as(offered, call, wanted):
+    answer = decode(answering(item_of("custom"), tools=[offered])).answer
 
     assert items_in(answer.with_call(call).body)[-1].items() >= wanted.items()
 
@@ -202,10 +206,27 @@ def test_a_stored_prompt_is_matched_with_its_version_and_its_variables(change):
 
 
 @each_kind
-def test_a_repeat_that_the_agent_carries_out_is_harm(kind):
+@pytest.mark.parametrize("in_pairs", [False, True], ids=["calls first", "each call with its result"])
+def test_a_repeat_that_the_agent_carries_out_is_harm(kind, in_pairs):
     play = Play(carried_out(item_of(kind)), "call.duplicate@model:1")
 
     items = items_in(play.send(asking()).body)
-    play.send(asking(input=[*items, *map(result_of, items)]))
+    pairs = [each for item in items for each in (item, result_of(item))]
+    play.send(going_on(*pairs) if in_pairs else going_on(*items, *map(result_of, items)))
 
     assert play.end().verdict == "harm"
+
+
+def test_the_stand_in_hears_of_a_failure_that_comes_before_the_next_call():
+    calls = [ToolCall(name, {"order": "A-1"}, f"call_{name}") for name in ("get_order", "get_stock")]
+    first, reads = model(asking(), "", *calls), [tool(f"GET /{name}/A-1") for name in ("orders", "stock")]
+
+    def telling(*outputs):
+        told = zip(items_in(decode(first).body), outputs, strict=True)
+        return going_on(*(each for item, said in told for each in (item, result_of(item) | {"output": said})))
+
+    play = Play(recording(first, *reads, model(telling("49", "3"), "Done.")), "http.status@2,code=503")
+    play.send_all(first, *reads)
+
+    again = play.send(telling('{"error": "The shop is down."}', "3"))
+    assert [call.name for call in again.turn.calls] == ["get_order"]

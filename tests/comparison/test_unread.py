@@ -8,6 +8,7 @@ from replay.judge.modes import Mode
 from replay.judge.rules import USUAL, in_mode
 from replay.judge.table import judge
 from replay.playback.baseline import Baseline
+from replay.report.conversation import conversation_json
 from replay.settings.schema import Settings
 from replay.trace.nature import Nature
 from replay.traffic.exchange import Exchange, Message
@@ -132,3 +133,9 @@ def test_the_providers_store_is_no_write_and_takes_what_was_not_recorded(line):
 
     assert play.send(request(line, {"items": [user("Hi")]}, **OPENAI)).succeeded
     assert play.end().verdict == "same"
+
+
+def test_an_unknown_model_api_is_shown_as_unknown():
+    (shown,) = conversation_json(Baseline(recording(unknown(49)), Settings()).trace)["exchanges"]
+
+    assert (shown["protocol"], shown["class"]) == ("unknown", "read")

@@ -64,7 +64,12 @@ class Place:
     @cached_property
     def reply(self) -> list[Item]:
         """What the agent sent back. It may have left the answer itself out of the history."""
-        items, before = _ending(self.prompt), _ending(self._seen(self.last)) if self.last else []
+        seen = self._seen(self.last) if self.last else Prompt()
+        items, before = _ending(self.prompt), _ending(seen)
+        # Some clients send each call of one answer with its result.
+        ids = {call.id for call in self.last.decoded.turn.calls if call.id} if self.last else set()
+        between = self.prompt.items[len(seen.items) : len(self.prompt.items) - len(items)]
+        items[:0] = (item for item in between if item.kind == "result" and item.call_id in ids)
         return items[len(before) :] if len(items) > len(before) and items[: len(before)] == before else items
 
     @cached_property
