@@ -61,7 +61,7 @@ def campaign(title: str, cassette: Path, shop: Server, *flags: str) -> list[tupl
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Server(ROUTES) as shop:
         cassette = Path(shutil.copy(ROOT / "cassettes/smollm2-openai.cassette", folder))
-        campaign("offline", cassette, shop)
+        campaign("offline", cassette, shop, "--no-stand-in")
         with model_server() as url:
             live = campaign(
                 "live", cassette, shop, "--live", "--model-url", url, "--price", "0,0", "--max-calls", "20"
