@@ -2,6 +2,7 @@
 
 import json
 
+import httpx2
 from openai import OpenAI
 from shop_tools import parser_for, tools_at
 
@@ -19,7 +20,7 @@ def result_of(call, issue_refund):
         if call.name != TOOL["name"]:
             raise LookupError(f"there is no tool named {call.name}")
         return issue_refund(customer_id=CUSTOMER, **json.loads(call.arguments))
-    except Exception as error:
+    except (LookupError, TypeError, ValueError, httpx2.HTTPError) as error:
         return f"Error: {error}. Please try again."
 
 
