@@ -1,8 +1,9 @@
 """The requests that a service was sent: which of them count, and what each one set going."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from replay.trace.responses import names_id, response_lines, values_in
 from replay.trace.volatile import VOLATILE
@@ -55,17 +56,17 @@ def visits_in(cassette: Cassette) -> list[Visit]:
     """How often a client polls is chance, so of a read that it repeats only the last counts."""
     starts = [each.started for each in cassette.exchanges]
     kept: list[tuple[int, Exchange, list[Exchange]]] = []
-    later: dict[tuple[str, str], list[Exchange]] = {}
+    later: dict[tuple[str, str], tuple[Exchange, list[Exchange]]] = {}
+    reads = _Reads(cassette, starts)
     for number, each in reversed(list(enumerate(cassette.inbound, 1))):
         key = each.request.method, each.request.url
-        during = cassette.exchanges[bisect_left(starts, each.started) : bisect_left(starts, each.ended)]
-        if key in later and not any(call.ended <= each.ended for call in during):
-            later[key].append(each)
+        if key in later and not reads.does_work(each, later[key][0]):
+            later[key][1].append(each)
             continue
         polls: list[Exchange] = []
         kept.append((number, each, polls))
         if each.request.method in _READS:
-            later[key] = polls
+            later[key] = each, polls
         else:
             later.clear()
     kept.reverse()
@@ -74,6 +75,31 @@ def visits_in(cassette: Cassette) -> list[Visit]:
         Visit(number, each, range(firsts[at], firsts[at + 1]), tuple(reversed(polls)))
         for at, (number, each, polls) in enumerate(kept)
     ]
+
+
+class _Reads:
+    """Tells a read that makes calls of its own from a poll during which background work made some."""
+
+    def __init__(self, cassette: Cassette, starts: Sequence[float]) -> None:
+        self._calls, self._starts = cassette.exchanges, starts
+        self._writes = [0.0, *(each.started for each in cassette.inbound if each.request.method not in _READS)]
+        asked = [each.started for each in cassette.inbound]
+        waited = [0.0, *accumulate((each.ended for each in cassette.inbound), max)]
+        self._unawaited = [
+            call.started for call in self._calls if waited[bisect_right(asked, call.started)] < call.answered
+        ]
+
+    def does_work(self, read: Exchange, last: Exchange) -> bool:
+        """`last` is the same read, as the client made it later."""
+        since = self._writes[bisect_right(self._writes, read.started) - 1]
+        if bisect_left(self._unawaited, since) < bisect_left(self._unawaited, last.ended):
+            return False
+        is_cached = read.response.body == last.response.body
+        return self._holds_call(read) and (is_cached or self._holds_call(last))
+
+    def _holds_call(self, read: Exchange) -> bool:
+        during = self._calls[bisect_left(self._starts, read.started) : bisect_left(self._starts, read.ended)]
+        return any(call.ended <= read.ended for call in during)
 
 
 def working_seconds(cassette: Cassette) -> float:
