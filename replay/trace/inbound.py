@@ -82,7 +82,10 @@ class _Reads:
 
     def __init__(self, cassette: Cassette, starts: Sequence[float]) -> None:
         self._calls, self._starts = cassette.exchanges, starts
-        self._writes = [0.0, *(each.started for each in cassette.inbound if each.request.method not in _READS)]
+        self._writes = [
+            0.0,
+            *(each.started for each in cassette.inbound if each.request.method not in _READS),
+        ]
         asked = [each.started for each in cassette.inbound]
         waited = [0.0, *accumulate((each.ended for each in cassette.inbound), max)]
         self._unawaited = [

@@ -13,14 +13,14 @@ from tests.service import services
 from tests.support.agents import ROOT
 from tests.support.commands import REPLAY
 
-PORT = 8000
+PORT, DATABASE_PORT = 8000, 5544
 _UVICORN = str(Path(sys.executable).with_name("uvicorn"))
 COMMANDS = {"postgres": [_UVICORN, "app:app", "--port", str(PORT)], "redis": ["node", "app.mjs"]}
 _SOURCES = {"postgres": ("service_fastapi.py", "app.py"), "redis": ("node/service_redis.js", "app.mjs")}
 _SERVERS = {
     "postgres": {
         "start": "postgres -D pgdata -p 5544 -k /tmp",
-        "port": 5544,
+        "port": DATABASE_PORT,
         "state": "pg_dump --data-only -h /tmp -p 5544 -U shop postgres",
     },
     "redis": {
@@ -76,7 +76,8 @@ class Deployed:
 
     def fix(self):
         flaw, check = _FIXES[self.kind]
-        assert flaw in (source := self._source.read_text())
+        source = self._source.read_text()
+        assert flaw in source
         self._source.write_text(source.replace(flaw, check))
 
 
