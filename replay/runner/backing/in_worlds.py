@@ -12,6 +12,7 @@ from typing import IO, Self
 from replay.agent import channel
 from replay.agent.originals import parents
 from replay.errors import ReplayError
+from replay.judge.state.rows import row_deltas
 from replay.runner.backing.host import PATIENCE, Host, Printed, host_maker
 from replay.settings.services import Service
 
@@ -47,6 +48,13 @@ class _Known:
     is_ready_at_rest: bool = True
     is_steady: bool = False
     """It began in the same state twice in a row, so its command need not be run at a start."""
+
+
+def _has_same_rows(printed: Printed, earlier: Printed | None) -> bool:
+    """`pg_dump` never prints the same twice: it draws a key each time."""
+    if earlier is None or printed.status != 0 or earlier.status != 0:
+        return printed == earlier
+    return not row_deltas(*(each.output.decode("utf-8", "backslashreplace") for each in (earlier, printed)))
 
 
 class WorldServices:
@@ -97,7 +105,7 @@ class WorldServices:
             printed, known.is_ready_at_rest = self.host.wait_until_ready(
                 name, service, known.is_ready_at_rest
             )
-            known.start, known.is_steady = printed, printed == known.start
+            known.start, known.is_steady = printed, _has_same_rows(printed, known.start)
 
     def at_start(self, name: str) -> Printed:
         printed = self._known[name].start
