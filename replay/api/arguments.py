@@ -1,9 +1,11 @@
 """What the public functions accept, and the values that it stands for."""
 
+import inspect
 import os
 import shlex
 from collections.abc import Iterable, Sequence
 
+from replay.errors import ReplayError
 from replay.runner.scorers import Scorer
 from replay.store.cassettes import load
 from replay.store.files import AnyPath
@@ -29,3 +31,12 @@ def paths(given: Paths) -> tuple[AnyPath, ...]:
 
 def opened(cassette: Cassette | AnyPath) -> Cassette:
     return cassette if isinstance(cassette, Cassette) else load(cassette)
+
+
+def check_service(inbound: str | None, client: object) -> None:
+    is_service = isinstance(inbound, str) and callable(client) and not inspect.iscoroutinefunction(client)
+    if not is_service and (inbound, client) != (None, None):
+        raise ReplayError(
+            "to record a service, give both `inbound`, the URL at which it listens, and `client`, a plain "
+            "function that takes a URL and sends the requests there."
+        )

@@ -1,10 +1,10 @@
 """Recording, mutating, replaying and comparing single runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Unpack
 
-from replay.api.arguments import Command, Faults, Paths, opened, words
+from replay.api.arguments import Command, Faults, Paths, check_service, opened, words
 from replay.api.baselines import prepare
 from replay.api.options import DiffKeywords, RunKeywords, agent_of, refuse_unknown, scoring_of, settings_of
 from replay.errors import ReplayError
@@ -35,10 +35,16 @@ def record(
     stdin: bytes = b"",
     keep_start: bool = True,
     config: AnyPath | None = None,
+    inbound: str | None = None,
+    client: Callable[[str], object] | None = None,
 ) -> Cassette:
-    """Run the agent against its real upstreams, and write what happened to `output`."""
+    """Run the agent against its real upstreams, and write what happened to `output`.
+
+    A service listens at `inbound`. `client` sends it requests, at the URL that it is called with.
+    """
     from replay.runner import record as recording
 
+    check_service(inbound, client)
     return recording.record(
         words(command),
         output,
@@ -50,6 +56,8 @@ def record(
         echo=False,
         keep_start=keep_start,
         services=load_settings(config).services,
+        inbound=inbound,
+        client=client,
     ).cassette
 
 

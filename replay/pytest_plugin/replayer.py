@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from replay.api.arguments import Command
+from replay.api.arguments import Command, check_service
 from replay.api.baselines import prepare
 from replay.api.options import agent_of
 from replay.errors import ReplayError
@@ -78,8 +78,10 @@ class Replayer:
         cwd: AnyPath | None = None,
         stdin: bytes = b"",
         contain: bool = True,
+        inbound: str | None = None,
+        client: Callable[[str], object] | None = None,
     ) -> Result:
-        """The agent is a command. `stdin` is for recording; a replay gives it the recorded input."""
+        """The agent is a command. `stdin`, `inbound` and `client` are only for recording."""
         __tracebackhide__ = True
         marking, self._forks, self._raised = self._marking, None, None
         contain = contain and marking.contain
@@ -88,6 +90,9 @@ class Replayer:
 
         def recorded() -> Recording:
             path, ca = marking.cassette, marking.upstream_ca
+            check_service(inbound, client)
+            if inbound is None and path.exists() and load(path).inbound:
+                raise ReplayError(f"{path} is the recording of a service. Give `inbound` and `client`.")
             return record(
                 agent.command,
                 path,
@@ -97,6 +102,8 @@ class Replayer:
                 stdin=stdin,
                 echo=False,
                 services=self._services(),
+                inbound=inbound,
+                client=client,
             )
 
         subject = _Subject(recorded, lambda baseline, edits: wait_for(try_edits(agent, baseline, edits)))

@@ -22,7 +22,7 @@ from replay.runner.proxy.recording.destination import Destination
 from replay.runner.proxy.recording.process import Plan, RecordingProxy, Report
 from replay.runner.proxy.recording.route import Route
 from replay.runner.sandbox import Sandbox
-from replay.runner.service.recording import ServiceRecording
+from replay.runner.service.recording import GRACE_SECONDS, ServiceRecording, Talk
 from replay.settings.services import Service
 from replay.store.cassettes import load
 from replay.store.files import AnyPath, refuse_overwrite
@@ -36,7 +36,6 @@ from replay.traffic.http import Ending
 from replay.traffic.text import counted
 
 _GRACE_SECONDS = 2.0
-_SERVICE_GRACE_SECONDS = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +63,7 @@ def record(
     services: Mapping[str, Service] | None = None,
     inbound: str | None = None,
     inbound_port: int = 0,
+    client: Talk | None = None,
 ) -> Recording:
     """Run `command` through the recording proxy, and write its traffic and outcome to `output`.
 
@@ -71,7 +71,7 @@ def record(
     An agent that fails is no error; a recording that is empty or not whole raises ReplayError.
 
     With `inbound`, its own URL, the command is a service, whose clients use `inbound_port`. SIGINT or
-    SIGTERM ends that recording.
+    SIGTERM ends that recording, and so does the return of `client`.
     """
     if isinstance(command, str) or not command:
         raise ReplayError(
@@ -81,7 +81,7 @@ def record(
     refuse_overwrite(output, CASSETTE, *command, *([upstream_ca] if upstream_ca else []))
     environment = dict(os.environ if env is None else env)
     route = Route.of(environment, upstream_ca)
-    service = ServiceRecording(inbound, inbound_port, echo) if inbound is not None else None
+    service = ServiceRecording(inbound, inbound_port, echo, client) if inbound is not None else None
     authority = Authority.load()
     bundle = authority.bundle_file()
     destination = Destination.choose(output)
@@ -96,7 +96,7 @@ def record(
                 destination.draft, authority.folder, route, tuple(command), environment, personal, sandbox.pid
             )
             plan = replace(plan, entrance=await service.entrance()) if service else plan
-            grace = _SERVICE_GRACE_SECONDS if service else _GRACE_SECONDS
+            grace = GRACE_SECONDS if service else _GRACE_SECONDS
             with (
                 really_running(services or {}, cwd, environment, keeping) as stop_services,
                 _signals_passed_on(sandbox, grace) as received,
