@@ -149,6 +149,11 @@ def _remarks(result: Result) -> Iterator[str]:
             "The agent sent no request, and seems to lack an API key. In a replay any dummy value will do, "
             "such as OPENAI_API_KEY=dummy. If that is not it, `replay doctor -- CMD` tells why."
         )
+    elif not (result.cassette.exchanges or result.cassette.inbound) and result.verdict is Verdict.HANG:
+        yield (
+            "The agent sent no request, and did not end. If it is a web service, record it with --inbound "
+            "URL, so that its clients' requests are replayed. Otherwise `replay doctor -- CMD` tells why."
+        )
     elif not result.cassette.exchanges and not (result.cassette.inbound and result.fired):
         yield "The agent sent no request. `replay doctor -- CMD` tells why."
     elif result.baseline_is_broken and result.verdict is Verdict.NEEDS_MODEL:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from replay.judge.alignment import Alignment
+from replay.trace.inbound import working_seconds
 from replay.trace.prices import Bill
 
 UNKNOWN = "unknown"
@@ -38,11 +39,12 @@ def _measures(alignment: Alignment, with_equal_cost: bool) -> Iterator[Measure]:
         yield _measure("tokens", *map(_tokens, bills))
         if with_equal_cost or bills[0] != bills[1]:
             yield _measure("cost", *(_cost(alignment, bill) for bill in bills))
-    if (before := baseline.cassette.outcome) and (after := run.cassette.outcome):
-        least, most = sorted((before.duration, after.duration))
+    if baseline.cassette.outcome and run.cassette.outcome:
+        before, after = working_seconds(baseline.cassette), working_seconds(run.cassette)
+        least, most = sorted((before, after))
         tells = most >= max(_TELLING_FACTOR * least, least + _TELLING_SECONDS)
-        is_fair = after.duration > before.duration or run.cassette.is_run == baseline.cassette.is_run
-        yield Measure("time", f"{before.duration:.1f} s", f"{after.duration:.1f} s", tells and is_fair)
+        is_fair = after > before or run.cassette.is_run == baseline.cassette.is_run
+        yield Measure("time", f"{before:.1f} s", f"{after:.1f} s", tells and is_fair)
 
 
 def _measure(name: str, before: str, after: str) -> Measure:

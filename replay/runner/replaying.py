@@ -27,6 +27,7 @@ from replay.runner.proxy.server.connection import Peer, Services, serving
 from replay.runner.restarts import through_restarts
 from replay.runner.sandbox import Forker, Sandbox
 from replay.runner.service.client import Client
+from replay.runner.service.looks import Looks
 from replay.runner.streams import Typist
 from replay.runner.watching import Watch
 from replay.store.continuations import folder_beside
@@ -141,15 +142,10 @@ async def replay_in(
             clock.skip_to(clock.call_later(reply.response.delay + _RESUMPTION_LAG, resume))
         return channels.answer(reply)
 
-    def note_visit(number: int) -> None:
-        if watch and baseline.cassette.usual is None:
-            watch.note(session.log.count)
-            if rows:
-                rows.note(session.log.count)
-            watch.footprint.visits[number] = {p: len(each) for p, each in watch.footprint.history.items()}
-
     sandbox.discard_connections()
-    client = Client(sandbox, session, agent.env, clock, note_visit) if baseline.cassette.inbound else None
+    is_learning = baseline.cassette.usual is None
+    looks = Looks(watch, rows, lambda: session.log.count) if watch and is_learning else None
+    client = Client(sandbox, session, agent.env, clock, looks) if baseline.cassette.inbound else None
     services = Services(
         client.watching(respond) if client else respond, authority.server_context, clock.sleep
     )

@@ -65,6 +65,8 @@ class Footprint:
     left_out: list[str] = field(default_factory=list)
     visits: dict[int, dict[Place, int]] = field(default_factory=dict)
     """For each request to a service, how many versions each place had when it was sent."""
+    late: set[Place] = field(default_factory=set)
+    """What a service wrote after it had seemed to be done."""
     has_row_steps: bool = True
     """If not, services were looked at only at the end, so nothing tells when their rows changed."""
 
@@ -107,3 +109,5 @@ class Usual:
     names: tuple[re.Pattern[str], ...] = ()
     """Paths in which a part differs from one clean run to the next."""
     tools: frozenset[str] = frozenset()
+    writes_late: bool = False
+    """Whether a service does some of its work after it seems to be done."""

@@ -1,7 +1,7 @@
 """A small service on the standard library: `python service_light.py PORT UPSTREAM_URL [FLAG...]`.
 
 POST /jobs starts work in a thread, and GET /jobs/ID tells how it went. POST /pay waits for its work.
-POST /orders/ID sets an order's status in a file.
+POST /orders/ID sets an order's status in a file. POST /notes saves the model's answer a moment later.
 """
 
 import contextlib
@@ -56,6 +56,9 @@ class Routes(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(value).encode())
 
     def do_GET(self):
+        if self.path == "/notes":
+            self.reply(200, {"count": len(list(pathlib.Path().glob("note*.txt")))})
+            return
         name = self.path.rpartition("/")[2]
         self.reply(*((200, jobs[name]) if name in jobs else (404, {})))
 
@@ -66,6 +69,11 @@ class Routes(BaseHTTPRequestHandler):
             jobs[name] = {"state": "busy"}
             self.reply(202, {"job_id": name})
             threading.Thread(target=job, args=(name,), daemon=True).start()
+        elif self.path == "/notes":
+            save = threading.Timer(0.3, pathlib.Path(asked["name"]).write_text, [ask()["content"]])
+            save.daemon = True
+            save.start()
+            self.reply(202, {})
         elif self.path == "/pay":
             self.pay(asked["event"])
         else:

@@ -6,14 +6,16 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
+import httpx
 import pytest
 
-from replay import load
+from replay import ReplayError, load, record
 from tests.fence.box import Box
 from tests.service import services
 from tests.service.services import LIGHT, TOKEN, free_port, listening, recording
-from tests.support.commands import REPLAY
+from tests.support.commands import REPLAY, run
 from tests.support.upstream import Upstream
 
 
@@ -141,6 +143,67 @@ def test_what_a_client_does_tells_a_careful_service_from_a_naive_one(cli, shippi
     result = ran(cli, shipping, "--fault", fault, flags=[flag])
 
     assert result["verdict"] == verdict, result["summary"]
+
+
+@pytest.mark.slow
+def test_writes_on_a_timer_are_waited_for_before_a_read_and_before_the_end(cli, tmp_path, scripted):
+    def take_notes(client):
+        for name in ("note1.txt", "note2.txt"):
+            client.post("/notes", json={"name": name})
+            time.sleep(1.5)
+            if name == "note1.txt":
+                client.get("/notes")
+
+    (folder := tmp_path / "p").mkdir()
+    service = Light(folder, scripted, take_notes)
+
+    result = ran(cli, service, "--fault", "model.empty@model:2")
+
+    assert [each["place"] for each in result["state"]] == ["note2.txt"], result["summary"]
+
+
+PYTEST = """
+import httpx, pytest
+
+@pytest.mark.replay("s.cassette", faults=[None, "inbound.duplicate"])
+def test_pay(replayer):
+    pay = lambda url: httpx.post(f"{{url}}/pay", json={{"event": "e1"}}, trust_env=False, timeout=60)
+    replayer.run({command!r}, inbound="http://127.0.0.1:{port}", client=pay)
+"""
+
+
+@pytest.mark.slow
+def test_pytest_records_a_service_and_replays_it(tmp_path, scripted, monkeypatch):
+    port = free_port()
+    command = [sys.executable, str(LIGHT), str(port), scripted.url]
+    (tmp_path / "test_pay.py").write_text(PYTEST.format(command=command, port=port))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+    done = run(
+        sys.executable, "-m", "pytest", "-p", "replay.pytest_plugin", "--replay-record=once", cwd=tmp_path
+    )
+
+    assert "1 failed, 1 passed" in done.stdout and "HARM" in done.stdout, done.output
+    assert len(load(tmp_path / "s.cassette").inbound) == 1
+
+
+@pytest.mark.slow
+def test_a_client_that_fails_ends_the_service_and_leaves_no_cassette(tmp_path, scripted):
+    def client(url):
+        httpx.get(f"{url}/jobs/none", trust_env=False, timeout=60).raise_for_status()
+
+    port = free_port()
+    command = [sys.executable, LIGHT, str(port), scripted.url]
+    with pytest.raises(httpx.HTTPStatusError):
+        record(command, tmp_path / "s", cwd=tmp_path, inbound=f"http://127.0.0.1:{port}", client=client)
+
+    assert not (tmp_path / "s").exists() and not is_up(socket.socket(), port)
+
+
+@pytest.mark.parametrize("given", [{"inbound": "http://127.0.0.1:8000"}, {"client": print}])
+def test_recording_a_service_from_python_takes_its_address_and_a_client(tmp_path, given):
+    with pytest.raises(ReplayError, match="give both"):
+        record(["true"], tmp_path / "s", **given)
 
 
 @pytest.mark.slow

@@ -160,6 +160,25 @@ def test_a_job_answers_through_the_last_poll():
     assert judged(cassette, reply({"id": 1}, 202), (4, USUAL)).verdict == "same"
 
 
+@pytest.mark.parametrize(
+    ("spans", "last", "sent"),
+    [
+        ([(-0.1, 0.5), (1.5, 1.6)], USUAL, [1, 3]),  # The second call fell between the polls.
+        ([(-0.1, 1.5), (1.6, 1.7)], USUAL, [1, 3]),  # Both fell inside one.
+        ([(-0.1, 0.5), (0.9, 1.6)], USUAL, [1, 2, 3]),  # Each read made one.
+        ([(-0.1, 1.5), (1.6, 1.7)], reply({"state": "busy"}), [1, 2, 3]),  # The second came from a cache.
+    ],
+)
+def test_a_read_is_told_from_a_poll_that_background_work_falls_into(spans, last, sent):
+    reads = [
+        visit("GET /jobs/1", reply({"state": "busy"}), span=spans[0]),
+        visit("GET /jobs/1", last, span=spans[1]),
+    ]
+    cassette = service([ANSWER, ANSWER], visit("POST /jobs", reply({"id": 1}, 202), span=(-1, -0.9)), *reads)
+
+    assert [each.number for each in visits_in(cassette)] == sent
+
+
 def test_inbound_exchanges_are_stored_and_redacted():
     asked = visit("POST /chat", USUAL, {"message": "hi"}, (0, 1), authorization="Bearer tok_8f3a9c2e71d4b6")
     clean = Redactor().cassette(service([ANSWER], asked))

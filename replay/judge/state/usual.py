@@ -113,7 +113,8 @@ def learn(first: Reading, second: Reading) -> Usual:
         run.tools_at_work(place for key in expected for place in group.get(key, ()))
         for run, group in zip(runs, groups, strict=True)
     ]
-    return Usual(expected, frozenset(bookkeeping), own_folders, names, tools[0] & tools[1])
+    is_late = any(key in expected for run in runs for key in grouped(run, run.footprint.late, names))
+    return Usual(expected, frozenset(bookkeeping), own_folders, names, tools[0] & tools[1], is_late)
 
 
 def _earlier_ends(

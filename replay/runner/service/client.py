@@ -16,11 +16,13 @@ from replay.runner.proxy.server.channels import Answer
 from replay.runner.proxy.server.connection import Peer
 from replay.runner.sandbox import Sandbox
 from replay.runner.service import ports
-from replay.runner.service.quiet import PATIENCE, Work
+from replay.runner.service.looks import Looks
+from replay.runner.service.quiet import PATIENCE, Work, idle_before
 from replay.runner.service.sending import Sending
 from replay.trace.inbound import Visit, visits_in
 from replay.trace.lines import wording
 from replay.trace.responses import response_lines
+from replay.trace.volatile import VOLATILE
 from replay.traffic.cassette import Outcome, Stopped
 from replay.traffic.edit import Act, ClientAct
 from replay.traffic.exchange import Difference, Exchange, Label, Served
@@ -40,6 +42,10 @@ class _Sent:
     edit: int | None = None
     followed: tuple[Difference, ...] = ()
 
+    def exchange(self) -> Exchange:
+        served = Served(Label.EXACT, self.visit.number, self.followed, self.edit)
+        return replace(self.sending.exchange(), served=served)
+
     @property
     def has_failed(self) -> bool:
         return has_failed(self.visit.exchange.response, self.sending.exchange().response)
@@ -57,15 +63,15 @@ class Client:
         session: Session,
         env: Mapping[str, str],
         clock: Clock,
-        before_sending: Callable[[int], None],
+        looks: Looks | None,
     ) -> None:
         self._sandbox, self._session, self._clock = sandbox, session, clock
-        self._before_sending = before_sending
+        self._looks = looks
         recording = session.baseline.cassette
         self._visits = visits_in(recording)
         self._port = ports.port_of(recording.inbound[0].request)
         self._following = Following(recording, env)
-        self._work = Work(session.baseline.trace, self._visits, sandbox.branches, clock)
+        self._work = Work(session.baseline.trace, self._visits, sandbox, clock)
         self._acts = {edit.client: index for index, edit in enumerate(session.edits) if edit.client}
         self._coming = self._order()
         self._sent: list[_Sent] = []
@@ -123,13 +129,7 @@ class Client:
 
     def exchanges(self) -> tuple[Exchange, ...]:
         """Redacted."""
-        clean = self._session.redactor.exchange
-        return tuple(
-            clean(
-                replace(e.sending.exchange(), served=Served(Label.EXACT, e.visit.number, e.followed, e.edit))
-            )
-            for e in self._sent
-        )
+        return tuple(self._session.redactor.exchange(each.exchange()) for each in self._sent)
 
     def _fail(self, driving: asyncio.Task[None]) -> None:
         if not driving.cancelled() and driving.exception():
@@ -159,16 +159,20 @@ class Client:
         await self._until_listening()
         while await self._settled(self._coming[0][0] if self._coming else None) and self._coming:
             visit, edit = self._coming[0]
-            self._before_sending(visit.number)
+            if self._looks:
+                self._looks.before(visit.number)
             sent = await self._send(visit, edit)
             del self._coming[0]
             if visit.polls:
                 sent = await self._poll(sent)
+            elif visit.is_read and not visit.calls:
+                sent = await self._read_again(sent)
             if (repeat := self._acts.pop(ClientAct(Act.REPEAT, visit.number), None)) is not None:
                 await self._until_ended(sent)
                 await self._work.until_quiet(visit.calls.stop, sent.has_failed)
                 self._work.expect_again(visit.calls)
                 await self._until_ended(await self._send(visit, repeat, sent.sending.exchange().request))
+        await self._linger()
         await self._end()
 
     def _order(self) -> list[tuple[Visit, int | None]]:
@@ -237,12 +241,38 @@ class Client:
         patience = visit.exchange.started - visit.polls[0].started + PATIENCE
         while waiting and visit.exchange.response.ending is not Ending.STALL:
             await self._until_ended(sent)
-            if _gist(sent.sending.exchange()) not in waiting or self._clock.now() - began > patience:
+            if _gist(sent.exchange()) not in waiting or self._clock.now() - began > patience:
                 break
             await self._pause(began)
             self._sent.remove(sent)
             sent = await self._send(visit, sent.edit)
         return sent
+
+    async def _read_again(self, sent: _Sent) -> _Sent:
+        """The recorded client was slower, so it may have read what a timer of the service's had yet to do."""
+        visit = sent.visit
+        idle = idle_before(self._session.baseline.cassette, visit.exchange.started)
+        if not idle or visit.exchange.response.ending is not Ending.COMPLETE:
+            return sent
+        if self._coming and self._coming[0][0].exchange.started < visit.exchange.ended:
+            return sent  # A later request may be what ends it.
+        await self._until_ended(sent)
+        if _steady(sent.exchange()) == _steady(visit.exchange):
+            return sent
+        await self._rest(idle)
+        self._sent.remove(sent)
+        return await self._send(visit, sent.edit)
+
+    async def _linger(self) -> None:
+        """A write on a timer shows in no recording. Clean runs find out whether there is one to wait for."""
+        recording = self._session.baseline.cassette
+        if self._looks or (recording.usual and recording.usual.writes_late):
+            with self._looks.late() if self._looks else nullcontext():
+                await self._rest(idle_before(recording, None))
+
+    async def _rest(self, seconds: float) -> None:
+        await self._clock.sleep(seconds)
+        await self._work.until_still()
 
     async def _answered(self, answer: Answer | Awaitable[Answer], act: ClientAct | None) -> Answer:
         """The service gets its answer only once it has seen what its client does meanwhile."""
@@ -279,6 +309,10 @@ class Client:
             await self._clock.sleep(PATIENCE)
             if self._sandbox.has_started:
                 self._sandbox.stop(Stopped.INTERRUPT)
+
+
+def _steady(exchange: Exchange) -> tuple[object, ...]:
+    return exchange.response.status, *(VOLATILE.sub("", line) for line in response_lines(exchange))
 
 
 def _gist(exchange: Exchange) -> tuple[object, ...]:

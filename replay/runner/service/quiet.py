@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from replay.runner.clock import Clock
-from replay.runner.proxy.branches import Branches
 from replay.runner.proxy.server.connection import Peer
+from replay.runner.sandbox import Sandbox
 from replay.trace.inbound import Visit
 from replay.trace.nature import Nature
 from replay.trace.steps import Trace
 from replay.trace.waits import asked_wait
+from replay.traffic.cassette import Cassette
 from replay.traffic.edit import Edit
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Ending
@@ -21,7 +22,8 @@ from replay.traffic.http import Ending
 PATIENCE = 5.0
 """Seconds for which a service may sleep before work that is due, beyond what the recording shows."""
 _LONGEST_PAUSE = 60.0
-_STILL_LOOKS, _LOOK_INTERVAL = 4, 0.004
+_LONGEST_IDLE = 2.0
+_STILL_LOOKS, _BUSY_INTERVAL, _STILL_INTERVAL = 4, 0.004, 0.001
 _POLL = 0.25
 
 
@@ -36,8 +38,8 @@ class _Due:
 class Work:
     """A sleeping service shows no sign of what it will do. The recording tells what to wait for."""
 
-    def __init__(self, trace: Trace, visits: Collection[Visit], branches: Branches, clock: Clock) -> None:
-        self._branches, self._clock = branches, clock
+    def __init__(self, trace: Trace, visits: Collection[Visit], sandbox: Sandbox, clock: Clock) -> None:
+        self._sandbox, self._clock = sandbox, clock
         self._recorded = _pauses(trace)
         self._due = dict(self._recorded)
         self._behind = _behind_responses(trace, visits) | trace.answer.background
@@ -88,8 +90,12 @@ class Work:
         """Until no thread of the service's, or of a database in its world, is at work."""
         looks = 0
         with self._clock.held():
-            while (looks := 0 if self._branches.is_busy() else looks + 1) < _STILL_LOOKS:
-                await asyncio.sleep(_LOOK_INTERVAL)
+            while (looks := 0 if self._is_busy() else looks + 1) < _STILL_LOOKS:
+                await asyncio.sleep(_STILL_INTERVAL if looks else _BUSY_INTERVAL)
+
+    def _is_busy(self) -> bool:
+        servers = self._sandbox.services
+        return self._sandbox.branches.is_busy() or bool(servers and not servers.are_at_rest())
 
     async def until_quiet(self, before: int, only_retries: bool = False) -> None:
         """And until it has made the background calls with lower numbers, or has let their time pass."""
@@ -127,6 +133,14 @@ class Work:
         finally:
             for each in waits:
                 each.cancel()
+
+
+def idle_before(recording: Cassette, moment: float | None) -> float:
+    """For how long the recorded service had shown no sign of work then, or by its end. Up to a limit."""
+    if moment is None:
+        moment = recording.outcome.duration if recording.outcome else math.inf
+    ends = (each.ended for each in (*recording.exchanges, *recording.inbound) if each.started < moment)
+    return min(max(0.0, moment - max(ends, default=moment)), _LONGEST_IDLE)
 
 
 def _pauses(trace: Trace) -> dict[int, _Due]:
