@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from replay.cassette.redact.placeholders import PLACEHOLDER
+from replay.cassette.redact.recorded import Recorded
+from replay.cassette.redact.redactor import recorded_in
 from replay.cassette.writer import digest
 from replay.playback.canonical import Canonical, canonical, meaning
 from replay.playback.masks import Masks, Volatile
@@ -98,6 +100,10 @@ class Baseline:
         """Equal for two recorded requests that differ only in what the agent made up."""
         form = self.forms[step.number]
         return form.origin, form.whole.key, self.origins.data_among(form.whole.values)
+
+    @cached_property
+    def redaction(self) -> Recorded:
+        return recorded_in(self.cassette, self.origins.issuers)
 
     @cached_property
     def digest(self) -> str:

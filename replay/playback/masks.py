@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from replay.cassette.redact.placeholders import PLACEHOLDER
+from replay.cassette.redact.placeholders import PLACEHOLDER, unwrapped
 from replay.playback.noise import Marked, Marker, Role
 from replay.settings import schema
 from replay.trace.volatile import TIME, UUID, matches_from, volatile_starts
@@ -84,6 +84,7 @@ class Masks:
 
     def plain(self, leaf: Json) -> Json:
         if isinstance(leaf, str):
+            leaf = unwrapped(leaf)
             for pattern in self._patterns:
                 leaf = pattern.sub("*", leaf)
         return int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf

@@ -76,7 +76,10 @@ class Matcher:
         return Match(Label.ALIGNED, miss.form, step) if step else miss
 
     def same(self, before: Json, after: Json) -> bool:
-        return self._fit(self.baseline.masks.of_value, before, after)
+        of_value = self.baseline.masks.of_value
+        return self._fit(of_value, before, after) and not self.bindings.tells_apart(
+            of_value(before).values, of_value(after).values
+        )
 
     def _fit(self, shape_of: Callable[[Json], Shape], before: Json, after: Json) -> bool:
         if is_identical(before, after):
@@ -138,7 +141,12 @@ class Matcher:
         is_named = any(value.kind == "id" for value in sent.values)
         if any(is_named or step.number not in self._used for step in equal):
             return equal
-        return [step for step, values in recorded if self.bindings.fit(values, sent.values, step.number)]
+        return [
+            step
+            for step, values in recorded
+            if self.bindings.fit(values, sent.values, step.number)
+            and not (step.nature is Nature.EFFECT and self.bindings.tells_apart(values, sent.values))
+        ]
 
     def _take(self, steps: Sequence[Step], form: Canonical, part: str) -> Match:
         waiting = next((step for step in steps if step.number not in self._used), None)

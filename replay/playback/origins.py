@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from replay.cassette.redact.placeholders import TOKEN_STEM, VALUE_STEM
 from replay.playback.masks import Masks, Volatile
 from replay.playback.noise import SHORTEST_UNIQUE
 from replay.trace.steps import Effect
@@ -54,7 +55,9 @@ class Origins:
     def data_among(self, values: Iterable[Volatile]) -> tuple[Hashable, ...]:
         """The ids and times that the agent was given, and the issuers of its tokens."""
         return tuple(
-            self.issuers.get(value.text) if value.kind == "any" else value.text
+            self.issuers.get(value.text)
+            if value.kind == "any" and not value.text.startswith(VALUE_STEM)
+            else value.text
             for value in values
             if value.kind in ("any", "fixed", "copied") or value.text in self.given
         )
@@ -106,6 +109,24 @@ class Bindings:
             elif old.text != new.text and not self._may_differ(old, new):
                 return False
         return True
+
+    def tells_apart(self, recorded: Sequence[Volatile], sent: Sequence[Volatile]) -> bool:
+        """For a write whose values fit: whether its placeholders show it to be about something else."""
+        pairs = zip(recorded, sent, strict=True)
+        return any(
+            self._is_another(old.text, new.text) for old, new in pairs if old.kind == "any" and old != new
+        )
+
+    def _is_another(self, old: str, new: str) -> bool:
+        was_issued = old in self.recorded.issuers
+        # Unless both depend on their values, nothing is known. A second recording was issued its own.
+        if not all(each.startswith((VALUE_STEM, TOKEN_STEM)) for each in (old, new)) or (
+            was_issued and not self._issuers
+        ):
+            return False
+        if old.rpartition("-")[2] == new.rpartition("-")[2]:
+            return False
+        return old.startswith(VALUE_STEM) or (was_issued and new not in self._issuers)
 
     def bind(self, recorded: Sequence[Volatile], sent: Sequence[Volatile]) -> None:
         for old, new in zip(recorded, sent, strict=True):

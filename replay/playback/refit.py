@@ -6,6 +6,7 @@ from dataclasses import replace
 from email.utils import formatdate
 from random import Random
 
+from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.faults.calls import fresh_id
 from replay.trace.waits import asked_wait
 from replay.traffic.codecs.answer import Answer
@@ -44,6 +45,8 @@ def with_run_ids(decoded: Decoded, renamed: Mapping[str, str]) -> Response:
 
 def _whole(name: str) -> str:
     """A number is not renamed inside a longer one."""
+    if PLACEHOLDER.fullmatch(name):
+        return rf"{name}(?!\d)"
     return rf"(?<![\d.]){name}(?!\.?\d)" if name.isdecimal() else re.escape(name)
 
 

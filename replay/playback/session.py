@@ -15,6 +15,7 @@ from replay.playback.questions import AnswerChoice, Keys, Question, Source, Use
 from replay.playback.reads import Reads
 from replay.playback.refit import with_current_dates, with_run_ids
 from replay.playback.reply import Reply
+from replay.playback.restoring import restored
 from replay.playback.rewrites import Rewrites
 from replay.playback.standin.choosing import StandIn, played_on
 from replay.playback.standin.place import Place
@@ -83,8 +84,8 @@ class Session:
 
     @redactor.setter
     def redactor(self, redactor: Redactor) -> None:
-        # Or one of the agent's own secrets could get the number of a token that is yet to be served.
-        redactor.reserve(self.baseline.origins.issuers)
+        redactor.follow(self.baseline.redaction)
+        redactor.remember()
         self._redactor = redactor
 
     @property
@@ -110,6 +111,7 @@ class Session:
         self._requests += asked.nature is not Nature.TELEMETRY
         stop = Stopped.FLOOD if self._requests > self.request_limit else None
         signal = self.edits[served.edit].signal if served.edit is not None else ""
+        response = restored(baseline, self.redactor, request, asked, response, served, self.created + now)
         reply = Reply(response, number, Stopped.MISS if served.label is Label.MISS else stop, signal)
         if response.status == _SWITCHING_PROTOCOLS and served.source:
             script = replace(baseline.trace.step(served.source).decoded.exchange, response=response)
@@ -192,8 +194,7 @@ class Session:
     def cassette(self, outcome: Outcome | None) -> Cassette:
         """The run so far."""
         return Cassette(
-            self.log.exchanges(),
-            self.redactor.outcome(outcome) if outcome else None,
+            *self.redactor.run(self.log.exchanges(), outcome),
             self.edits,
             self.baseline.digest,
             self.created,

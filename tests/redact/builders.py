@@ -1,6 +1,7 @@
 """Small real exchanges, and made-up secrets that are put together so that no scanner flags them."""
 
 import json
+import re
 from itertools import pairwise
 
 from replay.cassette.redact.redactor import Redactor
@@ -30,6 +31,11 @@ def cut(text, rng, cuts):
 
 def sse(events):
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+
+
+def alike(text):
+    """With the placeholders that depend on their values written as the first numbered one."""
+    return re.sub(r"REDACTED-(?:value|token)-[0-9]+", "REDACTED-1", text)
 
 
 def clean(text, environment=None, salt=""):

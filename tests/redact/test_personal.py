@@ -13,8 +13,6 @@ from tests.redact.builders import clean
         ("+44 20 7946 0958", r"\+99 9\d \d{4} \d{4}"),
         ("(415) 555-0134", r"\(555\) \d{3}-\d{4}"),
         ("+14155550134", r"\+1555\d{7}"),
-        ("4242 4242 4242 4242", r"4200 00\d\d \d{4} \d{4}"),
-        ("378282246310005", r"370000\d{9}"),
     ],
 )
 def test_a_stand_in_keeps_the_form_depends_on_the_salt_and_passes_through(value, form):
@@ -30,6 +28,14 @@ def test_another_address_gets_another_stand_in_and_another_spelling_the_same():
     ann, bob, encoded = clean("ann+1@a.example bob@a.example to=Ann%2B1%40a.example", salt="a").split()
     assert ann != bob
     assert encoded == "to=" + ann.replace("@", "%40")
+
+
+@pytest.mark.parametrize(
+    ("number", "stand_in"),
+    [("4242 4242 4242 4242", "4200 0000 0000 4242"), ("378282246310005", "370000000070005")],
+)
+def test_a_number_that_may_be_a_cards_is_replaced_with_nothing_around_it(number, stand_in):
+    assert clean(number, salt="a") == clean(stand_in, salt="a") == stand_in
 
 
 def test_a_card_stand_in_passes_the_luhn_check():

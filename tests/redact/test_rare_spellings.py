@@ -10,7 +10,7 @@ from replay.cassette.redact.places import changed_places
 from replay.cassette.redact.redactor import Redactor
 from replay.traffic.cassette import Cassette
 from replay.traffic.exchange import Message
-from tests.redact.builders import CANARY, NOISE, OPENAI_KEY, answered, clean, post
+from tests.redact.builders import CANARY, NOISE, OPENAI_KEY, alike, answered, clean, post
 
 FORM = "application/x-www-form-urlencoded"
 
@@ -27,19 +27,20 @@ FORM = "application/x-www-form-urlencoded"
         ("my_token: {}", "a1b2c3d4e5f6"),
         ("password: {}", "aBcDeFgHiJkLmN"),
         ('{{"my_token":"{}"}}', "a1b2c3d4"),
+        ("password: {}", "a1b2c3"),
         ('{{"password":"{}","bytes":3}}', "swordfish"),
         ("%3D{}/" + "A" * 9000, OPENAI_KEY),
     ],
     ids=lambda value: str(value)[:32],
 )
 def test_a_secret_is_replaced(text, secret):
-    assert clean(text.format(secret)) == text.format("REDACTED-1")
+    assert alike(clean(text.format(secret))) == text.format("REDACTED-1")
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "password: a1b2c3d",
+        "password: a1b2c",
         "my_token: a1b2c3d4e5f",
         "password: getPasswordFromTheKeychain",
         '{"password":"String"}',

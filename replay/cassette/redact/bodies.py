@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import accumulate, count
 
 from replay.cassette.redact.deltas import changed_fragments, with_fragments
-from replay.cassette.redact.passes import Context, Form, Pass
+from replay.cassette.redact.passes import Pass
+from replay.cassette.redact.scanning import Context, Form
 from replay.cassette.redact.spans import Span, difference, spliced, spliced_pieces, to_bytes, to_text
 from replay.cassette.redact.values import is_word
 from replay.traffic import jsonvalue

@@ -4,7 +4,8 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from replay.cassette.redact.passes import Form, Pass
+from replay.cassette.redact.passes import Pass
+from replay.cassette.redact.scanning import Form
 from replay.cassette.redact.spans import spliced_pieces, to_bytes, to_text
 from replay.traffic import jsonvalue
 from replay.traffic.codecs.location import Kind, Location

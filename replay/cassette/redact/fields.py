@@ -8,11 +8,12 @@ import string
 from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
+from replay.cassette.redact.cards import is_about_payment
 from replay.cassette.redact.credentials import SCHEME, secrets_in
 from replay.cassette.redact.names import ENDINGS, Role, field_role, parameter_role
 from replay.cassette.redact.placeholders import is_placeholder
-from replay.cassette.redact.spans import Finding, to_bytes
-from replay.cassette.redact.values import looks_generated
+from replay.cassette.redact.spans import Finding, Kind, to_bytes
+from replay.cassette.redact.values import is_uuid, looks_generated
 from replay.traffic import jsonvalue
 
 # Searching backwards from each separator is many times quicker than searching for each name.
@@ -24,6 +25,7 @@ _NAME_BACKWARDS = re.compile(
 )
 _NAME_CHARACTERS = (string.ascii_letters + string.digits + "_-.").encode()
 _LONGEST_NAME = 100
+_NEAR = 80
 
 _BLANK = rb"(?:\s|\\++[nrt]){0,200}+"
 _OPENING = re.compile(rb"""%s(\[%s)?(\\{0,15}+"|')""" % (_BLANK, _BLANK))
@@ -101,14 +103,23 @@ def _unescaped(value: bytes, depth: int) -> bytes:
 def _member(text: bytes, after: int, role: Role, quote: bytes) -> Iterator[Finding]:
     """A string, a list of strings or a number after a quoted name. An object, such as a schema, is left."""
     if role is Role.SECRET and (number := _NUMBER.match(text, after)):
-        yield Finding(*number.span(1), number[1], hunt=False, is_number=True)
+        yield Finding(*number.span(1), number[1], hunt=False, kind=Kind.NUMBER)
     opening = _OPENING.match(text, after)
     # Any other quote closes the string around the name, as when a delta ends at the colon.
     while opening and opening[2] == quote and (end := _string_end(text, opening.end(), quote)) is not None:
         if role is Role.DOUBTFUL and _LOGPROB.match(text, end):
             return
-        yield from _placed(text[opening.end() : end], opening.end(), role, len(quote).bit_length())
+        for found in _placed(text[opening.end() : end], opening.end(), role, len(quote).bit_length()):
+            # An agent may make up a UUID for each run.
+            kind = Kind.CREDENTIAL if is_uuid(found.secret) else Kind.TOKEN
+            yield _as_token(text, found, kind) if role is Role.DOUBTFUL else found
         opening = _NEXT_ITEM.match(text, end + len(quote)) if opening[1] else None
+
+
+def _as_token(text: bytes, found: Finding, usual: Kind) -> Finding:
+    """In a payment, a token says who pays."""
+    is_payment = is_about_payment(text[max(0, found.start - _NEAR) : found.end + _NEAR])
+    return found._replace(kind=Kind.VALUE if is_payment else usual)
 
 
 def _string_end(text: bytes, start: int, quote: bytes) -> int | None:
@@ -136,7 +147,9 @@ def _parameter(text: bytes, name: str, start: int, pattern: re.Pattern[bytes]) -
             raw = raw.rstrip(b".,;)]}`") if not raw.startswith((b"[", b"{", b"$")) else raw
         value = unquote_to_bytes(raw.replace(b"\\", b"") if pattern is _PARAMETER else raw)
         if not is_placeholder(value) and (role is Role.SECRET or looks_generated(value)):
-            yield Finding(start, start + len(raw), value)
+            is_token = field_role(name) is Role.DOUBTFUL and looks_generated(value)
+            secret = Finding(start, start + len(raw), value)
+            yield _as_token(text, secret, Kind.CREDENTIAL) if is_token else secret
             if b"+" in raw:
                 yield Finding(0, 0, unquote_to_bytes(raw.replace(b"+", b" ")))
 
@@ -164,7 +177,8 @@ def _assignment(text: bytes, name: str, after: int, role: Role) -> Iterator[Find
     if is_variable or looks_generated(
         value[scheme.end() if scheme else 0 :], 8 if role is Role.SECRET else 12
     ):
-        yield from _placed(value, start, Role.SECRET if role is Role.DOUBTFUL else role, depth)
+        for found in _placed(value, start, Role.SECRET if role is Role.DOUBTFUL else role, depth):
+            yield _as_token(text, found, Kind.CREDENTIAL) if role is Role.DOUBTFUL else found
 
 
 def _parts(body: bytes) -> Iterator[Finding]:

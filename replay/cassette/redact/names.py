@@ -52,6 +52,25 @@ _DESCRIBING_WORDS = {
     *("PREFIX", "REGION", "MODEL", "LIMIT", "TTL", "EXPIRY", "EXPIRATION", "VERSION", "COMMAND", "HELPER"),
     *("STORE", "BACKEND", "PROVIDER", "ALGORITHM", "ISSUER", "AUDIENCE", "SCOPE", "FIELD"),
 }
+_PUBLIC_WORDS = {
+    *(
+        "USER",
+        "USERNAME",
+        "LOGIN",
+        "EMAIL",
+        "HOSTNAME",
+        "PORT",
+        "DATABASE",
+        "DBNAME",
+        "DB",
+        "ENGINE",
+        "BUCKET",
+    ),
+    *("IDS", "UUID", "SID", "IDENTIFIER", "SHA", "HASH", "DIGEST", "CHECKSUM", "COMMIT", "REF", "REVISION"),
+    *("TAG", "FINGERPRINT", "THUMBPRINT", "ADDRESS", "NAMESPACE", "CRT", "CERT", "TIME", "AT"),
+}
+_PASSWORD_WORDS = {"PASS", "PWD", "PW"}
+_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
 
 
 def _squeezed(name: str) -> str:
@@ -88,6 +107,31 @@ def header_role(name: str) -> Role:
     if role is Role.DOUBTFUL or (word.endswith(("key", "auth")) and not _PLAIN_KEY.search(word)):
         return Role.SECRET
     return role
+
+
+def _words(name: str) -> list[str]:
+    return [word.upper() for word in _WORD.findall(name)] or [""]
+
+
+def is_descriptive(name: str) -> bool:
+    """Whether it names what stands beside secrets: who, where, which, or a digest."""
+    words = _words(name)
+    return words[-1] in _DESCRIBING_WORDS | _PUBLIC_WORDS or "PUBLIC" in words or "PUBLISHABLE" in words
+
+
+@lru_cache(4096)
+def setting_role(name: str) -> Role:
+    """For a name in any letter case, as settings files and code have them."""
+    words = _words(name)
+    if is_descriptive(name) or name in ("PWD", "OLDPWD"):
+        return Role.PLAIN
+    if field_role(name) is Role.SECRET or words[-1] in _PASSWORD_WORDS or words[-1].endswith("PASSWORD"):
+        return Role.SECRET
+    if not name.isupper() and words[-1] == "TOKEN":
+        return field_role(name)
+    return (
+        Role.DOUBTFUL if words[-1] in ("AUTH", "SALT") or is_secret_variable("_".join(words)) else Role.PLAIN
+    )
 
 
 def is_secret_variable(name: str) -> bool:

@@ -1,108 +1,198 @@
 """Three passes over the same texts: learn the secrets, replace them, disguise personal data."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from enum import Enum, auto
+import base64
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from urllib.parse import unquote_to_bytes
+from typing import NamedTuple
 
-from replay.cassette.redact.credentials import secrets_in
-from replay.cassette.redact.fields import named_secrets
-from replay.cassette.redact.names import Role, is_secret_variable, secret_arguments
-from replay.cassette.redact.personal import stand_ins
-from replay.cassette.redact.placeholders import Numbering, is_placeholder
-from replay.cassette.redact.shapes import shaped_secrets
-from replay.cassette.redact.spans import Finding, Span, merged, to_bytes
+from replay.cassette.redact import jwts
+from replay.cassette.redact.base64s import encoded_like
+from replay.cassette.redact.cards import card_stand_in, code_stand_in, salted_card_stand_in
+from replay.cassette.redact.names import Role
+from replay.cassette.redact.personal import stand_ins, with_digits
+from replay.cassette.redact.placeholders import Numbering
+from replay.cassette.redact.recorded import Recorded
+from replay.cassette.redact.scanning import Context, Form, scan_stretch
+from replay.cassette.redact.spans import Finding, Kind, Span, apart, merged, spliced, to_bytes
+from replay.cassette.redact.texts import Conversations, Texts
+from replay.cassette.redact.values import is_distinctive
 from replay.cassette.redact.vault import Vault
 
-
-class Form(Enum):
-    TEXT = auto()
-    URL = auto()
-    URLENCODED = auto()
-    SEPARATE = auto()
-    """Texts that may have nothing to do with each other, joined. Only a learned value counts in them."""
-
-
-type Context = Form | Role
-"""What a text is; a role stands for the value of a credential header."""
 type Pass = Callable[[bytes, Context], list[Span]]
 
 _SHORT = 2048
-_GOOGLE_URL = re.compile(rb"\.googleapis\.com[:/]|/models/[\w.-]++:[a-z]")
-_GOOGLE_KEY = re.compile(rb"[?&]key=([^&#]++)")
-_OAUTH_CODE = re.compile(rb"(?:\A|&)code=([^&]++)")
-_ENCODED_SEPARATOR = re.compile(rb"%(?:3[Dd]|22|40)")
-_FILE_PATH = re.compile(r"(?:~?/|\.\.?/|[A-Za-z]:\\)(?:.*\.\w{1,5}|[a-z0-9_./-]*)")
+_NAMED_KINDS = (Kind.CREDENTIAL, Kind.VALUE, Kind.TOKEN)
+
+
+class _Reading(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    as_recorded: int = 0
+    """Up to this offset the text is the recording's own."""
 
 
 class Passes:
-    def __init__(self, environment: Mapping[str, str], command: Sequence[str], salt: str) -> None:
+    def __init__(self, given: Iterable[Finding], salt: str) -> None:
+        self.recorded: Recorded | None = None
+        self.earlier: Texts | None = None
+        """If set, it is given every text as that was cleaned."""
+        self.learned_late: list[bytes] = []
+        """The spellings that `earlier` may hold."""
+        self.originals: dict[bytes, bytes] = {}
+        """The secret behind each stand-in, if it would be found again wherever it stood."""
         self._salt = to_bytes(salt)
         self._vault = Vault()
         self._numbering = Numbering()
+        self._kinds: dict[bytes, Kind] = {}
+        self._card_data: set[bytes] = set()
+        self._conversations = Conversations[_Reading]()
         # The same URLs and headers come again and again; a long text comes once in each pass.
         self._read_short = lru_cache(1024)(self._read)
-        self._read_long = lru_cache(2)(self._read)
-        variables = (value for name, value in environment.items() if is_secret_variable(name))
-        for value in (*variables, *secret_arguments(command)):
-            if not _FILE_PATH.fullmatch(value):
-                for found in secrets_in(to_bytes(value), Role.SECRET):
-                    self._vault.learn(found.secret)
-        for value in (*environment.values(), *command):
-            # A database's URL, say, is no secret, but the password in it is.
-            self._read(to_bytes(value), Form.TEXT)
+        self._read_long = lru_cache(4)(self._read)
+        for found in given:
+            if found.is_sure:
+                self._learn(found)
 
     @property
     def learned(self) -> int:
-        return len(self._vault)
+        return len(self._vault) + len(self._card_data)
 
     def learn(self, text: bytes, context: Context) -> list[Span]:
-        self._findings(text, context)
+        self._reading(text, context)
         return []
 
     def replace(self, text: bytes, context: Context) -> list[Span]:
-        findings = [*self._findings(text, context), *self._vault.find(text)]
+        spans = self._replacements(text, context)
+        if self.earlier and not isinstance(context, Role):
+            self.earlier.add(spliced(text, spans))
+        return spans
+
+    def _replacements(self, text: bytes, context: Context) -> list[Span]:
+        read, start = self._reading(text, context)
+        findings = [*read, *(found.moved(start) for found in self._vault.find(text[start:]))]
+        if not findings:
+            return []
+        findings = [found for found in findings if found.is_sure or self._is_known(found)]
+        findings = list(self._with_wrapped(findings, self.replace))
+        if self.recorded and not isinstance(context, Role):
+            findings = self.recorded.not_in_clear(text, findings)
         return [
-            Span(
-                found.start, found.end, b"0" if found.is_number else self._numbering.placeholder(found.secret)
-            )
-            for found in (merged(findings) if findings else ())
+            Span(found.start, found.end, self._stand_in(text, found, context)) for found in merged(findings)
         ]
 
     def disguise(self, text: bytes, context: Context) -> list[Span]:
-        return [] if context is Form.SEPARATE else stand_ins(text, self._salt)
+        if context is Form.SEPARATE:
+            return []
+        plain = stand_ins(text, self._salt)
+        wrappings = (found for found in self._reading(text, context).findings if found.kind is Kind.WRAPPING)
+        wrapped = list(self._with_wrapped(wrappings, self.disguise))
+        if self.recorded:
+            wrapped = self.recorded.not_in_clear(text, wrapped)
+        return apart([*plain, *(Span(found.start, found.end, _rewrapped(text, found)) for found in wrapped)])
 
-    def _findings(self, text: bytes, context: Context) -> tuple[Finding, ...]:
+    def _with_wrapped(self, findings: Iterable[Finding], visit: Pass) -> Iterator[Finding]:
+        """A wrapping stays only if its text changes, and then holds the new text."""
+        for found in findings:
+            if found.kind is not Kind.WRAPPING:
+                yield found
+            elif spans := visit(found.secret, Form.TEXT):
+                yield found._replace(secret=spliced(found.secret, spans))
+
+    def _stand_in(self, text: bytes, found: Finding, context: Context) -> bytes:
+        written = text[found.start : found.end]
+        match found.kind:
+            case Kind.WRAPPING:
+                return _rewrapped(text, found)
+            case Kind.NUMBER:
+                return b"0"
+            case Kind.CARD_CODE:
+                return code_stand_in(written)
+            case Kind.CARD:
+                return self._card(written, found.secret.decode())
+        placeholder = self._numbering.placeholder(
+            found.secret, self._kinds.get(found.secret, Kind.CREDENTIAL)
+        )
+        if found.kind is Kind.IN_BASE64:
+            return base64.b64encode(placeholder)
+        if found.secret.startswith(b"eyJ"):
+            # No replay serves a request's header, so nobody needs its claims.
+            is_served = not isinstance(context, Role) or context is Role.SET_COOKIE
+            return jwts.stand_in(found.secret, placeholder, self._cleaned) if is_served else placeholder
+        if placeholder not in self.originals and found.hunt and is_distinctive(found.secret):
+            self.originals[placeholder] = found.secret
+        return placeholder
+
+    def _card(self, written: bytes, digits: str) -> bytes:
+        if self._salt and self.recorded:
+            salted = with_digits(written, salted_card_stand_in(digits, self._salt))
+            if self.recorded.held([salted]):
+                return salted
+        new = with_digits(written, card_stand_in(digits))
+        self.originals.update({card_stand_in(digits).encode(): digits.encode(), new: written})
+        return new
+
+    def _cleaned(self, text: bytes) -> bytes:
+        return spliced(text, self.replace(text, Form.TEXT))
+
+    def _is_known(self, found: Finding) -> bool:
+        if found.kind in (Kind.CARD, Kind.CARD_CODE):
+            return found.secret in self._card_data
+        return found.secret in self._kinds
+
+    def _reading(self, text: bytes, context: Context) -> _Reading:
         return (self._read_short if len(text) <= _SHORT else self._read_long)(text, context)
 
-    def _read(self, text: bytes, context: Context) -> tuple[Finding, ...]:
-        self._numbering.reserve(text)
-        findings = tuple(_scan(text, context))
+    def _read(self, text: bytes, context: Context) -> _Reading:
+        start, (known, as_recorded) = self._conversations.repeated(text) or (0, _Reading())
+        rest, as_recorded, new = text[start:], min(as_recorded, start), []
+        self._numbering.reserve(rest)
+        if not (self.recorded and self.recorded.has_sent(rest)):
+            new = self._learn_from(rest, context)
+        elif as_recorded == start:
+            as_recorded = len(text)
+        findings = (
+            *(found for found in known if found.end <= start),
+            *(found.moved(start) for found in new if found.start < found.end),
+        )
+        self._conversations.note(text, _Reading(findings, as_recorded))
+        return _Reading(() if context is Form.SEPARATE else findings, as_recorded)
+
+    def _learn_from(self, text: bytes, context: Context) -> list[Finding]:
+        findings = list(self.recorded.secrets_in_known_places(text)) if self.recorded else []
+        for start, end in self.recorded.changed_stretches(text) if self.recorded else [(0, len(text))]:
+            findings += scan_stretch(text, start, end, context)
+        findings = self._with_cards_weighed(text, findings)
         for found in findings:
-            if found.hunt:
-                self._vault.learn(found.secret)
-        return () if context is Form.SEPARATE else findings
+            if found.is_sure:
+                self._learn(found, text[found.start : found.end])
+        return findings
+
+    def _with_cards_weighed(self, text: bytes, findings: list[Finding]) -> list[Finding]:
+        """A number that is in doubt counts as personal data, or if the recording has it replaced."""
+        doubted = {
+            found: with_digits(text[found.start : found.end], card_stand_in(found.secret.decode()))
+            for found in findings
+            if found.kind is Kind.CARD and not found.is_sure and (self._salt or self.recorded)
+        }
+        held = self.recorded.held(doubted.values()) if self.recorded else set()
+        sure = {found for found, stand_in in doubted.items() if self._salt or stand_in in held}
+        return [found._replace(is_sure=True) if found in sure else found for found in findings]
+
+    def _learn(self, found: Finding, written: bytes = b"") -> None:
+        spellings: Iterable[bytes] = ()
+        if found.kind is Kind.WRAPPING:
+            self._reading(found.secret, Form.TEXT)
+        elif found.kind in (Kind.CARD, Kind.CARD_CODE):
+            is_new = found.secret not in self._card_data
+            self._card_data.add(found.secret)
+            spellings = (found.secret, written or found.secret) if is_new and found.hunt else ()
+        elif found.kind in _NAMED_KINDS:
+            self._kinds[found.secret] = min(found.kind, self._kinds.get(found.secret, found.kind))
+            spellings = self._vault.learn(found.secret) if found.hunt else ()
+        if self.earlier and (self.earlier.data or not self.earlier.is_whole):
+            self.learned_late += spellings
 
 
-def _scan(text: bytes, context: Context) -> Iterator[Finding]:
-    yield from shaped_secrets(text)
-    if isinstance(context, Role):
-        yield from secrets_in(text, context)
-        return
-    yield from named_secrets(text, context is Form.URLENCODED)
-    if context is Form.URL and _GOOGLE_URL.search(text):
-        yield from _captured(_GOOGLE_KEY, text)
-    if context is Form.URLENCODED and b"grant_type=authorization_code" in text:
-        yield from _captured(_OAUTH_CODE, text)
-    if context in (Form.URL, Form.URLENCODED) and _ENCODED_SEPARATOR.search(text):
-        # A parameter may hold a whole URL or JSON document.
-        for parameter in text.split(b"&"):
-            inner = unquote_to_bytes(parameter.partition(b"=")[2].replace(b"+", b" "))
-            yield from (found._replace(start=0, end=0) for found in _scan(inner, Form.TEXT))
-
-
-def _captured(pattern: re.Pattern[bytes], text: bytes) -> Iterator[Finding]:
-    for found in pattern.finditer(text):
-        if not is_placeholder(value := unquote_to_bytes(found[1])):
-            yield Finding(*found.span(1), value)
+def _rewrapped(text: bytes, found: Finding) -> bytes:
+    new = encoded_like(text[found.start : found.end], found.secret)
+    is_in_jwt = text[found.start - 1 : found.start] == text[found.end : found.end + 1] == b"."
+    return jwts.encoded(found.secret) if is_in_jwt else new

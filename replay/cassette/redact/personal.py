@@ -1,4 +1,4 @@
-"""Stand-ins for e-mail addresses, phone numbers and card numbers.
+"""Stand-ins for e-mail addresses and phone numbers.
 
 A stand-in depends only on the salt and the value. It lies in a range of its own, so it is replaced only once.
 """
@@ -24,21 +24,13 @@ _NUMBER = re.compile(
     rb"(?=[+%(2-9])(?:(?<![\w.+%-])|(?<=\\[nrt])|(?<=%20)|(?<=\b1-))(?:"
     rb"(?:\+|%2[Bb])(?P<international>[1-9](?:[ ()-]{0,2}+[0-9]){7,14})"
     rb"|(?P<national>(?:\([2-9][0-9]{2}\) ?|[2-9][0-9]{2}[-.])[0-9]{3}[-.][0-9]{4})"
-    rb"|(?P<card>[2-6][0-9]{3}(?:[0-9]{10,15}+|(?P<gap>[ +-])"
-    rb"(?:[0-9]{4}(?P=gap)[0-9]{4}(?P=gap)[0-9]{4}|[0-9]{6}(?P=gap)[0-9]{4,5}+)))"
     rb")(?!\w|[.-][0-9])"
 )
-_ISSUED = re.compile(r"(?:4.|5[1-5]|2[2-7]|35|6[0245]).{14}|3[47].{13}|3[068].{12}|62.{17}")
-_NO_AREA, _NO_COUNTRY, _NO_BANK = "555", "999", "0000"
+_NO_AREA, _NO_COUNTRY = "555", "999"
 
 
 def stand_ins(text: bytes, salt: bytes) -> list[Span]:
-    spans: list[Span] = []
-    if b"\0" not in text:
-        for span in sorted([*_addresses(text, salt), *_numbers(text, salt)], key=lambda s: (s.start, -s.end)):
-            if not spans or span.start >= spans[-1].end:
-                spans.append(span)
-    return spans
+    return [] if b"\0" in text else [*_addresses(text, salt), *_numbers(text, salt)]
 
 
 def _addresses(text: bytes, salt: bytes) -> Iterator[Span]:
@@ -71,39 +63,27 @@ def _encoded_local_part(window: bytes) -> bytes:
 
 def _numbers(text: bytes, salt: bytes) -> Iterator[Span]:
     for found in _NUMBER.finditer(text):
-        kind = next(name for name in ("international", "national", "card") if found[name])
+        kind = "national" if found["national"] else "international"
         digits = re.sub(r"\D", "", found[kind].decode())
-        if kind == "card":
-            new = _card(digits, salt)
-        elif kind == "national":
-            new = _under(_NO_AREA, digits, salt)
+        if kind == "national":
+            new = digits_under(_NO_AREA, digits, salt)
         elif digits[0] == "1" and len(digits) == 11:
-            new = "1" + _under(_NO_AREA, digits[1:], salt)
+            new = "1" + digits_under(_NO_AREA, digits[1:], salt)
         else:
-            new = _under(_NO_COUNTRY, digits, salt)
+            new = digits_under(_NO_COUNTRY, digits, salt)
         if new != digits:
-            fresh = iter(new.encode())
-            yield Span(
-                *found.span(kind), bytes(next(fresh) if 48 <= byte <= 57 else byte for byte in found[kind])
-            )
+            yield Span(*found.span(kind), with_digits(found[kind], new))
 
 
-def _under(prefix: str, digits: str, salt: bytes) -> str:
+def with_digits(written: bytes, digits: str) -> bytes:
+    """The digits, in the punctuation of what was written."""
+    fresh = iter(digits.encode())
+    return bytes(next(fresh) if 48 <= byte <= 57 else byte for byte in written)
+
+
+def digits_under(prefix: str, digits: str, salt: bytes) -> str:
     """As many digits, starting with the prefix. Digits that already do so stay."""
     if digits.startswith(prefix):
         return digits
     number = int.from_bytes(hmac.digest(salt, digits.encode(), "sha256"))
     return prefix + str(number)[len(prefix) - len(digits) :]
-
-
-def _card(digits: str, salt: bytes) -> str:
-    if not _ISSUED.fullmatch(digits) or _check_digit(digits[:-1]) != digits[-1]:
-        return digits
-    body = _under(digits[:2] + _NO_BANK, digits[:-1], salt)
-    return body + _check_digit(body)
-
-
-def _check_digit(digits: str) -> str:
-    """Luhn's."""
-    total = sum(sum(divmod(int(digit) * (2 - at % 2), 10)) for at, digit in enumerate(reversed(digits)))
-    return str(-total % 10)

@@ -5,10 +5,12 @@ import string
 from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
+from replay.cassette.redact.formats import listed_keys
 from replay.cassette.redact.placeholders import is_placeholder
 from replay.cassette.redact.spans import Finding
 from replay.cassette.redact.values import looks_generated
 
+# Looser than the table of formats, since these change their lengths and are often cut short.
 _KEYS = (
     rb"sk-[\w-]{20,}+",  # OpenAI, Anthropic, OpenRouter, DeepSeek
     rb"AIza[\w-]{35}(?![\w-])|ya29\.[\w.-]{20,}(?<!\.)|GOCSPX-[\w-]{20,}+",  # Google
@@ -49,9 +51,12 @@ _USERINFO = re.compile(rb':(?:\\{0,7}+/){2}([^\s/?#:@"\\<>]*+)(?::([^\s/?#"\\<>]
 
 
 def shaped_secrets(text: bytes) -> Iterator[Finding]:
-    for key in _keys(text):
-        if looks_generated(key.group()):
-            yield Finding(*key.span(), key.group())
+    for start, end in _runs(text):
+        yield from (
+            Finding(*key.span(), key[0]) for key in _keys(text, start, end) if looks_generated(key[0])
+        )
+        if end - start <= _LONGEST_RUN:
+            yield from listed_keys(text, start, end)
     if b"PRIVATE KEY" in text:
         for block in _PEM.finditer(text):
             yield Finding(*block.span(), re.sub(rb"\\++(n?)", lambda end: end[1] and b"\n", block.group()))
@@ -59,15 +64,18 @@ def shaped_secrets(text: bytes) -> Iterator[Finding]:
         yield from _userinfo(text)
 
 
-def _keys(text: bytes) -> Iterator[re.Match[bytes]]:
-    """Tries the pattern only on long runs of key characters, which are rare and quick to find."""
+def _runs(text: bytes) -> Iterator[tuple[int, int]]:
+    """Patterns are tried only on long runs of key characters, which are rare and quick to find."""
     mask, end = text.translate(_MASK) + b" ", 0
     while (start := mask.find(_SHORTEST_KEY, end)) >= 0:
         end = mask.find(b" ", start)
-        if end - start <= _LONGEST_RUN:
-            yield from _KEY.finditer(text, start, end + 2)
-        else:
-            yield from filter(None, (_KEY.match(text, start + skip) for skip in range(_LONGEST_ESCAPE + 1)))
+        yield start, end
+
+
+def _keys(text: bytes, start: int, end: int) -> Iterator[re.Match[bytes]]:
+    if end - start <= _LONGEST_RUN:
+        return _KEY.finditer(text, start, end + 2)
+    return filter(None, (_KEY.match(text, start + skip) for skip in range(_LONGEST_ESCAPE + 1)))
 
 
 def _userinfo(text: bytes) -> Iterator[Finding]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from replay.cassette.redact.bodies import visit_bytes, visit_chunks, visit_messages, visit_text, visit_texts
 from replay.cassette.redact.names import Role, header_role
-from replay.cassette.redact.passes import Form, Pass
+from replay.cassette.redact.passes import Pass
+from replay.cassette.redact.scanning import Form
 from replay.cassette.redact.spans import to_bytes
 from replay.cassette.redact.states import visit_state
 from replay.traffic.cassette import Cassette, Outcome
@@ -26,11 +27,16 @@ def visit_request(request: Request, visit: Pass) -> Request:
 
 
 def visit_exchange(exchange: Exchange, visit: Pass) -> Exchange:
+    sent = visit_sent(exchange, visit)
+    return replace(sent, response=_visit_response(exchange.request, exchange.response, visit))
+
+
+def visit_sent(exchange: Exchange, visit: Pass) -> Exchange:
+    """All but the response."""
     served = exchange.served
     return replace(
         exchange,
         request=visit_request(exchange.request, visit),
-        response=_visit_response(exchange.request, exchange.response, visit),
         messages=visit_messages(exchange.messages, visit),
         branch=visit_text(exchange.branch, visit),
         served=served

@@ -1,19 +1,16 @@
 """The secrets learned so far, and where they turn up again in any spelling."""
 
+import base64
 import html
 import json
 import re
-import sys
-from collections.abc import Iterator
-from itertools import compress, count
 from urllib.parse import quote, quote_plus
 
-from replay.cassette.redact.spans import Finding, to_bytes, to_text
+from replay.cassette.redact.base64s import SHORTEST_READ
+from replay.cassette.redact.search import Search
+from replay.cassette.redact.spans import Finding, Kind, to_bytes, to_text
 from replay.cassette.redact.values import is_distinctive
 
-# Up to this many spellings, one search for each is quicker than the index.
-_FEW = 24
-_GRAM = 4
 _PLAIN = re.compile(rb"[\w.-]++")
 _JSON_SYNTAX = re.compile(rb'(?<!\\)"\s*+[,:\]}]|[,:\[{]\s*+"')
 _ESCAPE_LETTERS = b'nrtbfu"\\/'
@@ -22,50 +19,42 @@ _ESCAPE_LETTERS = b'nrtbfu"\\/'
 class Vault:
     def __init__(self) -> None:
         self._seen: set[bytes] = set()
+        self._encoded: set[bytes] = set()
         self._secrets: dict[bytes, bytes] = {}
         """The secret that each spelling stands for."""
-        self._index: dict[int, set[tuple[int, int]]] = {}
-        """For four bytes near the end of a spelling: their offset in it, and its length."""
+        self._search = Search()
 
     def __len__(self) -> int:
         return len(self._secrets)
 
-    def learn(self, secret: bytes) -> None:
+    def learn(self, secret: bytes) -> set[bytes]:
+        """Returns the spellings that are new."""
         # Quotes around a value, as an env file leaves them, would match the quotes of a JSON string.
         # A last backslash would match the start of an escape.
         secret = secret.strip(b"\"' \\")
         if secret in self._seen:
-            return
+            return set()
         self._seen.add(secret)
-        for spelling in _spellings(secret) if is_distinctive(secret) else ():
+        if not is_distinctive(secret):
+            return set()
+        spellings = _spellings(secret)
+        if len(encoded := base64.b64encode(secret)) <= SHORTEST_READ:
+            self._encoded.add(encoded)
+            spellings.add(encoded)
+        for spelling in spellings:
             self._secrets.setdefault(spelling, secret)
-            for offset in range(len(spelling) - 2 * _GRAM + 1, len(spelling) - _GRAM + 1):
-                gram = int.from_bytes(spelling[offset : offset + _GRAM], sys.byteorder)
-                self._index.setdefault(gram, set()).add((offset, len(spelling)))
+            self._search.add(spelling)
+        return spellings
 
     def find(self, text: bytes) -> list[Finding]:
-        places = self._search(text) if len(self._secrets) <= _FEW else self._look_up(text)
         return [
-            Finding(start, start + len(spelling), self._secrets[spelling])
-            for start, spelling in places
+            Finding(start, start + len(spelling), self._secrets[spelling], kind=self._kind(spelling))
+            for start, spelling in self._search.places(text)
             if not _inside_escape(text, start)
         ]
 
-    def _search(self, text: bytes) -> Iterator[tuple[int, bytes]]:
-        for spelling in self._secrets:
-            start = text.find(spelling)
-            while start >= 0:
-                yield start, spelling
-                start = text.find(spelling, start + len(spelling))
-
-    def _look_up(self, text: bytes) -> Iterator[tuple[int, bytes]]:
-        """Wherever a spelling sits, one of its four indexed grams starts at a multiple of four."""
-        grams = memoryview(text)[: len(text) - len(text) % _GRAM].cast("I")
-        for at in compress(count(), map(self._index.__contains__, grams)):
-            for offset, length in self._index[grams[at]]:
-                start = at * _GRAM - offset
-                if start >= 0 and (spelling := text[start : start + length]) in self._secrets:
-                    yield start, spelling
+    def _kind(self, spelling: bytes) -> Kind:
+        return Kind.IN_BASE64 if spelling in self._encoded else Kind.CREDENTIAL
 
 
 def _inside_escape(text: bytes, start: int) -> bool:

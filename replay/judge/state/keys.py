@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
+from replay.cassette.redact.placeholders import unwrapped
 from replay.judge.moments import moment
 from replay.judge.state.databases import beyond
 from replay.judge.state.words import WORD, Words
@@ -35,6 +36,7 @@ class Keys:
         self._patterns = [re.compile(pattern) for pattern in (*masks.patterns, *masks.ids)]
 
     def of(self, unit: str, templates: Sequence[re.Pattern[str]] = ()) -> str:
+        unit = unwrapped(unit)
         for pattern in self._patterns:
             unit = pattern.sub("*", unit)
         key = _VOLATILE.sub(self._masked, unit)
