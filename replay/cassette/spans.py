@@ -21,8 +21,8 @@ _LARGEST_INDEXED = 16 * MIB
 
 
 class SpanWriter:
-    def __init__(self) -> None:
-        self._count = 0
+    def __init__(self, earlier: int = 0) -> None:
+        self._count = earlier
         self._recent: deque[tuple[int, bytes, dict[int, int]]] = deque(maxlen=_BODIES_KEPT)
 
     def spans(self, body: bytes) -> list[Span]:

@@ -18,8 +18,9 @@ from replay.traffic.limits import MAX_BODY_BYTES, MAX_RECORDS, MIB
 class CassetteWriter:
     """Returns bytes to append, so that a recorder can put each exchange on disk as it ends."""
 
-    def __init__(self) -> None:
-        self._spans = SpanWriter()
+    def __init__(self, written: int = 0) -> None:
+        """`written` is the number of outbound exchanges that the file holds already."""
+        self._spans = SpanWriter(written)
 
     def start(self, cassette: Cassette) -> bytes:
         return SIGNATURE + pack_frame(

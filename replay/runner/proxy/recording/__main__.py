@@ -64,7 +64,7 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
     recorder = Recorder(
         lambda flow: InboundSink(sink) if is_inbound(flow) else sink, Branches(plan.root_pid).of
     )
-    durable = Durable(recorder, lambda: sink.written())
+    durable = Durable(recorder, lambda: sink)
     leading = [Leading(plan.entrance)] if plan.entrance else []
     addons = *leading, Troubles(note), recorder, durable, Reports(recorder), parent
     with engine(plan.authority, plan.route, *addons) as master:

@@ -1,27 +1,35 @@
 """The mitmproxy addon that keeps a response's last bytes from the agent until the exchange is in the file.
 
-Otherwise a killed proxy could lose an exchange that the agent has already acted on.
+Otherwise a killed proxy could lose an exchange that the agent has already acted on. It also shows the sink
+each request at once, or a killed proxy could leave a secret that the request gave away.
 """
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 
 from mitmproxy import http
 from mitmproxy.net.http.http1 import expected_http_body_size
 
 from replay.runner.proxy.recording.addon import Recorder
+from replay.runner.proxy.recording.capture import headers_of
+from replay.runner.proxy.recording.sink import CassetteSink
+from replay.traffic.http import Request
 
 # A slow disk or a huge body must not make the agent time out.
 _LONGEST_WAIT_SECONDS = 1.0
 
 
 class Durable:
-    """Goes after the recorder. `written` gives a future that is done once the sink has caught up."""
+    """Goes after the recorder."""
 
-    def __init__(self, recorder: Recorder, written: Callable[[], Future[None]]) -> None:
+    def __init__(self, recorder: Recorder, sink: Callable[[], CassetteSink]) -> None:
         self._recorder = recorder
-        self._written = written
+        self._sink = sink
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        sent = flow.request
+        self._sink().notice(Request(sent.method, sent.url, headers_of(sent), sent.raw_content or b""))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response is None or not callable(capture := flow.response.stream):
@@ -42,10 +50,10 @@ class Durable:
             remaining -= len(data)
             if data and not remaining:
                 self._recorder.response(flow)
-                wait([self._written()], _LONGEST_WAIT_SECONDS)
+                wait([self._sink().written()], _LONGEST_WAIT_SECONDS)
             return [data] if data else []
 
         flow.response.stream = pass_on
 
     async def response(self, flow: http.HTTPFlow) -> None:
-        await asyncio.wait([asyncio.wrap_future(self._written())], timeout=_LONGEST_WAIT_SECONDS)
+        await asyncio.wait([asyncio.wrap_future(self._sink().written())], timeout=_LONGEST_WAIT_SECONDS)

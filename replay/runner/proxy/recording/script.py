@@ -24,7 +24,7 @@ class RecordScript:
     def __init__(self) -> None:
         self._recorder = Recorder(lambda flow: self._open())
         self._opened: tuple[Destination, CassetteSink] | None = None
-        durable = Durable(self._recorder, lambda: self._open().written())
+        durable = Durable(self._recorder, self._open)
         self.addons = [HaltingRequests(), self._recorder, durable, Reports(self._recorder)]
 
     def load(self, loader: addonmanager.Loader) -> None:

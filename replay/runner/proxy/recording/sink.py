@@ -4,23 +4,23 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.cassette.redact.redactor import Redactor
-from replay.cassette.writer import CassetteWriter
 from replay.errors import ReplayError
 from replay.runner.proxy.recording.capture import stored_form
+from replay.runner.proxy.recording.growing import GrowingCassette
 from replay.store.cassettes import load, save
-from replay.store.files import explained
 from replay.trace.inbound import request_text
 from replay.trace.volatile import given_values
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.codecs.mcp_sse import with_replies_joined
 from replay.traffic.codecs.openai_responses_socket import with_calls_apart
 from replay.traffic.exchange import Exchange, Message
-from replay.traffic.http import Chunk
+from replay.traffic.http import Chunk, Request
 from replay.traffic.limits import MAX_CASSETTE_BYTES, MAX_EXCHANGES, MIB
 from replay.traffic.start import Start
 
@@ -35,35 +35,41 @@ class CassetteSink:
 
     def __init__(self, path: Path, redactor: Redactor, salt: str = "") -> None:
         """`path` must not exist yet. `salt` is the redactor's."""
-        self.count = 0
         self.failures: list[str] = []
         self._path = path
         self._redactor = redactor
-        header = Cassette((), created=time.time(), salt=salt)
+        redactor.remember()
+        self._file = GrowingCassette(path, Cassette((), created=time.time(), salt=salt))
         self._began = time.monotonic()
-        self._writer = CassetteWriter()
         self._worker = ThreadPoolExecutor(1)
         self._size = 0
         self._latest_start = self._stale_until = -1.0
-        self._writable = True
+        self._learned = redactor.learned
         self._environment: Mapping[str, str] = {}
-        with explained("write", path):
-            self._file = path.open("xb", buffering=0)
-        try:
-            self._append(self._writer.start(header))
-        except ReplayError:
-            self._file.close()
-            path.unlink()
-            raise
+
+    @property
+    def count(self) -> int:
+        return len(self._file)
 
     def elapsed(self) -> float:
         return time.monotonic() - self._began
 
     def add(self, wire: Exchange, order: int) -> None:
-        self._submit(lambda: self._store(wire, order, self._writer.exchange))
+        self._submit(lambda: self._store(wire, order, is_inbound=False))
 
     def add_inbound(self, wire: Exchange, order: int) -> None:
-        self._submit(lambda: self._store(wire, order, self._writer.inbound))
+        self._submit(lambda: self._store(wire, order, is_inbound=True))
+
+    def notice(self, request: Request) -> None:
+        """A request may give a secret away long before its exchange ends."""
+
+        def learn() -> None:
+            self._redactor.learn(request)
+            self._remove_late_secrets()
+
+        # Once it is closed, a leftover process still gets an answer.
+        with suppress(RuntimeError):
+            self._submit(learn)
 
     def name_secrets(self, environment: Mapping[str, str]) -> None:
         """The outcome will say which of these variables held a secret that a client sent."""
@@ -105,37 +111,33 @@ class CassetteSink:
             # Its text could quote traffic that has not been redacted.
             self.fail(f"Replay could not process the traffic ({type(error).__name__})")
 
-    def _store(self, wire: Exchange, order: int, write: Callable[[Exchange, int], bytes]) -> None:
+    def _store(self, wire: Exchange, order: int, is_inbound: bool) -> None:
         # Redacted even if it cannot be written, since earlier exchanges may hold its secrets.
-        learned = self._redactor.learned
         exchange = self._redactor.exchange(stored_form(wire))
-        if self._redactor.learned > learned:
-            self._stale_until = self._latest_start
+        self._remove_late_secrets()
         self._latest_start = max(self._latest_start, exchange.started)
-        if not self._writable:
+        if not self._file.is_writable:
             return
-        self._size += _size_when_read(exchange)
+        self._size += (size := _size_when_read(exchange))
         if self.count >= _MAX_EXCHANGES or self._size > MAX_CASSETTE_BYTES:
             raise ReplayError(
                 f"the run is past the limit of {MAX_EXCHANGES:,} exchanges or {MAX_CASSETTE_BYTES // MIB} MiB"
             )
-        # Later frames refer to this one, so nothing may follow it unless it is written whole.
-        self._writable = False
-        self._append(write(exchange, order))
-        self._writable = True
-        self.count += 1
+        self._file.add(exchange, order, is_inbound, size)
+        self._redactor.end_part()
 
-    def _append(self, data: bytes) -> None:
-        rest = memoryview(data)
-        with explained("write", self._path):
-            while rest:
-                rest = rest[self._file.write(rest) :]
+    def _remove_late_secrets(self) -> None:
+        """At once, so that a recorder which is killed leaves none."""
+        if self._redactor.learned > self._learned:
+            self._learned, self._stale_until = self._redactor.learned, self._latest_start
+        while (first := self._redactor.take_stale()) is not None:
+            self._file.change(first, self._redactor.exchange)
 
     def _final_pass(
         self, outcome: Outcome | None, inputs: Sequence[str], start: Start | None, cut: bool
     ) -> None:
-        """Removes the secrets that were learned only after an exchange that held them was written."""
-        with self._file:
+        """Also removes the late secrets that stood further back than the redactor remembers."""
+        with closing(self._file):
             written = replace(load(self._path), start=start)
             stale = self._stale_count(written, outcome)
             early = replace(written, exchanges=written.exchanges[:stale], outcome=outcome, cut=cut)
@@ -148,10 +150,8 @@ class CassetteSink:
                     clean, outcome=replace(clean.outcome, given=given, variables=self._variables(clean))
                 )
             is_same = (clean.exchanges, clean.inbound) == (written.exchanges, written.inbound)
-            if self._writable and is_same:
-                self._append(self._writer.finish(clean))
-                with explained("write", self._path):
-                    os.fsync(self._file.fileno())
+            if self._file.is_writable and is_same:
+                self._file.finish(clean)
                 return
         try:
             save(clean, self._path)
@@ -170,10 +170,9 @@ class CassetteSink:
 
     def _stale_count(self, written: Cassette, outcome: Outcome | None) -> int:
         """How many of the first exchanges may have been written before the last secret was learned."""
-        learned = self._redactor.learned
         if outcome:
             self._redactor.outcome(outcome)
-        until = self._latest_start if self._redactor.learned > learned else self._stale_until
+        until = self._latest_start if self._redactor.learned > self._learned else self._stale_until
         return max((at for at, each in enumerate(written.exchanges, 1) if each.started <= until), default=0)
 
 
