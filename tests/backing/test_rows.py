@@ -41,6 +41,12 @@ def test_a_number_from_a_sequence_does_not_count_even_after_old_rows_were_delete
     }
 
 
+def test_bytes_and_escapes_are_read_as_the_text_that_they_hold():
+    before, after = (dump(("t", "a, b, c", *rows)) for rows in ((), ("\\\\x6869ff\tx\\ty\t\\N",)))
+
+    assert changes(before, after) == {"t": ((r't: a=hi\xff, b="x\ty", c=\N',), ())}
+
+
 def test_an_id_that_no_sequence_gave_counts():
     before, after = (dump(("paid", "id, amount", "7\t5", *rows)) for rows in ((), ("8\t49",)))
 

@@ -1,5 +1,6 @@
 """One run's footprint, read beside its conversation: which places are work, and which bookkeeping."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from replay.traffic.jsonvalue import dump
 COMMITTED_FILE = "\0"
 """In a commit's units, what stands between a file's path and its line."""
 _MOST_LINES_WEIGHED = 200
+_SHORTEST_ARGUMENT = 3
 
 
 class Reading:
@@ -134,4 +136,13 @@ class Reading:
             return False
         tools, text = {call.name for step in acting for call in step.decoded.turn.calls}, "".join(delta.added)
         names_tools = len(tools) > 1 and all(tool in text for tool in tools)
-        return names_tools or (delta.form is Form.LINES and all(step.number in grew for step in answered))
+        is_journal = delta.form is Form.LINES or (place.is_service and self._only_counts_steps(place, text))
+        return names_tools or (is_journal and all(step.number in grew for step in answered))
+
+    def _only_counts_steps(self, place: Place, text: str) -> bool:
+        """Each change is new rows, and none holds what the model asked for. So is a checkpointer's index."""
+        sizes = [len(each.delta.added) if each.delta else 0 for each in self.footprint.history[place]]
+        asked = (each for each in self.words.arguments if len(each) >= _SHORTEST_ARGUMENT)
+        return sizes == sorted(set(sizes)) and not any(
+            re.search(rf"(?<![\w.-]){re.escape(each)}(?![\w-])", text) for each in asked if each in text
+        )

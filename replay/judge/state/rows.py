@@ -17,6 +17,9 @@ _HEAD = 1000
 # What a dump says besides its rows. Counters are there too, and they move with a write that is rolled back.
 _DUMPS_OWN = re.compile(r"--|\\|/\*|SET |SELECT pg_catalog\.|(?:UN)?LOCK TABLES")
 _COUNTER = re.compile(r"^SELECT pg_catalog\.setval\('(.+)', (-?\d{1,19}), (true|false)\);", re.MULTILINE)
+_BYTES = re.compile(r"\\\\x((?:[0-9a-f]{2})++)")
+_ESCAPE = re.compile(r"\\(.)")
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "v": "\v", "\\": "\\"}
 _RULER = re.compile(r"[-+]+")
 _ROW_COUNT = re.compile(r"\(\d+ rows?\)")
 _FIRST_FIELD = re.compile(r"(\d{1,18})([|\t,])")
@@ -82,7 +85,7 @@ def _dumped(lines: Iterable[str]) -> Iterator[tuple[str, _Row]]:
             if line == "\\.":
                 table = ""
             else:
-                yield table, _named(columns, line.split("\t"))
+                yield table, _named(columns, list(map(_copied, line.split("\t"))))
         elif copy := _COPY.fullmatch(line):
             table, columns = _name(copy[1]), tuple(map(_name, copy[2].split(", ")))
         elif insert := _INSERT.fullmatch(line):
@@ -91,6 +94,15 @@ def _dumped(lines: Iterable[str]) -> Iterator[tuple[str, _Row]]:
             yield _name(insert[1]), _named(names, values) if insert[2] else _plain(insert[3])
         elif line.strip() and not _DUMPS_OWN.match(line):
             yield "", _plain(line)
+
+
+def _copied(field: str) -> str:
+    """As the text that it holds. In hexadecimal, neither a transcript nor a secret would be known for one."""
+    if "\\" not in field:
+        return field
+    if stored := _BYTES.fullmatch(field):
+        return bytes.fromhex(stored[1]).decode("utf-8", "backslashreplace")
+    return _ESCAPE.sub(lambda found: _ESCAPED.get(found[1], found[0]), field)
 
 
 def _printed(lines: Sequence[str]) -> Iterator[tuple[str, _Row]]:
@@ -178,7 +190,8 @@ def _text(table: str, row: _Row, serial: int | None, ids: dict[str, set[str]]) -
 
 
 def _quoted(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False) if ", " in value or value.startswith('"') else value
+    is_plain = ", " not in value and not value.startswith('"') and value.isprintable()
+    return value if is_plain else json.dumps(value, ensure_ascii=False)
 
 
 def _refers_to_new(column: str, value: str, ids: dict[str, set[str]]) -> bool:
