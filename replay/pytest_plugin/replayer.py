@@ -182,10 +182,12 @@ class Replayer:
                 pass_on(outcome.stdout, outcome.stderr)
             return result
 
-        with explained(), Forks.open(in_fork) as forks:
+        with explained():
+            services = self._services()
+        with explained(), Forks.open(in_fork, [each.port for each in services.values()]) as forks:
             self._forks = forks
             yield _Subject(
-                lambda: record_call(here, marking.cassette, texts, marking.upstream_ca, self._services()),
+                lambda: record_call(here, marking.cassette, texts, marking.upstream_ca, services),
                 replayed,
             )
 

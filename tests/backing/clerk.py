@@ -20,7 +20,7 @@ if KIND == "postgres":
 else:
     import redis
 
-    db = redis.Redis("127.0.0.1", 6390)
+    db = redis.Redis("localhost", 6390)
     db.ping()
 
 

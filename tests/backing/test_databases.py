@@ -117,3 +117,22 @@ def test_a_server_that_cannot_run_gets_one_message(open_shop):
     ):
         assert (done.status, done.stderr.count("Error:")) == (2, 1) and words in done.stderr, done.output
     assert shop.digests() == before
+
+
+FUNCTION_TEST = """
+import runpy, sys, pytest
+
+@pytest.mark.replay("function.cassette", faults=["call.duplicate@model:1"], record_mode="once")
+def test_function(replayer):
+    sys.argv = ["clerk.py", "redis"]
+    replayer.call(lambda: runpy.run_path("clerk.py") and None)
+"""
+
+
+def test_a_function_in_pytest_reaches_its_service(open_shop):
+    shop = open_shop("redis")
+    (shop.project / "test_function.py").write_text(FUNCTION_TEST)
+
+    done = shop.online(sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload", "-p", "replay")
+
+    assert "db   a repeated change" in done.stdout, done.output

@@ -136,12 +136,13 @@ class Reading:
             return False
         tools, text = {call.name for step in acting for call in step.decoded.turn.calls}, "".join(delta.added)
         names_tools = len(tools) > 1 and all(tool in text for tool in tools)
-        is_journal = delta.form is Form.LINES or (place.is_service and self._only_counts_steps(place, text))
+        is_journal = delta.form is Form.LINES or (place.is_service and self._only_counts_steps(place))
         return names_tools or (is_journal and all(step.number in grew for step in answered))
 
-    def _only_counts_steps(self, place: Place, text: str) -> bool:
+    def _only_counts_steps(self, place: Place) -> bool:
         """Each change is new rows, and none holds what the model asked for. So is a checkpointer's index."""
         sizes = [len(each.delta.added) if each.delta else 0 for each in self.footprint.history[place]]
+        text = "\n".join(self._fullest(place).added)
         asked = (each for each in self.words.arguments if len(each) >= _SHORTEST_ARGUMENT)
         return sizes == sorted(set(sizes)) and not any(
             re.search(rf"(?<![\w.-]){re.escape(each)}(?![\w-])", text) for each in asked if each in text

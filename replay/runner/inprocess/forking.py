@@ -50,7 +50,7 @@ class Forks:
 
     @classmethod
     @contextmanager
-    def open(cls, work: Work) -> Iterator[Self]:
+    def open(cls, work: Work, service_ports: Sequence[int]) -> Iterator[Self]:
         if not hasattr(os, "fork"):
             raise ReplayError("Replay cannot replay a function on Windows. Run the tests under WSL.")
         drop_idle_connections()
@@ -62,7 +62,7 @@ class Forks:
             with theirs:
                 pid, handlers = _fork()
                 if pid == 0:
-                    _serve(theirs, reports, work, _Resumption(threads, handlers))
+                    _serve(theirs, reports, work, _Resumption(threads, handlers, service_ports))
             try:
                 yield cls(ours, reports, threads.lost)
             finally:
@@ -132,6 +132,7 @@ class _Resumption:
 
     threads: Threads
     handlers: Handlers
+    service_ports: Sequence[int]
     has_collector: bool = field(default_factory=gc.isenabled)
     socket_timeout: float | None = field(default_factory=socket.getdefaulttimeout)
 
@@ -205,7 +206,8 @@ def _run(
         outputs = _take_output()
         descriptors.reopen()
         unshare_memory()
-        with routed(Run(int(env["REPLAY_PROXY_PORT"]), is_recording=False), Path(env["REPLAY_CA_FILE"])):
+        run = Run(int(env["REPLAY_PROXY_PORT"]), is_recording=False)
+        with routed(run, Path(env["REPLAY_CA_FILE"]), resumption.service_ports):
             resumption.resume()
             os.register_at_fork(after_in_child=lambda: _silence(*outputs))
             status, error = _ending_of(work)

@@ -32,6 +32,7 @@ def record_call(
     environment, authority = dict(os.environ), Authority.load()
     route, destination = Route.of(environment, upstream_ca), Destination.choose(output)
     plan = Plan(destination.draft, authority.folder, route, tuple(given), environment, False, os.getpid())
+    ports = [each.port for each in services.values()]
     drop_idle_connections()
     with Keeping(destination, None, environment) if services else nullcontext() as keeping:
         with (
@@ -40,7 +41,7 @@ def record_call(
             RecordingProxy.open(plan) as proxy,
         ):
             try:
-                with routed(Run(proxy.port, is_recording=True), authority.bundle_file()):
+                with routed(Run(proxy.port, is_recording=True), authority.bundle_file(), ports):
                     outcome, error = called(work)
                 warnings = stop_services()
                 report = proxy.finish(outcome, keeping.start_with(()) if keeping else None)

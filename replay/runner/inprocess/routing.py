@@ -12,7 +12,7 @@ import socket
 import ssl
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -28,14 +28,15 @@ from replay.runner.environment import PROXY_VARIABLES, agent_environment
 # A reserved block, which no network routes. No name is looked up, so replay needs no DNS.
 _FIRST_STAND_IN = ipaddress.IPv4Address("240.0.0.1")
 _TUNNEL_SECONDS = 30.0
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _stand_ins: dict[str, str] = {}
 _hosts: dict[str, str] = {}
 _naming, _routing = threading.Lock(), threading.Lock()
 
 
 @contextmanager
-def routed(run: Run, ca_file: Path) -> Iterator[None]:
-    """Covers every thread, and the processes that `subprocess` starts."""
+def routed(run: Run, ca_file: Path, service_ports: Collection[int]) -> Iterator[None]:
+    """Covers every thread, and the processes that `subprocess` starts. Services are reached directly."""
     if not _routing.acquire(blocking=False):
         raise ReplayError("only one agent at a time can run inside this process. Run the others as commands.")
     proxy = Proxy(run.port, str(ca_file))
@@ -48,7 +49,7 @@ def routed(run: Run, ca_file: Path) -> Iterator[None]:
         stack.enter_context(patch.dict(os.environ, variables))
         for name in [name for name in os.environ if name.upper() in PROXY_VARIABLES]:
             del os.environ[name]
-        connect = _tunnelling_connect(proxy)
+        connect = _tunnelling_connect(proxy, service_ports)
         for owner, name, value in (
             (socket, "getaddrinfo", partial(_look_up, socket.getaddrinfo)),
             (socket.socket, "connect", connect),
@@ -83,14 +84,16 @@ def _is_address(name: str) -> bool:
     return True
 
 
-def _tunnelling_connect(proxy: Proxy) -> Any:
+def _tunnelling_connect(proxy: Proxy, service_ports: Collection[int]) -> Any:
     plain = socket.socket.connect
 
     def connect(sock: socket.socket, address: Any) -> None:
         is_tcp = sock.family in (socket.AF_INET, socket.AF_INET6) and sock.type == socket.SOCK_STREAM
         if not is_tcp or proxy.is_at(*address[:2]):
             return plain(sock, address)
-        host, port = address[:2]
+        host, port = _hosts.get(address[0], address[0]), address[1]
+        if port in service_ports and host in _THIS_MACHINE:
+            return plain(sock, (host, *address[1:]))
         timeout = sock.gettimeout()
         # Even an event loop may block here, since Replay answers from another thread or process.
         sock.settimeout(_TUNNEL_SECONDS)
@@ -100,7 +103,7 @@ def _tunnelling_connect(proxy: Proxy) -> Any:
                 proxy.address if sock.family == socket.AF_INET else ("::ffff:127.0.0.1", proxy.address[1]),
             )
             write, read = partial(socket.socket.sendall, sock), partial(socket.socket.recv, sock)
-            return open_tunnel(_hosts.get(host, host), port, write, read)
+            return open_tunnel(host, port, write, read)
         finally:
             sock.settimeout(timeout)
 
