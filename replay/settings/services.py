@@ -15,7 +15,8 @@ _LONGEST_COMMAND = 20_000
 def _is_command(text: str) -> str:
     if not text.strip() or "\0" in text:
         raise ValueError("give a command for the shell, on one line or several")
-    return text
+    # A no-break space comes with text that was pasted from a page, and the shell would not split at it.
+    return text.replace("\xa0", " ")
 
 
 _Command = Annotated[str, Field(max_length=_LONGEST_COMMAND), AfterValidator(_is_command)]

@@ -50,6 +50,10 @@ def test_a_mistake_is_named(read, services, words):
         read(f"services:\n  {services}\n")
 
 
+def test_a_command_pasted_from_a_page_has_plain_spaces(read):
+    assert read('services: {db: {start: "run\\u00a0it", port: 1}}').services["db"].start == "run it"
+
+
 def test_suggested_services_can_be_read_and_a_guess_is_commented_out(read):
     text = suggested("postgres:5432", "postgres:5433", "redis:6379", ":9000")
 
