@@ -22,6 +22,7 @@ from replay.runner.proxy.recording.destination import Destination
 from replay.runner.proxy.recording.process import Plan, RecordingProxy, Report
 from replay.runner.proxy.recording.route import Route
 from replay.runner.sandbox import Sandbox
+from replay.runner.service.folder import following_context
 from replay.runner.service.recording import GRACE_SECONDS, ServiceRecording, Talk
 from replay.settings.services import Service
 from replay.store.cassettes import load
@@ -64,6 +65,7 @@ def record(
     inbound: str | None = None,
     inbound_port: int = 0,
     client: Talk | None = None,
+    by_context: bool = False,
 ) -> Recording:
     """Run `command` through the recording proxy, and write its traffic and outcome to `output`.
 
@@ -71,7 +73,8 @@ def record(
     An agent that fails is no error; a recording that is empty or not whole raises ReplayError.
 
     With `inbound`, its own URL, the command is a service, whose clients use `inbound_port`. SIGINT or
-    SIGTERM ends that recording, and so does the return of `client`.
+    SIGTERM ends that recording, and so does the return of `client`. With `by_context`, the service's own
+    requests say which inbound one they are made for.
     """
     if isinstance(command, str) or not command:
         raise ReplayError(
@@ -81,7 +84,9 @@ def record(
     refuse_overwrite(output, CASSETTE, *command, *([upstream_ca] if upstream_ca else []))
     environment = dict(os.environ if env is None else env)
     route = Route.of(environment, upstream_ca)
-    service = ServiceRecording(inbound, inbound_port, echo, client) if inbound is not None else None
+    service = (
+        ServiceRecording(inbound, inbound_port, echo, client, by_context) if inbound is not None else None
+    )
     authority = Authority.load()
     bundle = authority.bundle_file()
     destination = Destination.choose(output)
@@ -106,6 +111,7 @@ def record(
                     # Only now is the file ours: another recording may have taken its name first.
                     on_error.callback(_salvage, destination)
                     proxied = agent_environment(environment, proxy.port, bundle)
+                    proxied = following_context(proxied) if by_context else proxied
                     proxied["REPLAY_RECORDING_PORT"] = str(proxy.port)
                     with announced(sandbox.pid, Run(proxy.port, is_recording=True)):
                         start = partial(sandbox.run, command, env=proxied, cwd=cwd, echo=echo)

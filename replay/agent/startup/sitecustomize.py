@@ -40,7 +40,10 @@ def _ours(name: str) -> Any:
 
 
 def _patch(name: str, module: ModuleType) -> None:
-    getattr(_ours("clients"), _PATCHES[name])(module, _ours("tunnel").Proxy(int(_PORT), _CA_FILE))
+    if _PATCHES[name]:
+        getattr(_ours("clients"), _PATCHES[name])(module, _ours("tunnel").Proxy(int(_PORT), _CA_FILE))
+    if "REPLAY_CONTEXT" in os.environ and name in _ours("context").PATCHES:
+        _ours("context").PATCHES[name](module)
 
 
 class _PatchingLoader:
@@ -91,6 +94,8 @@ def _import_shadowed() -> None:
 
 if __name__ == "sitecustomize":
     if _PORT.isdigit() and sys.version_info >= (3, 9):
+        if "REPLAY_CONTEXT" in os.environ:
+            _PATCHES = {**dict.fromkeys(_ours("context").PATCHES, ""), **_PATCHES}
         sys.meta_path.insert(0, _PatchingFinder())
         for _name in [name for name in _PATCHES if name in sys.modules]:
             _patch(_name, sys.modules[_name])

@@ -10,7 +10,13 @@ _SIGNAL_BASE = 128
 
 
 @click.command("record", cls=Grouped, context_settings={"allow_interspersed_args": False})
-@click.option("-o", "--output", required=True, metavar="FILE", help="The cassette to write.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FILE",
+    help="The cassette to write. For a service, FOLDER/ gets one for each conversation.",
+)
 @click.option("--upstream-ca", metavar="PEM", help="Also trust this CA when verifying upstream servers.")
 @click.option("--personal", is_flag=True, help="Also replace e-mail addresses, phone and card numbers.")
 @click.option("--no-start", is_flag=True, help="Do not keep the files that CMD changes, as they were before.")
@@ -41,6 +47,7 @@ def command(
     Secrets are redacted before anything is written. Exits as CMD did, or with 1 if a pin no longer fits.
     """
     from replay.runner.record import record
+    from replay.runner.service.folder import is_folder, split_file, whole_file
     from replay.store.cassettes import load
     from replay.store.pins import DEFAULT_PINS, PinFiles
     from replay.store.settings import load_settings
@@ -55,6 +62,9 @@ def command(
         raise click.UsageError("--inbound-port does nothing without --inbound URL.")
     if pins is not None and not os.path.isdir(pins):
         raise ReplayError(f"--pins {pins} is no folder. Check the path.")
+    splits = inbound is not None and is_folder(output)
+    if splits and update:
+        raise click.UsageError("--update records one cassette again, so -o must name a file.")
     pinned: list[PinFiles] = []
     if update:
         from replay.pins.carrying import carry, pins_of
@@ -67,19 +77,30 @@ def command(
         pinned = pins_of(output, pins or DEFAULT_PINS)
     recording = record(
         agent,
-        output,
+        whole_file(output) if splits else output,
         upstream_ca=upstream_ca,
         personal=personal,
         keep_start=not no_start,
         services=load_settings(config).services,
         inbound=inbound,
         inbound_port=inbound_port or 0,
+        by_context=splits,
     )
-    visits = f" and {counted(len(recording.cassette.inbound), 'inbound request')}" * bool(inbound)
-    tell(f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')}{visits} in {recording.path}.")
-    if recording.start_file:
-        private = "git is set to ignore it" if recording.is_hidden_from_git else "do not commit or share it"
-        tell(f"{recording.start_file} holds the changed files as they were. It is not redacted: {private}.")
+    if splits:
+        for line in split_file(recording.path):
+            tell(line)
+    else:
+        visits = f" and {counted(len(recording.cassette.inbound), 'inbound request')}" * bool(inbound)
+        tell(
+            f"Recorded {counted(len(recording.cassette.exchanges), 'exchange')}{visits} in {recording.path}."
+        )
+        if recording.start_file:
+            private = (
+                "git is set to ignore it" if recording.is_hidden_from_git else "do not commit or share it"
+            )
+            tell(
+                f"{recording.start_file} holds the changed files as they were. It is not redacted: {private}."
+            )
     for line in recording.warnings:
         tell(line)
     assert recording.cassette.outcome

@@ -26,8 +26,9 @@ _POLL = 0.05
 
 
 class ServiceRecording:
-    def __init__(self, url: str, port: int, echo: bool, client: Talk | None) -> None:
-        self._entrance, self._echo, self._client = Entrance.of(url, port), echo, client
+    def __init__(self, url: str, port: int, echo: bool, client: Talk | None, by_context: bool) -> None:
+        self._entrance = replace(Entrance.of(url, port), numbers_requests=by_context)
+        self._echo, self._client = echo, client
         self._has_listened = self._is_done = False
 
     async def entrance(self) -> Entrance:

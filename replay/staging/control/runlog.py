@@ -63,6 +63,11 @@ class RunLog:
             task = task if task in self._totals or len(self._totals) < _MAX_TASKS else "other"
             self._totals[task].add(run)
 
+    def forget(self, name: str, started: float) -> None:
+        """For an open run that has proved to be a part of another."""
+        with self._lock:
+            self._runs.pop((name, started), None)
+
     def since(self, moment: float) -> list[RunSummary]:
         with self._lock:
             runs = [run for run in self._runs.values() if run.ended >= moment or run.state is RunState.OPEN]

@@ -10,7 +10,7 @@ from replay.runner.proxy.recording.capture import Capture, stored_form
 from replay.runner.proxy.recording.quirks import hang_up, is_interim, mend_framing
 from replay.staging.control.access import is_loopback
 from replay.staging.live.clients import Clients, wait
-from replay.staging.live.ingress import Ingress
+from replay.staging.live.ingress import Arrival, Ingress, name_run
 from replay.staging.live.injection import Awaited, Firing
 from replay.staging.live.run import Call, LiveRun
 from replay.staging.live.service import LiveService
@@ -20,14 +20,16 @@ from replay.traffic.http import Chunk, Ending, Request, Response
 
 @dataclass(slots=True)
 class _Flight:
-    run: LiveRun
+    arrival: Arrival
     call: Call
-    began: float
     address: tuple[str, int]
     """The upstream's, whichever further proxy the request is sent through."""
-    size: int = 0
-    """Of the request, and of an answer that Replay gave."""
     pending: Firing | Awaited | None = None
+
+    @property
+    def run(self) -> LiveRun:
+        assert self.call.run
+        return self.call.run
 
 
 class LiveTraffic:
@@ -42,18 +44,22 @@ class LiveTraffic:
         arrival, request = self._ingress.receive(flow), flow.request
         if arrival is None or (request.port == self.control_port and is_loopback(request.host)):
             return
-        tags, is_inbound = arrival
-        run = self._service.tracker.arrive(tags, flow.client_conn.peername[0])
-        call = Call(Capture(request, run.elapsed(), ""), is_inbound)
-        self._flights[flow.id] = _Flight(run, call, time.monotonic(), (request.host, request.port))
+        call = Call(Capture(request, 0.0, ""), arrival.is_inbound)
+        self._flights[flow.id] = _Flight(arrival, call, (request.host, request.port))
 
     async def request(self, flow: http.HTTPFlow) -> None:
         if not (flight := self._flights.get(flow.id)):
             return
-        run, call, request = flight.run, flight.call, flow.request
+        arrival, call, request = flight.arrival, flight.call, flow.request
         call.capture.request_body(request.raw_content)
-        flight.size += len(request.raw_content or b"")
-        self._service.tracker.begin(run, call)
+        call.size += len(request.raw_content or b"")
+        if self._service.enforcement and not (call.is_inbound or request.stream):
+            # Set first, so that a call that cannot be decided is not let through.
+            flow.response = http.Response.make(HTTPStatus.FORBIDDEN, "Replay could not apply its policy.\n")
+        client = flow.client_conn.peername[0]
+        run = self._service.tracker.begin(call, arrival.tags, client, arrival.spare_name)
+        if arrival.spare_name:
+            name_run(request, run.tags.name)
         if call.is_inbound or request.stream or await self._is_denied(flow, flight):
             return
         flight.pending = self._service.injection.at_request(run, call, *flight.address)
@@ -100,6 +106,10 @@ class LiveTraffic:
             if not flow.websocket:
                 self._finish(flow, Ending.COMPLETE)
 
+    def arrived(self, flow: http.HTTPFlow) -> None:
+        """A response that is streamed has had its last byte."""
+        self._finish(flow, Ending.COMPLETE)
+
     def error(self, flow: http.HTTPFlow) -> None:
         self._finish(flow, Ending.RESET if flow.client_conn.connected else Ending.STALL)
         hang_up(flow)
@@ -115,9 +125,9 @@ class LiveTraffic:
     async def _is_denied(self, flow: http.HTTPFlow, flight: _Flight) -> bool:
         if not (enforcement := self._service.enforcement):
             return False
-        # Set first, so that a call that cannot be decided is not let through.
-        flow.response = http.Response.make(HTTPStatus.FORBIDDEN, "Replay could not apply its policy.\n")
-        refusal = enforcement.refusal(flight.run, flight.call)
+        tags, client = flight.arrival.tags, flow.client_conn.peername[0]
+        ruled = self._service.tracker.ruled_as(flight.call, tags, client)
+        refusal = enforcement.refusal(ruled, flight.call)
         if refusal is None:
             flow.response = None
             return False
@@ -133,18 +143,18 @@ class LiveTraffic:
             self._answered(flow, flight, sent)
 
     def _answered(self, flow: http.HTTPFlow, flight: _Flight, response: Response) -> None:
-        took, started = time.monotonic() - flight.began, flight.call.capture.exchange(Ending.STALL).started
+        took = time.monotonic() - flight.call.arrived
         chunks = tuple(Chunk(chunk.data, took) for chunk in response.chunks)
         timed = replace(response, chunks=chunks, at=took, delay=0.0)
-        flight.call.answered = Exchange(flight.call.request, timed, started)
-        flight.size += sum(len(chunk.data) for chunk in chunks)
+        flight.call.answered = Exchange(flight.call.request, timed)
+        flight.call.size += sum(len(chunk.data) for chunk in chunks)
         self._finish(flow, response.ending)
         hang_up(flow)
 
     def _finish(self, flow: http.HTTPFlow, ending: Ending) -> None:
         if flight := self._flights.pop(flow.id, None):
             flight.call.settle(ending)
-            self._service.tracker.finish(flight.run, flight.call, flight.size + flight.call.capture.size)
+            self._service.tracker.finish(flight.call)
 
 
 def _ask_instead(request: http.Request, asked: Request, instead: Request) -> None:

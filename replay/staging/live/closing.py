@@ -1,26 +1,21 @@
-"""What is done with a run's calls once they are over: summary, traces and recording. Off the event loop."""
+"""What is done with a run's calls once they are over: summary and traces. Off the event loop."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from replay.cassette.redact.redactor import Redactor, new_salt
-from replay.errors import ReplayError
+from replay.cassette.redact.redactor import Redactor
 from replay.settings.schema import Settings
 from replay.staging.control.otlp import TraceExporter
 from replay.staging.control.runlog import COUNTS, RunLog
-from replay.staging.live.archive import Archive
 from replay.staging.live.run import Call, LiveRun
 from replay.staging.runs import MAX_ANSWER_LENGTH, RunState, RunSummary, secret_variables, summarise
-from replay.staging.scopes import is_among
 from replay.trace.build import build_trace
 from replay.trace.steps import Trace
-from replay.traffic.cassette import Cassette
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Response
 from replay.traffic.jsonvalue import parse
-from replay.traffic.limits import MAX_BODY_BYTES, MIB
 
 
 @dataclass(frozen=True)
@@ -29,10 +24,6 @@ class Closing:
     log: RunLog
     notice: Callable[[str], None]
     exporter: TraceExporter | None
-    archive: Archive | None
-    sample: float
-    """The percentage of runs that go in the archive."""
-    personal: bool
     secrets: Mapping[str, str] = field(default_factory=secret_variables, repr=False)
 
     def note_progress(self, run: LiveRun, calls: Sequence[Call]) -> None:
@@ -48,31 +39,9 @@ class Closing:
         shown = outbound if outbound.exchanges or run.earlier else run.cassette(inbound)
         trace = build_trace(Redactor(os.environ).cassette(shown) if self.exporter else shown, self.settings)
         summary = run.earlier = self._summary(run, trace, over)
-        run.parts += 1
         (self.log.finish if over else self.log.update)(summary)
         if self.exporter and trace.steps:
             self.exporter.export(summary, trace)
-        draw = run.tags.name if run.is_named else str(run.created)
-        if self.archive and is_among(self.sample, f"sample:{draw}"):
-            try:
-                self._record(self.archive, run, calls)
-            except ReplayError as error:
-                self.notice(f"A run was not recorded: {error}")
-
-    def _record(self, archive: Archive, run: LiveRun, calls: Sequence[Call]) -> None:
-        whole = run.cassette(calls)
-        if any(call.capture.too_large for call in calls):
-            raise ReplayError(f"one of its bodies is past the limit of {MAX_BODY_BYTES // MIB} MiB.")
-        # As the agent saw it, and so a recording like any other. In one pass, so that both
-        # files have the same stand-in for a secret.
-        plain = Cassette(tuple(replace(each, served=None) for each in whole.exchanges), created=run.created)
-        clean = Redactor(os.environ, new_salt() if self.personal else "").cassette(plain)
-        pairs = list(zip(calls, clean.exchanges, strict=True))
-        outbound, inbound = (
-            replace(clean, exchanges=tuple(each for call, each in pairs if call.is_inbound == side))
-            for side in (False, True)
-        )
-        archive.add(run.tags.name, run.parts, outbound, inbound)
 
     def _summary(self, run: LiveRun, trace: Trace, over: bool) -> RunSummary:
         summary = summarise(run.tags, trace, over=over, prices=self.settings.prices)

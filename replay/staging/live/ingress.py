@@ -1,7 +1,7 @@
 """What happens to a request before anything else: the token, its run's name, and its way upstream."""
 
 import secrets
-from dataclasses import replace
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from mitmproxy import connection, http
@@ -22,6 +22,19 @@ def upstream_at(url: str) -> Address:
     raise ReplayError("an upstream is a URL with no login or query, such as https://api.openai.com.")
 
 
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    tags: RunTags
+    is_inbound: bool
+    """Whether it is a request to the agent."""
+    spare_name: str
+    """Made up for such a request that names no run."""
+
+
+def name_run(request: http.Request, name: str) -> None:
+    request.headers[RUN_HEADER] = name if name.isprintable() else ascii(name)
+
+
 class Ingress:
     """Also an addon, for CONNECT."""
 
@@ -39,8 +52,8 @@ class Ingress:
     def client_disconnected(self, client: connection.Client) -> None:
         self._tunnels.pop(client.id, None)
 
-    def receive(self, flow: http.HTTPFlow) -> tuple[RunTags, bool] | None:
-        """Its tags, and whether it is a request to the agent. None if it is turned away."""
+    def receive(self, flow: http.HTTPFlow) -> Arrival | None:
+        """None if it is turned away."""
         request, mode = flow.request, flow.client_conn.proxy_mode
         tunnel, headers = self._tunnels.get(flow.client_conn.id), headers_of(request)
         if tunnel is None and not self._lets_in(flow, headers):
@@ -53,14 +66,13 @@ class Ingress:
             # Setting the port puts the Host header right for the scheme.
             request.port = upstream.port
         tags = tags_of(headers, tunnel, name)
-        if is_inbound and not (tags.name or tags.trace_id):
-            tags = replace(tags, name=secrets.token_hex(8))
-        if is_inbound and tags.name and not headers.get(RUN_HEADER):
-            request.headers[RUN_HEADER] = tags.name if tags.name.isprintable() else ascii(tags.name)
+        spare_name = secrets.token_hex(8) if is_inbound and not (tags.name or tags.trace_id) else ""
+        if is_inbound and (tags.name or spare_name) and not headers.get(RUN_HEADER):
+            name_run(request, tags.name or spare_name)
         for own in TOKEN_HEADERS:
             if headers.get(own):
                 del request.headers[own]
-        return tags, is_inbound
+        return Arrival(tags, is_inbound, spare_name)
 
     def _lets_in(self, flow: http.HTTPFlow, headers: Headers) -> bool:
         is_proxy = not isinstance(flow.client_conn.proxy_mode, ReverseMode)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from replay.runner.proxy.recording.durable import Holding
 from replay.runner.proxy.recording.quirks import PROXY_OPTIONS
 from replay.staging.control.access import url_of
 from replay.staging.control.server import control_port
@@ -22,6 +23,8 @@ class Operation:
         self.ingress, clients = Ingress(service.plan.access), Clients()
         self._traffic = LiveTraffic(service, self.ingress, clients)
         self.addons = [self.ingress, clients, self._traffic]
+        if service.drafts:
+            self.addons.append(Holding(self._traffic.arrived, service.drafts.written))
         self._stack = ExitStack()
         self._stack.callback(service.close)
 

@@ -1,7 +1,7 @@
 """A run on live traffic, and what is remembered of it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -37,6 +37,18 @@ class Call:
     """The request, classed and tied to its tool, once something has asked for that."""
     key: int | None = None
     """Equal for a request and its retries, once something has asked for that."""
+    arrived: float = field(default_factory=time.monotonic)
+    size: int = 0
+    """The bytes that it holds."""
+    run: "LiveRun | None" = None
+    """Where it belongs, as far as is known. Later traffic may show that this is another."""
+
+    @property
+    def order(self) -> int:
+        return round(self.arrived * 1e6)
+
+    def started(self, began: float) -> float:
+        return max(0.0, self.arrived - began)
 
     @cached_property
     def request(self) -> Request:
@@ -85,6 +97,8 @@ class LiveRun:
     standing: tuple[Armed, Edit] | None = None
     """An edit that goes on acting on the model's later requests."""
     gate: Gate | None = None
+    keys: list[Hashable] = field(default_factory=list)
+    """Under which it is open, and then any further ones that have proved to mean it."""
 
     def elapsed(self) -> float:
         return time.monotonic() - self.began
@@ -93,7 +107,7 @@ class LiveRun:
         """With its secrets. Exchanges that met a fault say so, as in a replayed run."""
         exchanges, edits = [], list[Edit]()
         for number, call in enumerate(calls, 1):
-            exchange = call.exchange()
+            exchange = replace(call.exchange(), started=call.started(self.began))
             if call.edit:
                 served = Served(Label.EXACT, edit=len(edits), committed=call.edit.committed)
                 exchange = replace(exchange, served=served)

@@ -17,6 +17,7 @@ from replay.staging.control.runlog import RunLog
 from replay.staging.hosts import Hosts
 from replay.staging.live.archive import Archive
 from replay.staging.live.closing import Closing
+from replay.staging.live.drafts import Drafts
 from replay.staging.live.enforcement import Enforcement
 from replay.staging.live.injection import Injection
 from replay.staging.live.rules import admit, load_live_rules
@@ -76,8 +77,9 @@ class LiveService:
         self.enforcement = Enforcement(policies, plan.audit, sites, self.notice) if policies else None
         archive = Archive(Path(plan.record), plan.max_disk) if plan.record else None
         self._exporter = TraceExporter(plan.otlp, self.notice) if plan.otlp else None
-        closer = Closing(settings, RunLog(), self.notice, self._exporter, archive, plan.sample, plan.personal)
-        self.tracker = RunTracker(closer, plan.idle)
+        self.drafts = Drafts(archive, plan.sample, plan.personal, self.notice) if archive else None
+        closing = Closing(settings, RunLog(), self.notice, self._exporter)
+        self.tracker = RunTracker(closing, plan.idle, self.drafts, sorts=bool(plan.record or plan.inbound))
 
     @property
     def notices(self) -> Sequence[str]:

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from replay.demo.server import Reply, Server
 from replay.errors import ReplayError
 from replay.staging.drive import Load, drive, load_scripts
-from replay.staging.live.archive import Archive, read_size
+from replay.staging.live.archive import Archive, file_name, read_size
 from replay.staging.live.tracker import MAX_PART_CALLS
 from replay.staging.scopes import is_among
 from replay.store.cassettes import load
@@ -163,19 +163,59 @@ def test_sampling_rotation_quiet_runs_and_a_failing_disk(tmp_path, plain_upstrea
 
 def test_the_disk_cap_removes_the_oldest_recordings_and_nothing_else(tmp_path):
     (tmp_path / "kept.cassette").write_bytes(b"x" * 5000)
-    cassette = builders.recording(builders.tool("GET /orders/1"))
+    files = dict.fromkeys((False, True), b"x" * 300)
     for number in range(40):
-        Archive(tmp_path, 3000).add(f"run-{number:02}", 1, cassette, cassette)
+        Archive(tmp_path, 3000).write(file_name(f"run-{number:02}", 0, 1), files)
 
     ours = [file for file in tmp_path.rglob("*.cassette") if file.name != "kept.cassette"]
     assert 2000 < sum(file.stat().st_size for file in ours) <= 3000
     assert sum("run-39" in file.name for file in ours) == 2
     assert (tmp_path / "kept.cassette").exists()
     with pytest.raises(ReplayError, match="more than the whole"):
-        Archive(tmp_path, 10).add("large", 1, cassette, cassette)
+        Archive(tmp_path, 10).write(file_name("large", 0, 1), files)
 
 
 def test_sizes_are_read_as_people_write_them():
     assert list(map(read_size, ["500MB", "2 GiB", "1.5k", "100"])) == [5 * 10**8, 2**31, 1500, 100]
     with pytest.raises(ReplayError, match="not a size"):
         read_size("1,5GB")
+
+
+def test_a_kill_loses_no_exchange_that_had_ended_and_leaves_no_secret(tmp_path, plain_upstream):
+    url, secret = plain_upstream.url, "plain-looking-words-4821"
+    with running_proxy("--record", tmp_path) as proxy:
+        proxy.send(f"{url}/search", {"query": secret}, "late")
+        proxy.send(f"{url}/orders/A-1001", None, "late", authorization=f"Bearer {secret}")
+        assert refund(proxy, url, None)[0] == ANSWER
+        proxy.process.kill()
+
+    late, unnamed = map(load, sorted(tmp_path.iterdir()))
+    assert [(len(each.exchanges), each.cut) for each in (late, unnamed)] == [(2, True), (5, True)]
+    assert late.exchanges[0].request.json() == {"query": "REDACTED-1"}
+
+
+@pytest.mark.slow
+def test_a_policy_holds_for_a_write_that_is_in_no_conversation(tmp_path, plain_upstream):
+    policy, url = tmp_path / "policy.yaml", plain_upstream.url
+    spec = {
+        "defaults": {"action": "allow"},
+        "rules": [{"name": "no", "tool_name": "issue_refund", "action": "deny"}],
+    }
+    policy.write_text(
+        json.dumps(
+            {
+                "apiVersion": "agent-governance/v1",
+                "kind": "Policy",
+                "metadata": {"name": "shop"},
+                "spec": spec,
+            }
+        )
+    )
+    asked = builders.call("get_order", order_id="A-1001")
+    order = {"id": "A-1001", "customer_id": "c", "total": 49}
+    messages = [*question()["messages"], builders.called(asked), builders.answered(asked, order)]
+    with running_proxy("--record", tmp_path / "runs", "--policy", policy) as proxy:
+        assert b"issue_refund" in proxy.send(url + CHAT, question(messages=messages)).body
+
+        assert proxy.send(f"{url}/refunds", {"reference": "nothing of the call"}).status == 403
+    assert len(list(tmp_path.glob("runs/*-unattributed-*"))) == 1

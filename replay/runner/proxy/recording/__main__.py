@@ -18,7 +18,7 @@ from replay.runner.proxy.branches import Branches
 from replay.runner.proxy.recording.addon import Recorder
 from replay.runner.proxy.recording.durable import Durable
 from replay.runner.proxy.recording.engine import Crashes, engine, listening_ports
-from replay.runner.proxy.recording.inbound import InboundSink, Leading, is_inbound
+from replay.runner.proxy.recording.inbound import InboundSink, Leading, Unnumbering, is_inbound
 from replay.runner.proxy.recording.process import AgentEnded, Plan, Report, receive, send
 from replay.runner.proxy.recording.quirks import PROXY_OPTIONS
 from replay.runner.proxy.recording.reports import Reports
@@ -66,7 +66,7 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
     )
     durable = Durable(recorder, lambda: sink)
     leading = [Leading(plan.entrance)] if plan.entrance else []
-    addons = *leading, Troubles(note), recorder, durable, Reports(recorder), parent
+    addons = *leading, Troubles(note), recorder, Unnumbering(), durable, Reports(recorder), parent
     with engine(plan.authority, plan.route, *addons) as master:
         master.options.update(**PROXY_OPTIONS)
         if plan.entrance:

@@ -6,7 +6,7 @@ each request at once, or a killed proxy could leave a secret that the request ga
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 
 from mitmproxy import http
 from mitmproxy.net.http.http1 import expected_http_body_size
@@ -20,16 +20,11 @@ from replay.traffic.http import Request
 _LONGEST_WAIT_SECONDS = 1.0
 
 
-class Durable:
-    """Goes after the recorder."""
+class Holding:
+    """`end` takes an exchange that is whole. `written` gives a future for when the file has caught up."""
 
-    def __init__(self, recorder: Recorder, sink: Callable[[], CassetteSink]) -> None:
-        self._recorder = recorder
-        self._sink = sink
-
-    def request(self, flow: http.HTTPFlow) -> None:
-        sent = flow.request
-        self._sink().notice(Request(sent.method, sent.url, headers_of(sent), sent.raw_content or b""))
+    def __init__(self, end: Callable[[http.HTTPFlow], None], written: Callable[[], Future[None]]) -> None:
+        self._end, self._written = end, written
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response is None or not callable(capture := flow.response.stream):
@@ -49,11 +44,23 @@ class Durable:
             capture(data)
             remaining -= len(data)
             if data and not remaining:
-                self._recorder.response(flow)
-                wait([self._sink().written()], _LONGEST_WAIT_SECONDS)
+                self._end(flow)
+                wait([self._written()], _LONGEST_WAIT_SECONDS)
             return [data] if data else []
 
         flow.response.stream = pass_on
 
     async def response(self, flow: http.HTTPFlow) -> None:
-        await asyncio.wait([asyncio.wrap_future(self._sink().written())], timeout=_LONGEST_WAIT_SECONDS)
+        await asyncio.wait([asyncio.wrap_future(self._written())], timeout=_LONGEST_WAIT_SECONDS)
+
+
+class Durable(Holding):
+    """Goes after the recorder."""
+
+    def __init__(self, recorder: Recorder, sink: Callable[[], CassetteSink]) -> None:
+        super().__init__(recorder.response, lambda: sink().written())
+        self._sink = sink
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        sent = flow.request
+        self._sink().notice(Request(sent.method, sent.url, headers_of(sent), sent.raw_content or b""))

@@ -18,6 +18,8 @@ class Entrance:
     prefix: str
     port: int
     """The recorder's. With 0, any that is free."""
+    numbers_requests: bool = False
+    """Whether the service is told a number with each, which it puts on the requests that it makes for it."""
 
     @classmethod
     def of(cls, url: str, port: int) -> Self:

@@ -1,10 +1,13 @@
 """The mitmproxy addon that leads a client's request to the recorded service."""
 
+import itertools
+
 from mitmproxy import http
 from mitmproxy.proxy.mode_specs import ReverseMode
 
 from replay.runner.proxy.recording.entrance import Entrance
 from replay.runner.proxy.recording.sink import CassetteSink
+from replay.trace.conversations.splitting import CONTEXT_HEADER
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Ending
 
@@ -18,11 +21,22 @@ class Leading:
 
     def __init__(self, entrance: Entrance) -> None:
         self._entrance = entrance
+        self._numbers = itertools.count(1)
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if is_inbound(flow):
             flow.request.scheme = self._entrance.scheme
             flow.request.path = self._entrance.prefix + flow.request.path
+            if self._entrance.numbers_requests:
+                flow.request.headers[CONTEXT_HEADER] = str(next(self._numbers))
+
+
+class Unnumbering:
+    """Goes after the recorder, so that no upstream sees the number."""
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if not is_inbound(flow) and CONTEXT_HEADER in flow.request.headers:
+            del flow.request.headers[CONTEXT_HEADER]
 
 
 class InboundSink:
