@@ -16,6 +16,7 @@ from replay.judge.table import judge
 from replay.playback.baseline import Baseline
 from replay.playback.recognising import with_known_noise
 from replay.runner.loops import wait_for
+from replay.runner.replaying import Agent
 from replay.runner.scoring import score
 from replay.runner.trial import try_edits
 from replay.store.files import AnyPath
@@ -79,8 +80,17 @@ def run(
 ) -> Result:
     """Replay the cassette to the agent, offline unless `live`, and judge what it does."""
     refuse_unknown("run", options, RunKeywords)
-    agent, scoring, seed = agent_of(command, options), scoring_of(options), options.get("seed", 0)
-    agent = agent if isinstance(cassette, Cassette) else agent.with_answers_of(cassette)
+    agent = agent_of(command, options)
+    return tried(
+        cassette,
+        agent if isinstance(cassette, Cassette) else agent.with_answers_of(cassette),
+        faults,
+        options,
+    )
+
+
+def tried(cassette: Cassette | AnyPath, agent: Agent, faults: Faults, options: RunKeywords) -> Result:
+    scoring, seed = scoring_of(options), options.get("seed", 0)
     baseline, edits = prepare(cassette, faults, seed, settings_of(options), options.get("rules", ()))
     return wait_for(try_edits(agent, baseline, edits, scoring, seed))
 

@@ -59,7 +59,7 @@ def run_campaign(
         proofs = proven_baselines(baselines, replace(agent, fallback=fallback), options.execution, runs)
         known = {each.setup.cassette: each.setup.writes for each in like}
         writes = known or {name: _writes(proven) for name, proven in proofs.items()}
-        plans = {name: list(_plan(proofs[name].baseline, options, writes[name])) for name in baselines}
+        plans = {name: list(_plan(proofs[name].baseline, agent, options, writes[name])) for name in baselines}
         fresh = [_unstarted(proofs[name], agent, options, plans[name], writes[name]) for name in baselines]
         campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
         done: list[Campaign] = []
@@ -91,7 +91,7 @@ def compare_agents(
 
 def _runs(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> int:
     """For the estimate of a live model's cost. It also refuses an empty plan before anything is run."""
-    plan = _plan(baseline, options, None)
+    plan = _plan(baseline, agent, options, None)
     if next(plan, None) is None:
         raise ReplayError(f"no fault applies to {name}. `replay show` tells what it holds.")
     if not agent.fallback.real_model:
@@ -103,10 +103,16 @@ def _runs(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions)
     return (mutants + (agent.fallback.samples > 1)) * agent.fallback.samples
 
 
-def _plan(baseline: Baseline, options: CampaignOptions, writes: Sequence[Write] | None) -> Iterator[Mutant]:
+def _plan(
+    baseline: Baseline, agent: Agent, options: CampaignOptions, writes: Sequence[Write] | None
+) -> Iterator[Mutant]:
     budget = None if options.fuzz else options.budget
     named = selected(options.faults, options.rules)
     plan = planned(Mutator(baseline.trace), named, options.seed, writes, unbounded=budget is not None)
+    if agent.running:
+        mutator = Mutator(baseline.trace)
+        kept = (m for m in plan if not any(e.needs_own_process for e in mutator.edits(m.faults, m.seed)))
+        plan = (replace(mutant, number=number) for number, mutant in enumerate(kept, 1))
     return islice(plan, budget or MAX_MUTANTS)
 
 

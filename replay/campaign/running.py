@@ -69,10 +69,11 @@ def run_all(
 
 def _refuse_real_tools(cassette: str, baseline: Baseline, agent: Agent, execution: Execution) -> None:
     names = dict.fromkeys(effect.tool for effect in baseline.trace.effects if effect.observed)
+    how = "with --to" if agent.running else "with --no-contain"
     if names and not agent.contain and not execution.allow_real_tools:
         raise ReplayError(
             f"in {cassette}, {', '.join(names)} runs inside the agent, where Replay cannot stand in for it: "
-            "with --no-contain it would really run, once or more for every mutant. Wrap it with "
+            f"{how} it would really run, once or more for every mutant. Wrap it with "
             "@replay.tool and record again, list it under effects.reads in replay.yaml if it changes "
             "nothing, or pass --allow-real-tools."
         )

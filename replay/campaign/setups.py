@@ -22,6 +22,7 @@ def setup_of(
     facts = [baseline.digest, baseline.settings.model_dump_json(), options.seed, agent.timeout, fuzzing]
     facts += [repr(each) for each in baseline.settings.services.items()]
     flags = shaping_flags(options.policy, options.scoring, agent.fallback)
+    flags += agent.running.flags if agent.running else ()
     digest = hashlib.sha256(json.dumps([*facts, flags]).encode())
     for mutant in plan:
         digest.update(json.dumps(mutant.faults).encode())
@@ -36,7 +37,8 @@ def setup_of(
         options.fail_on,
         agent.timeout,
         options.config,
-        agent.contain,
+        # A pin of a finding starts the agent, and must contain it.
+        agent.contain or bool(agent.running),
         redacted_command(flags, agent.env),
     )
 

@@ -1,5 +1,6 @@
 """What the commands that run many mutants share."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ class CassettesThenAgent(Grouped):
         cut = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:cut])
         ctx.params["agent"] = tuple(args[cut + 1 :])
-        if not ctx.params["agent"] and not ctx.resilient_parsing:
+        if not (ctx.params["agent"] or ctx.params.get("to") is not None or ctx.resilient_parsing):
             ctx.fail("There is no command to run. Put it after `--`, as in `-- python agent.py`.")
         return rest
 
@@ -61,10 +62,17 @@ execution = together(
 def open_baselines(files: Sequence[str], given: "DiffKeywords") -> dict[str, "Baseline"]:
     from replay.api.baselines import campaign_baseline
     from replay.api.options import settings_of
-    from replay.cli.output import open_cassette
+    from replay.campaign.folders import one_of_each_shape
+    from replay.cli.output import open_cassette, tell
 
     settings = settings_of(given)
-    return {file: campaign_baseline(file, open_cassette(file), settings) for file in dict.fromkeys(files)}
+    named: list[str] = []
+    for file in files:
+        choice = one_of_each_shape(file, settings) if os.path.isdir(file) else None
+        named += choice.chosen if choice else [file]
+        for line in choice.lines() if choice else ():
+            tell(line)
+    return {file: campaign_baseline(file, open_cassette(file), settings) for file in dict.fromkeys(named)}
 
 
 @contextmanager

@@ -23,7 +23,7 @@ OPTIONS = {
     "Large campaigns": "--workers --shard --resume --scheduler",
     "Past the end of the recording": "--no-stand-in --aligned --continuations",
     "A real model": "--live --model --model-url --samples --max-calls --max-tokens --max-cost --price",
-    "Connections": "--port --host --reverse --upstream-ca --inbound --inbound-port",
+    "Connections": "--to --port --host --reverse --upstream-ca --inbound --inbound-port",
     "What is kept": "--record --sample --max-disk --personal --no-start",
     "Recording again": "--update --pins",
     "Control and monitoring": "--control --control-port --control-name --idle --otlp",

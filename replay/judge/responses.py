@@ -22,6 +22,7 @@ from replay.traffic.jsonvalue import parse
 from replay.traffic.text import one_line
 
 _UNHANDLED = 500
+_UNSEEN = Crash("unhandled error", "an unhandled error, which the service's own log will show")
 
 
 def has_failed(recorded: Response, response: Response) -> bool:
@@ -61,7 +62,11 @@ def crash_in(alignment: Alignment) -> Crash | None:
         return None
     is_stock = parse(response.body) is None or status_phrase(_UNHANDLED).encode() in response.body
     if response.ending is Ending.RESET or (response.status == _UNHANDLED and is_stock):
-        return last_exception(outcome.stderr) or last_exception(outcome.stdout)
+        # Without its log, as of an agent in staging, only the framework's own answer shows it.
+        is_unseen = not (outcome.stdout or outcome.stderr) and (
+            response.ending is Ending.RESET or status_phrase(_UNHANDLED).encode() in response.body
+        )
+        return _UNSEEN if is_unseen else last_exception(outcome.stderr) or last_exception(outcome.stdout)
     return None
 
 

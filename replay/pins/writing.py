@@ -62,6 +62,8 @@ def pin(
     setup = campaign.setup
     passes = _passing(campaign, found)
     agent = setup.command if command is None else words(command)
+    if not agent:
+        raise ReplayError("a pin starts its agent, and this campaign did not. Give the command after `--`.")
     if command is None and any(PLACEHOLDER.search(word) for word in agent):
         raise ReplayError(
             "the campaign's command held a secret, which was not stored. "

@@ -23,6 +23,7 @@ def run_command(
     fail_on: frozenset[Verdict] | None = None,
 ) -> str:
     """For a run that has just been made. `flags` come from `shaping_flags`."""
+    flags = (*flags, *(agent.running.flags if agent.running else ()))
     shown = [*_failing_flags(fail_on), *redacted_command(flags, agent.env)]
     return _line(cassette, faults, seed, agent, config, shown, redacted_command(agent.command, agent.env))
 
@@ -49,4 +50,6 @@ def _line(
     specs = (("--fault", spec) for spec in dict.fromkeys(faults))
     timeout, contain = how.timeout and f"{how.timeout:g}", ["--no-contain"] * (not how.contain)
     options = given_options(*specs, ("--seed", seed), ("--timeout", timeout), ("--config", config))
-    return shell_line(["replay", "run", cassette, *options, *flags, *contain, "--", *command])
+    return shell_line(
+        ["replay", "run", cassette, *options, *flags, *([*contain, "--", *command] if command else ())]
+    )

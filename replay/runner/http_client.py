@@ -94,7 +94,7 @@ def send(request: Request, timeout: float, largest: int = 0, proxy: str = "", ca
         asked = httpx2.Request(
             request.method, request.url, headers=fields, content=request.body, extensions=limits
         )
-        trust = _tls_context(ca_file) if asked.url.scheme == "https" else False
+        trust = tls_context(ca_file) if asked.url.scheme == "https" else False
         # A bare transport logs no address, and follows no redirect, which would carry a key to another host.
         with (
             httpx2.HTTPTransport(trust, proxy=proxy or None) as transport,
@@ -121,7 +121,7 @@ def send(request: Request, timeout: float, largest: int = 0, proxy: str = "", ca
 
 
 @cache
-def _tls_context(ca_file: str) -> ssl.SSLContext:
+def tls_context(ca_file: str) -> ssl.SSLContext:
     import certifi
 
     context = ssl.create_default_context()

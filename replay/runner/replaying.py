@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Protocol
 
 from replay.agent.tool import Run
 from replay.cassette.redact.redactor import Redactor
@@ -27,6 +28,7 @@ from replay.runner.proxy.server.connection import Peer, Services, serving
 from replay.runner.restarts import through_restarts
 from replay.runner.sandbox import Forker, Sandbox
 from replay.runner.service.client import Client
+from replay.runner.service.host import Started
 from replay.runner.service.looks import Looks
 from replay.runner.streams import Typist
 from replay.runner.watching import Watch
@@ -46,6 +48,23 @@ _STALL_ALLOWANCE = 120.0
 _RESUMPTION_LAG = 0.05
 
 
+class Running(Protocol):
+    """A service that is already running, and makes its own runs. It can be pickled."""
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """The options that name it."""
+
+    async def run(
+        self,
+        agent: "Agent",
+        baseline: Baseline,
+        edits: Sequence[Edit],
+        answers: FallbackAnswers,
+        choice: AnswerChoice,
+    ) -> Cassette: ...
+
+
 @dataclass(frozen=True)
 class Agent:
     """How to start the agent."""
@@ -61,6 +80,8 @@ class Agent:
     """What NAME.start holds, for a machine that does not have it."""
     forker: Forker | None = None
     """For an agent that is a function. Its command is empty."""
+    running: Running | None = None
+    """For one that Replay does not start. Its command is empty too."""
 
     def with_answers_of(self, cassette: AnyPath) -> "Agent":
         """With the answers that are kept beside the cassette, unless the user named others."""
@@ -145,7 +166,7 @@ async def replay_in(
     sandbox.discard_connections()
     is_learning = baseline.cassette.usual is None
     looks = Looks(watch, rows, lambda: session.log.count) if watch and is_learning else None
-    client = Client(sandbox, session, agent.env, clock, looks) if baseline.cassette.inbound else None
+    client = Client(Started(sandbox), session, agent.env, clock, looks) if baseline.cassette.inbound else None
     services = Services(
         client.watching(respond) if client else respond, authority.server_context, clock.sleep
     )

@@ -59,7 +59,8 @@ class Runner:
     ) -> Cassette:
         """A run in which the agent gave up on a slow real model starts again, with that answer at hand."""
         effects = self.baseline.trace.effects
-        really_writes = not self._sandbox.contained and any(effect.observed for effect in effects)
+        is_loose = self._agent.running or not self._sandbox.contained
+        really_writes = is_loose and any(effect.observed for effect in effects)
         for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
             with suppress(OutWaited):
                 return await self._run(edits, choice, self._profile if may_fork else None)
@@ -75,6 +76,8 @@ class Runner:
     async def _run(
         self, edits: Sequence[Edit], choice: AnswerChoice, profile: ImportProfile | None
     ) -> Cassette:
+        if running := self._agent.running:
+            return await running.run(self._agent, self.baseline, edits, self._answers, choice)
         try:
             if profile and (run := await self._run_fast(profile, edits, self._answers, choice)):
                 return run
@@ -195,5 +198,6 @@ async def open_runner(
     """Its runs are fresh processes in real time, until `speed_up`."""
     runner = Runner(agent, baseline, answers)
     async with runner._sandboxes, runner._servers:
-        runner._sandbox = await runner._open_sandbox(runner._sandboxes)
+        if not agent.running:
+            runner._sandbox = await runner._open_sandbox(runner._sandboxes)
         yield runner

@@ -40,7 +40,7 @@ async def try_edits(
         fallback, [(baseline, fallback.samples * 2 if fallback.samples > 1 and edits else fallback.samples)]
     )
     # Without containment an agent's tools are real, so it runs no more often than it must.
-    if not agent.contain and (has_outcome or not edits):
+    if not (agent.contain or agent.running) and (has_outcome or not edits):
         result = await try_on(agent, baseline := with_known_noise(baseline), edits, scoring, seed)
         return _noted(result, *noise_notes(baseline.noise), *[_NO_OUTCOME] * (not has_outcome))
     proof = await prove(agent, baseline)

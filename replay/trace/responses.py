@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
-from replay.trace.lines import output_lines
+from replay.trace.lines import output_lines, wording
 from replay.trace.verbs import words
 from replay.trace.volatile import VOLATILE
 from replay.traffic.exchange import Exchange
@@ -72,6 +72,11 @@ def _shape(frame: Frame) -> object:
     is_document = isinstance(frame.value, (dict, list))
     paths = [path for path, _ in leaves(frame.value)] if is_document else None
     return _kind(frame), paths, frame.data == _LAST_EVENT
+
+
+def gist(exchange: Exchange) -> tuple[object, ...]:
+    """Equal for two answers to a poll that differ only in their figures."""
+    return exchange.response.status, *map(wording, response_lines(exchange))
 
 
 def _joined(frames: Sequence[Frame]) -> Iterator[str]:

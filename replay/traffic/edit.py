@@ -93,7 +93,12 @@ class Edit:
 
     @property
     def acts_on_process(self) -> bool:
-        return bool(self.signal or self.restarts or self.client) or self.stdin is not None
+        return self.needs_own_process or bool(self.client)
+
+    @property
+    def needs_own_process(self) -> bool:
+        """Whether only an agent that Replay has started can meet it."""
+        return bool(self.signal or self.restarts) or self.stdin is not None
 
     @property
     def is_overflow(self) -> bool:

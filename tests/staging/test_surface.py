@@ -150,7 +150,7 @@ def test_what_an_experiment_can_measure():
 def test_the_keys_of_the_driver():
     names = {"runs", "requests", "failures", "outcomes", "duration", "p50_duration", "p95_duration"}
 
-    assert keys(Tally().to_json()) == names
+    assert keys(Tally().to_json()) == names | {"verdicts", "results", "notes"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from replay.cli import fallback, options
+from replay.cli import fallback, options, staging
 from replay.cli.help import Grouped
 
 if TYPE_CHECKING:
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 @options.checking
 @fallback.options
 @fallback.samples
+@staging.options
 @options.as_json
-@options.agent_command
+@click.argument("agent", nargs=-1, type=click.UNPROCESSED, metavar="-- CMD...")
 def command(
     file: str,
     faults: tuple[str, ...],
@@ -30,26 +31,24 @@ def command(
     **given: Unpack["RunKeywords"],
 ) -> None:
     """Replay a cassette to the agent and judge what it does."""
-    from replay import api
     from replay.api.arguments import paths
-    from replay.api.options import agent_of, files_of, path_text, scoring_of
+    from replay.api.options import files_of, path_text, scoring_of
+    from replay.api.runs import tried
     from replay.cli.output import conclude, open_cassette
     from replay.judge.verdict import parse_verdicts
     from replay.report.repeat import run_command
     from replay.report.result import result_lines
     from replay.runner.flags import shaping_flags
     from replay.store.cassettes import save
-    from replay.store.continuations import folder_beside
     from replay.store.files import refuse_overwrite
     from replay.store.kinds import CASSETTE
 
-    failing, subject = parse_verdicts(fail_on), agent_of(agent, given)
+    failing, subject = parse_verdicts(fail_on), staging.subject_of(agent, given)
     flags = shaping_flags(paths(given["policies"]), scoring_of(given), subject.fallback)
     cassette = open_cassette(file)
     if output:
         refuse_overwrite(output, CASSETTE, file, *files_of(given))
-    given["continuations"] = given["continuations"] or folder_beside(file)
-    result = api.run(cassette, agent, faults, **given)
+    result = tried(cassette, subject.with_answers_of(file), faults, given)
     if output:
         save(result.cassette, output)
     stored = {spec for edit in cassette.edits for spec in edit.specs}

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from replay.cli import campaigns, fallback, options, reports
+from replay.cli import campaigns, fallback, options, reports, staging
 
 if TYPE_CHECKING:
     from replay.api.options import CampaignKeywords
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @fallback.options
 @fallback.samples
 @campaigns.execution
+@staging.options
 @click.option("--shard", default="1/1", metavar="K/N", help="Run the Kth of N parts; see `replay merge`.")
 @click.option("--resume", is_flag=True, help="Go on with the same campaign from where it was interrupted.")
 @campaigns.accepted
@@ -38,14 +39,14 @@ def command(
     from dataclasses import replace
 
     from replay.api.campaigns import options_of
-    from replay.api.options import agent_of, files_of
+    from replay.api.options import files_of
     from replay.campaign.options import parse_shard
     from replay.campaign.run import run_campaign
     from replay.cli.output import tell
     from replay.report.progress import shown_progress
 
     subject, asked = (
-        agent_of(agent, given),
+        staging.subject_of(agent, given),
         replace(options_of(faults, given, scheduler), shard=parse_shard(shard)),
     )
     wanted.check(True, asked.db, *files, *files_of(given))

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import signal
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -14,14 +13,13 @@ from replay.playback.session import Session
 from replay.runner.clock import Clock, Listener
 from replay.runner.proxy.server.channels import Answer
 from replay.runner.proxy.server.connection import Peer
-from replay.runner.sandbox import Sandbox
 from replay.runner.service import ports
+from replay.runner.service.host import Host
 from replay.runner.service.looks import Looks
 from replay.runner.service.quiet import PATIENCE, Work, idle_before
 from replay.runner.service.sending import Sending
 from replay.trace.inbound import Visit, visits_in
-from replay.trace.lines import wording
-from replay.trace.responses import response_lines
+from replay.trace.responses import gist, response_lines
 from replay.trace.volatile import VOLATILE
 from replay.traffic.cassette import Outcome, Stopped
 from replay.traffic.edit import Act, ClientAct
@@ -59,19 +57,19 @@ class Client:
 
     def __init__(
         self,
-        sandbox: Sandbox,
+        host: Host,
         session: Session,
         env: Mapping[str, str],
         clock: Clock,
         looks: Looks | None,
     ) -> None:
-        self._sandbox, self._session, self._clock = sandbox, session, clock
+        self._host, self._session, self._clock = host, session, clock
         self._looks = looks
         recording = session.baseline.cassette
         self._visits = visits_in(recording)
         self._port = ports.port_of(recording.inbound[0].request)
         self._following = Following(recording, env)
-        self._work = Work(session.baseline.trace, self._visits, sandbox, clock)
+        self._work = Work(session.baseline.trace, self._visits, host.is_busy, clock)
         self._acts = {edit.client: index for index, edit in enumerate(session.edits) if edit.client}
         self._coming = self._order()
         self._sent: list[_Sent] = []
@@ -108,7 +106,7 @@ class Client:
             cut = [each for each in self._sent if each.sending.exchange().response.ending is Ending.RESET]
             self._sent, self._open = [each for each in self._sent if each not in cut], []
             self._coming[:0] = [(each.visit, each.edit) for each in cut]
-        async with nullcontext() if self._sandbox.contained else ports.held(self._port):
+        async with self._host.reserved(self._port):
             driving = asyncio.create_task(self._drive())
             driving.add_done_callback(self._fail)
             try:
@@ -133,7 +131,7 @@ class Client:
 
     def _fail(self, driving: asyncio.Task[None]) -> None:
         if not driving.cancelled() and driving.exception():
-            self._sandbox.stop(Stopped.INTERRUPT)
+            self._host.stop(Stopped.INTERRUPT)
 
     def _check(self, outcome: Outcome) -> None:
         """With no fault to blame, these say nothing of the agent."""
@@ -217,9 +215,9 @@ class Client:
         # Before the service can pass a secret of its client's on.
         self._session.redactor.request(request)
         with self._clock.held():
-            connection = await ports.connect(self._sandbox.world, self._port)
-            sent = _Sent(visit, Sending(connection, request, self._clock.now), edit)
-            self._listener.accepted += [connection] if connection else []
+            sent = _Sent(
+                visit, await self._host.send(request, self._port, self._listener, self._clock.now), edit
+            )
             self._sent.append(sent)
             self._open.append(sent)
             self._work.asked()
@@ -236,12 +234,12 @@ class Client:
     async def _poll(self, sent: _Sent) -> _Sent:
         """Asks again for as long as the answer is one with which the recorded client had gone on asking."""
         visit = sent.visit
-        waiting = set(map(_gist, visit.polls)) - {_gist(visit.exchange)}
+        waiting = set(map(gist, visit.polls)) - {gist(visit.exchange)}
         began = self._clock.now()
         patience = visit.exchange.started - visit.polls[0].started + PATIENCE
         while waiting and visit.exchange.response.ending is not Ending.STALL:
             await self._until_ended(sent)
-            if _gist(sent.exchange()) not in waiting or self._clock.now() - began > patience:
+            if gist(sent.exchange()) not in waiting or self._clock.now() - began > patience:
                 break
             await self._pause(began)
             self._sent.remove(sent)
@@ -294,26 +292,19 @@ class Client:
         while not self._has_listened:
             await self._pause(began)
             with self._clock.held():
-                world = self._sandbox.world
-                self._has_listened = self._sandbox.has_started and await ports.is_listening(world, self._port)
+                self._has_listened = await self._host.is_listening(self._port)
 
     async def _pause(self, since: float) -> None:
         await self._clock.sleep(min(max((self._clock.now() - since) / 25, _SHORTEST_POLL), _LONGEST_POLL))
 
     async def _end(self) -> None:
-        """As Ctrl-C does, which lets a web framework finish the tasks that it knows of."""
         for sent in self._open:
             sent.sending.done.cancel()
-        self._is_ending = self._sandbox.signal(signal.SIGINT)
+        self._is_ending = self._host.interrupt()
         if self._is_ending:
             await self._clock.sleep(PATIENCE)
-            if self._sandbox.has_started:
-                self._sandbox.stop(Stopped.INTERRUPT)
+            self._host.stop(Stopped.INTERRUPT)
 
 
 def _steady(exchange: Exchange) -> tuple[object, ...]:
     return exchange.response.status, *(VOLATILE.sub("", line) for line in response_lines(exchange))
-
-
-def _gist(exchange: Exchange) -> tuple[object, ...]:
-    return exchange.response.status, *map(wording, response_lines(exchange))

@@ -2,14 +2,13 @@
 
 import asyncio
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from replay.runner.clock import Clock
 from replay.runner.proxy.server.connection import Peer
-from replay.runner.sandbox import Sandbox
 from replay.trace.inbound import Visit
 from replay.trace.nature import Nature
 from replay.trace.steps import Trace
@@ -38,8 +37,10 @@ class _Due:
 class Work:
     """A sleeping service shows no sign of what it will do. The recording tells what to wait for."""
 
-    def __init__(self, trace: Trace, visits: Collection[Visit], sandbox: Sandbox, clock: Clock) -> None:
-        self._sandbox, self._clock = sandbox, clock
+    def __init__(
+        self, trace: Trace, visits: Collection[Visit], is_busy: Callable[[], bool], clock: Clock
+    ) -> None:
+        self._is_busy, self._clock = is_busy, clock
         self._recorded = _pauses(trace)
         self._due = dict(self._recorded)
         self._behind = _behind_responses(trace, visits) | trace.answer.background
@@ -92,10 +93,6 @@ class Work:
         with self._clock.held():
             while (looks := 0 if self._is_busy() else looks + 1) < _STILL_LOOKS:
                 await asyncio.sleep(_STILL_INTERVAL if looks else _BUSY_INTERVAL)
-
-    def _is_busy(self) -> bool:
-        servers = self._sandbox.services
-        return self._sandbox.branches.is_busy() or bool(servers and not servers.are_at_rest())
 
     async def until_quiet(self, before: int, only_retries: bool = False) -> None:
         """And until it has made the background calls with lower numbers, or has let their time pass."""

@@ -29,7 +29,16 @@ _UNSENT_HEADERS = (*TRANSFER_HEADERS, "expect", "accept-encoding", "upgrade")
 class Sending:
     """Owns the connection. None stands for one that was refused."""
 
-    def __init__(self, connection: socket.socket | None, request: Request, now: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        connection: socket.socket | None,
+        request: Request,
+        now: Callable[[], float],
+        sent: Request | None = None,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        """For a service on another machine, `sent` is the request as it goes there, and `tls` verifies it."""
+        self._sent, self._tls = sent or request, tls
         self._request, self._now, self._started = request, now, now()
         self._head, self._ending = Response(0), Ending.STALL
         self._chunks: list[Chunk] = []
@@ -50,8 +59,8 @@ class Sending:
             if connection:
                 # Ended by a reset, it leaves nothing behind that would keep the next run from the port.
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-                tls = _unverified() if self._request.address.scheme == "https" else None
-                name = self._request.address.hostname if tls else None
+                tls = (self._tls or _unverified()) if self._sent.address.scheme == "https" else None
+                name = self._sent.address.hostname if tls else None
                 reader, writer = await asyncio.open_connection(sock=connection, ssl=tls, server_hostname=name)
                 try:
                     await self._converse(reader, writer)
@@ -64,7 +73,7 @@ class Sending:
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         parser, size = h11.Connection(h11.CLIENT, _MOST_HEAD_BYTES), 0
-        parts = _head_of(self._request), h11.Data(self._request.body), h11.EndOfMessage()
+        parts = _head_of(self._sent), h11.Data(self._sent.body), h11.EndOfMessage()
         writer.write(b"".join(parser.send(part) or b"" for part in parts))
         while not isinstance(event := parser.next_event(), h11.EndOfMessage):
             at = self._now() - self._started

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import cast
 
-from pydantic import BaseModel, ValidationError
-
 from replay.cassette.redact.redactor import Redactor
+from replay.errors import ReplayError
 from replay.faults.mutation.spec import Spec
 from replay.judge.result import Result
 from replay.runner.proxy.server.channels import Answer
@@ -25,6 +24,7 @@ from replay.staging.open_runs import OpenRuns
 from replay.staging.outbound import Address
 from replay.staging.runs import RunSummary, RunTags, secret_variables, split_base_url, tags_of
 from replay.staging.serving.courses import Ids, RequestKeys
+from replay.staging.serving.driven import BEGIN_PATH, END_PATH, Beginning, End, read_beginning, read_end
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
 from replay.staging.serving.run import ServedRun
 from replay.staging.serving.session import ServedSession
@@ -33,7 +33,6 @@ from replay.traffic.cassette import Outcome
 from replay.traffic.http import Request, Response
 from replay.traffic.text import one_line
 
-END_PATH = "/replay/end"
 MAX_OPEN_RUNS = 2000
 _REQUESTS_TO_A_REDACTOR = _REQUESTS_TO_A_CACHE = 1000
 # A client sends the same headers again and again.
@@ -51,14 +50,6 @@ class ServePlan:
     config: str | None = None
     control_port: int = 0
     otlp: str | None = None
-
-
-class _Report(BaseModel, extra="forbid"):
-    """How an agent ended, which traffic does not show."""
-
-    exit_code: int = 0
-    stdout: str
-    stderr: str = ""
 
 
 class Responder:
@@ -87,6 +78,8 @@ class Responder:
         # Whether such a time may differ depends on the day.
         self._has_given_times = any(value.kind == "time" for each in baselines for value in each.own_inputs)
         self._matched = 0
+        self._alone = ""
+        """The run, if it is still open, to which unnamed requests belong."""
 
     def respond(self, request: Request, peer: Peer) -> Answer:
         if self.url and request.url.startswith(f"{self.url}/"):
@@ -101,8 +94,10 @@ class Responder:
             name, url = split_base_url(request.url)
             request = replace(request, url=url)
         tags = _tags(request.headers, peer.tunnel_headers, name)
-        if request.url == END_PATH and request.method == "POST":
-            return self._end(tags.name, request.body)
+        if request.method == "POST" and request.url in (BEGIN_PATH, END_PATH):
+            return self._told(tags, request)
+        if self._alone and not tags.name and (alone := self._runs.get(self._alone)):
+            tags, alone.unnamed = replace(tags, name=self._alone), alone.unnamed + 1
         faults = [
             armed
             for armed in self.active_faults.active()
@@ -128,6 +123,8 @@ class Responder:
 
     def _named(self, tags: RunTags, request: Request) -> ServedRun:
         run = self._runs.get(tags.name)
+        if run and run.is_driven:
+            return self._runs.heard(tags.name, run)
         if run and run.has_reached_its_end and self._begins_anew(run, request):
             self._close(self._runs.pop(tags.name))
             run = None
@@ -219,26 +216,42 @@ class Responder:
                 self.on_finish(summary, trace)
         return summary, result
 
-    def _end(self, name: str, body: bytes) -> Response:
-        if self._runs.get(name) is None:
-            return Response.of_json(404, {"error": f"No run named {one_line(name)!r} is open."})
+    def _told(self, tags: RunTags, request: Request) -> Response:
         try:
-            said = _Report.model_validate_json(body) if body.strip() else None
-        except ValidationError:
-            shape = 'Send no body, or JSON such as {"exit_code": 0, "stdout": "...", "stderr": ""}.'
-            return Response.of_json(400, {"error": shape})
-        run, outcome = self._runs.pop(name), None
-        if said:
-            printed = (text.encode("utf-8", "replace") for text in (said.stdout, said.stderr))
-            outcome = Outcome(
-                said.exit_code, next(printed), next(printed), duration=time.time() - run.session.created
-            )
+            if request.url == BEGIN_PATH:
+                return self._begin(tags, read_beginning(request))
+            return self._end(tags.name, read_end(request))
+        except ReplayError as error:
+            return Response.of_json(400, {"error": str(error)})
+
+    def _begin(self, tags: RunTags, beginning: Beginning) -> Response:
+        recording = next((e for e in self._recordings if e.baseline.digest == beginning.cassette), None)
+        if not (recording and tags.name) or self._runs.get(tags.name):
+            return Response.of_json(404, {"error": "Name a new run, and a recording that is served here."})
+        self._runs.heard(tags.name, self._open(tags, recording)).is_driven = True
+        self._alone = tags.name if beginning.alone else self._alone
+        return Response.of_json(200, {"cassette": recording.name})
+
+    def _end(self, name: str, end: End) -> Response:
+        if not (run := self._runs.get(name)):
+            return Response.of_json(404, {"error": f"No run named {one_line(name)!r} is open."})
+        if end.is_driven and run.may_go_on():
+            return Response.of_json(202, {})
+        self._runs.pop(name)
+        run.inbound = tuple(map(run.session.redactor.exchange, end.inbound))
+        outcome = end.outcome and replace(end.outcome, duration=time.time() - run.session.created)
         summary, result = self._finish(run, outcome)
         document = result.to_json() if result else {}
         if result:
-            document |= {"verdict": summary.verdict, "summary": summary.reason}
+            document |= {"verdict": summary.verdict, "summary": summary.reason, "fails": summary.fails}
         return Response.of_json(
-            200, {**document, "cassette": run.recording.name, "requests": summary.requests}
+            200,
+            {
+                **document,
+                "cassette": run.recording.name,
+                "requests": summary.requests,
+                "unnamed": run.unnamed,
+            },
         )
 
 

@@ -11,6 +11,7 @@ from replay.judge.verdict import CLEAN
 from replay.playback.reply import Reply
 from replay.runner.proxy.server.channels import Answer, Channels
 from replay.runner.proxy.server.connection import Peer
+from replay.runner.service.quiet import PATIENCE
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.runs import RunSummary, RunTags, summarise
 from replay.staging.serving.courses import Course, Courses, Ids, RequestKeys
@@ -22,11 +23,12 @@ from replay.trace.steps import Step, Trace
 from replay.trace.waits import asked_wait
 from replay.traffic.cassette import Outcome, Stopped
 from replay.traffic.edit import Edit
-from replay.traffic.exchange import Label, Served
+from replay.traffic.exchange import Exchange, Label, Served
 from replay.traffic.http import Ending, Request, Response
 
 _MOST_UNCOUNTED_REQUESTS = 10_000
 _QUOTING_NOTHING = (None, UNFINISHED, *CLEAN)
+_LAST_WORK_SECONDS, _LONGEST_DRIVEN_QUIET = 0.15, 300.0
 _FLOODED = Response.of_json(
     400, {"error": "Replay ended this run: it sent far more requests than were recorded."}
 )
@@ -59,6 +61,11 @@ class ServedRun:
         """How many of the requests the run log knows of."""
         self.is_placed = False
         """Whether a request has shown that this is the run's recording."""
+        self.is_driven = False
+        """Whether its client has said that it begins, and will say when it ends."""
+        self.unnamed = 0
+        """How many of its requests did not name it."""
+        self.inbound: tuple[Exchange, ...] = ()
         self.heard = self._began = time.monotonic()
         self._active_faults = active_faults
         self._new_session, self._keys = new_session, keys
@@ -147,7 +154,12 @@ class ServedRun:
         if self._waits:
             self._waits = [wait for wait in self._waits if wait.peer.is_there and now < wait.until]
             self.heard = max(self.heard, now)
-        return now - self.heard >= idle
+        return now - self.heard >= (max(idle, _LONGEST_DRIVEN_QUIET) if self.is_driven else idle)
+
+    def may_go_on(self) -> bool:
+        """For a service whose clients have their answers: whether it may have work left in the background."""
+        quiet = time.monotonic() - self.heard
+        return not self._is_flood and quiet < (_LAST_WORK_SECONDS if self.has_reached_its_end else PATIENCE)
 
     def summary(self, over: bool) -> RunSummary:
         """That of `so_far`, for which only the first run on a course has to be judged."""
@@ -175,7 +187,8 @@ class ServedRun:
 
     def so_far(self, over: bool, outcome: Outcome | None = None) -> tuple[RunSummary, Trace, Result | None]:
         self.summarised = self.requests
-        baseline, cassette = self.recording.baseline, self.session.cassette(outcome)
+        baseline = self.recording.baseline
+        cassette = replace(self.session.cassette(outcome), inbound=self.inbound)
         prices = baseline.settings.prices
         if not self.tags.name:
             # Many clients in one run would look like one agent that pays again and again.
