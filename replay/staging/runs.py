@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import groupby, repeat
+from itertools import groupby
 from urllib.parse import unquote
 
 from replay.cassette.redact.names import is_secret_variable
@@ -21,9 +21,10 @@ from replay.traffic.http import Ending, Headers
 RUN_HEADER = "Replay-Run"
 TASK_HEADER = "Replay-Task"
 TENANT_HEADERS = ("Replay-Tenant", "X-Tenant-Id", "X-Tenant")
-_TAG_HEADERS = tuple(
-    map(str.lower, (RUN_HEADER, TASK_HEADER, "traceparent", "Proxy-Authorization", *TENANT_HEADERS))
-)
+_NO_TAGS = {
+    name.lower(): ""
+    for name in (RUN_HEADER, TASK_HEADER, "traceparent", "Proxy-Authorization", *TENANT_HEADERS)
+}
 MAX_NAME_LENGTH = 200
 MAX_ANSWER_LENGTH = 4000
 
@@ -57,14 +58,16 @@ class RunTags:
 
 def tags_of(headers: Headers, tunnel_headers: Headers | None = None, base_url_name: str = "") -> RunTags:
     """The header names the run, or else the base URL, or else the proxy user name."""
-    said: dict[str, str] = {}
+    said = _NO_TAGS.copy()
     for name, value in headers.fields:
-        if (name := name.lower()) in _TAG_HEADERS:
-            said[name] = f"{said[name]}, {value}" if name in said else value
-    run, task, traceparent, authorization, *tenants = map(said.get, _TAG_HEADERS, repeat(""))
+        if (name := name.lower()) in said:
+            said[name] = f"{said[name]}, {value}" if said[name] else value
+    run, task, traceparent, authorization, *tenants = said.values()
     if not (run := run.strip() or base_url_name):
         tunnel = tunnel_headers.get("proxy-authorization") if tunnel_headers else ""
         run = (basic_login(authorization) or basic_login(tunnel) or ("", ""))[0]
+    if not (task or traceparent or any(tenants)):
+        return RunTags(_bounded(run))
     traceparent = traceparent.strip().lower()
     return RunTags(
         _bounded(run),
@@ -130,7 +133,7 @@ class TrailStep:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RunSummary:
     name: str
     state: RunState
@@ -162,6 +165,20 @@ class RunSummary:
     @property
     def duration(self) -> float:
         return self.ended - self.started
+
+    def of_another(self, tags: RunTags, started: float, ended: float) -> "RunSummary":
+        """For a run that went the same way. `replace` would take a tenth of a server's time."""
+        twin = object.__new__(RunSummary)
+        vars(twin).update(
+            vars(self),
+            name=tags.name,
+            task=tags.task,
+            tenant=tags.tenant,
+            traceparent=tags.traceparent,
+            started=started,
+            ended=ended,
+        )
+        return twin
 
 
 def summarise(

@@ -49,15 +49,19 @@ class RunLog:
     def update(self, run: RunSummary) -> None:
         """Notes how a run stands. Its name and its start tell it from others."""
         with self._lock:
-            self._runs.pop((run.name, run.started), None)
-            self._runs[run.name, run.started] = run
-            if len(self._runs) > MAX_RUNS:
-                self._runs.popitem(last=False)
+            self._put(run)
+
+    def _put(self, run: RunSummary) -> None:
+        key = run.name, run.started
+        self._runs[key] = run
+        self._runs.move_to_end(key)
+        if len(self._runs) > MAX_RUNS:
+            self._runs.popitem(last=False)
 
     def finish(self, run: RunSummary) -> None:
         """Like `update`, once for each run, and counts it in the totals."""
-        self.update(run)
         with self._lock:
+            self._put(run)
             # Task types are a stranger's text, and each is a time series.
             task = run.task.encode(errors="replace").decode()
             task = task if task in self._totals or len(self._totals) < _MAX_TASKS else "other"

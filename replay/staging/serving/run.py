@@ -174,16 +174,8 @@ class ServedRun:
             ):
                 self._course.summaries[over] = summary
             return summary
-        self.summarised, tags = self.requests, self.tags
-        return replace(
-            known,
-            name=tags.name,
-            task=tags.task,
-            tenant=tags.tenant,
-            traceparent=tags.traceparent,
-            started=self.created,
-            ended=self.created + self._put_off[-1][1],
-        )
+        self.summarised = self.requests
+        return known.of_another(self.tags, self.created, self.created + self._put_off[-1][1])
 
     def so_far(self, over: bool, outcome: Outcome | None = None) -> tuple[RunSummary, Trace, Result | None]:
         self.summarised = self.requests
@@ -215,14 +207,14 @@ class ServedRun:
     def _note_answer(self, served: Served) -> None:
         if served.source is None or served.label is Label.MISS:
             return
-        recorded = self.recording.baseline.trace.step(served.source).decoded.response
-        got = recorded if served.edit is None else self.session.edits[served.edit].response
-        if got is recorded or (got.status, got.ending, got.body) == (
-            recorded.status,
-            recorded.ending,
-            recorded.body,
+        if served.edit is None or self._is_as_recorded(
+            served.source, self.session.edits[served.edit].response
         ):
             self._answered.add(served.source)
+
+    def _is_as_recorded(self, source: int, got: Response) -> bool:
+        recorded = self.recording.baseline.trace.step(source).decoded.response
+        return (got.status, got.ending, got.body) == (recorded.status, recorded.ending, recorded.body)
 
     def _groups(self, faults: Sequence[Armed]) -> dict[_Group, Sequence[Edit]]:
         """Those of the cassette and the command line build on each other, as in `replay run`."""

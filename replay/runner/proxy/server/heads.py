@@ -1,21 +1,23 @@
 """The head of a request. Ordinary ones are read here, for speed, and h11 gets the rest."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import h11
 
 from replay.traffic.http import TRANSFER_HEADERS, Headers
 
 LARGEST_ORDINARY_HEAD = 16 * 1024
-_TOKEN = rb"[!#$%&'*+.^_`|~0-9A-Za-z-]++"
-_ORDINARY = re.compile(rb"([A-Z]++) ([!-~]++) HTTP/1\.1((?:\r\n" + _TOKEN + rb":[ -~]*+)++)")
+_START = re.compile(rb"([A-Z]++) ([!-~]++) HTTP/1\.1")
+_FIELD = re.compile(rb"([!#$%&'*+.^_`|~0-9A-Za-z-]++):([ -~]*+)")
 _UNUSUAL = frozenset({"transfer-encoding", "expect", "upgrade"})
+_ABSENT = ("", "")
+
+type _Field = tuple[str, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Head:
+class Head(NamedTuple):
     method: str
     target: str
     headers: Headers
@@ -28,48 +30,45 @@ class Head:
 
 def head_of(event: h11.Request) -> Head:
     fields = [(name.decode(), value.decode("utf-8", "replace")) for name, value in event.headers.raw_items()]
+    read = {name.lower() for name, _ in fields} & {"accept-encoding", "content-encoding", "connection"}
+    joined = {name: (name, Headers(tuple(fields)).get(name)) for name in read}
+    kept = [field for field in fields if field[0].lower() not in TRANSFER_HEADERS]
     target = event.target.decode("utf-8", "replace")
     # mitmproxy records every method in capitals.
-    return _head(event.method.decode().upper(), target, fields, event.http_version == b"1.1")
+    return _head(event.method.decode().upper(), target, kept, joined, event.http_version == b"1.1")
 
 
-# A client sends the same head again and again.
+# A client sends the same head again and again. Where the run's name or the length differs, most lines do not.
 @lru_cache(maxsize=256)
 def ordinary_head(data: bytes) -> tuple[Head, int] | None:
     """The head, given without its blank line, and the length of the body. None if h11 must judge it."""
-    if not (found := _ORDINARY.fullmatch(data)) or found[1] == b"CONNECT":
+    first, *lines = data.split(b"\r\n")
+    start, fields = _START.fullmatch(first), dict(filter(None, map(_field, lines)))
+    if not start or start[1] == b"CONNECT" or len(fields) < len(lines):
         return None
-    fields = list(map(_field, found[3][2:].split(b"\r\n")))
-    names = [name.lower() for name, _ in fields]
-    if names.count("host") != 1 or names.count("content-length") > 1 or not _UNUSUAL.isdisjoint(names):
+    length = fields.get("content-length", ("", "0"))[1]
+    if "host" not in fields or not _UNUSUAL.isdisjoint(fields) or not length.isdigit() or len(length) > 6:
         return None
-    length = fields[names.index("content-length")][1] if "content-length" in names else "0"
-    if not length.isdigit() or len(length) > 6:
-        return None
-    return _head(found[1].decode(), found[2].decode(), fields, True), int(length)
+    kept = [field for name, field in fields.items() if name not in TRANSFER_HEADERS]
+    return _head(start[1].decode(), start[2].decode(), kept, fields, True), int(length)
 
 
-# Most lines stay the same where the run's name or the body's length does not.
 @lru_cache(maxsize=256)
-def _field(line: bytes) -> tuple[str, str]:
-    name, _, value = line.decode().partition(":")
-    return name, value.strip()
+def _field(line: bytes) -> tuple[str, _Field] | None:
+    """Under its name in small letters."""
+    if not (found := _FIELD.fullmatch(line)):
+        return None
+    name = found[1].decode()
+    return name.lower(), (name, found[2].decode().strip())
 
 
-def _head(method: str, target: str, fields: list[tuple[str, str]], is_modern: bool) -> Head:
-    values: dict[str, str] = {}
-    kept = []
-    for field in fields:
-        name = field[0].lower()
-        values[name] = f"{values[name]}, {field[1]}" if name in values else field[1]
-        if name not in TRANSFER_HEADERS:
-            kept.append(field)
+def _head(method: str, target: str, kept: list[_Field], by_name: dict[str, _Field], is_modern: bool) -> Head:
     return Head(
         method,
         target,
         Headers(tuple(kept)),
-        values.get("accept-encoding", ""),
-        "content-encoding" in values,
+        by_name.get("accept-encoding", _ABSENT)[1],
+        "content-encoding" in by_name,
         is_modern,
-        is_modern and "close" not in values.get("connection", "").lower(),
+        is_modern and "close" not in by_name.get("connection", _ABSENT)[1].lower(),
     )
