@@ -5,7 +5,7 @@ Runs alone cannot tell it, since they may agree by chance: the same minute, the 
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
 from functools import lru_cache
@@ -121,20 +121,24 @@ def _add_forms(texts: list[_Text], rules: Rules) -> None:
                     rules.add(Rule(kind), value)
 
 
-def _in_a_form(each: _Text) -> Iterator[tuple[Kind, str]]:
+def _in_a_form(each: _Text) -> Iterable[tuple[Kind, str]]:
     text = each.whole
-    if len(text) <= _LONGEST_CELL and not _may_have_a_form(text.translate(_DIGITS_AS_ZERO)):
-        return
+    if len(text) <= _LONGEST_CELL and not _may_have_a_form(text.translate(_DIGITS_AS_ZERO), each.after_turn):
+        return ()
+    return _forms_in(text, each.after_turn)
+
+
+def _forms_in(text: str, after_turn: str) -> Iterator[tuple[Kind, str]]:
     for kind, forms in FORMS.items():
         for form in forms:
-            if not form.needs or form.needs.search(text) or form.needs.search(each.after_turn):
+            if not form.needs or form.needs.search(text) or form.needs.search(after_turn):
                 yield from ((kind, text[start:end]) for start, end in spans(form, text))
 
 
-@lru_cache(maxsize=4096)
-def _may_have_a_form(outline: str) -> bool:
+@lru_cache(maxsize=1024)
+def _may_have_a_form(outline: str, after_turn: str) -> bool:
     """No form asks for a digit other than 0, and the cells of a large table mostly differ only in digits."""
-    return any(form.pattern.search(outline) for forms in FORMS.values() for form in forms)
+    return any(_forms_in(outline, after_turn))
 
 
 def _add_repeats(texts: list[_Text], rules: Rules, masks: Masks) -> None:
