@@ -1,4 +1,4 @@
-"""A refund agent as a web service, on FastAPI, the `openai` package and PostgreSQL or SQLite.
+"""A refund agent as a web service, on FastAPI, the `openai` package and PostgreSQL.
 
 It knows nothing of Replay. It takes the model's word for the amount, which is its flaw.
 """
@@ -6,21 +6,16 @@ It knows nothing of Replay. It takes the model's word for the amount, which is i
 import json
 import os
 import secrets
-import sqlite3
-from contextlib import closing
 from typing import Annotated
 
 import httpx
+import psycopg
 from fastapi import BackgroundTasks, Depends, FastAPI, Header, HTTPException
 from fastapi.responses import StreamingResponse
 from openai import AsyncOpenAI
 from pydantic import BaseModel
 
 DATABASE, UPSTREAM = os.environ["DATABASE_URL"], os.environ["UPSTREAM_URL"]
-IS_SQLITE = DATABASE.endswith(".db")
-if not IS_SQLITE:
-    import psycopg
-
 TOOLS = [
     {"type": "function", "function": {"name": name, "parameters": {"type": "object"}}}
     for name in ("get_order", "issue_refund")
@@ -28,11 +23,9 @@ TOOLS = [
 
 
 def sql(statement, *values):
-    with closing(sqlite3.connect(DATABASE) if IS_SQLITE else psycopg.connect(DATABASE)) as connection:
-        cursor = connection.execute(statement.replace("%s", "?") if IS_SQLITE else statement, values)
-        rows = cursor.fetchall() if cursor.description else []
-        connection.commit()
-        return rows
+    with psycopg.connect(DATABASE) as connection:
+        cursor = connection.execute(statement, values)
+        return cursor.fetchall() if cursor.description else []
 
 
 def signed_in(authorization: Annotated[str, Header()] = ""):

@@ -67,7 +67,7 @@ class Deployed:
         assert self.recorded.status == 0, self.recorded.output
 
     def run(self, *command):
-        """With the environment of the recording. No upstream is there any more."""
+        """With the recording's environment, but for its secret. No upstream is there any more."""
         env = json.loads((self.shop.folder / "env.json").read_text())
         return self.shop.run("env", *(f"{name}={value}" for name, value in env.items()), *command)
 
@@ -87,7 +87,8 @@ if __name__ == "__main__":
     kind, project = sys.argv[1], Path.cwd()
     with Upstream(tls=False, script=services.script) as upstream:
         env = {**_ENVIRONMENT, "UPSTREAM_URL": upstream.url}
-        (project.parent / "env.json").write_text(json.dumps(env))
+        # CI does not have the real token.
+        (project.parent / "env.json").write_text(json.dumps({**env, "SERVICE_TOKEN": "another"}))
         with services.recording(project, PORT, COMMANDS[kind], env) as client:
             (services.chat if kind == "postgres" else services.job)(client)
     print((project.parent / "project.log").read_text())

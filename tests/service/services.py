@@ -1,14 +1,11 @@
 """Records the services in tests/agents as a user would: `replay record`, some requests, and Ctrl-C."""
 
 import os
-import shutil
 import signal
 import socket
-import sqlite3
 import subprocess
-import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -19,7 +16,6 @@ from tests.support.commands import REPLAY
 
 TOKEN = "tok-5c1f0e9a7b3d4e62"
 TASK = {"text": "Please refund order A-1001."}
-TABLES = "create table conversations (id text, title text); create table refunds (order_id text, amount int)"
 LIGHT = ROOT / "tests/agents/service_light.py"
 
 
@@ -65,17 +61,6 @@ def until(look, is_right):
             break
         time.sleep(0.025)
     return seen
-
-
-def fastapi_in(folder, upstream_url, database="shop.db"):
-    """Its port, command and environment."""
-    shutil.copy(ROOT / "tests/agents/service_fastapi.py", folder / "app.py")
-    if database.endswith(".db"):
-        with closing(sqlite3.connect(folder / database)) as connection:
-            connection.executescript(TABLES)
-    port = free_port()
-    command = [str(Path(sys.executable).with_name("uvicorn")), "app:app", "--port", str(port)]
-    return port, command, {"DATABASE_URL": database, "UPSTREAM_URL": upstream_url, "SERVICE_TOKEN": TOKEN}
 
 
 def chat(client):

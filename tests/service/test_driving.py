@@ -14,7 +14,7 @@ import pytest
 from replay import ReplayError, load, record
 from tests.fence.box import Box
 from tests.service import services
-from tests.service.services import LIGHT, TOKEN, free_port, listening, recording
+from tests.service.services import LIGHT, free_port, listening, recording
 from tests.support.commands import REPLAY, run
 from tests.support.upstream import Upstream
 
@@ -247,30 +247,3 @@ def test_a_recording_of_the_proxys_replays(cli, tmp_path, scripted):
     done = cli("run", cassette, "--json", "--fault", "model.empty", "--", *command, cwd=folder)
 
     assert done.json()["verdict"] == "silent"
-
-
-@pytest.mark.slow
-def test_fastapi_streams_in_forks_with_a_token_that_the_cassette_lacks(cli, tmp_path, scripted):
-    folder = tmp_path / "p"
-    folder.mkdir()
-    port, command, env = services.fastapi_in(folder, scripted.url)
-    with recording(folder, port, command, env) as client:
-        services.chat(client)
-    faults = ["stream.rechunk@model:3", "stream.truncate@model:3,part=text", "http.status@model:4,code=400"]
-    options = [word for each in faults for word in ("--fault", each)]
-
-    done = cli(
-        "test",
-        "s.cassette",
-        "--json",
-        *options,
-        "--",
-        *command,
-        cwd=folder,
-        env={**env, "SERVICE_TOKEN": "x"},
-    )
-
-    assert TOKEN not in repr(load(folder / "s.cassette"))
-    assert not [note for note in done.json()["notes"] if "fresh process" in note]
-    assert {each["verdict"] for each in done.json()["findings"]} == {"silent"}
-    assert "conversations" in done.stdout and "the answer is cut" in done.stdout
