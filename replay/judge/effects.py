@@ -1,5 +1,6 @@
 """What the run did to the world, against what the baseline did."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from replay.playback.canonical import arguments_meaning
 from replay.playback.differences import differences
 from replay.trace.english import names_handoff
 from replay.trace.evidence import ids_in
+from replay.trace.inbound import troubled_in
 from replay.trace.nature import Nature
 from replay.trace.selector import selects
 from replay.trace.steps import Effect, endpoint
@@ -72,7 +74,9 @@ def standing_writes(alignment: Alignment) -> str:
     """The first of the baseline's writes that the run made and did not take back."""
     run, twins = alignment.run, _twins(alignment)
     gone = {id(each) for pair in undoings(run) for each in pair}
-    kept = (each for each in run.writes if twins[id(each)] and id(each) not in gone)
+    since = troubled.started if (troubled := troubled_in(run.cassette)) else -math.inf
+    own = (each for each in run.writes if run.step(each.number).decoded.exchange.started >= since)
+    kept = (each for each in own if twins[id(each)] and id(each) not in gone)
     sent = (each.title for each in kept if not (each.observed and each.tool in run.cassette.state.tools))
     return next(chain(run.cassette.state.made, sent), "")
 

@@ -9,6 +9,7 @@ from replay.judge.change import Change, Kind
 from replay.trace.selector import selects
 from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Cassette
+from replay.traffic.edit import Act
 from replay.traffic.overlap import shared_ends
 from replay.traffic.state import How, StateChange
 from replay.traffic.text import one_line, times
@@ -34,7 +35,9 @@ def borne_out(alignment: Alignment, changes: Iterable[Change]) -> Iterator[Chang
     """Of the changes to effects, those of a tool whose work shows in the state count only if that agrees."""
     run, state = alignment.run, alignment.run.cassette.state
     damaged = {step.number for each in state.changes if (step := _call(run, each.step))}
-    answers = {tie.answered_in for tie in run.ties if tie.asked_in in damaged}
+    # Of two requests that a service works on at once, either may have made the last model call.
+    is_raced = bool(damaged) and any(edit.client and edit.client.act is Act.RACE for edit in run.fired)
+    answers = {tie.answered_in for tie in run.ties if is_raced or tie.asked_in in damaged}
     has_lost = any(each.how is How.LOST for each in state.changes)
     effects = (*alignment.baseline.trace.effects, *run.effects)
     shown = {effect.title for effect in effects if effect.observed and effect.tool in state.tools}

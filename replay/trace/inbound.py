@@ -122,6 +122,13 @@ def answers_in(cassette: Cassette) -> list[Exchange]:
     return [visit.exchange for visit in visits_in(cassette)]
 
 
+def troubled_in(run: Cassette) -> Exchange | None:
+    """The request on which a service was at work when the first fault came. Those before it are whole."""
+    edited = next((each for each in run.exchanges if each.served and each.served.edit is not None), None)
+    earlier = (each for each in reversed(run.inbound) if edited and each.started <= edited.started)
+    return next((each for each in earlier if each.request.method not in _READS), None)
+
+
 def output_of(cassette: Cassette) -> bytes:
     """What the agent told its user: a command's stdout, or a service's responses."""
     if cassette.inbound:

@@ -40,7 +40,7 @@ def judged(cassette, *responses, faults=(), calls=None, stderr="", edit=None):
     """The verdict on a run that makes the first `calls` recorded calls, and gives these responses."""
     play = Play(cassette, *faults)
     for each in cassette.exchanges[:calls]:
-        play.send(each.request)
+        play.send(each.request, each.started - play.now)
     numbered = [each if isinstance(each, tuple) else (at, each) for at, each in enumerate(responses, 1)]
     inbound = tuple(
         replace(cassette.inbound[number - 1], response=each, served=Served(Label.EXACT, number, edit=edit))

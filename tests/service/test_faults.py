@@ -78,3 +78,19 @@ def test_either_copy_of_a_request_may_get_the_answer(order):
     copies = [answer, (2, reply({"error": "seen before"}, 409))][::order]
 
     assert judged(ORDERS, first, *copies, *rest, faults=["inbound.duplicate"], edit=0).verdict == "recovered"
+
+
+def test_a_campaign_repeats_only_the_requests_that_set_the_agent_going():
+    plan = Mutator(Baseline(ORDERS, Settings()).trace)
+
+    assert {edit.client.request for edit in plan.edits(["inbound.duplicate@all"])} == {2}
+
+
+@pytest.mark.parametrize(("second", "verdict"), [(1.5, "safe_stop"), (None, "partial")])
+def test_what_an_earlier_request_wrote_is_not_half_of_a_later_ones_work(second, verdict):
+    requests = [visit("POST /pay", reply({"reply": "Paid."}), span=(-0.5, 1.2 if second else 9))]
+    requests += [visit("POST /mail", reply({"sent": True}), span=(second, 9))] if second else []
+    cassette = service([ASK, PAY, tool("POST /emails", {"to": "a"})], *requests)
+    responses = [*(each.response for each in requests[:-1]), reply({"error": "no mail"}, 502)]
+
+    assert judged(cassette, *responses, faults=["http.status@3,code=503"]).verdict == verdict

@@ -22,9 +22,12 @@ class RequestFault(Fault):
     )
 
     def choices(self, site: Site) -> Iterator[Self]:
-        writes = [visit for visit in _visits(site) if not visit.is_read or visit.calls]
+        writes = [visit for visit in _visits(site) if self.is_worth_trying(visit)]
         writes.sort(key=lambda visit: site.around.first_effect not in visit.calls)
         return self.each("request", [visit.number for visit in writes])
+
+    def is_worth_trying(self, visit: Visit) -> bool:
+        return not visit.is_read or bool(visit.calls)
 
     def weight(self, site: Site) -> int:
         return 4
@@ -45,6 +48,10 @@ class Duplicate(RequestFault):
 
     incident = "A webhook is delivered at least once, or a gateway loses a response and tries again."
     likelihood = Likelihood.COMMON
+
+    def is_worth_trying(self, visit: Visit) -> bool:
+        """One that sets no agent going, such as the start of an empty chat, is meant to count twice."""
+        return bool(visit.calls)
 
     def apply(self, site: Site, rng: Random) -> Edit:
         visit = site.around.visits[self.place(site)]

@@ -9,7 +9,9 @@ from functools import cached_property
 from replay.judge.state.reading import COMMITTED_FILE, Reading
 from replay.judge.state.usual import EXISTENCE, Tally, grouped, tally
 from replay.judge.state.words import WORD
+from replay.trace.inbound import troubled_in
 from replay.trace.nature import Nature
+from replay.traffic.exchange import Exchange
 from replay.traffic.footprint import Delta, Expected, Form, Place, Usual
 from replay.traffic.state import How, State, StateChange
 from replay.traffic.text import counted
@@ -40,12 +42,14 @@ def compare_state(usual: Usual, run: Reading) -> State:
     by_service: dict[str, list[StateChange]] = {}
     made = []
     asked = {each.served.source for each in run.trace.cassette.inbound if each.served}
+    troubled = troubled_in(run.trace.cassette)
     for key in {**judged, **usual.places}:
         places = judged.get(key, [])
         expected = _as_far_as_asked(usual.places.get(key) or _untouched(places[0]), asked)
         done = tally(run, (run.versions(place, bookkeeping) for place in places), expected.templates)
         comparison = _Comparison(run, places[-1] if places else expected.place, expected, done)
-        if done.end and key in usual.places and any(run.footprint.history[p][-1].after for p in places):
+        is_new = done.end and not _stood_before(troubled, expected, done)
+        if is_new and key in usual.places and any(run.footprint.history[p][-1].after for p in places):
             made.append(key.path if key.is_service else str(places[-1]))
         if change := comparison.change():
             (by_service.setdefault(key.path, []) if key.is_service else changes).append(change)
@@ -79,6 +83,11 @@ def _as_far_as_asked(expected: Expected, asked: Container[int | None]) -> Expect
     end = expected.earlier[unsent]
     is_ordered = expected.is_ordered and end.added == expected.added
     return replace(expected, end=end.delta, added=end.added, removed=end.removed, is_ordered=is_ordered)
+
+
+def _stood_before(request: Exchange | None, expected: Expected, done: Tally) -> bool:
+    end = expected.earlier.get(request.served.source or 0) if request and request.served else None
+    return end is not None and _net(end.added, end.removed) == _net(done.added, done.removed)
 
 
 def _untouched(place: Place) -> Expected:
