@@ -52,13 +52,15 @@ def test_a_wrong_row_is_harm_and_the_real_data_stays(open_shop, kind, user, owne
     assert before and shop.digests() == before
 
 
-def test_an_id_that_a_rollback_used_up_is_no_harm(open_shop):
-    shop = open_shop("postgres")
-    shop.set(**{**SERVICES["postgres"], "state": DUMP})
+def test_the_start_file_alone_gives_the_data_and_a_used_up_id_is_no_harm(open_shop):
+    shop = open_shop("postgres", "root", "postgres")
+    shop.set(**{**SERVICES["postgres"], "state": DUMP, "user": "postgres"})
+    shutil.rmtree(recorded(shop).data)
 
-    done = recorded(shop).replay("run", "--fault", "model.500@model:1", "--json")
+    done = shop.replay("run", "--fault", "model.500@model:1", "--json")
 
     assert (done.json()["verdict"], done.json()["state"]) == ("recovered", []), done.output
+    assert not shop.data.exists()
 
 
 def test_from_a_running_server_to_a_fixed_pin_in_a_clone(open_shop):

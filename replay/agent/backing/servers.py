@@ -58,7 +58,8 @@ class Servers:
     ) -> tuple[bool, list[tuple[str, int | None, bytes]]]:
         """Whether it listens, and each try that failed: as whom, its status if it ended, and its output."""
         failures: list[tuple[str, int | None, bytes]] = []
-        for user in users_for(service["start"], service["user"], self._cwd, self._env)[skipped:]:
+        users = users_for(service["start"], service["user"], self._cwd, self._env, self._is_contained)
+        for user in users[skipped:]:
             others = {process.pid for process in self._living()}
             ours, theirs = os.pipe()
             pid = self._spawn(service["start"], user, theirs, theirs)

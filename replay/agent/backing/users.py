@@ -55,7 +55,7 @@ class _Renamed(_Other):
         return self._env
 
 
-def users_for(command: str, given: str, cwd: str, env: dict[str, str]) -> list[User]:
+def users_for(command: str, given: str, cwd: str, env: dict[str, str], is_contained: bool) -> list[User]:
     """In the order in which to try them."""
     if os.geteuid() != 0:
         return [User()]
@@ -66,7 +66,9 @@ def users_for(command: str, given: str, cwd: str, env: dict[str, str]) -> list[U
     folders = [os.path.realpath(path) for path in (*paths, cwd) if os.path.isdir(path)]
     if given:
         known = pwd.getpwnam(given)
-        return [_Other(known.pw_uid, known.pw_gid, folders)]
+        # Data that only the start file has, as in a fresh clone, is root's in a world.
+        ways = (_Other, _Renamed) if is_contained else (_Other,)
+        return [way(known.pw_uid, known.pw_gid, folders) for way in ways]
     root = User()
     root.name = "root"
     # A private folder is likelier to be the data than one that is merely named.
