@@ -55,7 +55,7 @@ def compare(command, model_url, most, folder):
     proven = proven_baseline(cassette, baseline, agent, Execution(1))
     offline = zip(plan[:most], asyncio.run(results(agent, proven, plan[:most])), strict=True)
     assumed = [(mutant, result) for mutant, result in offline if result.assumed]
-    leave = Live(model_url, max_calls=10_000, max_tokens=10**9, price=(0, 0))
+    leave = Live(model_url=model_url, max_calls=10_000, max_tokens=10**9, price=(0, 0))
     with opened_account(ModelFallback(str(folder / "answers"), leave)) as fallback:
         asking = Agent(tuple(command), fallback=fallback)
         live = asyncio.run(results(asking, proven, [mutant for mutant, _ in assumed]))
