@@ -94,7 +94,9 @@ def test_a_kept_continuation_is_still_found_by_its_question():
     usual, changed = (question(opening, called(lookup), answered(lookup, each)) for each in ({"due": 3}, {}))
     order = tool("GET /orders/A-1", result={"due": 3})
     play = Play(
-        recording(model(first, "", lookup), order, model(usual, "In 3 days.")), "json.drop@2,path=$.due"
+        recording(model(first, "", lookup), order, model(usual, "In 3 days.")),
+        "json.drop@2,path=$.due",
+        stand_in=False,
     )
     play.send(first)
     play.send(order.request)
