@@ -1,7 +1,7 @@
-"""The agent's half of the virtual clock: it finds out when every thread is waiting, and tells Replay.
+"""The agent's half of the virtual clock: it finds out when its threads are waiting, and tells Replay.
 
 Virtual time is real time plus an offset that only Replay raises. A waiting thread tries its real wait in
-short slices. A thread that waits in some way that we do not see counts as busy, so time then runs as usual.
+short slices. Whether the threads that we do not see are at rest is for Replay to find out.
 """
 
 from __future__ import annotations
@@ -24,24 +24,26 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-IDLE = struct.Struct("Qd?")
-"""To Replay: the report's number, seconds to the first deadline, and whether no thread has woken since
-the last answer."""
+IDLE = struct.Struct("Qd??I")
+"""To Replay: the report's number, seconds to the first deadline, whether no thread has woken since the last
+answer, whether there are threads besides those that wait, and how many wait. A THREAD follows for each."""
+THREAD = struct.Struct("Q")
 ANSWER = struct.Struct("Q?")
 """From Replay: the report's number, and whether time may jump at all for now."""
 OFFSET_BYTES = 8
 
 _SLICE = 0.001
 _FIRST_SLICE = 0.008
-_SLOW_SLICE = 0.02
+_SLOWEST_SLICE = 0.1
 _monotonic, _sleep = time.monotonic, time.sleep
 
 
 class _Wait:
-    __slots__ = ("deadline", "tried_in")
+    __slots__ = ("deadline", "thread", "tried_in")
 
     def __init__(self, deadline: float) -> None:
         self.deadline = deadline
+        self.thread = _thread.get_native_id()
         self.tried_in = -1
 
 
@@ -116,13 +118,14 @@ class Clock:
             current, waits = self._round, list(self._waits.values())
             if any(wait.tried_in != current for wait in waits):
                 return
-            if len(waits) != self._threads() or any(each.fileno() >= 0 for each in list(self.outside)):
+            if any(each.fileno() >= 0 for each in list(self.outside)):
                 self._woke = True
-                self._slice = min(self._slice * 1.1, _SLOW_SLICE)
+                self._slow_down()
                 return
+            has_others = len(waits) != self._threads()
             woke, self._woke = self._woke, False
             if current == self._round:
-                self._report(min(wait.deadline for wait in waits) - self.now(), not woke)
+                self._report(waits, not woke, has_others)
             else:
                 self._woke = True
         except (OSError, struct.error):
@@ -130,12 +133,17 @@ class Clock:
         finally:
             self._reporting.release()
 
-    def _report(self, seconds: float, is_still: bool) -> None:
+    def _slow_down(self) -> None:
+        self._slice = min(self._slice * 1.5, _SLOWEST_SLICE)
+
+    def _report(self, waits: list[_Wait], is_still: bool, has_others: bool) -> None:
         alarm, interval = signal.getitimer(signal.ITIMER_REAL)
+        seconds = min(min(wait.deadline for wait in waits) - self.now(), alarm or math.inf)
         before = self.offset[0]
         self._reports += 1
         try:
-            os.write(self._link, IDLE.pack(self._reports, min(seconds, alarm or math.inf), is_still))
+            report = IDLE.pack(self._reports, seconds, is_still, has_others, len(waits))
+            os.write(self._link, report + b"".join(THREAD.pack(wait.thread) for wait in waits))
             number, may_jump = 0, False
             # A signal's exception may have left an earlier answer unread.
             while number != self._reports:
@@ -146,7 +154,10 @@ class Clock:
         finally:
             # Every thread must look again, since Replay may have written before it answered.
             self._round += 1
-        self._slice = _SLICE if may_jump else _SLOW_SLICE
+        if may_jump:
+            self._slice = _SLICE
+        else:
+            self._slow_down()
         skipped = self.offset[0] - before
         self._jumped = self._jumped or skipped > 0
         if skipped and (alarm := signal.getitimer(signal.ITIMER_REAL)[0]):

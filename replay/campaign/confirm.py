@@ -1,15 +1,17 @@
 """From groups to findings: each is shrunk, and then shown again in a plain process."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
+from typing import Self
 
 from replay.campaign.findings.groups import Group
 from replay.campaign.findings.values import Finding, Mutant, Setup, Trial
-from replay.campaign.messages import Evidence, RunRequest
+from replay.campaign.messages import Evidence, RunReply, RunRequest
 from replay.campaign.running import WorkerPool
-from replay.campaign.shrink import shrunk
+from replay.campaign.shrink import Steps, shrunk
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import Verdict
@@ -32,36 +34,64 @@ def settle(
     pool: WorkerPool, groups: Sequence[Group], setup: Setup, proven: Proof, progress: Callable[[int], None]
 ) -> list[tuple[Finding, tuple[int, ...]]]:
     """Each group's finding, and the mutants whose verdict was not confirmed."""
-    firsts = [
-        RunRequest(at, group.mutants[0].faults, group.mutants[0].seed) for at, group in enumerate(groups)
-    ]
-    smallest = shrunk(pool, firsts, [group.trial.cause for group in groups])
-    attempts = {at: _attempts(group, smallest[at]) for at, group in enumerate(groups)}
-    reruns: list[list[_Rerun]] = [[] for _ in groups]
-    troubles: dict[int, str] = {}
     mutator = Mutator(proven.baseline.trace)
-    confirmed = 0
-    while turn := {at: attempt for at, each in attempts.items() if (attempt := next(each, None))}:
-        requests = [
-            _with_short_limit(request, setup, proven, mutator)
-            if groups[at].trial.verdict is Verdict.HANG
-            else request
-            for at, (_, request) in turn.items()
-        ]
-        # The long sleepers start first, and the others run while they sleep.
-        for reply in pool.run(sorted(requests, key=lambda request: -turn[request.number][0].wait)):
-            at = reply.request.number
+
+    def reruns_of(at: int, group: Group) -> Steps[list[_Rerun]]:
+        first, reruns, trouble = group.mutants[0], [], ""
+        smallest = yield from shrunk(RunRequest(at, first.faults, first.seed), group.trial.cause)
+        for mutant, request in _attempts(group, smallest):
+            is_hang = group.trial.verdict is Verdict.HANG
+            (reply,) = yield [_with_short_limit(request, setup, proven, mutator) if is_hang else request]
             if reply.trial is None or reply.evidence is None:
-                troubles[at] = "; ".join(reply.notes)
+                trouble = "; ".join(reply.notes)
                 continue
-            reruns[at].append(_Rerun(turn[at][0], reply.request, reply.trial, reply.evidence))
-            if _confirms(reply.trial, groups[at].trial):
-                del attempts[at]
-                progress(confirmed := confirmed + 1)
-    for at, trouble in troubles.items():
-        if not reruns[at]:
-            raise ReplayError(f"could not confirm {groups[at].trial.cause}: {trouble}. Go on with --resume.")
-    return [_settled(group, each, setup) for group, each in zip(groups, reruns, strict=True)]
+            reruns.append(_Rerun(mutant, reply.request, reply.trial, reply.evidence))
+            if _confirms(reply.trial, group.trial):
+                progress(next(confirmed))
+                break
+        if not reruns:
+            raise ReplayError(f"could not confirm {group.trial.cause}: {trouble}. Go on with --resume.")
+        return reruns
+
+    confirmed = count(1)
+    # The long sleepers go first, and the others run while they sleep.
+    order = sorted(enumerate(groups), key=lambda each: -each[1].mutants[0].wait)
+    reruns = _SideBySide({at: reruns_of(at, group) for at, group in order}).finish(pool)
+    return [_settled(group, reruns[at], setup) for at, group in enumerate(groups)]
+
+
+class _SideBySide[T]:
+    """Each piece of work goes on as soon as its own runs have ended. Its requests bear its number."""
+
+    def __init__(self, works: Mapping[int, Steps[T]]) -> None:
+        self._works = works
+        self._asked = {at: next(work) for at, work in works.items()}
+        self._waiting = {at: list(requests) for at, requests in self._asked.items()}
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> RunRequest:
+        """Unlike a generator, it may have more once it has run dry."""
+        for requests in self._waiting.values():
+            if requests:
+                return requests.pop(0)
+        raise StopIteration
+
+    def finish(self, pool: WorkerPool) -> dict[int, T]:
+        results: dict[int, T] = {}
+        replies: dict[int, list[RunReply]] = defaultdict(list)
+        while len(results) < len(self._works):
+            for reply in pool.run(self):
+                replies[at := reply.request.number].append(reply)
+                if len(replies[at]) < len(self._asked[at]):
+                    continue
+                try:
+                    self._asked[at] = self._works[at].send(replies.pop(at))
+                    self._waiting[at] = list(self._asked[at])
+                except StopIteration as end:
+                    results[at] = end.value
+        return results
 
 
 def _confirms(again: Trial, seen: Trial) -> bool:
@@ -92,13 +122,17 @@ def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> tuple[Find
     seen, rerun = group.trial, reruns[-1]
     if _confirms(rerun.trial, seen):
         flaky = tuple({each.mutant.number for each in reruns} - {rerun.mutant.number})
-        verdict, fails, count = seen.verdict, seen.fails_under(setup.fail_on), len(group.mutants) - len(flaky)
+        verdict, fails, mutants = (
+            seen.verdict,
+            seen.fails_under(setup.fail_on),
+            len(group.mutants) - len(flaky),
+        )
         summary = seen.summary if rerun.request.timeout else rerun.trial.summary
     else:
         # A re-run that fails in another way still fails.
         rerun = next((each for each in reruns if each.trial.fails_under(setup.fail_on)), reruns[0])
         flaky = tuple(mutant.number for mutant in group.mutants)
-        verdict, count = Verdict.FLAKY, len(flaky)
+        verdict, mutants = Verdict.FLAKY, len(flaky)
         fails = rerun.trial.fails_under(setup.fail_on) or replace(seen, verdict=verdict).fails_under(
             setup.fail_on
         )
@@ -111,7 +145,7 @@ def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> tuple[Find
         seed=rerun.request.seed,
         mutant=rerun.mutant.number,
         causes=(seen.cause,),
-        mutants=count,
+        mutants=mutants,
         likelihood=group.likelihood,
         fails=fails,
         excused=seen.excused,

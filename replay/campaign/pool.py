@@ -14,7 +14,9 @@ from itertools import islice
 from multiprocessing.connection import Connection, wait
 
 from replay.campaign.messages import RunReply, RunRequest
+from replay.campaign.progress import OnWait, unwatched
 from replay.errors import ReplayError
+from replay.runner.clock import Wait
 from replay.runner.driver import Job
 from replay.store.files import explained
 from replay.traffic.text import one_line
@@ -39,6 +41,7 @@ class _Worker:
             )
         self.line = Connection(ours.detach())
         self.requests: list[RunRequest] = []
+        self.waits: tuple[Wait, ...] = ()
         self.has_started = self.wants_request = False
 
     def send(self, message: Job | RunRequest) -> None:
@@ -61,8 +64,8 @@ class _Worker:
 class LocalPool:
     """Starts workers as they are needed. The requests of one that dies get one more try."""
 
-    def __init__(self, job: Job, size: int) -> None:
-        self._job, self._size = job, size
+    def __init__(self, job: Job, size: int, on_wait: OnWait = unwatched) -> None:
+        self._job, self._size, self._on_wait = job, size, on_wait
         self._workers: list[_Worker] = []
         self._deaths = 0
 
@@ -115,12 +118,16 @@ class LocalPool:
                 worker.send(worker.requests[-1])
 
     def _receive(self, worker: _Worker) -> list[RunReply]:
-        message: RunReply | ReplayError | None = worker.line.recv()
+        message: RunReply | ReplayError | tuple[Wait, ...] | None = worker.line.recv()
         worker.has_started = True
         if isinstance(message, ReplayError):
             raise message
         if message is None:
             worker.wants_request = True
+            return []
+        if isinstance(message, tuple):
+            worker.waits = message
+            self._on_wait(tuple(wait for each in self._workers for wait in each.waits))
             return []
         self._deaths = 0
         worker.requests.remove(message.request)

@@ -19,7 +19,7 @@ from replay.campaign.messages import RunRequest
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.origins import writes_of
 from replay.campaign.plan import planned
-from replay.campaign.progress import Progress, Stage, Watch, unwatched
+from replay.campaign.progress import Progress, Stage, Teller, Watch, unwatched
 from replay.campaign.results.database import Results, write_results
 from replay.campaign.running import Proven, WorkerPool, open_pool, proven_baselines
 from replay.campaign.selection import selected
@@ -38,6 +38,8 @@ from replay.runner.trial import ALIGNED_NOTE
 from replay.traffic.cassette import Outcome
 from replay.traffic.state import State
 from replay.traffic.text import counted
+
+_LONG_WAIT = 10.0
 
 
 def run_campaign(
@@ -150,7 +152,7 @@ class _Underway:
     ) -> None:
         self._began, self._seconds = time.monotonic(), seconds
         self._accepted = accepted
-        self._campaign, self._results, self._watch = campaign, results, watch
+        self._campaign, self._results, self._teller = campaign, results, Teller(watch)
         self._mutants = {mutant.number: mutant for mutant in campaign.mutants}
         self._trials = {trial.mutant: trial for trial in campaign.trials}
         self._causes = {trial.cause for trial in campaign.trials if is_listed(trial, campaign.setup.fail_on)}
@@ -190,7 +192,7 @@ class _Underway:
     def _search(
         self, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> tuple[Finding, ...]:
-        with open_pool(proven, options.scoring, options.fail_on) as pool:
+        with open_pool(proven, options.scoring, options.fail_on, self._teller.on_wait) as pool:
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
             self._try(pool, self._campaign.mutants, total)
             if options.fuzz:
@@ -206,6 +208,9 @@ class _Underway:
     def _try(self, pool: WorkerPool, mutants: Sequence[Mutant], total: int) -> None:
         self._tell(Stage.MUTANTS, len(self._trials), total)
         known = self._trials.keys() | self._troubles.keys()
+        if not (pool.proven.may_fork or math.isfinite(self._seconds)):
+            # The others can then run while these sleep.
+            mutants = sorted(mutants, key=lambda each: -each.wait * (each.wait >= _LONG_WAIT))
         waiting = (each for each in mutants if each.number not in known)
         # However short the time, a campaign makes one run.
         timely = chain(islice(waiting, 0 if known else 1), takewhile(lambda _: self._has_time(), waiting))
@@ -244,4 +249,4 @@ class _Underway:
         if stage is Stage.MUTANTS and done and math.isfinite(self._seconds):
             # As many as the time will allow at this pace.
             total = min(total, max(done, round(done * self._seconds / (time.monotonic() - self._began))))
-        self._watch(Progress(self._campaign.setup.cassette, stage, done, total, len(self._causes)))
+        self._teller.tell(Progress(self._campaign.setup.cassette, stage, done, total, len(self._causes)))

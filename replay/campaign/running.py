@@ -8,7 +8,7 @@ from replay.campaign.cluster import ClusterPool, cluster_pool
 from replay.campaign.messages import RunReply, RunRequest
 from replay.campaign.options import Execution
 from replay.campaign.pool import LocalPool
-from replay.campaign.progress import Progress, Stage, Watch
+from replay.campaign.progress import OnWait, Progress, Stage, Teller, Watch, unwatched
 from replay.errors import ReplayError
 from replay.judge.result import Result
 from replay.judge.table import judge
@@ -16,6 +16,7 @@ from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.runner.driver import Job
 from replay.runner.fallback.estimate import announce
+from replay.runner.import_profile import ImportProfile
 from replay.runner.loops import wait_for
 from replay.runner.proving import Proof, prove, replays
 from replay.runner.replaying import Agent
@@ -39,6 +40,10 @@ class Proven(Proof):
     """With the answers that are kept for it."""
     execution: Execution
 
+    @property
+    def may_fork(self) -> bool:
+        return bool(self.rehearsal and isinstance(self.rehearsal.profile, ImportProfile))
+
 
 def proven_baselines(
     baselines: Mapping[str, Baseline], agent: Agent, execution: Execution, runs: Mapping[str, int]
@@ -60,10 +65,12 @@ def run_all(
 ) -> Generator[RunReply]:
     """For runs that are all known beforehand. `notes` gains those on how they were made."""
     notes.update(dict.fromkeys(proven.notes))
-    with open_pool(proven) as pool:
+    teller = Teller(watch)
+    teller.tell(Progress(proven.cassette, Stage.RUNS, 0, len(requests)))
+    with open_pool(proven, on_wait=teller.on_wait) as pool:
         for done, reply in enumerate(pool.run(requests), 1):
             notes.update(dict.fromkeys(reply.notes))
-            watch(Progress(proven.cassette, Stage.RUNS, done, len(requests)))
+            teller.tell(Progress(proven.cassette, Stage.RUNS, done, len(requests)))
             yield reply
 
 
@@ -108,7 +115,10 @@ class WorkerPool:
 
 @contextmanager
 def open_pool(
-    proven: Proven, scoring: Scoring | None = None, fail_on: frozenset[Verdict] | None = None
+    proven: Proven,
+    scoring: Scoring | None = None,
+    fail_on: frozenset[Verdict] | None = None,
+    on_wait: OnWait = unwatched,
 ) -> Iterator[WorkerPool]:
     execution = proven.execution
     job = Job(
@@ -124,5 +134,5 @@ def open_pool(
         with cluster_pool(job, execution.scheduler) as cluster:
             yield WorkerPool(cluster, proven)
     else:
-        with closing(LocalPool(job, execution.processes)) as local:
+        with closing(LocalPool(job, execution.processes, on_wait)) as local:
             yield WorkerPool(local, proven)

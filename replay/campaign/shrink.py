@@ -1,32 +1,27 @@
 """The fewest and smallest edits that still end in the same way, for the same reason."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from replay.campaign.messages import RunRequest
-from replay.campaign.running import WorkerPool
+from replay.campaign.messages import RunReply, RunRequest
 from replay.faults.mutation.spec import ScheduleParameters, Spec, parse_spec
 from replay.faults.parameters import SHORT_WAIT
 
 _MOST_ROUNDS = 10
 
+type Steps[T] = Generator[list[RunRequest], list[RunReply], T]
+"""Work that asks for some runs at a time, and is sent their replies."""
 
-def shrunk(pool: WorkerPool, requests: Sequence[RunRequest], causes: Sequence[str]) -> list[RunRequest]:
-    """All of them advance together, a round at a time, so that the workers stay busy.
 
-    An order's number is its index. A round takes the first simpler order that keeps the cause,
-    whichever ends first, so the outcome does not depend on timing.
-    """
-    best = list(requests)
+def shrunk(best: RunRequest, cause: str) -> Steps[RunRequest]:
+    """A round takes the first simpler request that keeps the cause, so timing plays no part."""
     keeps_cause: dict[RunRequest, bool] = {}
     for _ in range(_MOST_ROUNDS):
-        options = [list(_simpler(request)) for request in best]
-        untried = dict.fromkeys(request for each in options for request in each if request not in keeps_cause)
-        for reply in pool.run(untried):
-            cause = reply.trial.cause if reply.trial else None
-            keeps_cause[reply.request] = cause == causes[reply.request.number]
-        better = [next(filter(keeps_cause.get, each), old) for each, old in zip(options, best, strict=True)]
-        if better == best:
+        options = list(dict.fromkeys(_simpler(best)))
+        if untried := [each for each in options if each not in keeps_cause]:
+            for reply in (yield untried):
+                keeps_cause[reply.request] = reply.trial is not None and reply.trial.cause == cause
+        if (better := next(filter(keeps_cause.get, options), best)) == best:
             break
         best = better
     return best

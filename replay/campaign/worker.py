@@ -1,7 +1,8 @@
 """A worker process: `python -m replay.campaign.worker FD`.
 
 It receives a Job, and then one RunRequest each time that it sends None. It sends a RunReply for each request,
-or a ReplayError that ends the campaign. It leaves, with all that it started, when the other end closes.
+a tuple of the runs that wait in real time, or a ReplayError that ends the campaign. It leaves, with all that
+it started, when the other end closes.
 """
 
 import asyncio
@@ -10,21 +11,18 @@ import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from replay.agent.processes import descendants
 from replay.campaign.findings.trails import trail_of
 from replay.campaign.findings.trials import trial_of
 from replay.campaign.messages import Evidence, RunReply, RunRequest
+from replay.campaign.overlap import Overlap
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.result import effect_json
 from replay.playback.questions import AnswerChoice
+from replay.runner.clock import Wait
 from replay.runner.driver import Driver, Job
 from replay.runner.fallback.answers import ProviderTrouble
 from replay.runner.streams import readable
-
-_MOST_AT_ONCE = 8
-_LOOK_EVERY = 0.06
-_QUIET_LOOKS = 2
 
 
 async def serve(line: Connection) -> None:
@@ -32,14 +30,14 @@ async def serve(line: Connection) -> None:
     driver, mutator = Driver(job), Mutator(job.baseline.trace)
     runs: set[asyncio.Task[RunReply]] = set()
     mail = asyncio.create_task(readable(line.fileno()))
-    has_asked, quiet = False, 0
+    overlap, has_asked, has_room = Overlap(driver, job), False, False
+    told: tuple[Wait, ...] = ()
     try:
         while True:
-            # A plain run that waits out a delay or a hang uses no CPU, so another can start meanwhile.
-            if not has_asked and (not runs or quiet >= _QUIET_LOOKS):
+            if not has_asked and (not runs or has_room):
                 line.send(None)
-                has_asked, quiet = True, 0
-            patience = None if has_asked else _LOOK_EVERY
+                has_asked = True
+            patience = overlap.patience(len(runs), has_asked)
             done, _ = await asyncio.wait([mail, *runs], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
             for run in [run for run in runs if run in done]:
                 runs.remove(run)
@@ -47,9 +45,9 @@ async def serve(line: Connection) -> None:
             if mail in done:
                 runs.add(asyncio.create_task(_reply(driver, mutator, line.recv())))
                 mail, has_asked = asyncio.create_task(readable(line.fileno())), False
-            elif not done:
-                has_room = driver.may_overlap and len(runs) < _MOST_AT_ONCE
-                quiet = quiet + 1 if has_room and _agents_are_asleep() else 0
+            has_room = overlap.has_room(0 if done or has_asked else len(runs))
+            if (waits := overlap.long_waits()) != told:
+                line.send(told := waits)
     except ProviderTrouble as trouble:
         line.send(trouble)
     except ReplayError as error:
@@ -81,10 +79,6 @@ async def _reply(driver: Driver, mutator: Mutator, request: RunRequest) -> RunRe
     return RunReply(
         request, trial, driver.notes, evidence, bool(result.fired), result.alignment.run.is_continued
     )
-
-
-def _agents_are_asleep() -> bool:
-    return not any(process.busy for process in descendants(os.getpid(), -1))
 
 
 if __name__ == "__main__":

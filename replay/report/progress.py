@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -36,7 +36,7 @@ class _Pace:
         was = self.now
         if was is None or (was.cassette, was.stage) != (progress.cassette, progress.stage):
             self._first = None
-        elif self._first is None:
+        elif self._first is None and progress.done > was.done:
             self._first = time.monotonic(), progress.done
         self.now = progress
 
@@ -52,12 +52,22 @@ class _Pace:
             parts.append(counted(now.findings, "finding"))
         return ", ".join(parts)
 
-    def __rich__(self) -> Table:
+    def waiting(self) -> str:
+        if not (self.now and self.now.waits):
+            return ""
+        count, oldest = len(self.now.waits), max(self.now.waits, key=lambda wait: wait.age)
+        text = f"waiting in real time on {' '.join(oldest.faults) or 'a run with no fault'}"
+        text += f" for {duration_text(oldest.age)}"
+        text += f", at most {duration_text(oldest.left)} more" if oldest.left is not None else ""
+        text += f", since {oldest.obstacle}" * bool(oldest.obstacle)
+        return printable(text + f"; {counted(count - 1, 'other run')} asleep" * (count > 1))
+
+    def __rich__(self) -> Group:
         now = self.now
         bar = ProgressBar(max(now.total, 1) if now else None, now.done if now else 0, _BAR_WIDTH)
         row = Table.grid(padding=(0, 1))
         row.add_row(bar, Text(self.text(), no_wrap=True))
-        return row
+        return Group(row, *[Text(waiting) for waiting in [self.waiting()] if waiting])
 
 
 @contextmanager
@@ -76,6 +86,7 @@ def shown_progress() -> Iterator[Watch]:
         pace.note(progress)
         if time.monotonic() - logged >= _LOG_EVERY:
             logged = time.monotonic()
-            print(printable(f"{progress.cassette}: {pace.text()}"), file=sys.stderr, flush=True)
+            text = ", ".join(filter(None, (pace.text(), pace.waiting())))
+            print(printable(f"{progress.cassette}: {text}"), file=sys.stderr, flush=True)
 
     yield log

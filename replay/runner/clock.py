@@ -11,15 +11,30 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import IO, Any, Self
 
-from replay.agent.clock import ANSWER, IDLE, OFFSET_BYTES
+from replay.agent.clock import ANSWER, IDLE, OFFSET_BYTES, THREAD
+from replay.runner.resting import Rest
 from replay.runner.streams import readable
 from replay.traffic.limits import MAX_SECONDS
 
 # Turns of the event loop from an accepted connection to its first read, or from a request to its first write.
 _QUIET_TURNS = 5
 _MOST_TURNS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """A run that is asleep in real time."""
+
+    age: float
+    """The real seconds since it began."""
+    left: float | None
+    """Until its time limit."""
+    obstacle: str
+    """Why the virtual clock does not jump, if it is on one."""
+    faults: tuple[str, ...] = ()
 
 
 class Listener(socket.socket):
@@ -43,6 +58,12 @@ class Listener(socket.socket):
         self.accepted.append(connection)
         return connection, address
 
+    def hurry(self) -> None:
+        """A client may hold bytes back until we acknowledge the last. Linux only."""
+        for each in self.accepted:
+            with suppress(OSError):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
     def has_input(self) -> bool:
         self.accepted[:] = [each for each in self.accepted if each.fileno() >= 0]
         poll = select.poll()
@@ -52,24 +73,24 @@ class Listener(socket.socket):
 
 
 class Clock:
-    """Real time, unless it is `shared` with a forked agent. Whatever times a run must use it."""
+    """Real time, unless it is `jumping`. Whatever times a run must use it."""
 
     def __init__(self) -> None:
         self.skipped = 0.0
         """Seconds jumped over so far."""
         self.agents_deadline: float | None = None
         """When the agent's own wait would have ended, as it stood at the last jump."""
-        self._began = time.monotonic()
+        self.began = time.monotonic()
         self._timers: list[tuple[float, int, asyncio.Future[None]]] = []
         self._order = itertools.count()
         self._alarm: asyncio.TimerHandle | None = None
         self._events = 0
         self._holds = 0
-        self._jumps: _Jumps | None = None
+        self._jumps: Jumps | None = None
 
     def now(self) -> float:
         """Seconds since the run began."""
-        return time.monotonic() - self._began + self.skipped
+        return time.monotonic() - self.began + self.skipped
 
     def sleep(self, seconds: float) -> asyncio.Future[None]:
         timer = asyncio.get_running_loop().create_future()
@@ -98,21 +119,40 @@ class Clock:
         if self._jumps:
             self._jumps.start(self._jumps.until(timer))
 
+    @property
+    def obstacle(self) -> str:
+        """Why it does not jump, if it is one that does and it knows."""
+        if self._jumps is None:
+            return ""
+        if self._holds:
+            return "Replay waits for something real"
+        return self._jumps.rest.obstacle and f"{self._jumps.rest.obstacle} keeps its own time"
+
     @asynccontextmanager
-    async def shared(self, listener: Listener, allows: Callable[[], bool]) -> AsyncIterator[list[int]]:
-        """Yields the descriptors for the agent's half. There is no jump unless `allows()`."""
+    async def jumping(
+        self, file: IO[bytes], listener: Listener, allows: Callable[[], bool], rest: Rest
+    ) -> AsyncIterator["Jumps"]:
+        """The agent reads the offset from `file`. There is no jump unless `allows()`."""
+        file.truncate(OFFSET_BYTES)
+        with mmap.mmap(file.fileno(), OFFSET_BYTES) as page, memoryview(page).cast("d") as offset:
+            offset[0] = self.skipped
+            self._jumps = jumps = Jumps(self, offset, listener, allows, rest)
+            try:
+                yield jumps
+            finally:
+                self._jumps = None
+                await jumps.stop()
+
+    @asynccontextmanager
+    async def shared(
+        self, listener: Listener, allows: Callable[[], bool], rest: Rest
+    ) -> AsyncIterator[list[int]]:
+        """With a forked agent. Yields the descriptors for its half."""
         ours, theirs = socket.socketpair()
         with ours, theirs, tempfile.TemporaryFile() as file:
-            file.truncate(OFFSET_BYTES)
-            with mmap.mmap(file.fileno(), OFFSET_BYTES) as page, memoryview(page).cast("d") as offset:
-                offset[0] = self.skipped
-                self._jumps = jumps = _Jumps(self, offset, listener, allows)
+            async with self.jumping(file, listener, allows, rest) as jumps:
                 jumps.start(jumps.answer(ours))
-                try:
-                    yield [theirs.fileno(), file.fileno()]
-                finally:
-                    self._jumps = None
-                    await jumps.stop()
+                yield [theirs.fileno(), file.fileno()]
 
     def close(self) -> None:
         """Call off every timer."""
@@ -133,7 +173,7 @@ class Clock:
             self._alarm = asyncio.get_running_loop().call_later(self._timers[0][0] - self.now(), self._ring)
 
 
-class _Jumps:
+class Jumps:
     """Decides when time may jump.
 
     One report that the agent is idle proves nothing, since bytes may be on their way in either direction.
@@ -142,10 +182,23 @@ class _Jumps:
     """
 
     def __init__(
-        self, clock: Clock, offset: "memoryview[float]", listener: Listener, allows: Callable[[], bool]
+        self,
+        clock: Clock,
+        offset: "memoryview[float]",
+        listener: Listener,
+        allows: Callable[[], bool],
+        rest: Rest,
     ) -> None:
+        self.rest = rest
+        self.on_jump: Callable[[], None] = lambda: None
+        """Called before any timer ends."""
         self._clock, self._offset, self._listener, self._allows = clock, offset, listener, allows
         self._tasks: list[asyncio.Task[None]] = []
+
+    @property
+    def events(self) -> int:
+        """Grows whenever the server finds input, or a timer ends."""
+        return self._clock._events
 
     def start(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.append(asyncio.create_task(work))
@@ -159,27 +212,33 @@ class _Jumps:
                 task.result()
 
     async def answer(self, link: socket.socket) -> None:
-        clock, still_since = self._clock, None
+        clock, before = self._clock, None
         with suppress(ConnectionError):
             while True:
                 await readable(link.fileno())
                 if len(report := link.recv(IDLE.size)) < IDLE.size:
                     return
-                number, seconds, is_still = IDLE.unpack(report)
+                number, seconds, is_still, has_others, count = IDLE.unpack(report)
+                threads = link.recv(count * THREAD.size, socket.MSG_WAITALL)
+                waiting = {thread for (thread,) in THREAD.iter_unpack(threads)}
                 deadline = clock.now() + seconds
-                may_jump = await self._settle()
-                if may_jump and is_still and still_since == clock._events:
+                others = self.rest.beside(waiting, has_others) if await self.settle() else None
+                if others:
+                    self._listener.hurry()
+                    clock._events += self._listener.has_input()
+                may_jump = others is not None
+                if may_jump and is_still and before == (self.events, others):
                     clock.agents_deadline = min(deadline, MAX_SECONDS)
-                    self._jump(deadline)
-                    may_jump = await self._settle()
-                still_since = clock._events if may_jump else None
+                    self.jump(deadline)
+                    may_jump = await self.settle()
+                before = (self.events, others) if may_jump else None
                 link.send(ANSWER.pack(number, may_jump))
 
     async def until(self, timer: asyncio.Future[None]) -> None:
-        while await self._settle() and not timer.done():
-            self._jump(float("inf"))
+        while await self.settle() and self.rest.branches.is_alone() and not timer.done():
+            self.jump(float("inf"))
 
-    async def _settle(self) -> bool:
+    async def settle(self) -> bool:
         """Let the server do all that it can, and say whether only the agent and timers can now act."""
         clock, quiet, events = self._clock, 0, -1
         for _ in range(_MOST_TURNS):
@@ -190,10 +249,12 @@ class _Jumps:
             await asyncio.sleep(0)
         return False
 
-    def _jump(self, deadline: float) -> None:
+    def jump(self, deadline: float) -> None:
+        """To the agent's deadline or to our first timer, whichever comes first."""
         clock = self._clock
         target = min([deadline, *(due for due, _, timer in clock._timers if not timer.done())])
         if target != float("inf"):
             clock.skipped += max(0.0, target - clock.now())
             self._offset[0] = clock.skipped
+            self.on_jump()
             clock._ring()

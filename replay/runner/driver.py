@@ -1,7 +1,7 @@
 """Runs an agent against one baseline and judges each run. Every entry point that starts an agent uses it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +11,7 @@ from replay.judge.table import judge
 from replay.judge.verdict import Verdict
 from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
+from replay.runner.clock import Wait
 from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.import_profile import Rehearsal
 from replay.runner.proving import steadily
@@ -34,13 +35,13 @@ class Job:
     rehearsal: Rehearsal | None = None
     """Without one, a fast driver makes its own."""
     overlap: bool = False
-    """Whether a plain run may start while others are asleep."""
+    """Whether a run may start while others are asleep."""
     repeats_strays: bool = True
     """Whether a run that leaves the recording before its fault is learned from and made again."""
 
 
 class Driver:
-    """Keeps one fast runner, and opens a plain one for each run that needs it."""
+    """Keeps its fast runners, one for each run that is under way. A plain run gets a new one."""
 
     def __init__(self, job: Job) -> None:
         self.notes: tuple[str, ...] = ()
@@ -48,17 +49,29 @@ class Driver:
         self._job, self._baseline = job, job.baseline
         self._answers = FallbackAnswers(job.agent.fallback, job.agent.env, job.baseline.settings)
         self._stack = AsyncExitStack()
-        self._fast: Runner | None = None
-        self._can_be_fast = job.fast
-        self._turn = asyncio.Lock()
+        self._first: Runner | None = None
+        self._idle: list[Runner] = []
+        self._busy: dict[Runner, Sequence[Edit]] = {}
+        self._opening = asyncio.Lock()
         self._sampler = Sampler(self.attempt, job.agent.fallback.samples, job.fail_on)
 
     @property
-    def may_overlap(self) -> bool:
-        return self._job.overlap and not self._turn.locked()
+    def forks_at_work(self) -> int:
+        return sum(runner.is_fast for runner in self._busy)
+
+    @property
+    def needs_fork_server(self) -> bool:
+        """Whether one more run would have to start one."""
+        return bool(self._first and self._first.is_fast and not self._idle)
+
+    def waits(self) -> Iterator[Wait | None]:
+        """For each run of the agent that is under way, newest first. None if it is not asleep."""
+        for runner, edits in reversed(self._busy.items()):
+            wait = runner.wait()
+            yield wait and replace(wait, faults=tuple(dict.fromkeys(s for e in edits for s in e.specs)))
 
     async def aclose(self) -> None:
-        self._fast = None
+        self._first, self._idle = None, []
         await self._stack.aclose()
 
     async def result(self, edits: Sequence[Edit], seed: int) -> Result:
@@ -82,42 +95,61 @@ class Driver:
             if baseline is not first:
                 self._baseline = baseline
             baseline = self._baseline  # Another attempt may replace it during this run.
-            run = None if is_plain else await self._run_fast(edits, choice)
-            return await judged(
-                baseline, run or await self._run_plain(edits, choice, timeout), self._job.scoring
-            )
+            if is_plain or not self._job.fast:
+                run = await self._run_plain(edits, choice, timeout)
+            else:
+                run = await self._run_fast(edits, choice)
+            return await judged(baseline, run, self._job.scoring)
 
         return await (steadily(once, first) if self._job.repeats_strays else once(first))
 
     async def is_fast(self) -> bool:
-        """Starts the fork server, if one is wanted."""
-        if self._can_be_fast and self._fast is None:
-            opening = open_runner(self._job.agent, self._baseline, self._answers)
-            self._fast = await self._stack.enter_async_context(opening)
-            await self._fast.speed_up(self._job.rehearsal)
-            self._take_notes(self._fast)
-        if self._fast is None or not self._fast.is_fast:
-            self._can_be_fast = False
-            await self.aclose()
-        return self._can_be_fast
+        """Starts the fork server, if one is wanted, and says whether runs are its forks."""
+        return self._job.fast and (await self._first_runner()).is_fast
 
-    async def _run_fast(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette | None:
-        async with self._turn:
-            if not await self.is_fast() or self._fast is None:
-                return None
-            self._fast.baseline = self._baseline
-            run = await self._fast.run(edits, choice)
-            self._take_notes(self._fast)
-            return run
+    async def _first_runner(self) -> Runner:
+        async with self._opening:
+            if self._first is None:
+                runner = await self._open()
+                await runner.speed_up(self._job.rehearsal)
+                self._take_notes(runner)
+                self._first = runner
+                self._idle.append(runner)
+            return self._first
+
+    async def _open(self) -> Runner:
+        return await self._stack.enter_async_context(
+            open_runner(self._job.agent, self._baseline, self._answers)
+        )
+
+    async def _run_fast(self, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
+        first = await self._first_runner()
+        if self._idle:
+            runner = self._idle.pop()
+        else:
+            runner = await self._open()
+            runner.speed_up_like(first)
+        runner.baseline = self._baseline
+        try:
+            return await self._run_on(runner, edits, choice)
+        finally:
+            self._idle.append(runner)
 
     async def _run_plain(
         self, edits: Sequence[Edit], choice: AnswerChoice, timeout: float | None
     ) -> Cassette:
         agent = replace(self._job.agent, timeout=timeout or self._job.agent.timeout)
         async with open_runner(agent, self._baseline, self._answers) as runner:
+            return await self._run_on(runner, edits, choice)
+
+    async def _run_on(self, runner: Runner, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
+        self._busy[runner] = edits
+        try:
             run = await runner.run(edits, choice)
-            self._take_notes(runner)
-            return run
+        finally:
+            del self._busy[runner]
+        self._take_notes(runner)
+        return run
 
     def _take_notes(self, runner: Runner) -> None:
         self.notes = tuple(dict.fromkeys((*self.notes, *runner.notes, *self._answers.notes)))

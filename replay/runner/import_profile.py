@@ -38,7 +38,7 @@ class ImportProfile:
     def read(cls, told: Sequence[bytes], agent: Agent, given: Mapping[str, str]) -> Self:
         """`told` holds a message from each Python process of a run that had the environment `given`."""
         try:
-            found = [marshal.loads(message) for message in told]
+            found = [marshal.loads(message) for message in told if message]
         except (EOFError, ValueError):
             found = []
         if not found:
@@ -64,6 +64,8 @@ class Rehearsal:
 
     run: Cassette
     profile: ImportProfile | NotFast
+    has_node: bool = False
+    """Whether a Node process took part."""
 
 
 @asynccontextmanager

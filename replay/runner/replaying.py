@@ -22,10 +22,12 @@ from replay.runner.environment import agent_environment
 from replay.runner.fallback.answers import FallbackAnswers
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import SILENCE, Waits
+from replay.runner.node_clock import NodeClock
 from replay.runner.proxy.authority import Authority
 from replay.runner.proxy.server.channels import Answer, Channels
 from replay.runner.proxy.server.connection import Peer, Services, serving
 from replay.runner.restarts import through_restarts
+from replay.runner.resting import Rest
 from replay.runner.sandbox import Forker, Sandbox
 from replay.runner.service.client import Client
 from replay.runner.service.host import Started
@@ -123,9 +125,10 @@ async def replay_in(
     edits: Sequence[Edit],
     answers: FallbackAnswers,
     choice: AnswerChoice,
+    node_clock: NodeClock | None = None,
     row_steps: bool = False,
 ) -> Cassette:
-    """One run, as a cassette of its own. In a fork server it is on the virtual clock, else in real time."""
+    """One run, as a cassette of its own. It takes real time, except in a fork server or with `node_clock`."""
     fallback = answers.fallback
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
     choice = replace(choice, stand_in=fallback.use_of_stand_in)
@@ -187,10 +190,14 @@ async def replay_in(
 
             async def start(keeps_world: bool) -> Outcome:
                 if sandbox.is_fork_server:
-                    async with clock.shared(listener, sandbox.is_undisturbed) as fds:
+                    rest = Rest(sandbox.branches, sandbox.contained)
+                    async with clock.shared(listener, sandbox.is_undisturbed, rest) as fds:
                         return await launch(env={}, clock_fds=fds, keeps_world=keeps_world)
                 env = environment_in(sandbox, agent, authority)
-                return await launch(env=env, cwd=agent.cwd, keeps_world=keeps_world)
+                if node_clock is None:
+                    return await launch(env=env, cwd=agent.cwd, keeps_world=keeps_world)
+                async with node_clock.shared(clock, listener, sandbox) as more:
+                    return await launch(env=env | more, cwd=agent.cwd, keeps_world=keeps_world)
 
             outcome = await through_restarts(
                 session, partial(client.during, listener, start) if client else start
@@ -205,5 +212,7 @@ async def replay_in(
     cassette = replace(session.cassette(replace(outcome, footprint=footprint)), inbound=inbound)
     made = with_state(baseline, cassette, redactor)
     if rows and rows.needs_steps(made):
-        return await replay_in(sandbox, authority, agent, baseline, edits, answers, choice, row_steps=True)
+        return await replay_in(
+            sandbox, authority, agent, baseline, edits, answers, choice, node_clock, row_steps=True
+        )
     return made

@@ -11,10 +11,12 @@ from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.runner.backing.data import to_lay
 from replay.runner.beginning import Begun, begin
+from replay.runner.clock import Wait
 from replay.runner.fallback.answers import FallbackAnswers, ProviderTrouble
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import OutWaited
 from replay.runner.import_profile import LEARN_VARIABLE, ImportProfile, NotFast, Rehearsal, listening
+from replay.runner.node_clock import NodeClock
 from replay.runner.proxy.authority import Authority
 from replay.runner.replaying import Agent, environment_in, replay_in, time_limit
 from replay.runner.sandbox import Sandbox, Surroundings
@@ -46,16 +48,28 @@ class Runner:
         self._sandboxes, self._servers = AsyncExitStack(), AsyncExitStack()
         self._profile: ImportProfile | None = None
         self._server: Sandbox | None = None
+        self._node_clock: NodeClock | None = None
         self._deaths = 0
         self._answers = answers or FallbackAnswers(agent.fallback, agent.env, baseline.settings)
         self._recording_only = FallbackAnswers(ModelFallback(), {}, baseline.settings)
 
     @property
     def is_fast(self) -> bool:
+        """Whether its runs are forks."""
         return self._profile is not None
 
+    def wait(self) -> Wait | None:
+        """None unless a run is under way, and is asleep in real time."""
+        if self._agent.running:
+            return None
+        return (self._server and self._server.wait()) or self._sandbox.wait()
+
+    def speed_up_like(self, other: "Runner") -> None:
+        """In place of `speed_up`, where another runner of the same agent has been through that."""
+        self._profile, self._node_clock, self.notes = other._profile, other._node_clock, other.notes
+
     async def run(
-        self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL, may_fork: bool = True
+        self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL, is_plain: bool = False
     ) -> Cassette:
         """A run in which the agent gave up on a slow real model starts again, with that answer at hand."""
         effects = self.baseline.trace.effects
@@ -63,7 +77,7 @@ class Runner:
         really_writes = is_loose and any(effect.observed for effect in effects)
         for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
             with suppress(OutWaited):
-                return await self._run(edits, choice, self._profile if may_fork else None)
+                return await self._run(edits, choice, is_plain)
         raise ProviderTrouble(
             "the live model answers more slowly than the agent is willing to wait, which says nothing about "
             "the fault. Its answers so far are kept, so running again gets further."
@@ -71,13 +85,12 @@ class Runner:
 
     async def run_plain(self, edits: Sequence[Edit]) -> Cassette:
         """In a fresh process and in real time, whether or not the runner is fast."""
-        return await self.run(edits, may_fork=False)
+        return await self.run(edits, is_plain=True)
 
-    async def _run(
-        self, edits: Sequence[Edit], choice: AnswerChoice, profile: ImportProfile | None
-    ) -> Cassette:
+    async def _run(self, edits: Sequence[Edit], choice: AnswerChoice, is_plain: bool) -> Cassette:
         if running := self._agent.running:
             return await running.run(self._agent, self.baseline, edits, self._answers, choice)
+        profile, node_clock = (None, None) if is_plain else (self._profile, self._node_clock)
         try:
             if profile and (run := await self._run_fast(profile, edits, self._answers, choice)):
                 return run
@@ -85,12 +98,19 @@ class Runner:
             await self._fall_back(reason)
         if self._sandbox.is_broken:
             self._sandbox = await self._open_sandbox(self._sandboxes)
-        return await self._run_fresh(self._agent, edits, self._answers, choice)
+        return await self._run_fresh(self._agent, edits, self._answers, choice, node_clock)
 
     async def _run_fresh(
-        self, agent: Agent, edits: Sequence[Edit], answers: FallbackAnswers, choice: AnswerChoice
+        self,
+        agent: Agent,
+        edits: Sequence[Edit],
+        answers: FallbackAnswers,
+        choice: AnswerChoice,
+        node_clock: NodeClock | None = None,
     ) -> Cassette:
-        run = await replay_in(self._sandbox, self._authority, agent, self.baseline, edits, answers, choice)
+        run = await replay_in(
+            self._sandbox, self._authority, agent, self.baseline, edits, answers, choice, node_clock
+        )
         if self._begun.unlike and not run.edits and compare(self.baseline, run).verdict not in CLEAN:
             self.notes = tuple(dict.fromkeys((*self.notes, self._begun.doubt)))
         return run
@@ -105,13 +125,18 @@ class Runner:
             given = environment_in(self._sandbox, watched, self._authority)
             return Rehearsal(run, ImportProfile.read(told, self._agent, given))
         except NotFast as reason:
-            return Rehearsal(run, reason)
+            return Rehearsal(run, reason, has_node=b"" in told)
 
     async def speed_up(self, rehearsal: Rehearsal | None = None) -> None:
-        """Starts a fork server, in which a clean run must go as the rehearsal did. By default one is made."""
+        """Starts a fork server, or puts Node on the clock. A clean run must then go as the rehearsal did.
+
+        By default a rehearsal is made.
+        """
         rehearsal = rehearsal or await self.rehearse()
         try:
             if isinstance(rehearsal.profile, NotFast):
+                if rehearsal.has_node and await self._has_node_on_clock(rehearsal):
+                    return
                 raise rehearsal.profile
             fast = await self._run_fast(rehearsal.profile, (), self._recording_only, _USUAL)
             if fast is None:
@@ -119,9 +144,19 @@ class Runner:
             if difference := _difference(self.baseline, rehearsal.run, fast):
                 raise NotFast(f"a clean run went otherwise in a fork ({difference})")
         except NotStarted:
-            await self._fall_back(NotFast("the service did not start in a fork"))
+            await self._fall_back(NotFast("the service did not start on the virtual clock"))
         except NotFast as reason:
             await self._fall_back(reason)
+
+    async def _has_node_on_clock(self, rehearsal: Rehearsal) -> bool:
+        if not self._sandbox.contained:
+            raise NotFast("Node is on the virtual clock only in a disposable world")
+        clock = NodeClock()
+        run = await self._run_fresh(self._agent, (), self._recording_only, _USUAL, clock)
+        if difference := _difference(self.baseline, rehearsal.run, run):
+            raise NotFast(f"a clean run went otherwise on the virtual clock ({difference})")
+        self._node_clock = clock if clock.was_joined else None
+        return clock.was_joined
 
     async def _run_fast(
         self, profile: ImportProfile, edits: Sequence[Edit], answers: FallbackAnswers, choice: AnswerChoice

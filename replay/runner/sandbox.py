@@ -1,6 +1,7 @@
 """Runs the agent under a supervisor that can contain it, and that ends its whole process tree."""
 
 import asyncio
+import math
 import os
 import platform
 import signal
@@ -22,7 +23,7 @@ from replay.agent.runs import announced
 from replay.agent.tool import Run
 from replay.errors import ReplayError
 from replay.runner.backing import in_worlds
-from replay.runner.clock import Clock
+from replay.runner.clock import Clock, Wait
 from replay.runner.fence import Fence
 from replay.runner.launching import check_command, why_not_started
 from replay.runner.overlays import Overlays, plan_for
@@ -129,6 +130,9 @@ class Sandbox:
         self.is_fork_server = False
         self.services: in_worlds.WorldServices | None = None
         self._agent = 0
+        self._timing: tuple[Clock, float | None] | None = None
+        """The run's clock, and the time on it at which the run is ended."""
+        self._skipped = 0.0
         self._running = self._is_killed = False
         self._world_fds: list[int] = []
         self._stopped: Stopped | None = None
@@ -251,6 +255,7 @@ class Sandbox:
         readers[1].add_done_callback(lambda _: os.close(our_err))
         self.branches.forget()
         began = clock.now()
+        self._timing = clock, began + timeout if timeout and math.isfinite(timeout) else None
         exit_code, duration, given = -signal.SIGKILL.value, 0.0, b""
         orphans: list[str] = []
         blocked: list[str] = []
@@ -292,9 +297,21 @@ class Sandbox:
         return bool(self._agent)
 
     def is_undisturbed(self) -> bool:
-        """Whether the agent is under way and not about to be ended, with no sub-process or busy service."""
-        is_alone = bool(self._agent) and not (self._stopped or self._is_killed) and self.branches.is_alone()
-        return is_alone and (self.services is None or self.services.are_at_rest())
+        """Whether the agent is under way and not about to be ended, with no busy service."""
+        goes_on = self.has_started and not (self._stopped or self._is_killed)
+        return goes_on and (self.services is None or self.services.are_at_rest())
+
+    def wait(self) -> Wait | None:
+        """None unless the agent is asleep, with its clock where it stood at the last call."""
+        if not (self._timing and self.has_started):
+            return None
+        clock, limit = self._timing
+        has_jumped, self._skipped = clock.skipped != self._skipped, clock.skipped
+        if has_jumped or self.branches.is_busy():
+            return None
+        return Wait(
+            clock.now() - clock.skipped, None if limit is None else limit - clock.now(), clock.obstacle
+        )
 
     def discard_connections(self) -> None:
         """Those that a killed agent left waiting, which would otherwise be served to the next run."""

@@ -3,10 +3,12 @@
 import asyncio
 import socket
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from replay.runner.clock import Clock, Listener
+from replay.runner.resting import Rest
 from replay.traffic.cassette import Stopped
 from replay.traffic.http import Chunk, Ending
 from tests.runner.scripted import case, interpreter, kept_open, opened
@@ -41,6 +43,11 @@ WAITS = {
     "pool": "list(concurrent.futures.ThreadPoolExecutor(4).map(time.sleep, [900, 3600, 1800]))",
     "alarm": "signal.signal(signal.SIGALRM, lambda *_: 1 / 0); signal.alarm(3600)\n"
     "try: time.sleep(9000)\nexcept ZeroDivisionError: pass",
+    "idle sub-process": "cat = subprocess.Popen('cat', stdin=-1); time.sleep(3600); cat.communicate()",
+    "thread on a plain lock": "lock = threading.Lock(); lock.acquire()\n"
+    "threading.Thread(target=lock.acquire, daemon=True).start(); time.sleep(3600)",
+    "thread on a pipe": "threading.Thread(target=os.read, args=[os.pipe()[0], 1], daemon=True).start()\n"
+    "time.sleep(3600)",
     "thread that outlives main": "threading.Thread(target=time.sleep, args=[3600]).start()",
 }
 
@@ -156,6 +163,18 @@ NO_JUMP = {
         assert done.wait(600)
     """,
     "a sub-process": "subprocess.run(['sleep', '0.2'], capture_output=True, timeout=600, check=True)",
+    "a sub-process that an alarm will wake": """
+        code = "import signal; signal.signal(14, print); signal.setitimer(0, 0.2); signal.pause()"
+        subprocess.run([sys.executable, "-Sc", code], capture_output=True, timeout=600, check=True)
+    """,
+    "a plain lock with a timeout": """
+        done, lock = threading.Event(), threading.Lock(); lock.acquire()
+        threading.Thread(target=lambda: (lock.acquire(timeout=0.2), done.set())).start()
+        assert done.wait(600)
+    """,
+    "sub-processes that pass work on": """
+        subprocess.run("seq 300000 | cat | sort | cat", shell=True, capture_output=True, timeout=600)
+    """,
     "a fork": """
         read, write = os.pipe()
         if not os.fork(): time.sleep(0.1); os.write(write, b'x'); os._exit(0)
@@ -196,10 +215,12 @@ def test_a_busy_loop_meets_the_limit_in_real_time(tmp_path):
 
 
 def test_a_held_clock_keeps_real_time():
+    lone_process = SimpleNamespace(is_alone=lambda: True)
+
     async def skipped():
         clock = Clock()
         with socket.create_server(("127.0.0.1", 0)) as server, Listener.like(server) as listener:
-            async with clock.shared(listener, lambda: True):
+            async with clock.shared(listener, lambda: True, Rest(lone_process, False)):
                 with clock.held():
                     clock.skip_to(soon := clock.sleep(0.05))
                     await soon

@@ -11,7 +11,7 @@ const path = require("node:path");
 const { Duplex } = require("node:stream");
 const tls = require("node:tls");
 
-const { REPLAY_CA_FILE: caFile, REPLAY_NOTES: notesFile } = process.env;
+const { REPLAY_CA_FILE: caFile, REPLAY_CLOCK: clock, REPLAY_LEARN: learner, REPLAY_NOTES: notesFile } = process.env;
 const proxy = { host: "127.0.0.1", port: Number(process.env.REPLAY_PROXY_PORT) };
 const MAX_ANSWER_BYTES = 16 * 1024;
 
@@ -155,5 +155,23 @@ function keepNotes() {
   };
 }
 
+// `fetch` parses HTTP in WebAssembly, and Node 20 spends a fifth of a short run on optimizing that.
+// The flag gets its usual value back, since Node's own compiled code is valid only under that.
+function spareTheOptimizer() {
+  const { compile } = globalThis.WebAssembly ?? {};
+  if (!compile || !process.versions.v8.startsWith("11.3.")) return;
+  const allow = (bytes) => require("node:v8").setFlagsFromString(`--wasm-tiering-budget=${bytes}`);
+  WebAssembly.compile = function (...args) {
+    allow(2_000_000_000);
+    return compile.apply(this, args).finally(() => allow(1_800_000));
+  };
+}
+
 if (proxy.port) install();
 if (proxy.port && notesFile) keepNotes();
+// An empty message tells a rehearsal that Node took part in it.
+if (learner) net.connect(learner).destroy();
+if (clock && require("node:worker_threads").isMainThread) {
+  require("./clock.cjs").join(clock);
+  spareTheOptimizer();
+}

@@ -41,7 +41,7 @@ class Branches:
 
     def is_alone(self) -> bool:
         """Whether the agent is one living process."""
-        return len(self._tree()) == 1
+        return len(self.tree()) == 1
 
     def is_busy(self) -> bool:
         """Whether any thread below the supervisor is at work, or waits for a core or a disk. Linux only."""
@@ -49,11 +49,11 @@ class Branches:
 
     def work_of_children(self) -> int:
         """A count that changes whenever a process of the agent's has run another to its end. Linux only."""
-        return sum(map(faults_of_children, (process.pid for process in self._tree())))
+        return sum(map(faults_of_children, (process.pid for process in self.tree())))
 
     def of(self, client_port: int) -> str:
         """The branch that holds the connection from this port; "" too if it has already been closed."""
-        tree = self._tree()
+        tree = self.tree()
         main = self._main(tree)
         others = [process for process in tree if process not in main]
         owner = self._system.owner(client_port, tree) if others else None
@@ -63,7 +63,7 @@ class Branches:
 
     def pids(self, branch: str) -> list[int]:
         """The living processes of a branch, without the wrappers around the main process."""
-        tree = self._tree()
+        tree = self.tree()
         main = self._main(tree)
         if branch:
             others = [process for process in tree if process not in main]
@@ -71,7 +71,8 @@ class Branches:
         parents = {process.parent for process in main}
         return [process.pid for process in tree if process in main and process.pid not in parents]
 
-    def _tree(self) -> list[Process]:
+    def tree(self) -> list[Process]:
+        """The living processes, oldest first."""
         living = (process for process in self._system.tree() if process.alive)
         return sorted(living, key=lambda process: (process.started, process.pid))
 
