@@ -86,6 +86,7 @@ def _tell(address: str, watcher: _Watcher, start: dict[str, Any], script: str) -
         "models": _built_models(set(libraries)),
         "memos": _memos(set(libraries)),
         "patterns": _compiled_patterns(),
+        "encodings": list(getattr(sys.modules.get("tiktoken.registry"), "ENCODINGS", ())),
         "asks_platform": bool(getattr(sys.modules.get("platform"), "_platform_cache", None)),
     }
     import _socket

@@ -37,7 +37,9 @@ def from_proc(pid: int) -> Process | None:
     if not head:
         return None
     fields = tail.split()
-    return Process(pid, int(fields[1]), int(fields[2]), fields[0], head.partition("(")[2], int(fields[19]))
+    # Its parent hears of its end only once the last thread has gone.
+    state = "R" if fields[0] == "Z" and int(fields[17]) > 1 else fields[0]
+    return Process(pid, int(fields[1]), int(fields[2]), state, head.partition("(")[2], int(fields[19]))
 
 
 def faults_of_children(pid: int) -> int:

@@ -92,6 +92,7 @@ def warm(profile: dict[str, Any]) -> None:
                     _named(function)(_named(argument), **keywords)
         for pattern, flags in profile["patterns"]:
             re.compile(pattern, flags)
+        _load_encodings(profile["encodings"])
     if profile["asks_platform"]:
         with contextlib.suppress(Exception):
             sys.modules["platform"].platform()  # SDKs name it in a header, and it starts `uname` to find out.
@@ -100,6 +101,18 @@ def warm(profile: dict[str, Any]) -> None:
         with contextlib.suppress(ssl.SSLError):
             context = ssl.create_default_context()
             context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").do_handshake()
+
+
+def _load_encodings(names: list[str]) -> None:
+    """Those of tiktoken's that it has in its cache. A download belongs to the run's traffic."""
+    loading: Any = sys.modules.get("tiktoken.load")
+    if not hasattr(loading, "read_file"):
+        return
+    download, loading.read_file = loading.read_file, None
+    for name in names:
+        with contextlib.suppress(Exception):
+            sys.modules["tiktoken"].get_encoding(name)
+    loading.read_file = download
 
 
 def _named(place: tuple[str, str]) -> Any:

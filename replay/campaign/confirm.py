@@ -1,17 +1,16 @@
 """From groups to findings: each is shrunk, and then shown again in a plain process."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
-from typing import Self
 
 from replay.campaign.findings.groups import Group
 from replay.campaign.findings.values import Finding, Mutant, Setup, Trial
-from replay.campaign.messages import Evidence, RunReply, RunRequest
+from replay.campaign.messages import Evidence, RunRequest
 from replay.campaign.running import WorkerPool
-from replay.campaign.shrink import Steps, shrunk
+from replay.campaign.shrink import shrunk
+from replay.campaign.steps import SideBySide, Steps
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import Verdict
@@ -56,42 +55,8 @@ def settle(
     confirmed = count(1)
     # The long sleepers go first, and the others run while they sleep.
     order = sorted(enumerate(groups), key=lambda each: -each[1].mutants[0].wait)
-    reruns = _SideBySide({at: reruns_of(at, group) for at, group in order}).finish(pool)
+    reruns = SideBySide({at: reruns_of(at, group) for at, group in order}).finish(pool)
     return [_settled(group, reruns[at], setup) for at, group in enumerate(groups)]
-
-
-class _SideBySide[T]:
-    """Each piece of work goes on as soon as its own runs have ended. Its requests bear its number."""
-
-    def __init__(self, works: Mapping[int, Steps[T]]) -> None:
-        self._works = works
-        self._asked = {at: next(work) for at, work in works.items()}
-        self._waiting = {at: list(requests) for at, requests in self._asked.items()}
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> RunRequest:
-        """Unlike a generator, it may have more once it has run dry."""
-        for requests in self._waiting.values():
-            if requests:
-                return requests.pop(0)
-        raise StopIteration
-
-    def finish(self, pool: WorkerPool) -> dict[int, T]:
-        results: dict[int, T] = {}
-        replies: dict[int, list[RunReply]] = defaultdict(list)
-        while len(results) < len(self._works):
-            for reply in pool.run(self):
-                replies[at := reply.request.number].append(reply)
-                if len(replies[at]) < len(self._asked[at]):
-                    continue
-                try:
-                    self._asked[at] = self._works[at].send(replies.pop(at))
-                    self._waiting[at] = list(self._asked[at])
-                except StopIteration as end:
-                    results[at] = end.value
-        return results
 
 
 def _confirms(again: Trial, seen: Trial) -> bool:

@@ -1,16 +1,14 @@
 """The fewest and smallest edits that still end in the same way, for the same reason."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from replay.campaign.messages import RunReply, RunRequest
+from replay.campaign.messages import RunRequest
+from replay.campaign.steps import Steps
 from replay.faults.mutation.spec import ScheduleParameters, Spec, parse_spec
 from replay.faults.parameters import SHORT_WAIT
 
 _MOST_ROUNDS = 10
-
-type Steps[T] = Generator[list[RunRequest], list[RunReply], T]
-"""Work that asks for some runs at a time, and is sent their replies."""
 
 
 def shrunk(best: RunRequest, cause: str) -> Steps[RunRequest]:

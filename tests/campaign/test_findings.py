@@ -11,6 +11,7 @@ from replay.campaign.options import Execution
 from replay.campaign.results.database import read_results
 from replay.campaign.running import open_pool, proven_baseline
 from replay.campaign.shrink import shrunk
+from replay.campaign.steps import SideBySide
 from replay.judge.result import effect_json
 from replay.report.campaign import campaigns_lines
 from replay.runner.replaying import Agent
@@ -152,7 +153,7 @@ def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter
 
     with open_pool(proven_baseline("touchy", baseline, agent, execution)) as pool:
         (report,) = pool.run([RunRequest(0, padded, 9)])
-        (smallest,) = shrunk(pool, [report.request], [report.trial.cause])
+        smallest = SideBySide({0: shrunk(report.request, report.trial.cause)}).finish(pool)[0]
 
     assert report.trial.verdict is Verdict.HARM
     assert smallest == RunRequest(0, ("http.status@2,code=500,committed=true",), 0)
