@@ -19,7 +19,7 @@ import weakref
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sized
     from typing import TypeVar
 
     T = TypeVar("T")
@@ -34,15 +34,15 @@ OFFSET_BYTES = 8
 
 _SLICE = 0.001
 _FIRST_SLICE = 0.008
-_SLOWEST_SLICE = 0.1
+_SLOW_SLICES = 0.005, 0.1
 _monotonic, _sleep = time.monotonic, time.sleep
 
 
 class _Wait:
-    __slots__ = ("deadline", "thread", "tried_in")
+    __slots__ = ("deadline", "mail", "thread", "tried_in")
 
-    def __init__(self, deadline: float) -> None:
-        self.deadline = deadline
+    def __init__(self, deadline: float, mail: Sized | None) -> None:
+        self.deadline, self.mail = deadline, mail
         self.thread = _thread.get_native_id()
         self.tried_in = -1
 
@@ -59,7 +59,8 @@ class Clock:
         self._round = 0
         self._reports = 0
         self._woke = True
-        self._slice = _SLICE
+        self._may_jump = True
+        self._stirred = 0.0
         self._jumped = False
         self._reporting = _thread.allocate_lock()
 
@@ -75,21 +76,28 @@ class Clock:
     def sleep(self, seconds: float) -> None:
         def doze(span: float | None) -> None:
             # Nothing can wake a lone sleeper, so it need not wait to find that out.
-            if span and (self._link < 0 or self._slice != _SLICE or _thread._count()):
+            if span and (self._link < 0 or not self._may_jump or _thread._count()):
                 _sleep(span)
 
         self.wait(doze, seconds)
 
-    def wait(self, attempt: Callable[[float | None], T], timeout: float | None) -> T:
-        """Call `attempt(seconds)`, a real wait, until it gives something true or the virtual timeout ends."""
+    def wait(
+        self, attempt: Callable[[float | None], T], timeout: float | None, mail: Sized | None = None
+    ) -> T:
+        """Call `attempt(seconds)`, a real wait, until it gives something true or the virtual timeout ends.
+
+        `mail` is for a wait with no timeout that cannot end while it is empty. That needs no slices.
+        """
         if self._link < 0 or (timeout is not None and timeout <= 0):
             return attempt(timeout)
-        wait = _Wait(math.inf if timeout is None else self.now() + timeout)
+        wait = _Wait(math.inf if timeout is None else self.now() + timeout, mail)
         thread = _thread.get_ident()
         interrupted = self._waits.get(thread)  # A signal handler may wait inside a wait.
         try:
             self._waits[thread] = wait
             self._stir()
+            if mail is not None:
+                return attempt(None)
             # Most waits are for an answer that is on its way, unless the last one was not.
             span, self._jumped = _SLICE if self._jumped else _FIRST_SLICE, False
             while True:
@@ -99,7 +107,7 @@ class Clock:
                     return result
                 wait.tried_in = began_in
                 self._report_if_idle()
-                span = self._slice
+                span = self._slice()
         finally:
             self._stir()
             if interrupted:
@@ -110,17 +118,22 @@ class Clock:
     def _stir(self) -> None:
         self._woke = True
         self._round += 1
+        self._stirred = _monotonic()
+
+    def _slice(self) -> float:
+        """All threads must try within one calm spell, so slices grow long only as the calm lasts."""
+        shortest, longest = _SLOW_SLICES
+        return _SLICE if self._may_jump else min(max((_monotonic() - self._stirred) / 8, shortest), longest)
 
     def _report_if_idle(self) -> None:
         if self._link < 0 or not self._reporting.acquire(False):
             return
         try:
             current, waits = self._round, list(self._waits.values())
-            if any(wait.tried_in != current for wait in waits):
+            if any(wait.tried_in != current if wait.mail is None else wait.mail for wait in waits):
                 return
             if any(each.fileno() >= 0 for each in list(self.outside)):
-                self._woke = True
-                self._slow_down()
+                self._woke, self._may_jump = True, False
                 return
             has_others = len(waits) != self._threads()
             woke, self._woke = self._woke, False
@@ -132,9 +145,6 @@ class Clock:
             self._link = -1  # The agent has closed descriptors that it did not open.
         finally:
             self._reporting.release()
-
-    def _slow_down(self) -> None:
-        self._slice = min(self._slice * 1.5, _SLOWEST_SLICE)
 
     def _report(self, waits: list[_Wait], is_still: bool, has_others: bool) -> None:
         alarm, interval = signal.getitimer(signal.ITIMER_REAL)
@@ -154,10 +164,7 @@ class Clock:
         finally:
             # Every thread must look again, since Replay may have written before it answered.
             self._round += 1
-        if may_jump:
-            self._slice = _SLICE
-        else:
-            self._slow_down()
+        self._may_jump = may_jump
         skipped = self.offset[0] - before
         self._jumped = self._jumped or skipped > 0
         if skipped and (alarm := signal.getitimer(signal.ITIMER_REAL)[0]):

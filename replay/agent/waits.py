@@ -234,6 +234,24 @@ def _queues(clock: Clock) -> dict[Any, Any]:
     class SimpleQueue(original):  # type: ignore[misc]
         """Where the idle workers of a thread pool wait."""
 
+        _mail: list[None]
+        """An entry for each item, until the thread that took it is known to be awake."""
+
+        def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+            self = original.__new__(cls)
+            self._mail = []
+            return self
+
+        def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+            self._mail.append(None)
+            original.put(self, item)
+
+        def put_nowait(self, item: Any) -> None:
+            SimpleQueue.put(self, item)
+
+        def get_nowait(self) -> Any:
+            return SimpleQueue.get(self, False)
+
         def get(self, block: bool = True, timeout: float | None = None) -> Any:
             def attempt(seconds: float | None) -> list[Any]:
                 try:
@@ -241,7 +259,10 @@ def _queues(clock: Clock) -> dict[Any, Any]:
                 except queue.Empty:
                     return []
 
-            for item in clock.wait(attempt, timeout if block else 0):
+            # The main thread keeps looking, since some thread must tell Replay.
+            is_idle = block and timeout is None and _thread.get_ident() != threading.main_thread().ident
+            for item in clock.wait(attempt, timeout if block else 0, self._mail if is_idle else None):
+                self._mail.pop()
                 return item
             raise queue.Empty
 

@@ -60,6 +60,7 @@ class Rest:
         """What kept the last look from finding rest."""
         self.branches, self._is_contained = branches, is_contained
         self._known: Snapshot = {}
+        self._inner_ids: dict[int, int] = {}
 
     def beside(self, waiting: Collection[int], has_other_threads: bool) -> Snapshot | None:
         """All but these threads of a forked agent, which are named as the agent knows them."""
@@ -95,9 +96,9 @@ class Rest:
     def _add(self, pid: int, link: int | None, waiting: Collection[int] | None, seen: Snapshot) -> bool:
         has_run = False
         for at, thread in enumerate(map(int, os.listdir(f"/proc/{pid}/task"))):
-            status = _read(f"/proc/{pid}/task/{thread}/status")
-            if waiting and (inner := _INNER_ID.search(status)) and int(inner[1]) in waiting:
+            if waiting and self._inner_id(thread) in waiting:
                 continue
+            status = _read(f"/proc/{pid}/task/{thread}/status")
             if b"\nState:\tS" not in status or (start := status.find(b"\nvoluntary_ctxt_switches")) < 0:
                 return False
             seen[thread] = status[start:]
@@ -109,6 +110,12 @@ class Rest:
                     return False
         is_on_clock = link is not None or waiting is not None
         return is_on_clock or not (has_run and _may_be_rung(pid, status))
+
+    def _inner_id(self, thread: int) -> int:
+        if thread not in self._inner_ids:
+            found = _INNER_ID.search(_read(f"/proc/{thread}/status"))
+            self._inner_ids[thread] = int(found[1]) if found else 0
+        return self._inner_ids[thread]
 
 
 def _has_no_deadline(pid: int, thread: int, link: int | None) -> bool:

@@ -46,6 +46,8 @@ WAITS = {
     "idle sub-process": "cat = subprocess.Popen('cat', stdin=-1); time.sleep(3600); cat.communicate()",
     "thread on a plain lock": "lock = threading.Lock(); lock.acquire()\n"
     "threading.Thread(target=lock.acquire, daemon=True).start(); time.sleep(3600)",
+    "one worker of an idle pool": "pool = concurrent.futures.ThreadPoolExecutor(8)\n"
+    "list(pool.map(time.sleep, [1] * 8))\nfor _ in range(20): pool.submit(time.sleep, 180).result()",
     "thread on a pipe": "threading.Thread(target=os.read, args=[os.pipe()[0], 1], daemon=True).start()\n"
     "time.sleep(3600)",
     "thread that outlives main": "threading.Thread(target=time.sleep, args=[3600]).start()",
@@ -150,6 +152,10 @@ NO_JUMP = {
     "threads that start and end": """
         for _ in range(200):
             done = threading.Event(); threading.Thread(target=done.set).start(); assert done.wait(600)
+    """,
+    "a pool that is handed work": """
+        pool = concurrent.futures.ThreadPoolExecutor(4)
+        for n in range(300): pool.submit(sum, range(n * 100)).result(600)
     """,
     "a working thread": """
         done = threading.Event()

@@ -124,7 +124,7 @@ def test_a_hang_meets_the_limit_and_a_suspended_agent_is_resumed(run):
 
 NO_JUMP = {
     "requests in flight": "for (let n = 0; n < 20; n++) await get(n % 2)",
-    "the thread pool": "await new Promise((done) => require('crypto').pbkdf2('a', 'b', 4e5, 8, 'sha1', done))",
+    "the thread pool": "await new Promise((end) => require('crypto').pbkdf2('a', 'b', 4e5, 8, 'sha1', end))",
     "a sub-process": "await new Promise((done) => exec('sleep 0.3', done))",
     "a loop of its own": "try { execSync('mkfifo a; exec cat 0<>a', { timeout: 300 }) } catch {}",
     "a worker's timer": """
