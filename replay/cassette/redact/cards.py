@@ -45,7 +45,7 @@ def is_about_payment(text: bytes) -> bool:
 
 def card_data(text: bytes, lowered: bytes) -> Iterator[Finding]:
     """One long number in ten passes Luhn's check, so a card is sure only if something near says so."""
-    last_sure = -_NEAR
+    last_sure, read_to = -_NEAR, 0
     for found in _numbers(text):
         start, end = found.span()
         near = max(0, start - _NEAR), end + _NEAR
@@ -55,7 +55,8 @@ def card_data(text: bytes, lowered: bytes) -> Iterator[Finding]:
             last_sure = end
             if code := _AFTER_EXPIRY.match(text, end):
                 yield from _code(code.start(1), code[1])
-            for other in _SHORT_NUMBER.finditer(text, *near):
+            for other in _SHORT_NUMBER.finditer(text, max(near[0], read_to), near[1]):
+                read_to = other.start()
                 yield from _code(other.start(), other[0], is_sure=False)
     for stem, pattern in _NAMED_CODES.items():
         for code in pattern.finditer(lowered) if stem in lowered else ():

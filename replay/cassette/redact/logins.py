@@ -37,9 +37,7 @@ def login_secrets(text: bytes, lowered: bytes) -> Iterator[Finding]:
 def _near(clue: bytes, pattern: re.Pattern[bytes], text: bytes) -> Iterator[re.Match[bytes]]:
     done = 0
     while (at := text.find(clue, done)) >= 0:
-        found = pattern.search(text, max(0, at - _BEFORE), at + _AFTER)
-        while found and found.end() <= at:
-            found = pattern.search(text, found.end(), at + _AFTER)
-        if found and found.start() <= at:
-            yield found
-        done = at + len(clue)
+        # One that starts later could be cut short, and is left to the next stretch.
+        done = at + _AFTER
+        stretch = pattern.finditer(text, max(0, at - _BEFORE), done + _AFTER)
+        yield from (found for found in stretch if found.start() < done + len(clue))
