@@ -11,6 +11,8 @@ from pathlib import Path
 
 from replay.judge.table import judge
 from replay.playback.baseline import Baseline
+from replay.playback.questions import Use
+from replay.runner.fallback.options import ModelFallback
 from replay.runner.proving import prove
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
@@ -82,7 +84,9 @@ def proven(root, turns, habits=(), env=(), **settings):
     folder, task = project(root), Task(turns)
     places = {"HOME": str(root / "home"), "TMPDIR": str(root / "tmp")}
     command = (sys.executable, str(Path(__file__).with_name("workshop.py")), *habits)
-    agent = Agent(command, {**os.environ, **GIT, **places, **dict(env)}, str(folder))
+    # The tests give the model's answers, so none is to be made up.
+    fallback = ModelFallback(stand_in=Use.NEVER)
+    agent = Agent(command, {**os.environ, **GIT, **places, **dict(env)}, str(folder), fallback=fallback)
     with asyncio.Runner() as loop:
         stack = AsyncExitStack()
         proof = loop.run(
