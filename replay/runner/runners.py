@@ -28,6 +28,7 @@ _MOST_PACKAGES_LEFT_OUT = 3
 _MOST_DEATHS = 3
 _MOST_FRESH_STARTS = 20
 _USUAL = AnswerChoice()
+_KEEPS_RUNNING = "The agent keeps running, so its files and databases are neither reset nor judged."
 
 
 class Runner:
@@ -39,7 +40,8 @@ class Runner:
         self.baseline = baseline
         """May be replaced between runs, as by one that has an outcome."""
         self.notes: tuple[str, ...] = ()
-        """Why runs are not fast."""
+        """Why runs are not fast, and what they leave out."""
+        self.notes += (_KEEPS_RUNNING,) * bool(agent.running)
         self._authority = Authority.load()  # A world may not show a file that is made after it.
         self._agent, self._begun = agent, Begun()
         if agent.contain:

@@ -100,6 +100,7 @@ def test_content_tells_them_apart_behind_the_proxy(tmp_path, upstream):
     files = set(tmp_path.glob("runs/*.cassette"))
     users = {each for each in files if load(each).inbound}
     assert by_task(users) == [4, 4, 1]
+    proxy.said("kept apart as `unattributed`")
     assert [b"title" in each.request.body for file in files - users for each in load(file).exchanges] == [
         True
     ] * 3

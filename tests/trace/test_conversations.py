@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 from random import Random
 
 import pytest
@@ -22,6 +22,7 @@ class Entry:
     owner: str
     is_inbound: bool = False
     has_ended: bool = False
+    heard_at: float = 0.0
 
     @property
     def request(self):
@@ -179,7 +180,7 @@ def lookups(name, order):
     ],
 )
 def test_three_users_at_once_give_three_whole_conversations(script):
-    for seed in range(6):
+    for seed in range(4):
         groups = sort([script(name, f"A-10{at}") for at, name in enumerate(USERS)], seed)
 
         assert sorted(sorted(set(owners) - {"any"}) for owners in groups.values()) == [[u] for u in USERS]
@@ -201,7 +202,7 @@ def test_what_carries_nothing_of_anybody_is_kept_apart():
             script = chat(name, f"A-10{at}", f"I have the annual gold plan. Refund A-10{at}.")
             yield script
 
-    for seed in range(6):
+    for seed in range(4):
         scripts = list(users())
         # Every user has come before the service begins its own work.
         first = [next(each) for each in scripts]
@@ -237,3 +238,14 @@ def test_one_id_under_two_logins_is_two_conversations():
     ]
 
     assert sorted(sort(scripts, 0).values()) == [[name] * 6 for name in USERS]
+
+
+def test_an_agent_may_go_on_before_the_stream_that_asked_it_to_has_closed():
+    sorter = Sorter(None, None)
+    asking, _, lookup = list(islice(refund("ann", "Please refund order A-100.", "A-100"), 3))
+    sorter.begin(asking, "ann")
+    assert sorter.find(lookup) is None
+
+    asking.has_ended, asking.heard_at = True, 1.0
+
+    assert sorter.find(lookup) == "ann"

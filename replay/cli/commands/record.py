@@ -47,7 +47,7 @@ def command(
     Secrets are redacted before anything is written. Exits as CMD did, or with 1 if a pin no longer fits.
     """
     from replay.runner.record import record
-    from replay.runner.service.folder import is_folder, split_file, whole_file
+    from replay.runner.service.folder import has_clients_at_once, is_folder, split_file, whole_file
     from replay.store.cassettes import load
     from replay.store.pins import DEFAULT_PINS, PinFiles
     from replay.store.settings import load_settings
@@ -101,6 +101,8 @@ def command(
             tell(
                 f"{recording.start_file} holds the changed files as they were. It is not redacted: {private}."
             )
+    if not splits and has_clients_at_once(recording.cassette):
+        tell("Clients were served at once. With `-o FOLDER/`, each conversation gets a cassette of its own.")
     for line in recording.warnings:
         tell(line)
     assert recording.cassette.outcome

@@ -5,13 +5,16 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 
 from replay import agent
 from replay.store.cassettes import load, save
 from replay.store.files import explained
 from replay.store.starts import hide_from_git, remove_start, start_beside
+from replay.trace.conversations.sessions import is_read
 from replay.trace.conversations.splitting import UNATTRIBUTED, split
+from replay.traffic.cassette import Cassette
 from replay.traffic.text import counted
 
 _PRELOAD = Path(agent.__file__).with_name("startup") / "context.cjs"
@@ -19,6 +22,11 @@ _PRELOAD = Path(agent.__file__).with_name("startup") / "context.cjs"
 
 def is_folder(output: str) -> bool:
     return output.endswith(("/", os.sep)) or os.path.isdir(output)
+
+
+def has_clients_at_once(cassette: Cassette) -> bool:
+    writes = (each for each in cassette.inbound if not is_read(each.request))
+    return any(later.started < earlier.ended for earlier, later in pairwise(writes))
 
 
 def whole_file(folder: str) -> Path:

@@ -47,6 +47,10 @@ class Call:
     def order(self) -> int:
         return round(self.arrived * 1e6)
 
+    @property
+    def heard_at(self) -> float:
+        return self.capture.heard_at
+
     def started(self, began: float) -> float:
         return max(0.0, self.arrived - began)
 

@@ -79,7 +79,7 @@ class LiveService:
         self._exporter = TraceExporter(plan.otlp, self.notice) if plan.otlp else None
         self.drafts = Drafts(archive, plan.sample, plan.personal, self.notice) if archive else None
         closing = Closing(settings, RunLog(), self.notice, self._exporter)
-        self.tracker = RunTracker(closing, plan.idle, self.drafts, sorts=bool(plan.record or plan.inbound))
+        self.tracker = RunTracker(closing, plan.idle, self.drafts, has_inbound=bool(plan.inbound))
 
     @property
     def notices(self) -> Sequence[str]:

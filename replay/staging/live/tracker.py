@@ -26,16 +26,21 @@ _MAX_PART_BYTES = 64 * MIB
 _BYTES_PER_CALL = 4096
 _RULED_CALLS = 64
 _MAX_SHELVED_BYTES = 16 * MIB
+_KEPT_APART = (
+    "Requests to {} carried nothing of one conversation, so they are kept apart as `unattributed`. If a "
+    "conversation needs them to replay, pass Replay-Run on, or use `replay record -o FOLDER/ --inbound`."
+)
 
 
 class RunTracker:
     """Used on the event loop, but for `brought_up_to_date`. All slow work is on one thread of its own."""
 
-    def __init__(self, closing: Closing, idle: float, drafts: Drafts | None, sorts: bool) -> None:
-        """With `sorts`, requests that name no run are told apart by their content."""
+    def __init__(self, closing: Closing, idle: float, drafts: Drafts | None, has_inbound: bool) -> None:
+        """With drafts or inbound requests, those that name no run are told apart by content."""
         self._closing, self._idle, self._drafts = closing, idle, drafts
         self._runs = OpenRuns[LiveRun](MAX_OPEN_RUNS, self._close, lambda run: run.under_way > 0)
-        self._sorter = Sorter[LiveRun, Call](self._claim, self._join) if sorts else None
+        self._sorter = Sorter[LiveRun, Call](self._claim, self._join) if drafts or has_inbound else None
+        self._has_inbound = has_inbound
         self._ruled = OpenRuns[LiveRun](MAX_OPEN_RUNS, lambda _: None)
         self._aliases: dict[Hashable, LiveRun] = {}
         self._noted: dict[LiveRun, tuple[int, int]] = {}
@@ -59,7 +64,7 @@ class RunTracker:
             if run and name:
                 self._alias((name,), run)
             if not (name or run or call.is_inbound) and self._sorter.opens(call):
-                spare_name = f"conversation-{secrets.token_hex(4)}"
+                spare_name = f"{UNATTRIBUTED if self._has_inbound else 'conversation'}-{secrets.token_hex(4)}"
         run = call.run = run or self._run_of(tags, name or spare_name, client)
         run.tags = run.tags.filled_from(tags)
         run.under_way += 1
@@ -189,6 +194,10 @@ class RunTracker:
         self._held -= size
         if self._drafts:
             self._drafts.finish(run, calls)
+        if self._sorter and run.tags.name.startswith(UNATTRIBUTED):
+            for call in calls:
+                self._sorter.give_up(call)
+                self._closing.notice(_KEPT_APART.format(call.capture.host))
         if over and not (calls or run.parts):
             # All that it held has gone to other runs.
             self._submit(partial(self._closing.log.forget, run.tags.name, run.created))

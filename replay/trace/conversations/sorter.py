@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from heapq import nlargest
 from typing import Protocol
 
 from replay.trace.conversations import sessions
@@ -27,6 +28,7 @@ from replay.traffic.exchange import Exchange
 from replay.traffic.http import Request
 
 _MOST_UNREAD, _MOST_LOOSE, _MOST_ROUTES = 64, 256, 10_000
+_LATEST_STREAMS = 4
 
 
 class Entry(Protocol):
@@ -36,6 +38,10 @@ class Entry(Protocol):
     def request(self) -> Request: ...
     @property
     def is_inbound(self) -> bool: ...
+    @property
+    def heard_at(self) -> float:
+        """When the latest piece of the response's body came, on any one clock. 0 if none has."""
+
     def exchange(self) -> Exchange: ...
 
 
@@ -70,6 +76,7 @@ class Sorter[C: Hashable, E: Entry]:
         self._unread: dict[C, deque[Callable[[], None]]] = {}
         """Nothing is parsed until some request needs finding, so traffic that is all named costs nothing."""
         self._under_way: dict[E, C] = {}
+        self._opened: set[E] = set()
         self._loose: dict[E, _Loose[E]] = {}
         self._doubted: tuple[E, list[Known[C]]] | None = None
         self._ambient: set[tuple[str, ...]] = set()
@@ -92,10 +99,7 @@ class Sorter[C: Hashable, E: Entry]:
         self._catch_up()
         found = self._candidates(entry)
         if not found and self._under_way:
-            # A client goes on at a stream's last event, or with an id from its first.
-            for other, owner in list(self._under_way.items()):
-                if other.is_inbound == entry.is_inbound:
-                    self._read_so_far(other, self._of(owner))
+            self._read_open(entry.is_inbound)
             found = self._candidates(entry)
         return [each.owner for each in found]
 
@@ -121,6 +125,7 @@ class Sorter[C: Hashable, E: Entry]:
         self._later(conversation, partial(self._read_request, entry, known, self._clock))
 
     def end(self, entry: E) -> None:
+        self._opened.discard(entry)
         if (conversation := self._under_way.pop(entry, None)) is None:
             if loose := self._loose.get(entry):
                 vars(loose).pop("result", None)
@@ -131,6 +136,10 @@ class Sorter[C: Hashable, E: Entry]:
         if self._doubted:
             # What it settles must be known before the conversation is closed.
             self._catch_up()
+
+    def give_up(self, entry: E) -> None:
+        """It can no longer be claimed."""
+        self._loose.pop(entry, None)
 
     def forget(self, conversation: C) -> None:
         self._unread.pop(conversation, None)
@@ -290,15 +299,18 @@ class Sorter[C: Hashable, E: Entry]:
                 del self._loose[first.entry]
                 self._claim(first.entry, known.owner)
 
-    def _read_so_far(self, entry: E, known: Known[C]) -> None:
-        if entry.is_inbound:
-            self._index.add(known, (("id", each) for each in sessions.given_ids(entry.exchange())))
-        elif (
-            _asks_model(entry.request)
-            and (decoded := decode(entry.exchange())).answer
-            and decoded.turn.complete
-        ):
-            self._read_response(entry, known)
+    def _read_open(self, is_inbound: bool) -> None:
+        """A client goes on with an id from a stream's first event, and an agent at a stream's last."""
+        begun = [each for each in self._under_way if each.is_inbound == is_inbound and each.heard_at]
+        if is_inbound:
+            for entry in (each for each in begun if each not in self._opened):
+                self._opened.add(entry)
+                ids = sessions.given_ids(entry.exchange())
+                self._index.add(self._of(self._under_way[entry]), (("id", each) for each in ids))
+            return
+        for entry in nlargest(_LATEST_STREAMS, begun, key=lambda each: each.heard_at):
+            if (decoded := decode(entry.exchange())).answer and decoded.turn.complete:
+                self._read_response(entry, self._of(self._under_way[entry]))
 
     def _read_response(self, entry: E, known: Known[C]) -> None:
         exchange = entry.exchange()

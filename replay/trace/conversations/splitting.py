@@ -29,6 +29,11 @@ class _Entry:
     def context(self) -> str:
         return self.request.headers.get(CONTEXT_HEADER)
 
+    @property
+    def heard_at(self) -> float:
+        times = (self.whole.started + each.at for each in self.whole.response.chunks)
+        return max((each for each in times if each <= self.now), default=0.0)
+
     def exchange(self) -> Exchange:
         response = self.whole.response
         if self.now < self.whole.answered:

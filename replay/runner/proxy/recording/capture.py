@@ -74,6 +74,11 @@ class Capture:
             headers = with_close(self._response.headers, code, reason)
             self._response = replace(self._response, headers=headers)
 
+    @property
+    def heard_at(self) -> float:
+        """When the latest chunk came, on the monotonic clock. 0 if none has."""
+        return self._began + self._chunks[-1].at if self._chunks else 0.0
+
     def exchange(self, ending: Ending) -> Exchange:
         """What arrived, still compressed; `stored_form` does the slow part."""
         head = self._response or Response(0, at=self._now())
