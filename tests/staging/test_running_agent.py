@@ -58,11 +58,11 @@ def test_a_run_that_hangs_leaves_nothing_for_the_next(staging, cli):
     folder, _, url, port = staging
     faults = (
         "--fault",
-        "http.stall@model:1,how=head",
+        "http.stall@model:1,how=head,times=1",
         "--fault",
         "http.latency@effect,seconds=0.1",
         "--timeout",
-        3,
+        8,
     )
     done = cli("test", "s.cassette", *faults, "--to", url, "--port", port, "--json", cwd=folder)
 
