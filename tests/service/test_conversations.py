@@ -3,9 +3,11 @@
 import itertools
 import json
 import re
+import sqlite3
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -20,6 +22,19 @@ from tests.support.upstream import Upstream
 
 pytestmark = pytest.mark.slow
 TASKS = ("Please refund order A-1001.", "I want my money back for A-1002.", "Is my order paid for?")
+
+
+def fastapi_in(folder, upstream_url):
+    """Its port, command and environment. It runs on SQLite here, which needs no server."""
+    source = (ROOT / "tests/agents/service_fastapi.py").read_text()
+    (folder / "app.py").write_text(source.replace("psycopg", "sqlite3").replace("%s", "?"))
+    with closing(sqlite3.connect(folder / "shop.db")) as connection:
+        connection.executescript(
+            "create table conversations (id, title); create table refunds (order_id, amount)"
+        )
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", "app:app", "--port", str(port)]
+    return port, command, {"DATABASE_URL": "shop.db", "UPSTREAM_URL": upstream_url, "SERVICE_TOKEN": TOKEN}
 
 
 def at_once(talk):
@@ -62,7 +77,7 @@ def by_task(files):
 
 def test_context_gives_whole_conversations_and_a_campaign_takes_one_of_each_shape(tmp_path, upstream, cli):
     (folder := tmp_path / "project").mkdir()
-    port, command, env = services.fastapi_in(folder, upstream.url)
+    port, command, env = fastapi_in(folder, upstream.url)
     with recording(folder, port, command, env, name="runs/") as client:
         client.headers["authorization"] = f"Bearer {TOKEN}"
         at_once(lambda task: chat(client, task))
@@ -89,7 +104,7 @@ def test_context_gives_whole_conversations_and_a_campaign_takes_one_of_each_shap
 
 
 def test_content_tells_them_apart_behind_the_proxy(tmp_path, upstream):
-    port, command, env = services.fastapi_in(tmp_path, upstream.url)
+    port, command, env = fastapi_in(tmp_path, upstream.url)
     with running_proxy("--record", tmp_path / "runs", "--inbound", f"http://127.0.0.1:{port}") as proxy:
         env |= {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}
         with services.listening(command, tmp_path, env, "Uvicorn running on ") as client:
