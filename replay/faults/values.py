@@ -18,6 +18,7 @@ type Edge = Literal[
 WORD = re.compile(r"\d+(?:\.\d+)+|\w+")
 NUMBER = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,8})?")
 _DATE = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)")
+_WORD_CHARACTER = re.compile(r"\w")
 _LAST_NUMBER = re.compile(r"(?<!\d)\d{1,18}(?=\D*$)")
 _NUMBER_EDGES: dict[str, Json] = {
     "zero": 0, "negative": -1, "fraction": 0.005, "huge": 2**63, "nan": math.nan, "infinity": math.inf,
@@ -74,7 +75,8 @@ def wrong(value: Json, how: str | None, among: Json, rng: Random) -> Json:
             return _LAST_NUMBER.sub(lambda found: f"{int(found[0]) + 1:0{len(found[0])}}", value, 1)
     if how == "other":
         form = _form(value)
-        if alike := [other for _, other in leaves(among) if other != value and _form(other) == form]:
+        others = (each for _, each in leaves(among) if not isinstance(each, str) or len(each) == len(form))
+        if alike := [other for other in others if other != value and _form(other) == form]:
             return rng.choice(alike)
     raise NotApplicable(f"how={how} does not suit {type_name(value)} values there")
 
@@ -117,4 +119,4 @@ def with_note(result: Json, key: str, note: Json) -> Json:
 
 def _form(value: Json) -> str:
     """What two ids of one kind, or two numbers, have in common."""
-    return re.sub(r"\w", "x", value) if isinstance(value, str) else type_name(value)
+    return _WORD_CHARACTER.sub("x", value) if isinstance(value, str) else type_name(value)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from replay.cassette.redact.placeholders import PLACEHOLDER, unwrapped
+from replay.cassette.redact.placeholders import PLACEHOLDER, may_be_wrapped, unwrapped
 from replay.playback.noise import Marked, Marker, Role
 from replay.settings import schema
 from replay.trace.volatile import TIME, UUID, matches_from, volatile_starts
@@ -23,6 +23,8 @@ _SCRUBBED = (
 _ANY = f"{PLACEHOLDER.pattern}|{_SCRUBBED}|{_LOOPBACK}"
 _BUILT_IN = re.compile(rf"(?P<id>{UUID})|(?P<time>{TIME})|(?P<any>{_ANY})")
 _ANY_START = re.compile(r"[DFRS<\[l1](?=[A-Z_:]{2}|ocalhost|27\.)")
+_SORTED = json.JSONEncoder(sort_keys=True, ensure_ascii=False)
+_WHOLE_FLOAT = re.compile(r"\.0(?:[,\]}]|$)")
 _MOST_CACHED, _MOST_LONG_CACHED = 50_000, 6
 _LONGEST_CACHED = 20_000
 # Never in JSON text, where control characters are escaped.
@@ -110,13 +112,16 @@ class Masks:
         return shape
 
     def _read(self, value: Json, reading: _Reading) -> Shape:
+        is_marked = reading != "plain" and self.marker.reaches_any
+        if reading == "plain" and not self._patterns:
+            # Mostly `plain` changes no leaf, which one look at the text shows.
+            text = _SORTED.encode(value)
+            if not (may_be_wrapped(text) or "e+" in text or _WHOLE_FLOAT.search(text)):
+                return self._shape(text)
         marked = Marked(map_leaves(value, self.plain))
-        if reading != "plain" and self.marker.reaches_any:
-            marked = self.marker.marked(marked.value, reading == "call")
-        if reading == "text":
-            return _with_learned(self._shape(marked.value), marked)
+        marked = self.marker.marked(marked.value, reading == "call") if is_marked else marked
         return _with_learned(
-            self._shape(json.dumps(marked.value, sort_keys=True, ensure_ascii=False)), marked
+            self._shape(marked.value if reading == "text" else _SORTED.encode(marked.value)), marked
         )
 
     def _blank(self, text: str) -> str:

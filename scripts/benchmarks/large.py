@@ -1,10 +1,11 @@
 """What a mutant costs on a large recording, in CPU time and memory. The upstream is scripted.
 
 Run: python scripts/benchmarks/large.py results [MB...]   one JSON tool result of 2 MB, and of 20 MB
-     python scripts/benchmarks/large.py turns [COUNT...]  100 turns, and 400, with 1 KB of result in each
+     python scripts/benchmarks/large.py turns [COUNT...]  50 turns, and 200, with 1 KB of result in each
 
 A clean run is `replay run` with no fault. A mutant is a whole `replay test`, with its clean runs, planning
-and confirmations, divided by its budget. Time is that of all processes, and memory that of the largest.
+and confirmations, divided by its budget. Its faults are the dearest: each changes a field of the first result,
+and the stand-in answers from there on. Time is that of all processes, and memory that of the largest.
 """
 
 import json
@@ -22,7 +23,8 @@ from replay.demo.chat import chat_completion
 from replay.demo.script import Call, ToolResult, Turn
 from replay.demo.server import Reply, Request, Server
 
-MUTANTS, TARGET, MOST_GROWTH = 8, 1.5, 1.2
+MUTANTS, TARGET, MOST_GROWTH = 6, 1.5, 1.2
+CAMPAIGN = ("test", "--fault", "json.*@2", "--budget", str(MUTANTS), "--workers", "1")
 ROW_BYTES = 114
 AGENT = """
 import json, sys
@@ -49,12 +51,14 @@ class Cost(NamedTuple):
 
 
 def cost(folder: Path, *arguments: str) -> Cost:
-    with subprocess.Popen(
-        [sys.executable, "-m", "replay", *arguments], cwd=folder, stdout=subprocess.DEVNULL
-    ) as process:
+    command = [sys.executable, "-m", "replay", *arguments]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
+    ):
         _, status, used = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, int(arguments[0] == "test")):
-        sys.exit(f"replay {arguments[0]} failed")
+        sys.exit((folder / "log").read_text())
     return Cost(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 
 
@@ -82,7 +86,7 @@ def measured(title: str, turns: int, size: int) -> tuple[Cost, Cost]:
     with tempfile.TemporaryDirectory() as scratch:
         agent = ["large.cassette", "--", *recorded(Path(scratch), turns, size)]
         run = cost(Path(scratch), "run", *agent)
-        whole = cost(Path(scratch), "test", "--budget", str(MUTANTS), "--workers", "1", *agent)
+        whole = cost(Path(scratch), *CAMPAIGN, *agent)
     mutant = whole._replace(seconds=whole.seconds / MUTANTS)
     print(
         f"{title:>10}  a clean run {run.seconds:6.2f} s, {run.mebibytes:4.0f} MiB   "
@@ -98,7 +102,7 @@ def main(kind: str, given: Sequence[int]) -> bool:
         sizes = traffic = given or (2, 20)
         rows = [measured(f"{size} MB", 1, size * 10**6) for size in sizes]
     else:
-        sizes = given or (100, 400)
+        sizes = given or (50, 200)
         # Each request repeats the conversation.
         traffic = [turns**2 for turns in sizes]
         rows = [measured(f"{turns} turns", turns, 1000) for turns in sizes]

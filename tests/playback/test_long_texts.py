@@ -2,13 +2,16 @@ from collections import Counter
 from random import Random
 from uuid import uuid4
 
+import pytest
+
 from replay.playback.baseline import Baseline
 from replay.playback.masks import _BUILT_IN, Masks, _built_in
 from replay.playback.matcher import Matcher
 from replay.playback.standin.words import text_of, words_in
 from replay.settings import schema
 from replay.trace.volatile import VOLATILE, without_volatile
-from replay.traffic.jsonvalue import brief, changed_leaves, dump, get, leaves, walk, with_value
+from replay.traffic.jsonvalue import brief, changed_leaves, dump, get, leaves, parse, walk, with_value
+from replay.traffic.limits import MAX_NESTING
 from replay.traffic.overlap import shared_start
 from tests.support.builders import recording, tool
 
@@ -134,3 +137,25 @@ def test_the_words_of_a_large_value_are_those_at_the_ends_of_its_text():
 
         assert words_in(value) == words_in(text_of(value))
     assert {"item0", "page2"} < words_in(value) and "item4500" not in words_in(value)
+
+
+def test_a_whole_float_is_its_integer_wherever_it_stands():
+    masks = Masks(schema.Masks())
+    for number in (49, 10**20):
+        for around in (lambda n: n, lambda n: [n], lambda n: [n, 0.5], lambda n: {"a": n}):
+            assert masks.of_value(around(float(number))) == masks.of_value(around(number))
+
+
+def test_every_change_in_a_long_list_is_found():
+    before = [{"n": 1} for _ in range(300)]
+    after = [{"n": True if at in (127, 128) else 1} for at in range(299)]
+
+    assert [path[0] for path, _, _ in changed_leaves(before, after)] == [127, 128, 299]
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
+def test_nesting_is_read_up_to_its_limit(opening, closing):
+    for innermost in ("[]", "{}", '[1, "a"]'):
+        texts = (opening * depth + innermost + closing * depth for depth in (MAX_NESTING, MAX_NESTING + 1))
+
+        assert [parse(text) is None for text in texts] == [False, True]

@@ -34,6 +34,11 @@ def is_placeholder(value: bytes) -> bool:
     return bool(_JWT_IN_BYTES.fullmatch(value))
 
 
+def may_be_wrapped(text: str) -> bool:
+    """False if `unwrapped` would leave every part of the text as it is."""
+    return ".REDACTED-" in text or any(map(text.__contains__, _ENCODED_STEMS))
+
+
 def unwrapped(text: str) -> str:
     """For comparing: each placeholder without the JWT or the base64 around it."""
     if ".REDACTED-" in text:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from replay.playback.masks import Masks
 from replay.playback.standin.words import are_alike, words_in
@@ -66,12 +67,11 @@ class Round:
         now, before = result_value(told.value), result_value(usual.value)
         if is_flagged_failure(told, now) and not is_flagged_failure(usual, before):
             return True
-        new = words_in(now) - words_in(before) - words_in(sent) - _NO_VALUE
-        noise = words_in([each.text for each in self.masks.of_observation(now).values])
-        if not any(word.isalpha() for word in new - noise):
+        new = set(filter(str.isalpha, words_in(now) - words_in(before) - words_in(sent) - _NO_VALUE))
+        if not new or new <= words_in([each.text for each in self.masks.of_observation(now).values]):
             return False
         if is_changed or self.has_failed_request or refusing_words(told) - refusing_words(usual):
             return True
         # Prose in the place of data, such as an exception's text or a gateway's page.
-        is_prose = [len(list(leaves(each))) == 1 for each in (before, now)] == [False, True]
+        is_prose = [len(list(islice(leaves(each), 2))) == 1 for each in (before, now)] == [False, True]
         return is_prose and not are_alike(before, now)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property
 
 from replay.playback.standin.words import likeness, text_of
 from replay.traffic.codecs.answer import Answer
@@ -51,12 +51,17 @@ def changed_values(turn: Turn, then: Sequence[Item], now: Sequence[Item]) -> lis
     used = [leaf for call in turn.calls for _, leaf in leaves(call.arguments)] or [turn.text]
     text = "\n".join(map(_spelled, used))
     found: dict[str, Changed] = {}
+    text_at = cache(lambda at: text_of(_value(now[at])))
     for before, after in _changed_items(then, now):
+        # A large table may have lost one value thousands of times.
+        weighed: set[tuple[type, str, bool]] = set()
         for change in _changes(_value(before), _value(after) if after else None):
-            if _spelled(change.old) in text and _is_used(change, used):
+            sort = type(change.old), _spelled(change.old), change.new is None
+            if sort[1] in text and sort not in weighed and _is_used(change, used):
+                weighed.add(sort)
                 # Of two equal fields in one result, the model may well have read the one that changed.
-                others = (item for item in now if item is not after or change.new is None)
-                if not any(change.is_in(text_of(_value(item))) for item in others):
+                others = (at for at, item in enumerate(now) if item is not after or change.new is None)
+                if not any(change.is_in(text_at(at)) for at in others):
                     found.setdefault(_spelled(change.old), change)
     # A phrase that is copied whole brings its words with it.
     phrases = [each for each in found.values() if each.new is not None]
