@@ -6,6 +6,9 @@ from typing import cast
 
 from replay.cassette.spans import SpanWriter, join_spans
 from replay.playback.websocket import Dialogue
+from replay.traffic.codecs.base import Codec
+from replay.traffic.codecs.decoded import Decoded
+from replay.traffic.codecs.registry import codec_for
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Chunk, Request, Response
 from replay.traffic.rope import Rope
@@ -22,6 +25,7 @@ class ExchangeLog:
         self._most = most
         self._exchanges: dict[int, Exchange] = {}
         self._dialogues: dict[int, Dialogue] = {}
+        self._codecs: dict[int, Codec] = {}
         self._spans = SpanWriter()
         self._long_bodies: list[Rope] = []
 
@@ -30,6 +34,12 @@ class ExchangeLog:
 
     def __setitem__(self, number: int, exchange: Exchange) -> None:
         self._exchanges[number] = exchange
+
+    def decoded(self, number: int) -> Decoded:
+        """Finding its codec may take a look at the whole body, so that is done once."""
+        if number not in self._codecs:
+            self._codecs[number] = codec_for(self[number].request)
+        return Decoded(self[number], self._codecs[number])
 
     def append(self, exchange: Exchange) -> None:
         self.count += 1

@@ -60,7 +60,16 @@ def retry_chains[T](
 
 def attempts_in(steps: Iterable["Step"]) -> list[list["Step"]]:
     """Polling is no retry, since each answer is sound."""
-    return retry_chains(steps, lambda step: step.was_edited or not step.decoded.succeeded, _sameness)
+    # Apart, so that a tool's failure does not have every later conversation read in search of its retry.
+    apart: tuple[list[Step], list[Step]] = [], []
+    for step in steps:
+        apart[step.decoded.is_model].append(step)
+    chains = (chain for each in apart for chain in retry_chains(each, _is_troubled, _sameness))
+    return sorted(chains, key=lambda chain: chain[0].number)
+
+
+def _is_troubled(step: "Step") -> bool:
+    return step.was_edited or not step.decoded.succeeded
 
 
 def retries_in(chain: Iterable["Step"]) -> list[Retry]:

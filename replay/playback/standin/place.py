@@ -13,7 +13,6 @@ from replay.trace.fetches import fetches
 from replay.trace.steps import Step
 from replay.traffic.assumption import Choice
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.decoded import decode
 from replay.traffic.codecs.fetching import is_pending
 from replay.traffic.conversation import Item, Prompt
 from replay.traffic.exchange import Exchange
@@ -134,7 +133,7 @@ class Place:
         ids = {call.id for call in step.decoded.turn.calls if call.id}
         if ids and self.prompt.follows:
             return ids.isdisjoint(item.call_id for item in self.prompt.items)
-        return all(decode(each).is_model for each in self.earlier[step.number :])
+        return all(self.log.decoded(number).is_model for number in range(step.number + 1, self.asked.number))
 
     @cached_property
     def _weighed(self) -> list[Step]:
@@ -143,7 +142,7 @@ class Place:
     def _answers(self) -> Iterator[Step]:
         """The latest first."""
         for number in range(len(self.earlier), 0, -1):
-            decoded = decode(self.earlier[number - 1])
+            decoded = self.log.decoded(number)
             if decoded.is_model and decoded.response.accepted:
                 yield classed_step(number, decoded, self.baseline.settings.effects, None)
 
