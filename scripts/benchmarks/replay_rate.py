@@ -19,6 +19,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -31,7 +32,7 @@ BIN = Path(sys.executable).parent
 ENV = {name: value for name, value in os.environ.items() if not name.upper().endswith("_PROXY")}
 
 
-def question(conversation: object = "7c9e6679-7425-40de-944b-e07fc1f90ae7", at: int = 1767225600) -> bytes:
+def question(conversation: object, at: object) -> bytes:
     messages = [
         {"role": "system", "content": f"Conversation {conversation}, begun at {at}."},
         {"role": "user", "content": "hi"},
@@ -39,21 +40,24 @@ def question(conversation: object = "7c9e6679-7425-40de-944b-e07fc1f90ae7", at: 
     return json.dumps({"model": "gpt-4o", "stream": True, "messages": messages}).encode()
 
 
-def fresh_id() -> uuid.UUID:
-    return uuid.UUID(int=random.getrandbits(128), version=4)
+def fresh(is_unix_time: bool = False) -> bytes:
+    at = BEGUN + timedelta(seconds=random.getrandbits(24))
+    conversation = uuid.UUID(int=random.getrandbits(128), version=4)
+    return question(conversation, int(at.timestamp()) if is_unix_time else at.isoformat())
 
 
 def new_run() -> str:
     return f"Replay-Run: {random.getrandbits(64)}\r\n"
 
 
-RECORDED, SAME = question(), "unnamed, the same"
+BEGUN = datetime(2026, 1, 1, tzinfo=UTC)
+RECORDED = question("7c9e6679-7425-40de-944b-e07fc1f90ae7", BEGUN.isoformat())
+SAME, UNSHARED = "unnamed, the same", "named, no two alike"
 WORKLOADS: dict[str, Callable[[], tuple[str, bytes]]] = {
     SAME: lambda: ("", RECORDED),
-    "unnamed, a fresh UUID": lambda: ("", question(fresh_id())),
     "named, the same": lambda: (new_run(), RECORDED),
-    "named, a fresh UUID": lambda: (new_run(), question(fresh_id())),
-    "named, a fresh time": lambda: (new_run(), question(at=1767225600 + random.getrandbits(24))),
+    "named, fresh id and time": lambda: (new_run(), fresh()),
+    UNSHARED: lambda: (new_run(), fresh(is_unix_time=True)),
 }
 
 
@@ -171,7 +175,11 @@ def rows(peers: Path, folder: Path, everyone: bool) -> Iterator[tuple[str, str, 
             load(theirs[0], 2000, SAME)
             for workload in WORKLOADS:
                 # The first round replaces all the open runs.
-                yield "replay serve", workload, measure(*ours, 2000 if "time" in workload else 5000, workload)
+                yield (
+                    "replay serve",
+                    workload,
+                    measure(*ours, 2000 if workload == UNSHARED else 5000, workload),
+                )
                 yield "aimock", workload, measure(*theirs, 600, workload)
         if not everyone:
             return
@@ -210,9 +218,9 @@ def main(arguments: list[str]) -> None:
         everyone, folders = "--all" in arguments, [each for each in arguments if each != "--all"]
         peers, measured = Path(folders[0] if folders else scratch).absolute(), []
         install(peers, everyone)
-        print(f"{'server':<14}{'requests':<22}{'a second':>10}{'a CPU-second':>14}")
+        print(f"{'server':<14}{'requests':<26}{'a second':>10}{'a CPU-second':>14}")
         for name, workload, rates in rows(peers, Path(scratch), everyone):
-            print(f"{name:<14}{workload:<22}{rates[0]:>10,.0f}{rates[1]:>14,.0f}", flush=True)
+            print(f"{name:<14}{workload:<26}{rates[0]:>10,.0f}{rates[1]:>14,.0f}", flush=True)
             measured.append((name, workload, rates))
     for name, workload, rates in measured:
         others = [theirs for peer, work, theirs in measured if work == workload and peer != "replay serve"]

@@ -17,14 +17,16 @@ from replay.traffic.noise import NO_NOISE
 
 _MOST_COURSES, _LARGEST_BODY = 4096, 64 * 1024
 _NAMING_HEADERS = (RUN_HEADER.lower(), "traceparent")
-# A random UUID from its version on, since a pattern that begins with plain text is found far sooner.
+# A random UUID or an ISO time, each from a dash on: what begins with plain text is found far sooner.
 _ID_END = re.compile(
-    rb"-4(?<=[0-9a-f]{8}-[0-9a-f]{4}-4)[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}(?=(\\*\":|=)?)"
+    rb"-(?:(4(?<=[0-9a-f]{8}-[0-9a-f]{4}-4)[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12})"
+    rb"|(?<=20\d\d-)\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)"
 )
-_ID_START = 13
+_BEFORE_UUID_END, _BEFORE_TIME_END = 13, 4
+_ENDS_A_NAME = re.compile(rb'[\w:+-]{0,40}(?:\\*":|=)')
 
 type Ids = dict[bytes, int]
-"""Those that one run has made up, in the order in which it first sent them."""
+"""The UUIDs and times that one run has made up, in the order in which it first sent them."""
 
 
 @dataclass(eq=False, slots=True)
@@ -56,13 +58,13 @@ class Courses:
 
 
 class RequestKeys:
-    """Equal for the same bytes, but for the run's name and for UUIDs of which the server knows nothing."""
+    """Equal for the same bytes, but for the run's name and for UUIDs and times that no recording holds."""
 
     def __init__(self, baselines: Sequence[Baseline], secrets: Iterable[str]) -> None:
         origins = (text for each in baselines for text in (*each.origins.given, *each.origins.made_in))
-        self._known = set(_ids_in("\n".join([*secrets, *origins]).encode("utf-8", "replace")))
+        self._known = set(map(_stem, _ids_in("\n".join([*secrets, *origins]).encode("utf-8", "replace"))))
         for exchange in (exchange for each in baselines for exchange in each.cassette.exchanges):
-            self._known.update(_ids_in(_text_of(exchange.request)))
+            self._known.update(map(_stem, _ids_in(_text_of(exchange.request))))
         # A user's own masks, and noise, may take a part of an id and compare the rest.
         self._takes_ids = not any(
             each.settings.masks.patterns or each.settings.masks.ids or each.noise != NO_NOISE
@@ -75,13 +77,14 @@ class RequestKeys:
             return None
         text, digest, done = _text_of(request), hashlib.sha256(), 0
         for found in _ID_END.finditer(text) if self._takes_ids else ():
-            start = found.start() - _ID_START
-            if (value := text[start : found.end()]) in self._known:
+            start = _start(found)
+            if _stem(value := text[start : found.end()]) in self._known:
                 continue
             # Names are sorted, so the spelling of one counts.
-            if found[1]:
+            if _ENDS_A_NAME.match(text, found.end()):
                 return None
-            digest.update(b"%d %d:%s" % (ids.setdefault(value, len(ids)), start - done, text[done:start]))
+            number = ids.setdefault(value, len(ids))
+            digest.update(b"%d %d %d:%s" % (number, len(value), start - done, text[done:start]))
             done = found.end()
         digest.update(b"." + text[done:])
         return digest.digest()
@@ -93,7 +96,16 @@ def has_ids_in_clear(sent: Request, redacted: Request) -> bool:
 
 
 def _ids_in(text: bytes) -> list[bytes]:
-    return [text[found.start() - _ID_START : found.end()] for found in _ID_END.finditer(text)]
+    return [text[_start(found) : found.end()] for found in _ID_END.finditer(text)]
+
+
+def _start(found: re.Match[bytes]) -> int:
+    return found.start() - (_BEFORE_UUID_END if found[1] else _BEFORE_TIME_END)
+
+
+def _stem(value: bytes) -> bytes:
+    """A time without its fraction of a second."""
+    return value.partition(b".")[0]
 
 
 def _text_of(request: Request) -> bytes:

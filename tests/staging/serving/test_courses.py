@@ -22,13 +22,14 @@ from replay.traffic.http import Headers, Request
 from tests.support.builders import recording, tool
 
 OWN, GIVEN = "7c9e6679-7425-40de-944b-e07fc1f90ae7", "0b9e6c1a-52f4-4d0e-9a77-3c1d8e5f2b60"
+DUE = "2021-05-06T07:08:09Z"
 SHOP = recording(
-    tool("GET /me", result={"id": GIVEN}),
+    tool("GET /me", result={"id": GIVEN, "due": DUE}),
     tool("GET /job", result={"state": "running"}),
     tool("GET /job", result={"state": "done"}),
     tool("POST /search", {"a": OWN, "b": OWN}, {"found": "twins"}),
     tool("POST /search", {"a": OWN, "b": GIVEN}, {"echo": OWN}),
-    tool("POST /refunds", {"amount": 49, "note": OWN}),
+    tool("POST /refunds", {"amount": 49, "note": OWN, "due": DUE, "at": "2023-11-14T22:13:20Z"}),
 )
 OTHER = recording(tool("GET /weather", result={"sky": "clear"}), tool("GET /job", result={"state": "none"}))
 
@@ -67,7 +68,11 @@ def listed(responder):
     return [replace(run, started=0, ended=0) if run.name else run.requests for run in responder.log.since(0)]
 
 
-def whole_run():
+def some_time(rng):
+    return f"2031-02-03T04:{rng.randrange(60):02}:{rng.randrange(60):02}Z"
+
+
+def whole_run(rng):
     own = str(uuid.uuid4())
     searches = [("POST /search", {"a": own, "b": each}) for each in (own, GIVEN)]
     return [
@@ -75,22 +80,25 @@ def whole_run():
         ("GET /job",),
         ("GET /job",),
         *searches,
-        ("POST /refunds", {"amount": 49, "note": own}),
+        ("POST /refunds", {"amount": 49, "note": own, "due": DUE, "at": some_time(rng)}),
     ]
 
 
 def some_run(rng):
-    steps, ids = whole_run(), [OWN, GIVEN, str(uuid.uuid4()), str(uuid.uuid4())]
+    steps, ids = whole_run(rng), [OWN, GIVEN, str(uuid.uuid4()), str(uuid.uuid4())]
     if rng.random() < 0.7:
         del steps[4]
+    changes = [{"amount": 50}, {"note": rng.choice(ids)}, {"due": some_time(rng)}, {"at": DUE}]
     others = [
         *steps,
         ("GET /weather",),
         ("POST /search", {"a": rng.choice(ids), "b": rng.choice(ids)}),
-        ("POST /refunds", {"amount": rng.choice([49, 50]), "note": rng.choice(ids)}),
+        ("POST /refunds", steps[-1][1] | rng.choice(changes)),
     ]
     for _ in range(rng.choice([0, 0, 1, 2])):
         steps.insert(rng.randrange(len(steps) + 1), rng.choice(others))
+    if rng.random() < 0.2:
+        steps[-1] = others[-1]
     return steps[: rng.choice([2, 9, 9, 9])]
 
 
@@ -119,11 +127,16 @@ def test_remembering_changes_no_answer_and_no_verdict(cassettes, worked_out):
     assert asked[both[0]] < 0.7 * asked[both[1]]
 
 
-def test_runs_with_ids_of_their_own_are_worked_out_and_judged_once(worked_out):
-    responder = server(recording(tool("GET /me"), tool("POST /refunds", {"note": OWN})))
+def test_runs_with_ids_and_times_of_their_own_are_worked_out_and_judged_once(worked_out):
+    responder = server(recording(tool("GET /me"), tool("POST /refunds", {"note": f"{OWN} {DUE}"})))
     for number in range(20):
         send(responder, f"run-{number}", "GET /me")
-        send(responder, f"run-{number}", "POST /refunds", {"note": str(uuid.uuid4())})
+        send(
+            responder,
+            f"run-{number}",
+            "POST /refunds",
+            {"note": f"{uuid.uuid4()} {some_time(Random(number))}"},
+        )
     responder.close()
     runs = responder.log.since(0)
 
