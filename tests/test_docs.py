@@ -28,7 +28,7 @@ from tests.support.builders import model, question, recording, request, user
 from tests.support.commands import REPLAY, run
 from tests.support.recordings import demo_once
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -92,7 +92,7 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
 
     assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()
+    assert page == PAGES[0] or page.relative_to(ROOT).as_posix() in PAGES[0].read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -116,7 +116,7 @@ def test_the_example_settings_are_read(tmp_path):
 
 
 def test_the_contributor_guides_fault_and_codec_work_as_a_package(tmp_path, cli):
-    guide = ROOT / "docs/architecture.md"
+    guide = ROOT / "docs/contributing/architecture.md"
     (_, fault), (_, codec) = blocks(guide, "python")
     (tmp_path / "shouting.py").write_text(fault)
     (tmp_path / "tables.py").write_text(codec)

@@ -1,1 +1,1 @@
-"""The cassette file. docs/cassette-format.md specifies it."""
+"""The cassette file. docs/contributing/cassette-format.md specifies it."""

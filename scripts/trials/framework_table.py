@@ -1,4 +1,4 @@
-"""Frameworks against faults, as the table in docs/frameworks.md. Run it with .venv/bin/python.
+"""Frameworks against faults, as the table in docs/contributing/frameworks.md. Run it with .venv/bin/python.
 
 Each agent is recorded against the scripted upstream and meets a whole campaign.
 """

@@ -106,7 +106,7 @@ def test_another_programs_file_is_never_written_to(tmp_path):
 
 
 def test_every_column_is_documented(tmp_path):
-    page = (ROOT / "docs/results-database.md").read_text()
+    page = (ROOT / "docs/contributing/results-database.md").read_text()
     sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", page, re.MULTILINE | re.DOTALL))
     columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
     with write_results(tmp_path / "new.db"), closing(sqlite3.connect(tmp_path / "new.db")) as db:

@@ -1,4 +1,4 @@
-"""docs/cassette-format.md is enough to read a cassette."""
+"""docs/contributing/cassette-format.md is enough to read a cassette."""
 
 import re
 import struct
@@ -15,7 +15,7 @@ from replay.cassette.writer import encode
 from replay.traffic.wire.zstd import ZstdDecompressor
 from tests.cassette.values import SAMPLE, model_classes, random_cassette
 
-SPECIFICATION = (Path(__file__).parents[2] / "docs" / "cassette-format.md").read_text(encoding="utf-8")
+SPECIFICATION = (Path(__file__).parents[2] / "docs/contributing/cassette-format.md").read_text("utf-8")
 
 
 def records(data):

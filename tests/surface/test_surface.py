@@ -21,7 +21,7 @@ from replay.traffic.state import State, StateChange
 from tests.support.agents import ROOT
 
 PAGE = (ROOT / "docs/python.md").read_text()
-MANUAL = "\n".join(page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
+MANUAL = "\n".join(page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
 AN_AGENTS_OWN = {"--api-key", "--token"}
 REACHED = (Change, Check, Difference, Effect, Exchange, Headers, Outcome, State, StateChange, Turn)
 NAMES = {

@@ -1,4 +1,4 @@
-"""Campaigns in SQLite. docs/results-database.md describes the tables."""
+"""Campaigns in SQLite. docs/contributing/results-database.md describes the tables."""
 
 import hashlib
 import json
