@@ -21,6 +21,7 @@ from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import Verdict
 from replay.runner.driver import Driver, Job
 from replay.runner.fallback.account import opened_account
+from replay.runner.fallback.answers import ProviderTrouble
 from replay.runner.fallback.options import Live, ModelFallback
 from replay.runner.replaying import Agent
 from replay.traffic.assumption import Choice
@@ -34,9 +35,17 @@ LOCAL_AGENT = ROOT / "tests/agents/refund_on_local_model.py"
 
 
 async def results(agent, proven, mutants):
-    mutator = Mutator(proven.baseline.trace)
-    async with aclosing(Driver(Job(agent, proven.baseline, fast=True, rehearsal=proven.rehearsal))) as driver:
-        return [await driver.result(mutator.edits(each.faults, each.seed), each.seed) for each in mutants]
+    """None where the model's server fails, as llama.cpp does on a history with broken arguments."""
+    mutator, found = Mutator(proven.baseline.trace), []
+    job = Job(agent, proven.baseline, fast=True, rehearsal=proven.rehearsal)
+    while len(found) < len(mutants):
+        async with aclosing(Driver(job)) as driver:
+            try:
+                for each in mutants[len(found) :]:
+                    found.append(await driver.result(mutator.edits(each.faults, each.seed), each.seed))
+            except ProviderTrouble:
+                found.append(None)
+    return found
 
 
 def writes(result):
@@ -61,8 +70,8 @@ def compare(command, model_url, most, folder):
         live = asyncio.run(results(asking, proven, [mutant for mutant, _ in assumed]))
     counts = Counter()
     for (mutant, ours), theirs in zip(assumed, live, strict=True):
-        is_same = writes(ours) == writes(theirs)
-        how = "undecided" if theirs.verdict is Verdict.NEEDS_MODEL else "same" if is_same else "other"
+        is_open = theirs is None or theirs.verdict is Verdict.NEEDS_MODEL
+        how = "undecided" if is_open else "same" if writes(ours) == writes(theirs) else "other"
         counts[first_choice(ours), how] += 1
         if how == "other":
             print(*mutant.faults, f"\n  stand-in: {ours.summary}\n  live: {theirs.summary}", file=sys.stderr)
