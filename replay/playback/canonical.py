@@ -75,7 +75,7 @@ class _Reading:
         values, questions, asked_values = self.marks[start]
         shapes, asked, marks = [], list(self.asked[:questions]), []
         for item in _ordered(items, start):
-            shapes.append(shape := _shape(item, masks))
+            shapes.append(shape := shape_of(item, masks))
             values += len(shape.values)
             # A repeated call is answered by a repeated result, which tells the model nothing new.
             if item.role != "assistant" and not (item.kind == "result" and _repeats(shape, asked)):
@@ -116,7 +116,7 @@ def options_meaning(codec: ModelCodec, request: Request, masks: Masks) -> Json:
 
 def conversation(codec: ModelCodec, request: Request, masks: Masks) -> list[tuple[Item, Shape]]:
     items = _ordered(_prompt(codec, request, masks).items)
-    return [(item, _shape(item, masks)) for item in items]
+    return [(item, shape_of(item, masks)) for item in items]
 
 
 def meaning(codec: Codec, request: Request, masks: Masks) -> Json:
@@ -208,7 +208,7 @@ def is_models_own(message: Json) -> bool:
     return isinstance(message, dict) and ("assistant" in message or "call" in message)
 
 
-def _shape(item: Item, masks: Masks) -> Shape:
+def shape_of(item: Item, masks: Masks) -> Shape:
     message = _message(item, masks)
     return masks.of_value(message) if is_models_own(message) else masks.of_observation(message)
 

@@ -8,9 +8,9 @@ Neither its URL nor its headers are ever used.
 import re
 from dataclasses import dataclass, field, replace
 
+from replay.playback.canonical import shape_of
 from replay.playback.masks import Masks, Shape
 from replay.traffic.codecs.base import ModelCodec
-from replay.traffic.codecs.results import result_value
 from replay.traffic.conversation import Item
 from replay.traffic.edit import Edit
 from replay.traffic.http import Request
@@ -82,8 +82,7 @@ class Rewrites:
         return [item for item in items if item.role == role and self._shape(item).text == shape.text]
 
     def _shape(self, item: Item) -> Shape:
-        value = result_value(item.value) if item.kind == "result" else item.value
-        return self._masks.of_value(self._masks.without_fields(value))
+        return shape_of(item, self._masks)
 
 
 def _with_piece(body: Json, path: Path, piece: _Piece, now: Shape) -> Json:
@@ -91,8 +90,9 @@ def _with_piece(body: Json, path: Path, piece: _Piece, now: Shape) -> Json:
     if all(isinstance(each, str) for each in (before, after, current)) and after.startswith(before):
         return with_value(body, path, current + after[len(before) :])
     # The new text was made from the recording, and holds its ids and times in place of this run's.
-    pairs = zip(piece.shape.values, now.values, strict=True)
-    if fresh := {old.text: new.text for old, new in pairs if old != new}:
+    # Learned noise is left as recorded: it may be as short as one digit.
+    known = ([each for each in shape.values if not each.is_learned] for shape in (piece.shape, now))
+    if fresh := {old.text: new.text for old, new in zip(*known, strict=True) if old != new}:
         pattern = re.compile("|".join(map(re.escape, sorted(fresh, key=len, reverse=True))))
         after = map_leaves(
             after, lambda leaf: pattern.sub(lambda m: fresh[m[0]], leaf) if isinstance(leaf, str) else leaf

@@ -9,6 +9,7 @@ import pytest
 from replay import api
 from replay.cassette.records import BINARY
 from replay.cassette.redact.redactor import Redactor
+from replay.faults.mutation.mutator import Mutator
 from replay.judge.noise import learned_from, noise_notes
 from replay.judge.table import judge
 from replay.playback.baseline import Baseline
@@ -276,3 +277,18 @@ def test_noise_keeps_no_piece_of_what_is_redacted_later():
 
     assert "ada@" in repr(Redactor().cassette(run).noise)
     assert "ada@" not in repr(Redactor(salt="s").cassette(run).noise)
+
+
+@pytest.mark.parametrize("noisy", IN_A_KNOWN_FORM + IN_NO_FORM)
+def test_a_fault_reaches_an_observed_result_that_holds_noise(noisy):
+    rng = Random(1)
+
+    def agent():
+        return conversation([f"{noisy(rng)}\nbalance 9951"])
+
+    baseline = taught(agent(), agent(), agent())
+    edits = Mutator(baseline.trace).edits(["tool.lost_reply@tool:shell,how=gateway"])
+
+    result = replayed(baseline, agent(), edits=edits)
+
+    assert result.assumed == ("told that shell failed, the model tries once more, as recorded",)
