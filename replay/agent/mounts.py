@@ -36,6 +36,8 @@ _DEVICE_LINKS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 # These can hold no socket, so it is safe to show them read-only where no overlay can be had.
 _WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
 _MOST_COPIED = 64 * 1024 * 1024
+# A larger beginning is laid anew for each run, with no look at whether it has changed.
+_MOST_COMPARED, _MOST_STAMPED = 1024 * 1024, 1000
 
 
 def _mount(kind: str | None, source: str, target: str, flags: int = 0, options: str = "") -> None:
@@ -144,12 +146,29 @@ class _Overlay:
             _mount("overlay", "world", view, _NO_DEVICES, layers)
         finally:
             os.close(lower)
-        # A write through a memory map changes no time, so nothing shows that a file is still as it was laid.
-        has_files = any(entry[1] == "file" for entry in self.entries)
-        self._laid = None if has_files else {path: _stamp(path) for path in laid}
+        size = sum(len(entry[2]) for entry in self.entries if entry[1] == "file")
+        if size > _MOST_COMPARED or len(laid) > _MOST_STAMPED:
+            self._laid = None
+            return
+        for path in laid:
+            _stamp(view + path[len(upper) :])  # The first look at a folder changes its attributes.
+        self._laid = {path: _stamp(path) for path in laid}
 
     def is_used(self) -> bool:
-        return self._laid is None or any(_stamp(path) != stamp for path, stamp in self._laid.items())
+        if self._laid is None or any(_stamp(path) != stamp for path, stamp in self._laid.items()):
+            return True
+        # A write through a memory map changes no time.
+        files = (entry for entry in self.entries if entry[1] == "file")
+        upper = f"{self._home}/upper"
+        return not all(
+            _holds(upper + path[len(self.point.rstrip("/")) :], data) for path, _, data, *_ in files
+        )
+
+
+def _holds(path: str, data: bytes) -> bool:
+    with contextlib.suppress(OSError), open(os.open(path, os.O_NOATIME), "rb", buffering=0) as file:
+        return file.read() == data
+    return False
 
 
 def _stamp(path: str) -> tuple[int, ...]:

@@ -7,7 +7,6 @@ from replay.judge.damage import Damage
 from replay.playback.baseline import Baseline
 from replay.playback.matcher import Match, Matcher
 from replay.playback.origins import response_values
-from replay.trace.build import build_trace
 from replay.trace.lines import output_lines, wording
 from replay.trace.nature import IDLE_FETCH, Nature
 from replay.trace.steps import Step, Trace
@@ -55,7 +54,7 @@ def align(baseline: Baseline, run: Cassette, *, explains: bool = True) -> Alignm
     """A run is judged under the noise that it was made under."""
     if run.noise not in (NO_NOISE, baseline.noise) and run.parent == baseline.digest:
         baseline = baseline.with_noise(run.noise)
-    trace = build_trace(run, baseline.settings, baseline.trace)
+    trace = baseline.trace_of(run)
     matcher = Matcher(baseline, run.created, baseline.inputs(run))
     matcher.model_was_changed, matcher.explains = True, explains
     bindings, damage = matcher.bindings, Damage(baseline, run)

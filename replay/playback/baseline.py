@@ -16,7 +16,7 @@ from replay.settings.schema import Settings
 from replay.trace.build import build_trace
 from replay.trace.inbound import brought_by_clients
 from replay.trace.nature import TOKEN_GRANT, Nature
-from replay.trace.steps import Step
+from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.footprint import Usual
 from replay.traffic.jsonvalue import Json
@@ -37,6 +37,7 @@ class Baseline:
         self.trace = build_trace(self.cassette, settings)
         self.request_limit = max(60, 4 * len(self.trace.compared_steps) + 30)
         """A run with more requests than this is a storm, and is ended."""
+        self._last_run: Trace | None = None
         self._remembered: dict[tuple[str, str, bool, bytes], Canonical] = {}
         self.forms = {step.number: self.form_of(step) for step in self.trace.compared_steps}
         self.gives = {step.number: response_values(step.decoded, self.masks) for step in self.trace.steps}
@@ -82,6 +83,13 @@ class Baseline:
         twin = object.__new__(Baseline)
         vars(twin).update(vars(self), cassette=replace(self.cassette, usual=usual))
         return twin
+
+    def trace_of(self, run: Cassette) -> Trace:
+        """A run is read for its state and then for its verdict, so the steps of the last one are kept."""
+        last = self._last_run
+        if last is None or last.cassette.exchanges is not run.exchanges:
+            last = self._last_run = build_trace(run, self.settings, self.trace)
+        return replace(last, cassette=run)
 
     def _note_issuers(self) -> None:
         """A secret that the agent had already, and a response only repeats, has none."""

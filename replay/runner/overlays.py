@@ -87,7 +87,9 @@ class Overlays(World):
                     yield path, mark
 
     def source(self, path: str) -> str:
-        point = max((point for point in self._uppers if is_within(path, point)), key=len)
+        point = path
+        while point not in self._uppers and point != "/":
+            point = point.rpartition("/")[0] or "/"
         return self._uppers[point] + path[len(point.rstrip("/")) :]
 
     def is_full(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 
 from replay.judge.state.contents import Content, deltas, whole_delta
@@ -28,9 +29,9 @@ _IGNORE_IT = "List it under files.ignored in replay.yaml"
 
 class Watch:
     def __init__(self, sandbox: Sandbox, world: World, env: Mapping[str, str], files: Files) -> None:
-        named = {name: os.path.realpath(env[name]) for name in VARIABLES if env.get(name)}
+        named = tuple((name, os.path.realpath(env[name])) for name in VARIABLES if env.get(name))
         self.footprint = Footprint()
-        self._world, self._folders = world, Folders(sandbox.project, named, files)
+        self._world, self._folders = world, _folders(sandbox.project, named, files)
         self._versions = Versions(world, sandbox.beginning)
         self._services, self._data = sandbox.services, sandbox.beginning.data
         self._work_of_children, self._work = sandbox.branches.work_of_children, 0
@@ -172,6 +173,11 @@ class Watch:
     def _leave_out(self, what: str) -> None:
         if what not in self.footprint.left_out:
             self.footprint.left_out.append(what)
+
+
+@lru_cache(maxsize=1)
+def _folders(project: str, named: tuple[tuple[str, str], ...], files: Files) -> Folders:
+    return Folders(project, dict(named), files)
 
 
 def _is_as_laid(entry: Entry | None, mark: Mark) -> bool:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from replay.settings.schema import Files
 from replay.traffic.footprint import Place
@@ -13,6 +14,7 @@ _CACHE = re.compile(r"(^|/)[._][^/]*cache[^/]*(/|$)", re.IGNORECASE)
 _SHARED_HIDDEN = re.compile(r"(~/)?(\.config/[^/]+|\.local/share/[^/]+|\.[^/]+)(?=/)")
 VARIABLES = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME")
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "/run")
+_MOST_REMEMBERED = 4096
 
 
 class Folders:
@@ -23,8 +25,12 @@ class Folders:
         zones = dict.fromkeys((*_TEMPORARY, named.get("TMPDIR"), named.get("XDG_RUNTIME_DIR")), "temporary")
         zones |= {**dict.fromkeys((*caches, "/var/cache"), "cache"), self._home: "work", project: "work"}
         self._zones = sorted(((path, zone) for path, zone in zones.items() if path), key=lambda z: -len(z[0]))
+        # Each request of each run asks about the same paths.
+        self.name = lru_cache(_MOST_REMEMBERED)(self._name)
+        self.is_unread = lru_cache(_MOST_REMEMBERED)(self._is_unread)
+        """A folder's path ends in a slash."""
 
-    def name(self, path: str) -> str:
+    def _name(self, path: str) -> str:
         in_home = self._home not in ("", "/") and _is_below(path, self._home)
         if _is_below(path, self._project) and not (in_home and _is_below(self._home, self._project)):
             return posixpath.relpath(path, self._project)
@@ -39,8 +45,7 @@ class Folders:
         """Whether the settings say so."""
         return bool(self._files.judged) and is_listed(self._files.judged, Place(self.name(path)))
 
-    def is_unread(self, path: str) -> bool:
-        """A folder's path ends in a slash."""
+    def _is_unread(self, path: str) -> bool:
         name = self.name(path) + "/" * path.endswith("/")
         if is_listed(self._files.ignored, Place(name)):
             return True

@@ -8,7 +8,6 @@ from replay.judge.state.differences import compare_state
 from replay.judge.state.reading import Reading
 from replay.judge.state.usual import learn
 from replay.playback.baseline import Baseline
-from replay.trace.build import build_trace
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.footprint import Footprint, Usual
 from replay.traffic.state import State
@@ -38,4 +37,4 @@ def with_state(baseline: Baseline, run: Cassette, redactor: Redactor) -> Cassett
 
 
 def _read(baseline: Baseline, run: Cassette, footprint: Footprint) -> Reading:
-    return Reading(baseline, build_trace(run, baseline.settings, baseline.trace), footprint)
+    return Reading(baseline, baseline.trace_of(run), footprint)
