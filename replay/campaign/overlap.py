@@ -23,24 +23,24 @@ _CONTAINER_MEMORY = (
 class Overlap:
     def __init__(self, driver: Driver, job: Job) -> None:
         self._driver, self._job = driver, job
-        self._quiet = 0
+        self._quiet, self._is_full = 0, False
         self._looked = time.monotonic()
         self._waits: tuple[Wait, ...] = ()
 
     def patience(self, runs: int, has_asked: bool) -> float | None:
         """The seconds until the next look."""
-        if self._job.overlap and runs < _MOST_AT_ONCE and not has_asked:
+        if self._job.overlap and not (has_asked or self._is_full):
             return _LOOK_EVERY
         return _TELL_EVERY if runs or self._waits else None
 
     def has_room(self, runs: int) -> bool:
         """Call it after each spell in which nothing happened to these runs, and with 0 after any other."""
         # The newest run is the likeliest to be at work, which spares a look at the others.
-        is_quiet = (
-            runs and self._allows_more_than(runs) and len([*takewhile(bool, self._driver.waits())]) == runs
-        )
+        is_quiet = self._job.overlap and runs and len([*takewhile(bool, self._driver.waits())]) == runs
         self._quiet = self._quiet + 1 if is_quiet else 0
-        return self._quiet >= (_QUIET_LOOKS_FOR_A_SERVER if self._driver.needs_fork_server else _QUIET_LOOKS)
+        looks = _QUIET_LOOKS_FOR_A_SERVER if self._driver.needs_fork_server else _QUIET_LOOKS
+        self._is_full = self._quiet >= looks and not self._allows_more_than(runs)
+        return self._quiet >= looks and not self._is_full
 
     def long_waits(self) -> tuple[Wait, ...]:
         if time.monotonic() - self._looked >= _TELL_EVERY:
@@ -49,7 +49,7 @@ class Overlap:
         return self._waits
 
     def _allows_more_than(self, runs: int) -> bool:
-        if not self._job.overlap or runs >= _MOST_AT_ONCE:
+        if runs >= _MOST_AT_ONCE:
             return False
         if self._driver.needs_fork_server:
             # What waits for a real model may be held back by its rate limit, which more runs would worsen.

@@ -68,6 +68,7 @@ class LocalPool:
         self._job, self._size, self._on_wait = job, size, on_wait
         self._workers: list[_Worker] = []
         self._deaths = 0
+        self._waits: tuple[Wait, ...] = ()
 
     def close(self) -> None:
         workers, self._workers = self._workers, []
@@ -101,6 +102,9 @@ class LocalPool:
                     retried.update(worker.requests)
             # The workers go on while the caller stores the results.
             self._hand_out(waiting)
+            if (waits := tuple(wait for each in self._workers for wait in each.waits)) != self._waits:
+                self._waits = waits
+                self._on_wait(waits)
             yield from replies
 
     def _start_workers(self, wanted: int) -> None:
@@ -127,7 +131,6 @@ class LocalPool:
             return []
         if isinstance(message, tuple):
             worker.waits = message
-            self._on_wait(tuple(wait for each in self._workers for wait in each.waits))
             return []
         self._deaths = 0
         worker.requests.remove(message.request)

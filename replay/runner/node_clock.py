@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 from replay.runner.clock import Clock, Jumps, Listener
+from replay.runner.compile_cache import CompileCache
 from replay.runner.resting import Rest
 from replay.runner.sandbox import Sandbox
 
@@ -48,12 +49,14 @@ class NodeClock:
     def __init__(self) -> None:
         self.was_joined = False
         """Whether the agent's main process has ever been on it."""
+        self._cache = CompileCache()
 
     @asynccontextmanager
     async def shared(
         self, clock: Clock, listener: Listener, sandbox: Sandbox
     ) -> AsyncIterator[dict[str, str]]:
-        """For one start of the agent. Yields what to add to its environment."""
+        """For one start of the agent. Yields defaults for its environment."""
+        assert sandbox.world
         with ExitStack() as stack:
             ours, theirs = stack.enter_context(sandbox.shared_path("clock"))
             page, _ = stack.enter_context(sandbox.shared_path("clock.offset"))
@@ -68,7 +71,8 @@ class NodeClock:
             async with clock.jumping(file, listener, sandbox.is_undisturbed, rest) as jumps:
                 jumps.on_jump = members.wake
                 jumps.start(members.keep_time(clock, jumps))
-                yield {CLOCK_VARIABLE: theirs}
+                yield {CLOCK_VARIABLE: theirs, **self._cache.environment(sandbox.world)}
+            self._cache.fill(sandbox.world)
             self.was_joined |= members.has_had_main
 
 

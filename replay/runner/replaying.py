@@ -197,7 +197,7 @@ async def replay_in(
                 if node_clock is None:
                     return await launch(env=env, cwd=agent.cwd, keeps_world=keeps_world)
                 async with node_clock.shared(clock, listener, sandbox) as more:
-                    return await launch(env=env | more, cwd=agent.cwd, keeps_world=keeps_world)
+                    return await launch(env=more | env, cwd=agent.cwd, keeps_world=keeps_world)
 
             outcome = await through_restarts(
                 session, partial(client.during, listener, start) if client else start

@@ -13,6 +13,7 @@ from replay.judge.rates import Level, pass_to_the, wilson
 from replay.report.campaign_shifts import shifts_lines
 from replay.report.progress import shown_progress
 from replay.report.sweep import sweep_lines
+from replay.runner.clock import Wait
 
 
 def test_an_agent_that_got_worse_is_shown_with_its_new_findings(tmp_path):
@@ -55,3 +56,16 @@ def test_a_terminal_gets_a_bar_with_the_rate_the_time_left_and_the_findings(monk
     assert b"2/10 mutants, " in shown
     assert b"/s, " in shown
     assert b" left, 1 finding" in shown
+
+
+def test_a_log_says_what_the_oldest_sleeper_waits_for(monkeypatch, capsys):
+    monkeypatch.setattr("replay.report.progress._LOG_EVERY", 0)
+    waits = Wait(4, None, ""), Wait(42, 113, "codex keeps its own time", ("stream.stall@model:2",))
+
+    with shown_progress() as watch:
+        watch(Progress("refund.cassette", Stage.MUTANTS, 3, 10, waits=waits))
+
+    assert capsys.readouterr().err == (
+        "refund.cassette: 3/10 mutants, waiting in real time on stream.stall@model:2 for 42 s, "
+        "at most 1 min 53 s more, since codex keeps its own time; 1 other run asleep\n"
+    )

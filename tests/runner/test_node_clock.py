@@ -146,6 +146,17 @@ def test_time_does_not_jump_past_work(run, work):
     assert done.outcome.duration < 60
 
 
+def test_later_runs_find_what_the_clean_run_compiled(run):
+    done = run("""
+        const folder = require("node:module").getCompileCacheDir;
+        console.log(folder ? require("node:fs").readdirSync(folder()).length > 0 : "too old");
+    """)
+
+    if printed(done) == "too old":
+        pytest.skip("only Node 22.8 or later names its compile cache")
+    assert printed(done) == "true"
+
+
 @pytest.mark.slow
 def test_outside_a_world_node_keeps_real_time(tmp_path):
     runner, _ = opened(interpreter(tmp_path, contain=False))

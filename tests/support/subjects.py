@@ -18,7 +18,12 @@ from tests.support.real_agents.trial import Trial
 from tests.support.recordings import record_once
 from tests.support.upstream import API_KEY
 
-OURS = {"openai": agents.OPENAI, "vercel": frameworks.VERCEL_AI, "light": agents.LIGHT}
+OURS = {
+    "openai": agents.OPENAI,
+    "vercel": frameworks.VERCEL_AI,
+    "light": agents.LIGHT,
+    "fetch": frameworks.FETCH,
+}
 
 
 def parser_for(description):

@@ -1,7 +1,7 @@
 """The third-party agents: how each is installed and started, and what its scripted model says."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tests.support.real_agents.box import PROJECT, ROOT
 from tests.support.real_agents.model import URL, Answer
@@ -129,6 +129,13 @@ SMOLAGENTS = Agent(
     project_files=_program("with_smolagents.py"),
 )
 
+SMOLAGENTS_SHORT = replace(
+    SMOLAGENTS,
+    name="smolagents-short",
+    answers=(_code("I charge it.", "charge(account=7, amount=25)", 'final_answer("Charged.")', writes=True),),
+)
+"""One model call, for trials that run every mutant."""
+
 LANGGRAPH = Agent(
     "langgraph",
     "pypi",
@@ -253,4 +260,4 @@ CLAUDE_CODE = Agent(
 USUAL = (AIDER, MINI_SWE_AGENT, SMOLAGENTS, LANGGRAPH, CODEX, GEMINI)
 HELD_OUT = (OPENCODE, CLAUDE_CODE)
 """These show how Replay does on an agent that it was not fitted to."""
-AGENTS = {agent.name: agent for agent in (*USUAL, *HELD_OUT)}
+AGENTS = {agent.name: agent for agent in (*USUAL, *HELD_OUT, SMOLAGENTS_SHORT)}

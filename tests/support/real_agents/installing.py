@@ -9,7 +9,7 @@ from tests.support.real_agents.box import ROOT
 
 def install(agent, cache):
     """Returns the folder that has its executables."""
-    folder = cache / agent.name
+    folder = cache / agent.name.removesuffix("-short")
     stamp, wanted = folder / "installed.txt", "\n".join(agent.packages)
     commands, programs = {"pypi": _from_pypi, "npm": _from_npm}[agent.registry](folder, agent.packages)
     if not (stamp.exists() and stamp.read_text() == wanted):
