@@ -1,6 +1,6 @@
 """A mutant of a FastAPI agent on PostgreSQL, against starting the agent and its database afresh.
 
-    python scripts/benchmarks/service.py [--rounds 2]
+    python scripts/benchmarks/service.py [--rounds 3]
 
 It needs Debian's postgresql and bubblewrap. The model and the shop that it is recorded against are scripted.
 A mutant is whole: a world, the database, the requests, the comparison of rows and the verdict.

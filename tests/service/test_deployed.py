@@ -19,7 +19,9 @@ OTHER_FAULTS = {
 
 
 def findings_of(campaign):
-    return sorted((each["verdict"], each["id"], each["summary"]) for each in campaign["findings"])
+    """A summary quotes its row, for which PostgreSQL draws a new `ref` in every run."""
+    found = campaign["findings"]
+    return sorted((each["verdict"], each["id"], re.sub(r"ref=[-\w]*", "", each["summary"])) for each in found)
 
 
 @pytest.mark.slow
