@@ -88,9 +88,10 @@ async def measure(rounds):
                     sys.exit(f"{spec} is {result.verdict}, not {verdict}: {result.summary}")
     for spec, each in times.items():
         print(f"{statistics.median(each) * 1000:6.0f} ms  {MUTANTS[spec]:9}  {spec}")
-    fresh, mutant = statistics.median(afresh), statistics.mean(map(statistics.median, times.values()))
-    print(f"afresh {fresh * 1000:.0f} ms   a mutant {mutant * 1000:.0f} ms   {fresh / mutant:.1f}x", end="")
-    print(f"   load {os.getloadavg()[0]:.1f}")
+    fresh, mutants = statistics.median(afresh), [statistics.median(each) for each in times.values()]
+    print(f"{fresh * 1000:6.0f} ms  starting afresh, at a load of {os.getloadavg()[0]:.1f}")
+    for name, seconds in (("median", statistics.median(mutants)), ("mean", statistics.mean(mutants))):
+        print(f"{seconds * 1000:6.0f} ms  the {name} mutant: {fresh / seconds:.1f}x")
 
 
 if __name__ == "__main__":

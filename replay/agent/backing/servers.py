@@ -52,6 +52,7 @@ class Servers:
         self._line, self._cwd, self._env, self._is_contained = line, cwd, env, is_contained
         self._started: dict[str, tuple[str, User]] = {}
         self._statuses: dict[int, int] = {}
+        self._marked: list[bytes] | None = None
 
     def start(
         self, service: dict[str, Any], skipped: int, seconds: float
@@ -88,6 +89,14 @@ class Servers:
             if time.monotonic() - began >= seconds:
                 return False
             self._pause(began)
+
+    def mark(self, seconds: float) -> None:
+        """Once they have come to rest, if they do in that time."""
+        self._marked = self._rest() if self.settle(seconds) else None
+
+    def have_run(self) -> bool:
+        """Since the mark. If they have not, their rows are as they were."""
+        return not self._marked or self._rest() != self._marked
 
     def state(self, name: str, seconds: float, most: int) -> tuple[int | None, bytes, bytes]:
         """The status, output and errors of its `state` command. One that passes a limit has no status."""

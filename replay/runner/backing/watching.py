@@ -18,6 +18,7 @@ from replay.traffic.text import one_line
 _MOST_FOR_ONE_LOOK = 2.0
 _MOST_FOR_ALL_LOOKS = 10.0
 _LAST_WRITES = 0.25
+_AFTER_A_LOOK = 0.05
 
 
 class RowWatch:
@@ -41,11 +42,17 @@ class RowWatch:
     def note(self, requests: int) -> None:
         if not self._footprint.has_row_steps or self._spent > _MOST_FOR_ALL_LOOKS:
             return
-        began = time.monotonic()
+        began, host = time.monotonic(), self._services.host
         try:
-            for name in self._names:
-                if (printed := self._services.host.state(name, _MOST_FOR_ONE_LOOK)).status == 0:
+            if not host.ask("have_run")[0]:
+                return
+            looks = {name: host.state(name, _MOST_FOR_ONE_LOOK) for name in self._names}
+            for name, printed in looks.items():
+                if printed.status == 0:
                     self._keep(name, printed.output, requests)
+            # A write that comes during a look may then be seen late, which a clean run cannot afford.
+            if self._baseline.cassette.usual and all(each.status == 0 for each in looks.values()):
+                host.ask("mark", _AFTER_A_LOOK)
         except EOFError:
             pass  # The last look reports it.
         self._spent += time.monotonic() - began
