@@ -1,6 +1,6 @@
 """A mutant of a FastAPI agent on PostgreSQL, against starting the agent and its database afresh.
 
-    python scripts/benchmarks/service.py [--rounds 3]
+    python scripts/benchmarks/service.py [--rounds 3] [--state psql]
 
 It needs Debian's postgresql and bubblewrap. The model and the shop that it is recorded against are scripted.
 A mutant is whole: a world, the database, the requests, the comparison of rows and the verdict.
@@ -31,6 +31,11 @@ from replay.runner.runners import open_runner
 from tests.backing.shop import POSTGRES, why_unavailable
 from tests.service.deployed import COMMANDS, DATABASE_PORT, PORT, Deployed
 
+_ADDRESS = f"-h /tmp -p {DATABASE_PORT} -U shop postgres"
+STATES = {
+    "psql": f'psql -At {_ADDRESS} -c "select * from refunds" -c "select * from conversations"',
+    "pg_dump": f"pg_dump --data-only {_ADDRESS}",
+}
 MUTANTS = {
     "call.wrong_argument@model:2,path=$.amount,how=units": "harm",
     "stream.truncate@model:3,part=text": "silent",
@@ -97,6 +102,7 @@ async def measure(rounds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--state", choices=STATES, default="psql", help="the command that prints the rows")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.inside:
@@ -105,6 +111,6 @@ if __name__ == "__main__":
         sys.exit(why)
     with tempfile.TemporaryDirectory() as folder:
         inside = [sys.executable, Path(__file__).resolve(), "--inside", "--rounds", str(options.rounds)]
-        done = Deployed(Path(folder), "postgres").run(*inside)
+        done = Deployed(Path(folder), "postgres", state=STATES[options.state]).run(*inside)
     print(done.output, end="")
     sys.exit(done.status)

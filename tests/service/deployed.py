@@ -52,12 +52,12 @@ _FIXES = {
 class Deployed:
     """FastAPI on PostgreSQL, or Node on Redis, with a recording in `s.cassette`."""
 
-    def __init__(self, folder, kind):
+    def __init__(self, folder, kind, **server):
         self.shop, self.kind, self.command = Shop(folder, kind), kind, COMMANDS[kind]
         self.project = self.shop.project
         source, name = _SOURCES[kind]
         self._source = Path(shutil.copy(ROOT / "tests/agents" / source, self.project / name))
-        self.shop.set(**_SERVERS[kind])
+        self.shop.set(**_SERVERS[kind] | server)
         if kind == "postgres":
             self.shop.create_database()
             alone = [f"{POSTGRES}/postgres", "--single", "-D", "pgdata", "postgres"]
