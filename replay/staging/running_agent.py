@@ -195,7 +195,7 @@ class _Run:
         self._heard = self._clock.now()
         return Sending(await self._connect(), request, now, sent, tls)
 
-    def is_busy(self) -> bool:
+    def is_busy(self, with_servers: bool) -> bool:
         return self._clock.now() - self._heard < _BUSY_SECONDS
 
     def interrupt(self) -> bool:

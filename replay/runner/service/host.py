@@ -23,7 +23,7 @@ class Host(Protocol):
         self, request: Request, port: int, listener: Listener, now: Callable[[], float]
     ) -> Sending: ...
 
-    def is_busy(self) -> bool: ...
+    def is_busy(self, with_servers: bool) -> bool: ...
 
     def interrupt(self) -> bool:
         """Asks for the run's end. False if the service has gone already."""
@@ -50,8 +50,8 @@ class Started:
         listener.accepted += [connection] if connection else []
         return Sending(connection, request, now)
 
-    def is_busy(self) -> bool:
-        servers = self._sandbox.services
+    def is_busy(self, with_servers: bool) -> bool:
+        servers = self._sandbox.services if with_servers else None
         return self._sandbox.branches.is_busy() or bool(servers and not servers.are_at_rest())
 
     def interrupt(self) -> bool:

@@ -38,7 +38,7 @@ class Work:
     """A sleeping service shows no sign of what it will do. The recording tells what to wait for."""
 
     def __init__(
-        self, trace: Trace, visits: Collection[Visit], is_busy: Callable[[], bool], clock: Clock
+        self, trace: Trace, visits: Collection[Visit], is_busy: Callable[[bool], bool], clock: Clock
     ) -> None:
         self._is_busy, self._clock = is_busy, clock
         self._recorded = _pauses(trace)
@@ -91,7 +91,8 @@ class Work:
         """Until no thread of the service's, or of a database in its world, is at work."""
         looks = 0
         with self._clock.held():
-            while (looks := 0 if self._is_busy() else looks + 1) < _STILL_LOOKS:
+            # Asking the servers is dear, and once will do: one that comes to rest has woken its caller.
+            while (looks := 0 if self._is_busy(looks == 1) else looks + 1) < _STILL_LOOKS:
                 await asyncio.sleep(_STILL_INTERVAL if looks else _BUSY_INTERVAL)
 
     async def until_quiet(self, before: int, only_retries: bool = False) -> None:
