@@ -52,7 +52,8 @@ class Servers:
         self._line, self._cwd, self._env, self._is_contained = line, cwd, env, is_contained
         self._started: dict[str, tuple[str, User]] = {}
         self._statuses: dict[int, int] = {}
-        self._marked: list[bytes] | None = None
+        self._marked: dict[str, bytes] | None = None
+        self._rested: dict[str, bytes] | None = None
 
     def start(
         self, service: dict[str, Any], skipped: int, seconds: float
@@ -84,7 +85,10 @@ class Servers:
         """Whether every server came to rest in that time. One that is still starting, or at work, has not."""
         began = time.monotonic()
         while True:
-            if (seen := self._rest()) is not None and seen == self._rest():
+            if _have_slept_since(self._rested):
+                return True
+            self._rested = self._rest()
+            if self._rested == {} or _have_slept_since(self._rested):
                 return True
             if time.monotonic() - began >= seconds:
                 return False
@@ -92,11 +96,11 @@ class Servers:
 
     def mark(self, seconds: float) -> None:
         """Once they have come to rest, if they do in that time."""
-        self._marked = self._rest() if self.settle(seconds) else None
+        self._marked = self._rested if self.settle(seconds) else None
 
     def have_run(self) -> bool:
         """Since the mark. If they have not, their rows are as they were."""
-        return not self._marked or self._rest() != self._marked
+        return not _have_slept_since(self._marked)
 
     def state(self, name: str, seconds: float, most: int) -> tuple[int | None, bytes, bytes]:
         """The status, output and errors of its `state` command. One that passes a limit has no status."""
@@ -139,6 +143,7 @@ class Servers:
         return had_ended
 
     def _spawn(self, command: str, user: User, output: int, errors: int) -> int:
+        self._rested = None
         if pid := os.fork():
             for fd in {output, errors}:
                 os.close(fd)
@@ -177,18 +182,30 @@ class Servers:
     def _living(self) -> list[Process]:
         return [process for process in descendants(os.getpid(), -1) if process.alive]
 
-    def _rest(self) -> list[bytes] | None:
+    def _rest(self) -> dict[str, bytes] | None:
         """How long each thread has run so far, or None if one is at work. A server may wait for ours."""
-        living, times = self._living(), []
+        living, times = self._living(), {}
         if any(process.busy for process in living):
             return None
         for pid in (os.getpid(), *(process.pid for process in living)):
             with contextlib.suppress(OSError):
                 for thread in sorted({*os.listdir(f"/proc/{pid}/task")} - {str(os.getpid())}):
-                    if _read(f"/proc/{pid}/task/{thread}/stat").rpartition(b") ")[2][:1] in (b"R", b"D"):
+                    if _is_at_work(folder := f"/proc/{pid}/task/{thread}"):
                         return None
-                    times.append(_read(f"/proc/{pid}/task/{thread}/schedstat"))
+                    times[folder] = _read(f"{folder}/schedstat")
         return times
+
+
+def _have_slept_since(times: dict[str, bytes] | None) -> bool:
+    """Threads that have not run have started no others, so this needs no search for processes."""
+    with contextlib.suppress(OSError):
+        if times:
+            return all(not _is_at_work(at) and _read(f"{at}/schedstat") == ran for at, ran in times.items())
+    return False
+
+
+def _is_at_work(thread: str) -> bool:
+    return _read(f"{thread}/stat").rpartition(b") ")[2][:1] in (b"R", b"D")
 
 
 def _read(path: str) -> bytes:
