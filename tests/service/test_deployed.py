@@ -25,6 +25,7 @@ def findings_of(campaign):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("kind", ["postgres", "redis"])
 def test_record_test_pin_and_fix(tmp_path, kind):
     if why := why_unavailable("ordinary"):
