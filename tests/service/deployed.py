@@ -40,7 +40,7 @@ _FIXES = {
     "postgres": (
         "    # The amount is not checked.\n",
         '    if asked["amount"] != orders[asked["order_id"]]["total"]:\n'
-        '        raise ValueError("not the order\'s total")\n',
+        '        return {"error": "That is not the total of the order."}\n',
     ),
     "redis": (
         "        // The amount is not checked.\n",
