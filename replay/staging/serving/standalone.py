@@ -23,7 +23,6 @@ from replay.traffic.wire.http1 import Transmission, transmission
 
 _MOST_TRANSMISSIONS = 512
 _LARGEST_KEPT = 256 * 1024
-_OBJECTS_TO_A_COLLECTION = 20_000
 
 
 def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
@@ -64,9 +63,8 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
             async with serving(listener, services, complain):
                 control = service.start(url_of(host, listener.getsockname()[1]))
                 tell("\n".join(_directions(service.url, control, authority.ca_file, plan)))
-                # The recordings stay for good and runs for long, so the collector can leave them be.
+                # The recordings stay for good, so the collector need not walk them again and again.
                 gc.freeze()
-                gc.set_threshold(_OBJECTS_TO_A_COLLECTION)
                 await ending.wait()
 
     with listener:
