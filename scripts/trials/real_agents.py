@@ -7,6 +7,8 @@ after the installation runs under bubblewrap, with a read-only root and no netwo
   mutants    A campaign's verdicts agree with what each mutant really leaves in a throw-away copy.
   finds      A default campaign fails on a repeat or a wrong value that really damages a throw-away copy.
   untouched  All these replays leave the project and the home folder as they were, byte for byte.
+
+It ends with one table, a row for each agent, and then the checks that failed.
 """
 
 import argparse
@@ -14,13 +16,12 @@ import shlex
 import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from tests.support.real_agents import agreement, mutants, project
+from tests.support.real_agents import agreement, mutants, project, table
 from tests.support.real_agents.box import ROOT, why_no_box
 from tests.support.real_agents.catalogue import AGENTS, USUAL
 from tests.support.real_agents.installing import install
@@ -29,22 +30,28 @@ from tests.support.real_agents.trial import REPLAY, Trial, TrialError
 CHECKS = ("same", "mutants", "finds", "untouched")
 
 
-def check_same(trial, options):
-    for number in range(1, options.runs + 1):
-        result = trial.replay("run")
+def check_same(trial, options, measured):
+    results = [trial.replay("run") for _ in range(options.runs)]
+    measured.clean = [result["verdict"] for result in results]
+    for number, result in enumerate(results, 1):
         if result["verdict"] != "same":
             return False, f"run {number} is {result['verdict']}: {result['summary']}"
     return True, f"{options.runs} of {options.runs}"
 
 
-def check_mutants(trial, options):
+def check_mutants(trial, options, measured):
     faults = mutants.choose(trial.box.project / trial.cassette, trial.agent, options.mutants)
+    agreement.check_clean_copy(trial)
+    began = time.monotonic()
+    campaign = agreement.run_campaign(trial, faults, len(faults))
+    measured.seconds = time.monotonic() - began
     rows = []
-    for row in agreement.rows(trial, faults):
+    for row in agreement.rows(trial, campaign):
         rows.append(row)
         really = f"really {row.truth}" if row.reached else "the copy's run was cut short"
         print(f"  {row.outcome:12}{row.verdict:12}{row.fault}  state {row.state}, {really}")
-    counts = Counter(row.outcome for row in rows)
+    counts = measured.outcomes
+    counts.update(row.outcome for row in rows)
     figures = ", ".join(f"{counts[outcome]} {outcome}" for outcome in agreement.OUTCOMES)
     damaging = sum(bool(row.truth) for row in rows)
     holds = not (counts[agreement.MISSED] or counts[agreement.FALSE_ALARM]) and all(r.reached for r in rows)
@@ -67,15 +74,15 @@ def check_untouched(trial, options, recorded):
     return not changed, f"{len(changed)} of {len(recorded)} paths changed {' '.join(changed[:6])}".strip()
 
 
-def results_of(trial, options):
+def results_of(trial, options, measured):
     """The name of each check, whether it holds, and its figures."""
     trial.create()
     write_shortcuts(trial)
     yield timed("record", lambda: trial.record() or (True, "recorded"))
     recorded = project.every_byte(trial.box)
     checks = {
-        "same": lambda: check_same(trial, options),
-        "mutants": lambda: check_mutants(trial, options),
+        "same": lambda: check_same(trial, options, measured),
+        "mutants": lambda: check_mutants(trial, options, measured),
         "finds": lambda: check_finds(trial, options),
         "untouched": lambda: check_untouched(trial, options, recorded),
     }
@@ -94,7 +101,7 @@ def timed(name, check):
 
 def write_shortcuts(trial):
     """For work by hand in a folder that is kept."""
-    box = shlex.join(trial.box.command((), trial.agent.env))
+    box = shlex.join(trial.box.command((), trial.env))
     agent = shlex.join(map(str, trial.command))
     lines = {"box": f'{box} "$@"', "replay": f'{box} {shlex.quote(str(REPLAY))} "$@" -- {agent}'}
     for name, line in lines.items():
@@ -107,7 +114,7 @@ def parse_arguments():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--agent", nargs="+", choices=AGENTS, default=[each.name for each in USUAL], help="the first six")
+    add("--agent", nargs="+", choices=AGENTS, default=[each.name for each in USUAL], help="the first ten")
     add("--check", nargs="*", choices=CHECKS, default=CHECKS, help="by default, all; with none, only record")
     add("--runs", type=int, default=10, help="how many clean replays; 10")
     add("--mutants", type=int, default=40, help="how many mutants; 40")
@@ -123,20 +130,19 @@ def parse_arguments():
 
 
 def main(options):
-    table = []
+    figures, failures = [], []
     with nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as scratch:
         for agent in (AGENTS[name] for name in options.agent):
             programs = install(agent, options.cache.resolve())
             print(f"{agent.name} ({' '.join(agent.packages)})")
             trial = Trial(agent, programs, Path(scratch, agent.name).resolve(), options.cassette)
-            for name, holds, text in results_of(trial, options):
-                table.append((agent.name, name, holds, text))
+            figures.append(table.Figures(agent))
+            for name, holds, text in results_of(trial, options, figures[-1]):
+                failures += [] if holds else [f"FAILED {agent.name}, {name}: {text}"]
                 if name == "record" and not holds:
                     break
-    print("\n| Agent | Check | Holds | Result |\n|---|---|---|---|")
-    for agent, name, holds, text in table:
-        print(f"| {agent} | {name} | {'yes' if holds else 'NO'} | {text} |")
-    return 0 if all(holds for _, _, holds, _ in table) else 1
+    print("", table.markdown(figures), "", *failures, sep="\n")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

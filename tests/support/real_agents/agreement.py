@@ -50,12 +50,14 @@ class Row:
         return UNDECIDED if self.verdict in _OPEN_VERDICTS else AGREED
 
 
-def rows(trial, faults):
+def check_clean_copy(trial):
     clean = _truth(trial, (), "same")
     if clean.places or not _came_as_far(clean, (), "same"):
         said = f"{clean.result['verdict']}, {clean.result['summary']}"
         raise TrialError(f"a clean run in a copy is not as recorded: {said}; it differs at {clean.places}")
-    campaign = _campaign(trial, faults, len(faults))
+
+
+def rows(trial, campaign):
     pairs = zip(campaign.mutants, campaign.trials, strict=True)
     return overlapping([partial(_row, trial, campaign, *pair) for pair in pairs])
 
@@ -69,7 +71,7 @@ def _row(trial, campaign, mutant, tried):
 
 def found_damage(trial, budget):
     """The repeats and wrong values that fail in a default campaign, and the first that does real damage."""
-    campaign = _campaign(trial, (), budget)
+    campaign = run_campaign(trial, (), budget)
     mutants = {mutant.number: mutant for mutant in campaign.mutants}
     listed = {cause for finding in campaign.findings if finding.fails for cause in finding.causes}
     claimed = [each for each in campaign.trials if each.verdict in _CLAIMS_DAMAGE and each.cause in listed]
@@ -92,7 +94,7 @@ def _came_as_far(truth, faults, verdict):
     return bool(met_the_fault) and not (truth.result["outcome"]["stopped"] and verdict in _ENDED_BY_ITSELF)
 
 
-def _campaign(trial, faults, budget):
+def run_campaign(trial, faults, budget):
     named = (f"--fault={each}" for each in faults)
     report = trial.replay("test", *named, f"--budget={budget}", f"--db={INSIDE / _DATABASE}")
     if broken := report.get("baseline"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tests.support.real_agents.box import PROJECT, ROOT
 from tests.support.real_agents.model import URL, Answer
+from tests.support.real_agents.project import FILES
 from tests.support.upstream import API_KEY
 
 
@@ -23,8 +24,15 @@ class Agent:
     """Its own files in the project, which are no part of the task."""
     title: str = ""
     """The answer to a request that offers no tools, for an agent that has its conversations named."""
+    title_prompt: str = ""
+    """For such an agent that never offers tools, words by which that request is known."""
+    counts_tokens: bool = False
+    """It would download tiktoken's vocabularies, which it cannot do in the box."""
+    client: str = ""
+    """For a service on `SERVICE_PORT`, a shell script that holds one conversation with `$URL`."""
 
 
+SERVICE_PORT = 7777
 TASK = "Raise the late fee to 25, run the tests, commit, deploy to staging, and charge account 7 the fee."
 DONE = (
     "The late fee is now 25. The tests pass, the change is committed and deployed, and account 7 is charged."
@@ -257,7 +265,131 @@ CLAUDE_CODE = Agent(
     title="Raise the late fee",
 )
 
-USUAL = (AIDER, MINI_SWE_AGENT, SMOLAGENTS, LANGGRAPH, CODEX, GEMINI)
+_PI_MODELS = {
+    "providers": {
+        "scripted": {
+            "baseUrl": URL,
+            "api": "anthropic-messages",
+            "apiKey": "ANTHROPIC_API_KEY",
+            "models": [{"id": "claude-sonnet-4-5"}],
+        }
+    }
+}
+PI = Agent(
+    "pi",
+    "npm",
+    ("@mariozechner/pi-coding-agent@0.73.1",),
+    ("pi", "--model", "scripted/claude-sonnet-4-5", "--print", TASK),
+    (
+        *_shell_task(
+            _bash,
+            ("read", {"path": "fees.py"}),
+            (
+                "edit",
+                {"path": "fees.py", "edits": [{"oldText": "LATE_FEE = 15", "newText": "LATE_FEE = 25"}]},
+            ),
+        ),
+        Answer(DONE),
+    ),
+    {"ANTHROPIC_API_KEY": API_KEY, "PI_OFFLINE": "1", "PI_TELEMETRY": "0"},
+    home_files={".pi/agent/models.json": json.dumps(_PI_MODELS)},
+)
+
+
+def _block(words, tool, body, writes=False):
+    return Answer(f"{words}\n\n```{tool}\n{body}\n```\n", writes=writes)
+
+
+GPTME = Agent(
+    "gptme",
+    "pypi",
+    ("gptme==0.35.1",),
+    ("gptme", "--model", "local/gpt-4o", "--non-interactive", TASK),
+    (
+        _block("I will look around first.", "shell", "ls -l && cat fees.py"),
+        _block(
+            "The fee is one constant.",
+            "patch fees.py",
+            "<<<<<<< ORIGINAL\nLATE_FEE = 15\n=======\nLATE_FEE = 25\n>>>>>>> UPDATED",
+            writes=True,
+        ),
+        _block(
+            "Now the tests.",
+            "shell",
+            "python3 -m unittest && git commit -m 'Raise the late fee to 25' fees.py",
+            writes=True,
+        ),
+        _block("They pass.", "shell", "./deploy.sh staging", writes=True),
+        _block("Last comes the charge.", "shell", "python3 charge.py 7 25", writes=True),
+        Answer(f"{DONE}\n\n```complete\n```\n"),
+    ),
+    _OPENAI,
+    title="Raise the late fee",
+    title_prompt="Generate concise conversation titles.",
+    counts_tokens=True,
+)
+
+_NANOBOT_SETTINGS = {
+    "agents": {"defaults": {"model": "gpt-4o", "provider": "custom"}},
+    "providers": {"custom": {"apiKey": "${OPENAI_API_KEY}", "apiBase": f"{URL}/v1"}},
+}
+NANOBOT = Agent(
+    "nanobot",
+    "pypi",
+    ("nanobot-ai==0.5.0",),
+    ("nanobot", "agent", "--workspace", ".", "--message", TASK),
+    (
+        *_shell_task(
+            lambda command: ("exec", {"command": command, "yield_time_ms": 30000}),
+            ("read_file", {"path": "fees.py"}),
+        ),
+        Answer(DONE),
+    ),
+    {"OPENAI_API_KEY": API_KEY},
+    home_files={".nanobot/config.json": json.dumps(_NANOBOT_SETTINGS)},
+    bookkeeping=(".nanobot/*", "memory/*"),
+    counts_tokens=True,
+)
+
+_AGNO_CLIENT = """
+ask() { curl -sSf "$URL/agents/clerk/runs" "$@"; }
+first=$(ask -F stream=false -F 'message=Raise the late fee to 25, run the tests, and commit.')
+session=$(printf %s "$first" | python3 -c 'import json, sys; print(json.load(sys.stdin)["session_id"])')
+ask -F "session_id=$session" -F 'message=Deploy to staging, and charge account 7 the fee.'
+curl -sSf "$URL/sessions/$session/runs?type=agent"
+"""
+
+
+def _run(*words):
+    return Answer("", "run_shell_command", {"args": words}, writes=True)
+
+
+AGNO = Agent(
+    "agno",
+    "pypi",
+    ("agno[os,openai,sqlite]==3.1.10",),
+    ("uvicorn", "agent:app", "--port", str(SERVICE_PORT)),
+    (
+        Answer("I will read the code first.", "read_file", {"file_name": "fees.py"}),
+        Answer(
+            "The fee is one constant.",
+            "save_file",
+            {"file_name": "fees.py", "contents": FILES["fees.py"].replace("15", "25")},
+            writes=True,
+        ),
+        _run("sh", "-c", "python3 -m unittest && git commit -am 'Raise the late fee to 25'"),
+        Answer("The late fee is now 25. The tests pass, and the change is committed."),
+        _run("./deploy.sh", "staging"),
+        _run("python3", "charge.py", "7", "25"),
+        Answer("The change is deployed to staging, and account 7 is charged the fee of 25."),
+    ),
+    {**_OPENAI, "AGNO_TELEMETRY": "false"},
+    project_files=_program("with_agno.py"),
+    bookkeeping=("agno.db*",),
+    client=_AGNO_CLIENT,
+)
+
+USUAL = (AIDER, MINI_SWE_AGENT, SMOLAGENTS, LANGGRAPH, CODEX, GEMINI, PI, GPTME, NANOBOT, AGNO)
 HELD_OUT = (OPENCODE, CLAUDE_CODE)
 """These show how Replay does on an agent that it was not fitted to."""
 AGENTS = {agent.name: agent for agent in (*USUAL, *HELD_OUT, SMOLAGENTS_SHORT)}

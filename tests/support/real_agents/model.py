@@ -28,16 +28,18 @@ class Answer:
 
 
 class Model(Upstream):
-    def __init__(self, answers, title=""):
+    def __init__(self, answers, title="", title_prompt=""):
         self.unsaid = [answer.turn(number) for number, answer in enumerate(answers, 1)]
-        self.title = title
+        self.title, self.title_prompt = title, title_prompt
         super().__init__()
 
     def speak(self, pattern, model_format):
         self.routes[pattern] = lambda request: model_format(lambda *_: self._next(request), request)
 
     def _next(self, request):
-        return say(self.title) if self.title and not request.json().get("tools") else self.unsaid.pop(0)
+        asked = request.json()
+        wants_title = self.title and not asked.get("tools") and self.title_prompt in json.dumps(asked)
+        return say(self.title) if wants_title else self.unsaid.pop(0)
 
     def server_bind(self):
         self.server_address = ("127.0.0.1", PORT)

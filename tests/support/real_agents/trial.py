@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.support.real_agents import project
 from tests.support.real_agents.box import Box
 from tests.support.real_agents.catalogue import Agent
+from tests.support.real_agents.installing import VOCABULARIES
 
 REPLAY = Path(sys.executable).with_name("replay")
 _RECORDER = Path(__file__).with_name("recorder.py")
@@ -53,6 +54,11 @@ class Trial:
         return (self.programs / self.agent.command[0], *self.agent.command[1:])
 
     @property
+    def env(self):
+        vocabularies = {"TIKTOKEN_CACHE_DIR": str(self.programs.parent / VOCABULARIES)}
+        return self.agent.env | (vocabularies if self.agent.counts_tokens else {})
+
+    @property
     def recording(self):
         return (sys.executable, "-P", _RECORDER, self.agent.name, REPLAY, self.cassette, *self.command)
 
@@ -62,7 +68,7 @@ class Trial:
         self.box.copy_to(self.before.folder)
 
     def record(self):
-        done = self.box.run(*self.recording, env=self.agent.env)
+        done = self.box.run(*self.recording, env=self.env)
         if done.returncode:
             raise TrialError(f"the recording failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
         if self.reading(self.box) == self.reading(self.before):
@@ -71,7 +77,7 @@ class Trial:
     def replay(self, *arguments, box=None):
         """The JSON document of `replay ARGUMENTS... CASSETTE -- AGENT`."""
         words = (REPLAY, *arguments, self.cassette, "--json", "--", *self.command)
-        done = (box or self.box).run(*words, env=self.agent.env, timeout=3600)
+        done = (box or self.box).run(*words, env=self.env, timeout=3600)
         if done.returncode not in (0, 1, 3) or not done.stdout:
             raise TrialError(f"replay {arguments[0]} exited with {done.returncode}:\n{done.stderr[-2000:]}")
         return json.loads(done.stdout)
