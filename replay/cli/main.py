@@ -10,6 +10,7 @@ import click
 
 from replay.cli import commands
 from replay.cli.help import write_commands
+from replay.cli.process_list import hide_agent_command
 from replay.cli.streams import prepare_streams
 from replay.errors import ReplayError, did_you_mean
 
@@ -84,4 +85,5 @@ def cli() -> None:
 
 def main() -> None:
     prepare_streams()
+    hide_agent_command()
     cli(prog_name="replay")

@@ -4,6 +4,7 @@ The scratch folder is always seen at the same path, so a copy of it can take its
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -59,7 +60,9 @@ class Box:
         variables = {**_ENVIRONMENT, "PATH": _path(), **env}
         settings = [word for pair in variables.items() for word in ("--setenv", *pair)]
         walls = ["--unshare-all", "--unshare-user", "--uid", _USER, "--gid", _USER, "--die-with-parent"]
-        start = ["--new-session", "--clearenv", *settings, "--chdir", PROJECT, "--", *arguments]
+        # As one word: an agent that lists processes would take bubblewrap's for a copy of itself.
+        line = ("sh", "-c", f"exec {shlex.join(map(str, arguments))}") if arguments else ()
+        start = ["--new-session", "--clearenv", *settings, "--chdir", PROJECT, "--", *line]
         return [str(word) for word in ("bwrap", *walls, *mounts, *start)]
 
     def run(self, *arguments, env=None, timeout=600):

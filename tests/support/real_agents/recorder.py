@@ -1,6 +1,6 @@
 """Runs inside the box: serves one agent's scripted model while `replay record` runs.
 
-Usage: python recorder.py AGENT REPLAY CASSETTE CMD...
+Usage: python recorder.py AGENT REPLAY CASSETTE -- CMD...
 """
 
 import subprocess
@@ -9,6 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3]))
 
+from replay.cli.process_list import hide_agent_command
 from tests.support.real_agents.catalogue import AGENTS, SERVICE_PORT
 from tests.support.real_agents.model import Model
 
@@ -24,7 +25,8 @@ def record_service(record, command, client):
     return status or recording.returncode
 
 
-def main(name, replay, cassette, *command):
+def main(name, replay, cassette, _, *command):
+    hide_agent_command()
     agent = AGENTS[name]
     with Model(agent.answers, agent.title, agent.title_prompt) as model:
         record = [replay, "record", "-o", cassette, "--upstream-ca", model.ca]

@@ -60,7 +60,7 @@ class Trial:
 
     @property
     def recording(self):
-        return (sys.executable, "-P", _RECORDER, self.agent.name, REPLAY, self.cassette, *self.command)
+        return (sys.executable, "-P", _RECORDER, self.agent.name, REPLAY, self.cassette, "--", *self.command)
 
     def create(self):
         self.box.create()
