@@ -12,16 +12,18 @@ _LOG_LINE = re.compile(
 )
 _LOW_LEVEL = re.compile(r"\b(?:(trace|debug|info)|notice|warn|warning|error)\b", re.IGNORECASE)
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,20}){0,3}(?:e-\d+)?"
+# JSON that is kept in a string, as in a column of a database, has its quotes escaped.
+_QUOTE = r"""(?:\\{0,7}["'])?"""
 _SPENT = "elapsed|latency|took|tokens?"
 _COUNTED = "requests|retries|attempts?|steps|turns|chunks|events|calls"
 _MEASUREMENTS, _SPENDING = (
     re.compile(
         rf"(?<![\w.])(?:\d{{1,9}}\.\d{{1,20}} ?(?:s|secs?|seconds)|{_NUMBER} ?ms)\b"
         rf"|(?<![\w.]){_NUMBER}(?= (?:\w{{1,20}} )?(?:{names})\b)"
-        rf"|(?P<label>(?:(?:{names})(?:[ _]\w{{1,12}})?|_ms)[\"']?[:= ] ?){_NUMBER}(?![\d:/-])"
+        rf"|(?P<label>(?:(?:{names})(?:[ _]\w{{1,12}})?|_ms){_QUOTE}[:= ] ?){_NUMBER}(?![\d:/-])"
         # These also name data, but a price is in whole cents and a meeting's length in whole minutes.
-        rf"|(?P<fine>cost\w{{0,8}}[\"']?[:= ] ?\$?)\d+(?:[\d.]*e-\d+|\.\d{{3,}})"
-        rf"|(?P<span>(?:duration|time|seconds)\w{{0,8}}[\"']?[:= ] ?)\d+\.\d+",
+        rf"|(?P<fine>cost\w{{0,8}}{_QUOTE}[:= ] ?\$?)\d+(?:[\d.]*e-\d+|\.\d{{3,}})"
+        rf"|(?P<span>(?:duration|time|seconds)\w{{0,8}}{_QUOTE}[:= ] ?)\d+\.\d+",
         re.IGNORECASE,
     )
     for names in (f"{_SPENT}|{_COUNTED}", _SPENT)
