@@ -2,13 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from replay.playback.forms import FORMS, forms_of, spans
+from replay.playback.forms import FORMS, Form, forms_of, spans
 from replay.traffic.jsonvalue import Json, dump, is_number
-from replay.traffic.noise import Noise, Rule
+from replay.traffic.noise import Kind, Noise, Rule
 
 MARK = "\ufdd0"
 """A noncharacter, which stands where a value was taken out."""
@@ -76,7 +76,7 @@ class Marker:
             if (in_calls and not rule.in_calls) or max(rule.before.split(), key=len, default="") not in text:
                 continue
             for form in forms_of(rule.kind, rule.before, rule.after):
-                for start, end in spans(form, text):
+                for start, end in self._spans(rule, form, text):
                     value = text[start:end]
                     role: Role = "copied" if value in copied else "noise" if value in values else "fixed"
                     role = "fixed" if in_calls and role == "noise" else role
@@ -93,6 +93,13 @@ class Marker:
             if is_free and (not kept or each.start >= kept[-1].end):
                 kept.append(each)
         return kept
+
+    def _spans(self, rule: Rule, form: Form, text: str) -> Iterator[tuple[int, int]]:
+        """A name may be joined to a date or an id, which keeps its own mask: `2027-03-01-sleepy-squid`."""
+        for start, end in spans(form, text):
+            known = sorted(self._known(text[start:end])) if rule.kind is Kind.NAME else []
+            edges = [start, *(start + at for span in known for at in span), end]
+            yield from (span for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1])
 
     def alike(self, part: Json) -> str:
         """A marked part as text that is the same in every run."""

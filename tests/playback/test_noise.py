@@ -89,6 +89,18 @@ def test_a_known_form_needs_no_run_so_runs_may_agree_by_chance(noisy):
     assert {replayed(baseline, conversation([noisy(rng)])).verdict for _ in range(5)} == {"same"}
 
 
+@pytest.mark.parametrize("form", ["resume with --name 2026-12-31-{})", "saved as {}-2026-12-31 now"])
+def test_a_random_name_that_is_joined_to_a_date_is_learned(form):
+    def agent(name, count=2):
+        said = f"{form.format(name)}, {count} files"
+        return conversation([said], stdout=f"Done.\n{said}")
+
+    baseline = taught(agent("hopping-orange-unicorn"), agent("sleepy-squid"), agent("red-flying-cat"))
+
+    assert replayed(baseline, agent("sad-green-dog")).verdict == "same"
+    assert replayed(baseline, agent("sad-green-dog", 3)).verdict != "same"
+
+
 def test_thirty_noisy_steps_are_learned_from_two_runs():
     rng = Random(2)
 
