@@ -25,6 +25,8 @@ jobs:
       SHARD: ${{ matrix.shard }}
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # An agent that commits is replayed from the commit of its recording.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
@@ -46,6 +48,8 @@ jobs:
     timeout-minutes: 15
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # An agent that commits is replayed from the commit of its recording.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"

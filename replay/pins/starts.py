@@ -21,6 +21,7 @@ from replay.traffic.state import Entry, Type
 from replay.traffic.text import listed
 
 _LOG_OR_CACHE = re.compile(r"(?:^|/)\.[^/]*(?:cache|history)|\.log$", re.IGNORECASE)
+_LOG = re.compile(r"(?:^|/)\.[^/]*history[^/]*$|\.log$", re.IGNORECASE)
 _GIT_NOTES = re.compile(r"(?:^|/)\.git/(?!(?:HEAD|index|packed-refs)$|refs/)")
 _PIN_FILE = re.compile(r"test_\w+\.py|\w+\.(?:pin\.json|cassette|start|continuations)|__pycache__")
 _LAST_LINES = 5
@@ -42,6 +43,10 @@ def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str])
     ours = {path: entry for path, entry in kept.items() if is_in_project(path)}
     unneeded = [path for path in with_content if path in ours and _is_bookkeeping(ours[path], cassette)]
     originals = {each.path: each for each in start.originals}
+    # A listing shows the size of a log, and none of its words.
+    blanked = [path for path in unneeded if _is_named_log(ours[path], cassette)]
+    unneeded = [path for path in unneeded if path not in blanked]
+    ours |= {path: replace(ours[path], data=re.sub(rb"[^\n]", b" ", ours[path].data)) for path in blanked}
     for path in unneeded:
         del ours[path], originals[path]
     entries, secret = _without_secrets(ours, Redactor(os.environ, cassette.salt, command))
@@ -49,7 +54,7 @@ def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str])
     if folder := _made_for_pins(files.folder, roots.project, cassette.created):
         originals.setdefault(folder, Original(folder, Type.ABSENT))
     # The cassette alone says all about what was absent.
-    copied = [entry.path for entry in entries if entry.type is not Type.ABSENT]
+    copied = [entry.path for entry in entries if entry.type is not Type.ABSENT and entry.path not in blanked]
     entries = [entry for entry in (*entries, *data.values()) if entry.type is not Type.ABSENT]
     start_id = hashlib.sha256(repr(list(originals.values())).encode()).hexdigest()[:16] if entries else ""
     if entries:
@@ -69,6 +74,7 @@ def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str])
         f"Copied into {files.start}, as they were before the recording": copied,
         f"Left out for holding a secret, or being unreadable, {must_match}": secret,
         f"Left out, since the recording's start file lacks it or is missing, {must_match}": lost,
+        "Copied as blanks of the same size, since the agent saw only their names": blanked,
         "Left out, as logs and caches": unneeded,
         "Left out, as outside the project": outside,
     }
@@ -104,6 +110,11 @@ def _is_bookkeeping(entry: Entry, cassette: Cassette) -> bool:
         return False
     lines = entry.data[-10_000:].decode("utf-8", "replace").strip().splitlines()[-_LAST_LINES:]
     return not (lines and all(mentions(cassette, line) for line in lines))
+
+
+def _is_named_log(entry: Entry, cassette: Cassette) -> bool:
+    is_log = entry.type is Type.FILE and _LOG.search(entry.path) and not _GIT_NOTES.search(entry.path)
+    return bool(is_log) and mentions(cassette, os.path.basename(entry.path))
 
 
 def _without_secrets(entries: Mapping[str, Entry], redactor: Redactor) -> tuple[list[Entry], list[str]]:

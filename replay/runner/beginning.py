@@ -32,12 +32,14 @@ _NO_SET_ID = 0o1777
 class Begun:
     beginning: Beginning = field(default_factory=Beginning)
     unlike: tuple[str, ...] = ()
-    """Files that are not as they were, and seldom matter: those outside the project, and git's own notes."""
+    """Files that are not as they were, and seldom matter: those outside the project, and git's own."""
 
     @property
     def doubt(self) -> str:
         """What to say if the recording does not replay."""
-        return f"Not as they were when the recording began, which may be why: {listed(self.unlike)}."
+        said = f"Not as they were when the recording began, which may be why: {listed(self.unlike)}."
+        lacks_commit = any(".git/refs/heads/" in path for path in self.unlike)
+        return said + " The clone must hold the commit of that time (`fetch-depth: 0` in CI)." * lacks_commit
 
 
 def begin(
@@ -75,6 +77,8 @@ def begin(
     ]
     if blocking := [original for original in unlike if _matters(original)]:
         raise ReplayError(_refusal(start, blocking, has_file=bool(kept)))
+    if any("/.git/" in path for path in places.values()):
+        entries, unlike = _with_repositories(entries, unlike, places)
     recorded_in = (
         start.project if roots.project != start.project and mentions(cassette, start.project) else ""
     )
@@ -82,6 +86,20 @@ def begin(
     entries += newer_files({*places.values()}, data) if data else ()
     entries.sort(key=lambda entry: entry.path)
     return Begun(Beginning(tuple(entries), recorded_in, data), tuple(original.path for original in unlike))
+
+
+def _with_repositories(
+    entries: list[Entry], unlike: list[Original], places: Mapping[Original, str]
+) -> tuple[list[Entry], list[Original]]:
+    """One that lacks the commit to go back to stays as it is now."""
+    from replay.runner.repositories import from_history, heads, lacking_history
+
+    found = {each.path: each for each in from_history({places[each]: each.digest for each in unlike})}
+    entries, unlike = [*entries, *found.values()], [each for each in unlike if places[each] not in found]
+    for repository in lacking_history(entries):
+        entries = [entry for entry in entries if not is_below(entry.path, repository)]
+        unlike += [each for each, path in places.items() if is_below(path, repository) and each not in unlike]
+    return [*entries, *heads(entries)], unlike
 
 
 def roots_for(start: Start, command: Sequence[str], cwd: str | None, env: Mapping[str, str]) -> Roots:
@@ -196,9 +214,8 @@ def _as_they_are(paths: Sequence[str]) -> list[list[str]]:
 def _matters(original: Original) -> bool:
     if not is_in_project(original.path):
         return original.left_out and not original.path.startswith("~/.")
-    # Git's index, logs and packs differ between any two clones. Its branches do not.
-    within = f"/{original.path}".partition("/.git/")[2]
-    return not within or within == "HEAD" or within.startswith("refs/heads/")
+    # Git's index and logs differ between any two clones, and committing the cassette moves the branch.
+    return "/.git/" not in f"/{original.path}"
 
 
 def _refusal(start: Start, originals: Sequence[Original], has_file: bool) -> str:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -47,6 +48,46 @@ def test_only_the_projects_own_files_are_copied():
     ]
     with pytest.raises(ReplayError, match=r"were:\n  \.env, key\n"):
         begun(replay.load(PIN.cassette))
+
+
+def test_a_log_that_the_agent_listed_has_its_size_and_none_of_its_words():
+    files(**{"deploy.log": "private\nwords\n"})
+
+    copied, said = pinned("wc -lc deploy.log; echo more >> deploy.log")
+
+    assert copied == {"deploy.log": b"       \n     \n"}
+    assert said.startswith("Copied as blanks") and "Left out" not in said
+    assert in_world("wc -lc deploy.log", replay.load(PIN.cassette)).split() == ["2", "14", "deploy.log"]
+
+
+GIT = "git -c user.name=a -c user.email=a@example.com"
+
+
+def cloned_after_a_commit(options):
+    """The recording and its pin, in a checkout that is on no branch, as for a pull request."""
+    subprocess.run(f"git init -qb main; echo 1 > f; git add f; {GIT} commit -qm one", shell=True, check=True)
+    cassette = watched(f"echo 2 > f; {GIT} commit -qam two")[0]
+    save_with_start(cassette, PIN, ["sh"])
+    share = f"git reset -q --hard HEAD~ && git add tests && {GIT} commit -qm pins"
+    clone = f'git clone -q {options} "file://$PWD" ../clone && cd ../clone && git checkout -q --detach'
+    subprocess.run(f"{share} && {clone} && git branch -qD main", shell=True, check=True)
+    os.chdir("../clone")
+    return cassette, replay.load(PIN.cassette)
+
+
+def test_an_agent_that_commits_finds_its_branch_as_it_was_in_any_full_clone():
+    look = "git status -sb -uno; git log --format=%s"
+    work = f"echo 2 > f; {GIT} commit -qam two; git show --format= --name-only"
+
+    for cassette in cloned_after_a_commit(""):
+        assert in_world(f"{look}; {work}", cassette) == "## main\none\nf\n"
+
+
+def test_a_shallow_clone_is_left_whole_and_named_as_a_doubt():
+    for cassette in cloned_after_a_commit("--depth 1"):
+        assert in_world("git log --format=%s", cassette) == "pins\n"
+        assert ".git/refs/heads/main" in begun(cassette).doubt
+        assert "fetch-depth: 0" in begun(cassette).doubt
 
 
 @pytest.mark.parametrize(
