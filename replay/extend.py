@@ -1,4 +1,4 @@
-"""All that a fault or a codec in another package may import. docs/python.md lists the members."""
+"""All that a fault or a codec in another package may import. See docs/contributing/extending.md."""
 
 from replay.faults.base import Fault as Fault
 from replay.faults.base import Likelihood as Likelihood

@@ -40,4 +40,4 @@ def test_every_job_has_a_dummy_key(path):
 def test_the_manual_gives_the_requirement_that_they_install():
     name = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["name"]
 
-    assert f"\n{name} @ git+" in (ROOT / "docs/ci.md").read_text()
+    assert f"\n{name} @ git+" in (ROOT / "docs/regression-tests.md").read_text()

@@ -1,4 +1,4 @@
-"""Limits on what is read. docs/limits.md lists them for users."""
+"""Limits on what is read. docs/contributing/limits.md lists them for users."""
 
 MIB = 1024 * 1024
 

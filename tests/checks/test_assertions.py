@@ -251,7 +251,7 @@ def test_what_an_ended_run_leaves_open_is_unknown():
 
 
 def test_the_manuals_example_loads_and_survives_a_pickle_and_json(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/judging.md").read_text().partition("\n## Checks\n")[2]
     (path := tmp_path / "replay.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     settings = load_settings(path, {"limits": {"calls": 9}})
 

@@ -162,4 +162,4 @@ def test_any_answer_can_be_checked(answer, name, result):
 def test_the_published_figures_are_the_measured_ones():
     table = "\n".join(runpy.run_path(str(ROOT / "scripts/trials/measure_checks.py"))["table"]())
 
-    assert table in (ROOT / "docs" / "checks.md").read_text()
+    assert table in (ROOT / "docs/contributing/verdicts.md").read_text()

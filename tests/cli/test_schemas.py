@@ -17,7 +17,14 @@ EXAMPLES = {
     "policy": ["examples/policy/*"],
     "rules": ["examples/rules/*", "examples/packs/*/*", "examples/plugin/*/rules/*.yaml"],
 }
-PAGES = {"settings": ["checks.md", "configuration.md"], "live-rules": ["live-faults.md"]}
+# Each page's examples of that kind, by their places among its YAML blocks.
+PAGES = {
+    "settings": {"judging.md": [0, 1], "matching.md": [0], "coding-agents.md": [0], "services.md": [0]},
+    "policy": {"judging.md": [2]},
+    "rules": {"faults.md": [0]},
+    "live-rules": {"staging.md": [0]},
+    "experiment": {"staging.md": [1]},
+}
 
 
 def problems(kind, text):
@@ -36,8 +43,9 @@ def test_the_schemas_are_current(kind):
 @pytest.mark.parametrize("kind", FILES)
 def test_a_schema_accepts_the_examples(kind):
     texts = [path.read_text() for glob in EXAMPLES.get(kind, ()) for path in ROOT.glob(glob)]
-    for page in PAGES.get(kind, ()):
-        texts.append(re.findall(r"(?ms)^```yaml\n(.*?)^```", (ROOT / "docs" / page).read_text())[0])
+    for page, places in PAGES.get(kind, {}).items():
+        blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```", (ROOT / "docs" / page).read_text())
+        texts += [blocks[place] for place in places]
 
     assert texts and [problem for text in texts for problem in problems(kind, text)] == []
 

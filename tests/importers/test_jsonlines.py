@@ -37,7 +37,8 @@ def test_the_sample_of_version_1_reads_the_same_however_it_is_saved(data):
 
 
 def test_the_manuals_example_imports():
-    example = re.search(r"```json\n(.*?)```", (ROOT / "docs/import-export.md").read_text("utf-8"), re.DOTALL)
+    page = (ROOT / "docs/contributing/formats.md").read_text("utf-8")
+    example = re.search(r"```json\n(.*?)```", page, re.DOTALL)
     cassette = import_recording(example[1].encode(), "in")
     assert (cassette.exchange(1).request.body, cassette.outcome.stdout) == (b'{"order":7}', b"Done.\n")
 

@@ -20,7 +20,7 @@ from replay.traffic.http import Headers
 from replay.traffic.state import State, StateChange
 from tests.support.agents import ROOT
 
-PAGE = (ROOT / "docs/python.md").read_text()
+PAGE = "\n".join((ROOT / "docs" / page).read_text() for page in ("python.md", "contributing/extending.md"))
 MANUAL = "\n".join(page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
 AN_AGENTS_OWN = {"--api-key", "--token"}
 REACHED = (Change, Check, Difference, Effect, Exchange, Headers, Outcome, State, StateChange, Turn)
