@@ -116,7 +116,9 @@ def test_the_slow_commands_on_a_page_work(page, folder, plain_upstream, monkeypa
     with ExitStack() as servers:
         for line in (shown.replace("8080", port) for shown in lines_of(page, "sh slow")):
             if line.endswith("# until Ctrl-C"):
-                servers.enter_context(listening(shlex.split(line, comments=True), folder, {}, "control API: "))
+                servers.enter_context(
+                    listening(shlex.split(line, comments=True), folder, {}, "control API: ")
+                )
             else:
                 done = run("sh", "-c", line, timeout=600)
                 assert_exits_as_shown(line, done.status, done.output)
