@@ -23,7 +23,7 @@ _MEASUREMENTS, _SPENDING = (
         rf"|(?P<label>(?:(?:{names})(?:[ _]\w{{1,12}})?|_ms){_QUOTE}[:= ] ?){_NUMBER}(?![\d:/-])"
         # These also name data, but a price is in whole cents and a meeting's length in whole minutes.
         rf"|(?P<fine>cost\w{{0,8}}{_QUOTE}[:= ] ?\$?)\d+(?:[\d.]*e-\d+|\.\d{{3,}})"
-        rf"|(?P<span>(?:duration|time|seconds)\w{{0,8}}{_QUOTE}[:= ] ?)\d+\.\d+",
+        rf"|(?P<span>(?:duration|time|seconds)\w{{0,8}}{_QUOTE}[:= ] ?)\d+(?:\.\d+(?:e-\d+)?|e-\d+)",
         re.IGNORECASE,
     )
     for names in (f"{_SPENT}|{_COUNTED}", _SPENT)

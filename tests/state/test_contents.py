@@ -57,6 +57,16 @@ def test_an_id_is_part_of_a_row_unless_sqlite_counted_it_up():
     assert deltas(database(""), database("insert into t values (9, 9); delete from t where id = 9")) == {}
 
 
+def test_json_in_a_column_is_compared_by_value():
+    texts = ('{"a": 1, "b": [{"y": 2, "x": 3}]}', '{"b":[{"x":3,"y":2}],"a":1}', '{"a": 11}', "{cut")
+    one, same, other, cut = (
+        deltas(database(""), database(f"insert into t (n) values ('{x}')")) for x in texts
+    )
+
+    assert one == same != other
+    assert cut["t"].added == ('{"n": "{cut"}',)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_database_with_its_log_reads_as_sqlite_reads_it(tmp_path, seed):
     rng, path = random.Random(seed), tmp_path / "a.db"

@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from replay.traffic.footprint import Delta, Form
+from replay.traffic.jsonvalue import parse
 
 COMPANIONS = ("-wal", "-shm", "-journal")
 _SIGNATURE = b"SQLite format 3\0"
@@ -128,6 +129,9 @@ def _row_text(table: Table, row: _Row, counted: range) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode("utf-8", "backslashreplace")
+    if isinstance(value, str) and value.startswith(("{", "[")) and (document := parse(value)):
+        # A column of JSON counts by its value. The order of its keys may be that of a set.
+        return json.loads(json.dumps(document, sort_keys=True))
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
