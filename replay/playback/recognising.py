@@ -209,9 +209,13 @@ def _all_texts(baseline: Baseline) -> Iterator[_Text]:
     for step in baseline.trace.compared_steps:
         asked = baseline.meaning_of(step)
         if step.decoded.is_model:
+            has_answered = False
             for at, message in enumerate(asked["messages"]):
+                has_answered = has_answered or is_models_own(message)
                 if earlier[at : at + 1] != [message]:
-                    yield from _leaves(_source(message, not turns), message, "".join(turns[-1:]))
+                    yield from _leaves(
+                        _source(message, not turns, has_answered), message, "".join(turns[-1:])
+                    )
             earlier, turn = asked["messages"], step.decoded.turn
             said = [{"assistant": turn.text}, *({"arguments": call.arguments} for call in turn.calls)]
             turns.append("\n".join(each.text for each in _leaves(Source.MODEL, said)))
@@ -225,10 +229,11 @@ def _all_texts(baseline: Baseline) -> Iterator[_Text]:
         yield _Text(Source.OBSERVATION, output_of(baseline.cassette).decode("utf-8", "replace"))
 
 
-def _source(message: Json, is_first: bool) -> Source:
+def _source(message: Json, is_first: bool, has_answered: bool) -> Source:
+    """Some agents tell the model what a tool printed in a system message, after the model's turn."""
     if is_models_own(message):
         return Source.MODEL
-    return Source.OPENING if is_first or "system" in message else Source.OBSERVATION
+    return Source.OPENING if is_first or ("system" in message and not has_answered) else Source.OBSERVATION
 
 
 def _leaves(source: Source, value: Json, after_turn: str = "") -> Iterator[_Text]:

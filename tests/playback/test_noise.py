@@ -126,6 +126,24 @@ def test_what_a_person_typed_is_no_noise_whatever_its_form(recorded, changed):
     assert replayed(baseline, conversation(results, task=changed)).verdict == "needs_model"
 
 
+def test_a_system_message_after_the_models_turn_is_what_a_tool_printed():
+    def agent(printed, prompt="Finish in 2.5s."):
+        opening = [{"role": "system", "content": prompt}, user("Go.")]
+        later = [
+            *opening,
+            {"role": "assistant", "content": "I commit."},
+            {"role": "system", "content": printed},
+        ]
+        return recording(
+            model(question(*opening), "I commit."), model(question(*later), "Done."), stdout="Done."
+        )
+
+    baseline, printed = known(agent("Ran in 0.006s\n[main abcdef1] Fix")), "Ran in 0.000s\n[main 1234abc] Fix"
+
+    assert replayed(baseline, agent(printed)).verdict == "same"
+    assert replayed(baseline, agent(printed, "Finish in 9.5s.")).verdict == "needs_model"
+
+
 def test_what_a_tool_answered_is_no_noise_whatever_its_form():
     def agent(song):
         talk = conversation([{"duration_ms": song}, "Ran in 0.005s"])
