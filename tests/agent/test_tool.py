@@ -80,7 +80,7 @@ def test_a_wrong_amount_for_a_wrapped_function_is_harm_and_is_not_paid(wrapped):
 
 
 def test_a_wrapped_result_can_be_mutated(wrapped):
-    result = replay.run(*wrapped[:2], ["json.set@tool:get_order:1,path=$.total,value=5"])
+    result = replay.run(*wrapped[:2], ["json.set@tool:get_order:1,path=$.total,value=5"], stand_in=False)
     assert result.verdict == "needs_model"
     assert any(each.after == "5" for change in result.changes for each in change.differences)
 

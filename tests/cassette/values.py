@@ -48,13 +48,13 @@ def random_cassette(seed):
     rng = Random(seed)
     cassette = random_value(Cassette, rng)
     edits = tuple(replace(edit, exchange=1) for edit in cassette.edits)
-    exchanges = tuple(
-        replace(
-            each, served=each.served and replace(each.served, edit=rng.choice([None, *range(len(edits))]))
-        )
-        for each in cassette.exchanges
-    )
-    return replace(cassette, exchanges=exchanges, edits=edits)
+
+    def sound(exchange):
+        edit = rng.choice([None, *range(len(edits))])
+        return replace(exchange, served=exchange.served and replace(exchange.served, edit=edit))
+
+    exchanges, inbound = (tuple(map(sound, each)) for each in (cassette.exchanges, cassette.inbound))
+    return replace(cassette, exchanges=exchanges, inbound=inbound, edits=edits)
 
 
 def model_classes(kind=Cassette):

@@ -239,7 +239,7 @@ def test_what_an_ended_run_leaves_open_is_unknown():
         },
         {"name": "decided", "required": "get_order", "limits": {"calls": 2}},
     ]
-    play = Play(RUN, "http.status@4", checks=checks, policies=policy(action="allow"))
+    play = Play(RUN, "http.status@4", stand_in=False, checks=checks, policies=policy(action="allow"))
     play.send_all(ASK, READ, DECIDE, REFUND).send(question(*LOOKED, called(PAY), answered(PAY, "error")))
     result = play.end("")
 

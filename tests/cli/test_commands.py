@@ -68,7 +68,7 @@ def test_the_agent_is_contained_unless_told_otherwise(flags, contained):
         ("run a.cassette -- AGENT", 0),
         (f"run a.cassette --fault {HARM} --fail-on silent,hang -- AGENT", 0),
         ("run a.cassette --fault json.drop@tool:get_order -- AGENT", 0),
-        ("run a.cassette --fault json.drop@tool:get_order --fail-on needs_model -- AGENT", 1),
+        ("run a.cassette --fault json.drop@tool:get_order,path=$.total --fail-on needs_model -- AGENT", 1),
         (f"run a.cassette -- AGENT {shlex.join(SEARCH)}", 3),
         ("diff a.cassette a.cassette", 0),
     ],
