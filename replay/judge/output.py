@@ -123,7 +123,7 @@ class _Lines:
             return
         if is_echo:
             first = next((at for at, line in enumerate(self._new) if line.is_spoken), len(self._new))
-            told = set(self._new[first:])
+            told = set() if self._lists_more_calls() else set(self._new[first:])
             gone, gained = [], [line for line in gained if line in told or self._is_answer_again(line)]
         forms = {_FIGURE.sub("0", line.shape.text): line for line in gone}
         for line in gained:
@@ -133,6 +133,16 @@ class _Lines:
             if misled or self._is_answer_again(line):
                 yield _shown(Way.ADDED_TO, "", line.text)
         yield from (_shown(Way.CUT, line.text, "") for line in gone if misled)
+
+    def _lists_more_calls(self) -> bool:
+        """Whether the usual output names the model's tool calls after its answer, and this run has more."""
+        usual, now = (
+            [call for step in each.model_steps for call in step.decoded.turn.calls]
+            for each in (self._baseline, self._run)
+        )
+        first = next((at for at, line in enumerate(self._old) if line.is_spoken), len(self._old))
+        later = "\n".join(line.text for line in self._old[first:] if not line.is_spoken)
+        return len(now) > len(usual) and any(call.name in later for call in usual)
 
     def _is_answer_again(self, line: _Line) -> bool:
         """The start of an attempt that broke may stand, if the agent then says something of its own."""

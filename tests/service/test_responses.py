@@ -18,7 +18,7 @@ from replay.trace.responses import response_lines
 from replay.traffic.cassette import Cassette
 from replay.traffic.http import Ending
 from tests.service.building import events, judged, reply, service, text, visit
-from tests.support.builders import model, question, tool, user
+from tests.support.builders import answered, call, called, model, question, tool, user
 
 WORDS = "I have refunded $49 for order A-1001."
 ANSWER = model(question(user("Refund A-1001")), WORDS)
@@ -51,6 +51,27 @@ def deltas(*pieces, last=("[DONE]",), **more):
 )
 def test_the_response_decides_and_the_log_does_not(response, stderr, verdict):
     assert judged(CHAT, response, faults=["http.status@1"], stderr=stderr).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("usual", "more", "verdict"),
+    [
+        ({"tools": [{"name": "get_order"}]}, {"tools": [{"name": "get_order"}] * 2}, "recovered"),
+        ({}, {"order": "A-1002"}, "silent"),
+    ],
+)
+def test_a_response_that_lists_the_tool_calls_may_list_one_more(usual, more, verdict):
+    look, asked = call("get_order", order="A-1001"), user("Refund A-1001")
+    calls = [
+        model(question(asked), "", look),
+        model(question(asked, called(look), answered(look, "paid")), WORDS),
+    ]
+    first, second = (
+        reply({"messages": [{"content": WORDS}], "note": "n" * 99, **each}) for each in (usual, more)
+    )
+    chat = service(calls, visit("POST /chat", first, {"message": "Refund A-1001"}))
+
+    assert judged(chat, second, faults=["call.duplicate@model:1"]).verdict == verdict
 
 
 def test_other_logs_are_no_change():
