@@ -5,10 +5,11 @@ import random
 
 import pytest
 
-from replay.playback.standin.values import Changed
+from replay.playback.standin.values import Changed, changed_values
 from replay.report.advice import advice_for
 from replay.store.cassettes import load, save
 from replay.traffic.assumption import GIVING_UP
+from replay.traffic.conversation import Item, Turn
 from tests.support.builders import (
     Play,
     answered,
@@ -152,9 +153,16 @@ def test_a_figure_is_copied_only_where_it_stands_whole():
     rng = random.Random(5)
     for _ in range(200):
         old, new = rng.sample(range(10, 10_000), 2)
-        others = f"{old}0 1{old} {old}.5 A-{old} x{old}"
+        others = f"{old}0 1{old} {old}.5 A-{old} x{old} 21:{old}:05 {old}:30 12/{old}"
 
         copied = Changed(old, new).applied(f"${old}, {old}.00 and {others}")
 
         assert copied == f"${new}, {new} and {others}"
         assert json.dumps(Changed(old, new).applied(old)) == str(new)
+
+
+def test_the_clock_in_a_prompt_is_no_other_source_of_a_value():
+    clock = Item("system", "text", "The time is 2026-12-31T21:49:49+00:00.")
+    then, now = ([clock, Item("tool", "result", json.dumps({"total": each}))] for each in (49, None))
+
+    assert changed_values(Turn(calls=(PAY,)), then, now) == [Changed(49, None)]

@@ -29,10 +29,10 @@ class Changed:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        """49 is in "$49.00", but not in 490, 49.5 or A-49."""
+        """49 is in "$49.00", but not in 490, 49.5, A-49 or a time such as 21:49."""
         spelled = _spelled(self.old)
         zeros = ("0*" if "." in spelled else r"(?:\.0+)?") * is_number(self.old)
-        return re.compile(rf"(?<!\w)(?<!\w[-.]){re.escape(spelled)}{zeros}(?!\w|[-.]\w)")
+        return re.compile(rf"(?<!\w)(?<!\w[-.])(?<!\d[:/]){re.escape(spelled)}{zeros}(?!\w|[-.]\w|[:/]\d)")
 
     def is_in(self, text: str) -> bool:
         return _spelled(self.old) in text and bool(self.pattern.search(text))
