@@ -18,6 +18,7 @@ from replay.runner.proxy.recording.destination import Destination
 from replay.runner.sandbox import Sandbox
 from replay.store.files import DEFAULT_DATABASE, AnyPath, explained, refuse_overwrite
 from replay.store.kinds import START
+from replay.store.pins import DEFAULT_PINS
 from replay.store.starts import save_start, start_beside
 from replay.traffic.limits import MAX_START_BYTES, MAX_START_FILE_BYTES, MAX_START_PATHS, MIB
 from replay.traffic.start import Original, Roots, Start, is_below, is_sound, original_of
@@ -41,7 +42,11 @@ class Keeping(AbstractContextManager["Keeping"]):
         refuse_overwrite(start_beside(destination.target), START)
         # An agent that lists its folder must not see what Replay has put there, or taken away, since.
         results = os.path.join(self._roots.project, os.path.dirname(DEFAULT_DATABASE))
-        own = [Entry(path, Type.ABSENT) for path in (self._file, results) if not os.path.lexists(path)]
+        pins = os.path.join(self._roots.project, DEFAULT_PINS)
+        above = os.path.dirname(pins)
+        pins = pins if os.path.isdir(above) else above
+        later = (path for path in (self._file, results, pins) if not is_below(self._draft, path))
+        own = [Entry(path, Type.ABSENT) for path in later if not os.path.lexists(path)]
         own.append(Entry(self._draft, Type.FILE))
         self._own = [entry for entry in own if is_below(entry.path, self._roots.project)]
         self._id = secrets.token_hex(8)

@@ -72,4 +72,5 @@ def in_world(script, cassette=None):
 def changed(cassette):
     """The type of each path that is listed, but for Replay's own."""
     listed = {each.path: str(each.type) for each in cassette.start.originals}
-    return {path: kind for path, kind in listed.items() if path not in ("a.cassette", "a.start", ".replay")}
+    own = ("a.cassette", "a.start", ".replay", "tests")
+    return {path: kind for path, kind in listed.items() if path not in own}

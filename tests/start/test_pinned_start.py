@@ -60,6 +60,15 @@ def test_a_log_that_the_agent_listed_has_its_size_and_none_of_its_words():
     assert in_world("wc -lc deploy.log", replay.load(PIN.cassette)).split() == ["2", "14", "deploy.log"]
 
 
+@pytest.mark.parametrize("earlier", [{}, {"tests__test_own": ""}])
+def test_a_new_pin_does_not_show_in_a_replay_of_its_recording(earlier):
+    files(app="old", **earlier)
+    cassette, listed, _ = watched(look := "echo new > app; find . -path './tests*'")
+    save_with_start(cassette, PIN, ["sh"])
+
+    assert PIN.cassette.exists() and in_world(look, cassette) == listed
+
+
 GIT = "git -c user.name=a -c user.email=a@example.com"
 
 
