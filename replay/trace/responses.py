@@ -1,12 +1,13 @@
 """What a service's response says, as lines that do not depend on how it was cut into events."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 from replay.trace.lines import output_lines, wording
 from replay.trace.verbs import words
-from replay.trace.volatile import VOLATILE
+from replay.trace.volatile import TIME, VOLATILE
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Response
 from replay.traffic.jsonvalue import Json, Path, dump, get_text, is_number, leaves, walk
@@ -16,6 +17,7 @@ from replay.traffic.wire.sniff import sniff
 
 _KINDS = ("type", "event", "kind", "object")
 _HEARTBEATS = ("ping", "heartbeat", "keepalive", "keep-alive")
+_STAMP = re.compile(TIME)
 _LAST_EVENT = "[DONE]"
 _ID_WORDS = frozenset({"id", "ids", "uuid", "token", "key", "cursor", "slug", "etag", "location", "url"})
 _UNFOLLOWED_HEADERS = ("date", "server", "expires", "content-type", "content-length", "set-cookie")
@@ -105,7 +107,8 @@ def _is_listed(path: Path) -> bool:
 
 def _merged(values: list[Json]) -> list[Json]:
     """One field of each event. A counter or a stamp says only how many events there were."""
-    if all(each == values[0] for each in values):
+    # Whether a stamp in whole seconds moves on during a stream is chance, so one always stays.
+    if all(each == values[0] for each in values) or all(_STAMP.fullmatch(str(each)) for each in values):
         return values[:1]
     if all(map(is_number, values)):
         steps = {later - earlier for earlier, later in pairwise(values)}

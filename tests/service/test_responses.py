@@ -74,6 +74,15 @@ def test_a_response_that_lists_the_tool_calls_may_list_one_more(usual, more, ver
     assert judged(chat, second, faults=["call.duplicate@model:1"]).verdict == verdict
 
 
+@pytest.mark.parametrize("stamp", [lambda at: 1798751961 + at, lambda at: f"2026-12-31T21:19:0{at}Z"])
+def test_a_stream_reads_the_same_whether_or_not_a_second_ends_during_it(stamp):
+    def lines(*seconds):
+        stream = events(*({"at": stamp(at), "text": word} for at, word in zip(seconds, "abc", strict=True)))
+        return response_lines(visit("POST /chat", stream))
+
+    assert lines(0, 0, 0) == lines(0, 0, 1) == lines(0, 1, 2)
+
+
 def test_other_logs_are_no_change():
     assert judged(CHAT, USUAL).verdict == "same"
 
