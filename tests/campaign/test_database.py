@@ -39,7 +39,7 @@ def test_a_version_1_database_holds_all_that_is_needed_to_judge_a_finding_again(
         judge(Baseline(campaign.setup.baseline, campaign.setup.settings), finding.run).verdict is Verdict.HARM
     )
     assert finding.run.edits[0].specs == finding.faults
-    assert repeat_command(campaign, finding).startswith("replay run refund.cassette --fault ")
+    assert repeat_command(campaign.setup, finding).startswith("replay run refund.cassette --fault ")
 
 
 @pytest.mark.parametrize("is_upgraded", [False, True])
