@@ -16,6 +16,7 @@ from replay.errors import ReplayError
 from replay.runner.backing.data import newer_files
 from replay.runner.keeping import LIMITS, roots_of
 from replay.runner.proxy.authority import replay_home
+from replay.store.pins import DEFAULT_PINS
 from replay.store.starts import belongs_to, entries_in, read_start
 from replay.traffic.cassette import Cassette
 from replay.traffic.limits import MAX_START_PATHS
@@ -70,6 +71,7 @@ def begin(
             entries.append(replace(entry, path=path, mode=entry.mode & _NO_SET_ID))
         elif original.type is not Type.FOLDER:
             unknown[original] = path
+    entries += _made_for_pins(entries, roots)
     unlike = [
         original
         for original, now in zip(unknown, _as_they_are(list(unknown.values())), strict=True)
@@ -86,6 +88,16 @@ def begin(
     entries += newer_files({*places.values()}, data) if data else ()
     entries.sort(key=lambda entry: entry.path)
     return Begun(Beginning(tuple(entries), recorded_in, data), tuple(original.path for original in unlike))
+
+
+def _made_for_pins(entries: Sequence[Entry], roots: Roots) -> list[Entry]:
+    """The folder above pins that came after the recording, unless it holds anything of the user's."""
+    pins = os.path.join(roots.project, DEFAULT_PINS)
+    above, name = os.path.split(pins)
+    types = {entry.path: entry.type for entry in entries}
+    if types.get(pins) is not Type.ABSENT or above in types or not os.path.isdir(pins):
+        return []
+    return [Entry(above, Type.ABSENT)] * (set(os.listdir(above)) <= {name, "__pycache__"})
 
 
 def _with_repositories(

@@ -43,8 +43,6 @@ class Keeping(AbstractContextManager["Keeping"]):
         # An agent that lists its folder must not see what Replay has put there, or taken away, since.
         results = os.path.join(self._roots.project, os.path.dirname(DEFAULT_DATABASE))
         pins = os.path.join(self._roots.project, DEFAULT_PINS)
-        above = os.path.dirname(pins)
-        pins = pins if os.path.isdir(above) else above
         later = (path for path in (self._file, results, pins) if not is_below(self._draft, path))
         own = [Entry(path, Type.ABSENT) for path in later if not os.path.lexists(path)]
         own.append(Entry(self._draft, Type.FILE))

@@ -72,5 +72,5 @@ def in_world(script, cassette=None):
 def changed(cassette):
     """The type of each path that is listed, but for Replay's own."""
     listed = {each.path: str(each.type) for each in cassette.start.originals}
-    own = ("a.cassette", "a.start", ".replay", "tests")
+    own = ("a.cassette", "a.start", ".replay", "tests/pins")
     return {path: kind for path, kind in listed.items() if path not in own}

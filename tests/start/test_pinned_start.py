@@ -69,6 +69,15 @@ def test_a_new_pin_does_not_show_in_a_replay_of_its_recording(earlier):
     assert PIN.cassette.exists() and in_world(look, cassette) == listed
 
 
+def test_tests_that_the_user_wrote_after_the_recording_stay_in_sight():
+    files(app="old")
+    cassette = watched("echo new > app")[0]
+    files(tests__fixture="needed")
+    save_with_start(cassette, PIN, ["sh"])
+
+    assert in_world("ls tests", cassette) == "fixture\n"
+
+
 GIT = "git -c user.name=a -c user.email=a@example.com"
 
 
