@@ -39,7 +39,7 @@ from replay.store.files import AnyPath
 from replay.trace.inbound import working_seconds
 from replay.trace.waits import asked_wait
 from replay.traffic.cassette import Cassette, Outcome, Stopped
-from replay.traffic.edit import Edit
+from replay.traffic.edit import Act, Edit
 from replay.traffic.http import Ending, Request
 
 _SIGNALS = ("KILL", "TERM", "INT", "STOP")
@@ -168,7 +168,9 @@ async def replay_in(
 
     sandbox.discard_connections()
     is_learning = baseline.cassette.usual is None
-    looks = Looks(watch, rows, lambda: session.log.count) if watch and is_learning else None
+    # Only a look between two swapped requests shows that the late one overwrote the other's work.
+    has_swap = any(edit.client and edit.client.act is Act.SWAP for edit in edits)
+    looks = Looks(watch, rows, lambda: session.log.count) if watch and (is_learning or has_swap) else None
     client = Client(Started(sandbox), session, agent.env, clock, looks) if baseline.cassette.inbound else None
     services = Services(
         client.watching(respond) if client else respond, authority.server_context, clock.sleep

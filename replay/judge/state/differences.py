@@ -121,9 +121,17 @@ class _Comparison:
                 is_instead = self._expected.end and (lost or self._destroyed)
                 how = How.WRONG if is_instead else How.EXTRA
             return self._as(how, surplus + self._destroyed)
+        if kept and self._went_back():
+            return self._as(How.WRONG, lost + kept)
         if lost or kept:
             return self._as(How.LOST, lost + kept) if self._is_over else None
         return self._as(How.WRONG, self._added) if self._is_misplaced() else None
+
+    def _went_back(self) -> bool:
+        """It had written what should stay, and then put an earlier step's content over that."""
+        missing = self._wanted - self._added
+        had_it = any((key, self._wanted[key]) in self._done.arrivals for key in missing)
+        return had_it and self._is_over and not self._has_failed
 
     @cached_property
     def reports(self) -> Counter[str]:
