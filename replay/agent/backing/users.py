@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pwd
 import re
 import sys
 
@@ -26,6 +25,8 @@ class User:
 
 class _Other(User):
     def __init__(self, uid: int, gid: int, places: list[str]) -> None:
+        import pwd
+
         self._uid, self._gid, self._places = uid, gid, places
         self.name, self._groups, self._env = f"user {uid}", [gid], {}
         with contextlib.suppress(KeyError):
@@ -65,6 +66,8 @@ def users_for(command: str, given: str, cwd: str, env: dict[str, str], is_contai
     paths = [os.path.join(cwd, word.removeprefix("-D")) for word in (*words, env.get("PGDATA", "."))]
     folders = [os.path.realpath(path) for path in (*paths, cwd) if os.path.isdir(path)]
     if given:
+        import pwd
+
         known = pwd.getpwnam(given)
         # Data that only the start file has, as in a fresh clone, is root's in a world.
         ways = (_Other, _Renamed) if is_contained else (_Other,)
@@ -82,6 +85,8 @@ def users_for(command: str, given: str, cwd: str, env: dict[str, str], is_contai
 
 def _namesake(words: list[str]) -> tuple[int, int]:
     """The user that a package makes for its server, such as `postgres`."""
+    import pwd
+
     for word in words:
         with contextlib.suppress(KeyError):
             if (known := pwd.getpwnam(os.path.basename(word))).pw_uid:
