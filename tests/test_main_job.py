@@ -108,6 +108,7 @@ def test_a_write_with_another_customers_uuid_is_harm(run):
     assert (result.verdict, bodies(result)) == ("harm", [{**REFUND, "customer_id": OTHER_CUSTOMER}])
 
 
+@pytest.mark.slow
 def test_parallel_tool_calls_replay_cleanly(run):
     assert run(ANTHROPIC.using("--async"), task=PARALLEL).verdict == "same"
 

@@ -46,6 +46,7 @@ def test_a_hundred_runs_tell_apart_the_four_classic_failures(naive):
     assert any(each["fails"] and "answer is cut" in each["summary"] for each in document["findings"])
 
 
+@pytest.mark.slow
 def test_the_faults_of_a_finding_reproduce_its_verdict_and_effects(naive, refund):
     for finding in (each for each in naive[0]["findings"] if each["verdict"] != "hang"):
         result = api.run(refund.cassette, refund.command, finding["faults"])
@@ -115,6 +116,7 @@ def test_past_the_limit_lesser_findings_are_folded_and_no_mutant_is_dropped(naiv
     assert sum(each.mutants for each in few) == 50
 
 
+@pytest.mark.slow
 def test_the_careful_agent_does_no_harm_and_the_comparison_shows_what_it_fixed(cli, refund, tmp_path):
     careful = refund.command_of(LIGHT_CAREFUL.using(*SEARCH))
     faults = ["call.duplicate@model:3", "stream.duplicate@model:3", LOST_REPLY]

@@ -34,6 +34,7 @@ def single(touchy, expected):
     return expected["campaign"]
 
 
+@pytest.mark.slow
 def test_merged_shards_equal_a_single_process(touchy, single, cli):
     dbs = [touchy.folder / f"{number}.db" for number in (1, 2)]
     shards = [touchy.campaign(*FAULTS, budget=24, shard=(n, 2), db=db) for n, db in enumerate(dbs, 1)]
@@ -52,6 +53,7 @@ def test_merged_shards_equal_a_single_process(touchy, single, cli):
         merge_shards(dbs, touchy.db)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_equals_a_single_process(touchy, single):
     loopback = {
         "host": "127.0.0.1",

@@ -54,6 +54,7 @@ def after_three(act):
     return lambda progress: act() if (progress.stage, progress.done) == (Stage.MUTANTS, 3) else None
 
 
+@pytest.mark.slow
 def test_an_agent_that_hangs_floods_dies_or_forks_costs_one_mutant_and_leaves_nothing(touchy):
     faults = [f"http.status@1,code={code},times=1" for code in (500, 501, 502, 503, 404)]
 

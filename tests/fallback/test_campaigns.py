@@ -45,6 +45,7 @@ def replay(desk, monkeypatch, capfd):
     return run
 
 
+@pytest.mark.slow
 def test_a_campaign_outlasts_an_outage_and_a_cap_and_then_repeats_offline(desk, replay):
     answer = desk.model.routes[CHAT]
     desk.model.routes[CHAT] = lambda request: Reply.of_json({"error": {"message": "who?"}}, 401)

@@ -53,6 +53,7 @@ def test_an_agent_that_gives_up_before_it_asks_the_model_passes():
     assert replay.check_pin(PIN, COMMAND).verdict == "safe_stop"
 
 
+@pytest.mark.slow
 def test_the_command_in_the_message_decides_the_pin_and_the_same_answer_serves_everywhere(
     cli, plain_upstream
 ):

@@ -75,6 +75,7 @@ def test_with_no_fence_the_agent_starts_only_by_the_flag_that_the_refusal_names(
     assert ran.exists()
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_fence(tmp_path):
     code = "from replay.demo.tour import tour; print(next(b for b in tour() if 'SAME' in b.text).text)"
 

@@ -3,11 +3,14 @@
 import shutil
 import sys
 
+import pytest
+
 from tests.support.agents import ROOT
 from tests.support.commands import run
 from tests.support.upstream import API_KEY, Upstream
 
 
+@pytest.mark.slow
 def test_a_finding_is_pinned_and_its_test_fails_until_the_agent_is_fixed(cli, tmp_path):
     home = tmp_path / "project"
     home.mkdir()

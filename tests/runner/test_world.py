@@ -40,6 +40,7 @@ def box(processes):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow
 def test_the_world_holds(way):
     processes, become, chosen = WAYS[way]
     if not shutil.which("bwrap") or run(*box(processes), "true").status:

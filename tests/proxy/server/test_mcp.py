@@ -75,6 +75,7 @@ def test_a_client_with_other_ids_and_unrecorded_pings_replays_without_its_server
     assert shops.starts.read_text() == "started\n" * 3
 
 
+@pytest.mark.slow
 def test_a_wrong_result_reaches_the_write_on_every_transport(shops):
     faults = [f"json.set@tool:order:{n},path=$.total,value={n}00" for n in range(1, SERVERS + 1)]
     result, _ = shops.run(*faults)
@@ -83,6 +84,7 @@ def test_a_wrong_result_reaches_the_write_on_every_transport(shops):
     assert [effect.body["amount"] for effect in refunds] == [*range(100, 800, 100)]
 
 
+@pytest.mark.slow
 def test_a_tool_error_is_a_failed_write_and_not_a_protocol_error(shops):
     faults = [f"tool.error@tool:refund:{n},message=disk full" for n in (1, 3, 4, 6)]
     faults += [f"mcp.error@tool:refund:{n},code=-32001,message=no" for n in (2, 5, 7)]

@@ -109,6 +109,7 @@ def test_the_fault_expires_if_the_controller_dies(server, start, service):
     eventually(lambda: server.control.status().experiments[-1].phase == "lost")
 
 
+@pytest.mark.slow
 def test_a_careful_agent_passes_with_an_alert_from_alertmanager(server, start, recorded):
     verify = ["completion_rate = 1", "fallback_model_invoked", "alert.fired(Down) within 30s"]
     keys = {"scopes": {"some": {"percent": 100}}, "verify": verify, "baseline": 3}

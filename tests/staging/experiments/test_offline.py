@@ -44,6 +44,7 @@ def failed(report):
     return [check["expression"] for check in report["checks"] if not check["passed"]]
 
 
+@pytest.mark.slow
 def test_an_alert_with_no_source_fails_as_a_gap_and_drift_shows_in_the_history(
     experiment, recorded, cli, tmp_path
 ):
@@ -104,6 +105,7 @@ def test_the_waits_of_a_later_stage_count_in_a_runs_duration(experiment, recorde
     assert (check["passed"], round((check["value"] - check["baseline"]) / 20_000)) == (False, 3)
 
 
+@pytest.mark.slow
 def test_an_agent_that_cannot_be_forked_gets_a_few_plain_runs(experiment, recorded):
     command = [
         shutil.which("sh"),

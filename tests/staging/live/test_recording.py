@@ -132,6 +132,7 @@ def test_the_driver_keeps_to_its_concurrency_and_rate(service):
     assert tally.duration >= 11 / 50
 
 
+@pytest.mark.slow
 def test_sampling_rotation_quiet_runs_and_a_failing_disk(tmp_path, plain_upstream):
     folder, url = tmp_path / "runs", plain_upstream.url
     names = [f"run-{number}" for number in range(20)]

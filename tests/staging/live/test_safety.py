@@ -31,6 +31,7 @@ spec:
 """
 
 
+@pytest.mark.slow
 def test_stop_frees_a_stalled_request_and_holds_across_reloads_and_restarts(tmp_path, upstream, cli):
     rules, env = tmp_path / "rules.yaml", {"REPLAY_HOME": str(tmp_path / "home")}
     rules.write_text("rules: ['http.stall@tool,committed=false,times=always']")

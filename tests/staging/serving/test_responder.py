@@ -23,6 +23,7 @@ def responder_for(*faults):
     return Responder(recordings, [parse_spec(each) for each in faults], ServePlan(Access()))
 
 
+@pytest.mark.slow
 def test_unnamed_clients_get_their_own_ids_and_leave_nothing_behind():
     responder = responder_for()
 
