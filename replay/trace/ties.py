@@ -25,6 +25,9 @@ class Tie:
     asked_in: int
     depth: int
     """How long the conversation was when the model asked."""
+    process: str = ""
+    opening: str = ""
+    """With the process that asked, it tells the conversation."""
     exchanges: dict[int, float] = field(default_factory=dict)
     """The requests that it caused, each with the weight of the evidence."""
     result: Item | None = None
@@ -51,21 +54,32 @@ def tie_calls(exchanges: Sequence[tuple[int, Decoded]]) -> list[Tie]:
     ties: list[Tie] = []
     waiting: list[Tie] = []
     for number, decoded in exchanges:
-        if decoded.is_model:
-            prompt = decoded.prompt() if waiting or decoded.turn.calls else Prompt()
-            waiting = _settle(waiting, prompt, number)
-            asked = [Tie(call, number, len(prompt.items)) for call in decoded.turn.calls]
+        if decoded.is_model and (waiting or decoded.turn.calls):
+            prompt, asker = decoded.prompt(), (decoded.exchange.branch, _opening(decoded))
+            settled = _settle(_answerable(waiting, asker), prompt, number)
+            asked = [Tie(call, number, len(prompt.items), *asker) for call in decoded.turn.calls]
             ties += asked
-            waiting = (waiting + asked)[-_MOST_OPEN_CALLS:]
+            waiting = ([tie for tie in waiting if tie.asked_in not in settled] + asked)[-_MOST_OPEN_CALLS:]
         elif waiting:
             _attach(waiting, number, decoded)
     return ties
 
 
-def _settle(waiting: list[Tie], prompt: Prompt, number: int) -> list[Tie]:
-    """Hands the prompt's newest results to their calls, and returns the calls that still wait."""
-    calls, results = _last_round(prompt.items)
-    echoed = {item.call_id: item for item in calls if item.call_id}
+def _opening(decoded: Decoded) -> str:
+    return without_volatile(dump(next((item.value for item in decoded.heading.items), None)), "")
+
+
+def _answerable(waiting: list[Tie], asker: tuple[str, str]) -> list[Tie]:
+    """Some providers number calls anew in each conversation, so the asker's own hide their namesakes."""
+    own = {tie.call.id for tie in waiting if (tie.process, tie.opening) == asker}
+    return [tie for tie in waiting if (tie.process, tie.opening) == asker or tie.call.id not in own]
+
+
+def _settle(waiting: list[Tie], prompt: Prompt, number: int) -> set[int]:
+    """Hands the prompt's newest results to their calls, and returns the answers that wait no longer."""
+    _, answer, new = prompt.around_last_answer()
+    results = [item for item in new if item.kind == "result"]
+    echoed = {item.call_id: item for item in answer if item.kind == "call" and item.call_id}
     results[:0] = _earlier_results(waiting, prompt.items, echoed)
     settled: set[int] = set()
     # Newest first, since a retried answer repeats the ids of the attempt that was thrown away.
@@ -81,7 +95,7 @@ def _settle(waiting: list[Tie], prompt: Prompt, number: int) -> list[Tie]:
     for tie in newest_first:
         if not tie.result and tie.call.id in echoed and tie.asked_in == newest_first[0].asked_in:
             tie.skipped_in = number
-    return [tie for tie in waiting if tie.asked_in not in settled]
+    return settled
 
 
 def _earlier_results(waiting: list[Tie], items: Sequence[Item], echoed: Container[str]) -> list[Item]:
@@ -104,18 +118,6 @@ def _by_content(waiting: list[Tie], result: Item, echo: Item | None, prompt: Pro
     return [tie for tie in earlier if not tie.call.id and result.name in ("", tie.call.name)]
 
 
-def _last_round(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
-    """The calls of the last assistant turn, and the results that follow it."""
-    end = len(items)
-    while end and items[end - 1].role != "assistant":
-        end -= 1
-    start = end
-    while start and items[start - 1].role == "assistant":
-        start -= 1
-    calls = [item for item in items[start:end] if item.kind == "call"]
-    return calls, [item for item in items[end:] if item.kind == "result"]
-
-
 def _attach(waiting: list[Tie], number: int, decoded: Decoded) -> None:
     request = decoded.request
     named = decoded.codec.call(request) if isinstance(decoded.codec, ToolCodec) else None
@@ -134,9 +136,10 @@ def _attach(waiting: list[Tie], number: int, decoded: Decoded) -> None:
         is_named = named is not None and tie.call.name.endswith(named.name)
         return found + found / max(len(values), 1) + 1.5 * shared + 10 * is_named
 
-    def fit(tie: Tie) -> tuple[float, bool, bool, int]:
+    def fit(tie: Tie) -> tuple[float, bool, bool, bool, int]:
         suits_method = is_read_name(tie.call.name) == (request.method == "GET")
-        return evidence(tie), suits_method, not tie.exchanges, tie.asked_in
+        is_its_own = tie.process == decoded.exchange.branch
+        return evidence(tie), suits_method, is_its_own, not tie.exchanges, tie.asked_in
 
     best = max(waiting, key=fit)
     weight = evidence(best)
@@ -155,9 +158,7 @@ def branch_names(exchanges: Sequence[Decoded], ties: Sequence[Tie]) -> list[str]
     for index, each in enumerate(exchanges):
         if each.is_model and not names[index]:
             if not each.heading.follows:
-                opening = next((item.value for item in each.heading.items), None)
-                key = without_volatile(dump(opening), "")
-                latest = openings.setdefault(key, f"chat-{len(openings) + 1}" if openings else "")
+                latest = openings.setdefault(_opening(each), f"chat-{len(openings) + 1}" if openings else "")
             names[index] = latest
     for tie in ties:
         for number in tie.exchanges:

@@ -105,6 +105,17 @@ class Prompt:
     options: dict[str, Json] = field(default_factory=dict)
     """The rest of the request, such as the temperature. A recorded answer is given whatever they are."""
 
+    def around_last_answer(self) -> tuple[tuple[Item, ...], tuple[Item, ...], tuple[Item, ...]]:
+        """The items before the model's last turn, that turn, and what is new since."""
+        items = self.items
+        end = len(items)
+        while end and items[end - 1].role != "assistant":
+            end -= 1
+        start = end
+        while start and items[start - 1].role == "assistant":
+            start -= 1
+        return items[:start], items[start:end], items[end:]
+
 
 def parse_arguments(value: Json) -> Json:
     """Arguments as a value, whether they came as JSON text or as an object."""

@@ -1,3 +1,6 @@
+import random
+from dataclasses import replace
+
 import pytest
 
 from replay.settings.schema import Settings
@@ -120,6 +123,34 @@ def test_side_conversations_are_branches():
     trace = trace_of(*(model(question(user(task)), "ok") for task in ("plan", "leg one", "leg two", "plan")))
 
     assert [step.branch for step in trace.steps] == ["", "chat-2", "chat-3", ""]
+
+
+@pytest.mark.parametrize("call_id", ["call_1", ""])
+def test_conversations_that_number_their_calls_alike_keep_their_own_in_any_interleaving(call_id):
+    def conversation(task, order, process):
+        asked = call("get_order", call_id, order_id=order)
+        closing = question(user(task), called(asked), answered(asked, task))
+        exchanges = [
+            model(question(user(task)), "", asked),
+            tool(f"GET /orders/{order}"),
+            model(closing, "ok"),
+        ]
+        return [(task, replace(each, branch=process)) for each in exchanges]
+
+    talks = [("where is 1", "A-1", ""), ("where is 2", "A-2", ""), ("refund 1", "A-1", "worker#1")]
+    for seed in range(60):
+        turns = [0, 1, 2] * 3
+        random.Random(seed).shuffle(turns)
+        left = [conversation(*each) for each in talks]
+        tasks, exchanges = zip(*(left[turn].pop(0) for turn in turns), strict=True)
+
+        trace = trace_of(*exchanges)
+
+        for tie in trace.ties:
+            task = tasks[tie.asked_in - 1]
+            own = [number for number, each in enumerate(tasks, 1) if each == task]
+            assert [tie.asked_in, *tie.exchanges, tie.answered_in] == own, seed
+            assert len({trace.step(number).branch for number in own}) == 1, seed
 
 
 @needs_corpus

@@ -22,14 +22,7 @@ class History:
 
     @classmethod
     def of(cls, prompt: Prompt) -> "History":
-        items = prompt.items
-        end = len(items)
-        while end and items[end - 1].role != "assistant":
-            end -= 1
-        start = end
-        while start and items[start - 1].role == "assistant":
-            start -= 1
-        return cls(prompt, items[:start], items[start:end], items[end:])
+        return cls(prompt, *prompt.around_last_answer())
 
     @property
     def digest(self) -> int:
