@@ -54,12 +54,18 @@ class Headers:
         return self.get("content-encoding").strip().lower().removeprefix("x-")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Request:
     method: str
     url: str
     headers: Headers = Headers()
     body: bytes = b""
+
+    def __init__(self, method: str, url: str, headers: Headers = Headers(), body: bytes = b"") -> None:
+        """The body may be a Rope. It always reads as bytes."""
+        fields = self.__dict__
+        fields["method"], fields["url"], fields["headers"] = method, url, headers
+        fields["body" if isinstance(body, bytes) else "rope"] = body
 
     @cached_property
     def address(self) -> SplitResult:

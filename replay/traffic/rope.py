@@ -57,11 +57,8 @@ _joined = lru_cache(maxsize=2)(Rope.__bytes__)
 
 
 class JoinedOnReading:
-    """The attribute `body`, which may be set to a Rope, and always reads as bytes."""
-
-    def __set__(self, owner: object, value: bytes | Rope) -> None:
-        vars(owner)["body"] = value
+    """The attribute `body` of an object that has a `rope` in its place."""
 
     def __get__(self, owner: object, kind: type | None = None) -> bytes:
-        value: bytes | Rope = b"" if owner is None else vars(owner)["body"]
+        value: bytes | Rope = b"" if owner is None else vars(owner)["rope"]
         return _joined(value) if isinstance(value, Rope) else value
