@@ -14,6 +14,7 @@ from replay.runner.proxy.authority import Authority
 from replay.runner.proxy.recording.route import TRUST_VARIABLES
 from replay.runner.proxy.server.channels import Answer
 from replay.runner.proxy.server.connection import Peer, Services, serving
+from replay.runner.proxy.server.turns import Turns
 from replay.staging.control.access import url_of
 from replay.staging.control.transport import TOKEN_VARIABLE
 from replay.staging.serving.responder import ServePlan
@@ -52,7 +53,8 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
         services = Services(
             respond,
             authority.server_context,
-            transmit=_Transmissions(),
+            transmit=_Transmissions().of,
+            turns=Turns(),
             guard=service.responder.access.turned_away,
         )
 
@@ -89,7 +91,7 @@ class _Transmissions:
     def __init__(self) -> None:
         self._known: dict[tuple[int, str, str, bool], tuple[Response, Transmission]] = {}
 
-    def __call__(self, response: Response, method: str, codings: str, chunking: bool) -> Transmission:
+    def of(self, response: Response, method: str, codings: str, chunking: bool) -> Transmission:
         key = (id(response), method, codings, chunking)
         if known := self._known.get(key):
             return known[1]

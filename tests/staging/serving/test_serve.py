@@ -96,6 +96,19 @@ def test_a_fault_from_the_command_line_is_listed_without_limits(cli, recorded, r
     assert re.search(r"fired 0 of 5, \d+ s left", added)
 
 
+@pytest.mark.parametrize("last", ["", "Connection: close\r\n"])
+def test_requests_that_come_at_once_are_answered_in_order_before_the_connection_ends(server, last):
+    clients = [socket.create_connection(("127.0.0.1", server.connect().port), 30) for _ in range(8)]
+    for client in clients:
+        head = f"GET /jobs/{JOB} HTTP/1.1\r\nHost: h\r\nReplay-Run: {uuid.uuid4()}\r\n"
+        client.sendall(f"{head}\r\n{head}\r\n{head}{last}\r\n".encode())
+        client.shutdown(socket.SHUT_WR)
+
+    for client in clients:
+        with client, client.makefile("rb") as answers:
+            assert re.findall(rb'"step": ?(\d)', answers.read()) == [b"0", b"1", b"2"]
+
+
 def test_concurrent_runs_keep_their_own_cursor_and_ids(server):
     def poll(number):
         job = str(uuid.uuid4())

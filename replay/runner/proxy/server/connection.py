@@ -15,6 +15,7 @@ from replay.runner.proxy.server.channels import Answer, Streaming, WebSocket
 from replay.runner.proxy.server.heads import LARGEST_ORDINARY_HEAD, Head, head_of, ordinary_head
 from replay.runner.proxy.server.socket_calls import SocketCalls
 from replay.runner.proxy.server.tls import HANDSHAKE, Tls
+from replay.runner.proxy.server.turns import Turns
 from replay.runner.proxy.server.websocket import Frames, handshake
 from replay.traffic.http import Ending, Headers, Request, Response
 from replay.traffic.limits import MAX_BODY_BYTES, MIB
@@ -65,6 +66,8 @@ class Services:
     """May turn a CONNECT away, before a certificate is made for it."""
     unanswered: Callable[[Opening], None] = lambda _: None
     """Is told of each connection that ends without a whole request."""
+    turns: Turns | None = None
+    """For a server with many clients."""
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -114,8 +117,14 @@ class Connection(asyncio.BufferedProtocol):
         return self._buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        if self._is_listening:
-            self._guarded(self._receive, bytes(self._buffer[:nbytes]))
+        if turns := self._services.turns:
+            turns.read(self._hear, self._buffer[:nbytes].tobytes())
+        else:
+            self._hear(self._buffer[:nbytes].tobytes())
+
+    def _hear(self, data: bytes) -> None:
+        if self._is_listening and self._peer.is_there:
+            self._guarded(self._receive, data)
 
     def _guarded[*A](self, work: Callable[[*A], None], *arguments: *A) -> None:
         try:
@@ -216,8 +225,10 @@ class Connection(asyncio.BufferedProtocol):
         if isinstance(response, Response):
             sending = self._services.transmit(response, *manner)
             if len(sending.writes) == 1 and sending.writes[0][0] <= 0:
-                self._write(sending.writes[0][1])
-                self._end(sending.ending, keep_open)
+                is_last = keep_open and sending.ending is Ending.COMPLETE and not self._unread
+                self._write(sending.writes[0][1], self._services.turns if is_last else None)
+                if not is_last:
+                    self._end(sending.ending, keep_open)
                 return
         self._sending = asyncio.create_task(self._send_in_time(request, response, manner, keep_open))
         self._sending.add_done_callback(self._sent)
@@ -306,9 +317,13 @@ class Connection(asyncio.BufferedProtocol):
         self._write(transmission(response, "GET", "").writes[0][1])
         self._end(Ending.COMPLETE, keep_open=False)
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, data: bytes, turns: Turns | None = None) -> None:
         data = self._tls.encrypt(data) if self._tls else data
-        if data and not self._transport.is_closing():
+        if not data or self._transport.is_closing():
+            return
+        if turns:
+            turns.write(self._transport.write, data)
+        else:
             self._transport.write(data)
 
 
