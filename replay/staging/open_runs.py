@@ -2,16 +2,21 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from itertools import islice
 
 
 class OpenRuns[R]:
     """By key, least recently heard first. `on_end` gets each run that is ended here."""
 
     def __init__(
-        self, most: int, on_end: Callable[[R], object], is_busy: Callable[[R], bool] = lambda _: False
+        self,
+        most: int,
+        on_end: Callable[[R], object],
+        is_busy: Callable[[R], bool] = lambda _: False,
+        at_once: int = 1,
     ):
-        """Past `most`, a new run ends the quietest that is not busy."""
-        self._most, self._on_end, self._is_busy = most, on_end, is_busy
+        """Past `most`, a new run ends the `at_once` quietest that are not busy."""
+        self._most, self._on_end, self._is_busy, self._at_once = most, on_end, is_busy, at_once
         self._runs: OrderedDict[Hashable, R] = OrderedDict()
         self.get, self.pop = self._runs.get, self._runs.pop
 
@@ -24,12 +29,14 @@ class OpenRuns[R]:
 
     def heard(self, key: Hashable, run: R) -> R:
         """Opens the run if it is new."""
-        if key not in self._runs and self.is_full:
-            quietest = next((each for each, other in self._runs.items() if not self._is_busy(other)), None)
-            if quietest is not None:
-                self._on_end(self._runs.pop(quietest))
-        self._runs[key] = run
-        self._runs.move_to_end(key)
+        runs = self._runs
+        if key in runs:
+            runs.move_to_end(key)
+        elif len(runs) >= self._most:
+            idle = (each for each, other in runs.items() if not self._is_busy(other))
+            for quietest in list(islice(idle, self._at_once)):
+                self._on_end(runs.pop(quietest))
+        runs[key] = run
         return run
 
     def end(self, is_over: Callable[[R], bool] = lambda _: True) -> None:

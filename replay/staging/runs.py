@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import groupby
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from replay.cassette.redact.names import is_secret_variable
@@ -21,10 +22,8 @@ from replay.traffic.http import Ending, Headers
 RUN_HEADER = "Replay-Run"
 TASK_HEADER = "Replay-Task"
 TENANT_HEADERS = ("Replay-Tenant", "X-Tenant-Id", "X-Tenant")
-_NO_TAGS = {
-    name.lower(): ""
-    for name in (RUN_HEADER, TASK_HEADER, "traceparent", "Proxy-Authorization", *TENANT_HEADERS)
-}
+_RUN, _TASK, *_TENANTS = map(str.lower, (RUN_HEADER, TASK_HEADER, *TENANT_HEADERS))
+_TAGGING_HEADERS = frozenset({_RUN, _TASK, *_TENANTS, "traceparent", "proxy-authorization"})
 MAX_NAME_LENGTH = 200
 MAX_ANSWER_LENGTH = 4000
 
@@ -33,8 +32,7 @@ _BASE_URL_END = re.compile(r"((?:/(?:api|openai|v\d\w*))*)/run/([^/?]+)")
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
-@dataclass(frozen=True, slots=True)
-class RunTags:
+class RunTags(NamedTuple):
     """What a request says of its run. Each is a stranger's text, and empty if it was not given."""
 
     name: str = ""
@@ -58,21 +56,21 @@ class RunTags:
 
 def tags_of(headers: Headers, tunnel_headers: Headers | None = None, base_url_name: str = "") -> RunTags:
     """The header names the run, or else the base URL, or else the proxy user name."""
-    said = _NO_TAGS.copy()
+    said: dict[str, str] = {}
     for name, value in headers.fields:
-        if (name := name.lower()) in said:
-            said[name] = f"{said[name]}, {value}" if said[name] else value
-    run, task, traceparent, authorization, *tenants = said.values()
-    if not (run := run.strip() or base_url_name):
+        if (name := name.lower()) in _TAGGING_HEADERS:
+            said[name] = f"{said[name]}, {value}" if said.get(name) else value
+    if not (run := said.pop(_RUN, "").strip() or base_url_name):
         tunnel = tunnel_headers.get("proxy-authorization") if tunnel_headers else ""
-        run = (basic_login(authorization) or basic_login(tunnel) or ("", ""))[0]
-    if not (task or traceparent or any(tenants)):
+        logins = filter(None, (said.get("proxy-authorization"), tunnel))
+        run = next(filter(None, map(basic_login, logins)), ("", ""))[0]
+    if not said:
         return RunTags(_bounded(run))
-    traceparent = traceparent.strip().lower()
+    traceparent = said.get("traceparent", "").strip().lower()
     return RunTags(
         _bounded(run),
-        _bounded(task.strip()),
-        _bounded(next(filter(None, tenants), "").strip()),
+        _bounded(said.get(_TASK, "").strip()),
+        _bounded(next(filter(None, map(said.get, _TENANTS)), "").strip()),
         traceparent if _TRACEPARENT.fullmatch(traceparent) else "",
     )
 
@@ -168,16 +166,10 @@ class RunSummary:
 
     def of_another(self, tags: RunTags, started: float, ended: float) -> "RunSummary":
         """For a run that went the same way. `replace` would take a tenth of a server's time."""
-        twin = object.__new__(RunSummary)
-        vars(twin).update(
-            vars(self),
-            name=tags.name,
-            task=tags.task,
-            tenant=tags.tenant,
-            traceparent=tags.traceparent,
-            started=started,
-            ended=ended,
-        )
+        twin, fields = object.__new__(RunSummary), vars(self).copy()
+        fields["name"], fields["task"], fields["tenant"], fields["traceparent"] = tags
+        fields["started"], fields["ended"] = started, ended
+        object.__setattr__(twin, "__dict__", fields)
         return twin
 
 

@@ -48,9 +48,9 @@ class Metrics:
             for state in sorted(set(RunState) - {RunState.OPEN}):
                 runs.add_metric([task, state], totals.states[state])
             for name, family in sums.items():
-                family.add_metric([task], totals.counts[name])
+                family.add_metric([task], getattr(totals, name))
             buckets = [(bound, totals.durations[bound]) for bound in DURATION_BUCKETS]
-            times.add_metric([task], buckets, totals.counts["seconds"])
+            times.add_metric([task], buckets, totals.seconds)
         bands = GaugeMetricFamily(
             "replay_experiment_metric",
             "The latest value of an experiment's metric.",

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_left
-from collections import Counter, OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -13,25 +13,35 @@ MAX_RUNS = 10_000
 DURATION_BUCKETS = ("0.5", "1", "2.5", "5", "10", "30", "60", "120", "300", "900", "+Inf")
 _BOUNDS = tuple(map(float, DURATION_BUCKETS))
 _MAX_TASKS = 100
-COUNTS = ("requests", "input_tokens", "output_tokens", "tool_calls", "tool_errors", "retries")
 
 
-@dataclass
+@dataclass(slots=True)
 class TaskTotals:
     """Over the finished runs of one task type."""
 
-    states: Counter[RunState] = field(default_factory=Counter)
-    counts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    states: dict[RunState, int] = field(default_factory=lambda: dict.fromkeys(RunState, 0))
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    tool_calls: int = 0
+    tool_errors: int = 0
+    retries: int = 0
+    unpriced_runs: int = 0
+    cost_dollars: float = 0
+    seconds: float = 0
     _shortest_buckets: list[int] = field(default_factory=lambda: [0] * len(_BOUNDS))
 
     def add(self, run: RunSummary) -> None:
         self.states[run.state] += 1
-        counts, seconds = self.counts, run.duration
-        counts["unpriced_runs"] += run.cost is None
-        counts["cost_dollars"] += run.cost or 0
-        counts["seconds"] += seconds
-        for name in COUNTS:
-            counts[name] += getattr(run, name)
+        self.requests += run.requests
+        self.input_tokens += run.input_tokens
+        self.output_tokens += run.output_tokens
+        self.tool_calls += run.tool_calls
+        self.tool_errors += run.tool_errors
+        self.retries += run.retries
+        self.unpriced_runs += run.cost is None
+        self.cost_dollars += run.cost or 0
+        self.seconds += (seconds := run.duration)
         self._shortest_buckets[bisect_left(_BOUNDS, seconds)] += 1
 
     @property
@@ -63,7 +73,7 @@ class RunLog:
         with self._lock:
             self._put(run)
             # Task types are a stranger's text, and each is a time series.
-            task = run.task.encode(errors="replace").decode()
+            task = run.task and run.task.encode(errors="replace").decode()
             task = task if task in self._totals or len(self._totals) < _MAX_TASKS else "other"
             self._totals[task].add(run)
 

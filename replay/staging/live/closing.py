@@ -8,7 +8,7 @@ from itertools import groupby
 from replay.cassette.redact.redactor import Redactor
 from replay.settings.schema import Settings
 from replay.staging.control.otlp import TraceExporter
-from replay.staging.control.runlog import COUNTS, RunLog
+from replay.staging.control.runlog import RunLog
 from replay.staging.live.run import Call, LiveRun
 from replay.staging.runs import MAX_ANSWER_LENGTH, RunState, RunSummary, secret_variables, summarise
 from replay.trace.build import build_trace
@@ -16,6 +16,8 @@ from replay.trace.steps import Trace
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Response
 from replay.traffic.jsonvalue import parse
+
+_ADDED_UP = ("requests", "input_tokens", "output_tokens", "tool_calls", "tool_errors", "retries", "faults")
 
 
 @dataclass(frozen=True)
@@ -62,5 +64,5 @@ def _joined(earlier: RunSummary, later: RunSummary, over: bool) -> RunSummary:
         later,
         models=tuple(model for model, _ in groupby(earlier.models + later.models)),
         cost=None if earlier.cost is None or later.cost is None else earlier.cost + later.cost,
-        **{name: getattr(earlier, name) + getattr(later, name) for name in (*COUNTS, "faults")},
+        **{name: getattr(earlier, name) + getattr(later, name) for name in _ADDED_UP},
     )

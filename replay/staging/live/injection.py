@@ -97,7 +97,7 @@ class Injection:
         # Unnamed traffic has no runs to choose among, so each request has its own draw.
         tags, scope = run.tags, armed.order.scope
         if scope.percent < 100 and not run.is_named and not scope.run:
-            tags = replace(tags, name=str(self._draws.random()))
+            tags = tags._replace(name=str(self._draws.random()))
         return scope.takes(tags, call.request.headers) and self._sites.is_aimed_at(
             target_of(armed.spec), run, call
         )

@@ -84,7 +84,7 @@ class RunTracker:
         if not self._sorter or tags.name or tags.trace_id:
             return call.run
         key = (client, tags.tenant, tags.task)
-        run = self._ruled.get(key) or LiveRun(replace(tags, name=f"unnamed {client}"), is_named=False)
+        run = self._ruled.get(key) or LiveRun(tags._replace(name=f"unnamed {client}"), is_named=False)
         run.calls = [*run.calls[-_RULED_CALLS:], call]
         return self._ruled.heard(key, run)
 
@@ -138,7 +138,7 @@ class RunTracker:
     def _run_of(self, tags: RunTags, name: str, client: str) -> LiveRun:
         key = (name,) if name else (client, tags.tenant, tags.task)
         title = name or f"{UNATTRIBUTED if self._sorter else 'unnamed'} {client}"
-        return self._runs.get(key) or LiveRun(replace(tags, name=title), bool(name), keys=[key])
+        return self._runs.get(key) or LiveRun(tags._replace(name=title), bool(name), keys=[key])
 
     def _alias(self, key: Hashable, run: LiveRun) -> None:
         if len(run.keys) < MAX_PART_CALLS:

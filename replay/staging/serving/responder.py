@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import cast
 
 from replay.cassette.redact.redactor import Redactor
@@ -23,8 +23,8 @@ from replay.staging.hosts import Hosts
 from replay.staging.open_runs import OpenRuns
 from replay.staging.outbound import Address
 from replay.staging.runs import RunSummary, RunTags, secret_variables, split_base_url, tags_of
-from replay.staging.serving.courses import Ids, RequestKeys
 from replay.staging.serving.driven import BEGIN_PATH, END_PATH, Beginning, End, read_beginning, read_end
+from replay.staging.serving.keys import Ids, RequestKeys
 from replay.staging.serving.recordings import MISSES, Recording, check_fault, nearest
 from replay.staging.serving.run import ServedRun
 from replay.staging.serving.session import ServedSession
@@ -34,9 +34,9 @@ from replay.traffic.http import Request, Response
 from replay.traffic.text import one_line
 
 MAX_OPEN_RUNS = 2000
+# In a row they take a third of the time that each would between two requests.
+_ENDED_AT_ONCE = 32
 _REQUESTS_TO_A_REDACTOR = _REQUESTS_TO_A_CACHE = 1000
-# A client sends the same headers again and again.
-_tags = lru_cache(maxsize=64)(tags_of)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Responder:
             recording.own_faults = {self.active_faults.add_stored(order): rule for rule, order in orders}
         self._recordings, self._plan = list(recordings), plan
         self._secrets = secret_variables()
-        self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._close)
+        self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._close, at_once=_ENDED_AT_ONCE)
         """By name. Unnamed clients have one for each recording."""
         self._crowd: ServedRun | None = None
         baselines = [each.baseline for each in recordings]
@@ -93,16 +93,13 @@ class Responder:
         if is_base_url and "/run/" in request.url:
             name, url = split_base_url(request.url)
             request = replace(request, url=url)
-        tags = _tags(request.headers, peer.tunnel_headers, name)
+        tags = tags_of(request.headers, peer.tunnel_headers, name)
         if request.method == "POST" and request.url in (BEGIN_PATH, END_PATH):
             return self._told(tags, request)
         if self._alone and not tags.name and (alone := self._runs.get(self._alone)):
-            tags, alone.unnamed = replace(tags, name=self._alone), alone.unnamed + 1
-        faults = [
-            armed
-            for armed in self.active_faults.active()
-            if _reaches(armed, tags, request, self._runs.get(tags.name))
-        ]
+            tags, alone.unnamed = tags._replace(name=self._alone), alone.unnamed + 1
+        if faults := self.active_faults.active():
+            faults = [each for each in faults if _reaches(each, tags, request, self._runs.get(tags.name))]
         if tags.name:
             return self._match(self._named(tags, request), request, peer, faults)
         return self._answer_crowd(request, peer, faults)

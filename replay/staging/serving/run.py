@@ -14,7 +14,8 @@ from replay.runner.proxy.server.connection import Peer
 from replay.runner.service.quiet import PATIENCE
 from replay.staging.control.active_faults import ActiveFaults, Armed
 from replay.staging.runs import RunSummary, RunTags, summarise
-from replay.staging.serving.courses import Course, Courses, Ids, RequestKeys
+from replay.staging.serving.courses import Course, Courses
+from replay.staging.serving.keys import Ids, RequestKeys
 from replay.staging.serving.recordings import Recording
 from replay.staging.serving.session import ServedSession
 from replay.staging.serving.verdicts import UNFINISHED, with_verdict
@@ -47,6 +48,21 @@ class _Wait:
 
 
 class ServedRun:
+    requests = 0
+    summarised = 0
+    """How many of the requests the run log knows of."""
+    is_placed = False
+    """Whether a request has shown that this is the run's recording."""
+    is_driven = False
+    """Whether its client has said that it begins, and will say when it ends."""
+    unnamed = 0
+    """How many of its requests did not name it."""
+    inbound: tuple[Exchange, ...] = ()
+    _session: ServedSession | None = None
+    _answered = 0
+    """A bit for each recorded step whose answer it got undamaged."""
+    _is_flood = False
+
     def __init__(
         self,
         tags: RunTags,
@@ -56,20 +72,8 @@ class ServedRun:
         active_faults: ActiveFaults,
     ) -> None:
         self.tags, self.recording, self.created = tags, recording, time.time()
-        self.requests = 0
-        self.summarised = 0
-        """How many of the requests the run log knows of."""
-        self.is_placed = False
-        """Whether a request has shown that this is the run's recording."""
-        self.is_driven = False
-        """Whether its client has said that it begins, and will say when it ends."""
-        self.unnamed = 0
-        """How many of its requests did not name it."""
-        self.inbound: tuple[Exchange, ...] = ()
         self.heard = self._began = time.monotonic()
-        self._active_faults = active_faults
-        self._new_session, self._keys = new_session, keys
-        self._session: ServedSession | None = None
+        self._new_session, self._keys, self._active_faults = new_session, keys, active_faults
         self._courses = recording.courses if tags.name else Courses()
         self._course: Course | None = self._courses.start
         """None once it has gone a way that others cannot follow."""
@@ -77,9 +81,6 @@ class ServedRun:
         self._put_off: list[tuple[Request, float]] = []
         """The requests that were answered from a course, before it had a session."""
         self._waits: list[_Wait] = []
-        self._is_flood = False
-        self._answered: set[int] = set()
-        """The recorded steps whose answers it got undamaged."""
 
     @property
     def session(self) -> ServedSession:
@@ -98,7 +99,8 @@ class ServedRun:
 
     def respond(self, request: Request, peer: Peer, faults: Sequence[Armed]) -> Answer:
         now = time.monotonic()
-        self.heard = max(self.heard, now)
+        if now > self.heard:
+            self.heard = now
         if self._is_flood:
             return _FLOODED
         if not self.tags.name:
@@ -107,12 +109,11 @@ class ServedRun:
         key = self._keys.of(request, self._ids) if course and not faults else None
         if course and key and self._session is None and (known := course.next.get(key)):
             self._put_off.append((request, now - self._began))
-            self._course, self.requests = known, self.requests + 1
-            self._note_answer(known.served)
+            self._course, self._answered, self.requests = known, known.answered, self.requests + 1
             return known.response
         reply = self._work_out(request, peer, faults, now)
-        if course and key and self.session.is_repeatable(request, reply):
-            self._course = self._courses.add(course, key, reply.response, self.session.served)
+        if course and key and self._is_repeatable(request, reply):
+            self._course = self._courses.add(course, key, Course(reply.response, self._answered))
         return self._channels.answer(reply)
 
     def _answer_crowd(self, request: Request, peer: Peer, faults: Sequence[Armed], now: float) -> Answer:
@@ -124,9 +125,15 @@ class ServedRun:
         reply = self._work_out(request, peer, faults, now)
         if faults:
             self._courses.forget()
-        elif key and self.session.served.beyond and self.session.is_repeatable(request, reply):
-            self._courses.add(start, key, reply.response, self.session.served)
+        elif key and self.session.served.beyond and self._is_repeatable(request, reply):
+            self._courses.add(start, key, Course(reply.response))
         return self._channels.answer(reply)
+
+    def _is_repeatable(self, request: Request, reply: Reply) -> bool:
+        session = self.session
+        return session.is_repeatable(reply) and self._keys.has_ids_in_clear(
+            request, session.log[reply.number].request
+        )
 
     def _work_out(self, request: Request, peer: Peer, faults: Sequence[Armed], now: float) -> Reply:
         groups = self._groups(faults)
@@ -198,11 +205,14 @@ class ServedRun:
         if not any(opening is each for each in trace.steps):
             return True
         is_poll = not trace.model_steps and opening.request.url == self.recording.last_step.request.url
-        return opening.number in self._answered and not is_poll
+        return self._has_had(opening) and not is_poll
 
     @property
     def has_reached_its_end(self) -> bool:
-        return self.recording.last_step.number in self._answered and not self._is_flood
+        return self._has_had(self.recording.last_step) and not self._is_flood
+
+    def _has_had(self, step: Step) -> bool:
+        return bool(self._answered >> step.number & 1)
 
     def _note_answer(self, served: Served) -> None:
         if served.source is None or served.label is Label.MISS:
@@ -210,7 +220,7 @@ class ServedRun:
         if served.edit is None or self._is_as_recorded(
             served.source, self.session.edits[served.edit].response
         ):
-            self._answered.add(served.source)
+            self._answered |= 1 << served.source
 
     def _is_as_recorded(self, source: int, got: Response) -> bool:
         recorded = self.recording.baseline.trace.step(source).decoded.response

@@ -10,13 +10,12 @@ from replay.playback.log import ExchangeLog
 from replay.playback.questions import Use
 from replay.playback.reply import Reply
 from replay.playback.session import Session
-from replay.staging.serving.courses import has_ids_in_clear
 from replay.staging.serving.recordings import Recording
 from replay.trace.steps import Step
 from replay.traffic.edit import Edit
 from replay.traffic.exchange import Label, Served
 from replay.traffic.failure import Failure
-from replay.traffic.http import Ending, Request, Response
+from replay.traffic.http import Ending, Response
 from replay.traffic.text import one_line
 
 _MOST_DIFFERENCES = 3
@@ -54,7 +53,7 @@ class ServedSession(Session):
         """The group of an edit, and its position there."""
         return next((key, index - span.start) for key, span in self._groups.items() if index in span)
 
-    def is_repeatable(self, request: Request, reply: Reply) -> bool:
+    def is_repeatable(self, reply: Reply) -> bool:
         """Whether any run that has sent the same gets this reply, on any day and with no wait."""
         served, response = self.served, reply.response
         return (
@@ -65,7 +64,6 @@ class ServedSession(Session):
             and response.ending is Ending.COMPLETE
             and not (response.delay or any(chunk.delay for chunk in response.chunks))
             and not self.depends_on_clock
-            and has_ids_in_clear(request, self.log[reply.number].request)
         )
 
     def _as_own(self, edits: Sequence[Edit]) -> list[Edit]:

@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from dataclasses import replace
 from random import Random
+from urllib.parse import urlencode
 
 import pytest
 
@@ -14,9 +15,9 @@ from replay.settings.schema import Settings
 from replay.staging.control.access import Access
 from replay.staging.control.messages import FaultOrder
 from replay.staging.serving import run as served_run
-from replay.staging.serving.courses import RequestKeys
+from replay.staging.serving.keys import RequestKeys
 from replay.staging.serving.recordings import Recording
-from replay.staging.serving.responder import Responder, ServePlan
+from replay.staging.serving.responder import MAX_OPEN_RUNS, Responder, ServePlan
 from replay.staging.serving.session import ServedSession
 from replay.traffic.http import Headers, Request
 from tests.support.builders import recording, tool
@@ -127,6 +128,51 @@ def test_remembering_changes_no_answer_and_no_verdict(cassettes, worked_out):
     assert asked[both[0]] < 0.7 * asked[both[1]]
 
 
+SPELLINGS = {
+    "uuid": lambda n: str(uuid.UUID(int=Random(n).getrandbits(128), version=1 + n % 5)),
+    "hex": lambda n: uuid.UUID(int=Random(n).getrandbits(128), version=4).hex,
+    "iso": lambda n: time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(1_700_000_000 + 90_001 * n)),
+    "words": lambda n: time.ctime(1_700_000_000 + n),
+    "seconds": lambda n: 1_700_000_000 + 90_001 * n,
+    "milliseconds": lambda n: 1_700_000_000_000 + 90_001 * n,
+    "fraction": lambda n: 1_700_000_000.25 + n,
+}
+PLACES = {
+    "field": lambda value: ("POST /notes", {"note": value}),
+    "prose": lambda value: ("POST /notes", {"note": f"é{value}\nsaid {value}"}),
+    "query": lambda value: (f"GET /notes?{urlencode({'q': json.dumps(value)}, safe=':')}",),
+    "secret": lambda value: ("POST /notes", {"password": value}),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_an_id_or_a_time_is_passed_over_only_where_the_matcher_does_so(spelling, place, worked_out):
+    rng, spelt, step = Random(spelling + place), SPELLINGS[spelling], PLACES[place]
+    given, sent = tool("GET /me", result=[spelt(1)]), [step(spelt(0)), step(spelt(1))]
+    cassette = recording(given, *(tool(*each, result={"n": n}) for n, each in enumerate(sent)))
+    both = [server(cassette, remembers=each) for each in (True, False)]
+
+    def damaged(value):
+        text = list(str(value))
+        text[rng.choice([0, 1, 12, 16]) % len(text)] = rng.choice("39f")
+        return json.loads("".join(text)) if "f" not in text and not isinstance(value, str) else "".join(text)
+
+    for number in range(2, 14):
+        own = spelt(number)
+        values = (
+            [own, spelt(1)] if number < 5 else rng.choices([own, own, damaged(own), spelt(0), spelt(1)], k=2)
+        )
+        for each in [("GET /me",), *map(step, values)]:
+            assert send(both[0], str(number), *each) == send(both[1], str(number), *each), each
+    for responder in both:
+        responder.close()
+
+    assert listed(both[0]) == listed(both[1])
+    if place == "field":
+        assert worked_out["judge"] <= 2 * 12 - 2
+
+
 def test_runs_with_ids_and_times_of_their_own_are_worked_out_and_judged_once(worked_out):
     responder = server(recording(tool("GET /me"), tool("POST /refunds", {"note": f"{OWN} {DUE}"})))
     for number in range(20):
@@ -145,6 +191,25 @@ def test_runs_with_ids_and_times_of_their_own_are_worked_out_and_judged_once(wor
         (f"run-{n}", "same", 2) for n in range(20)
     ]
     assert all(0 < run.duration < 60 for run in runs) and len({run.started for run in runs}) == 20
+
+
+def test_runs_that_are_ended_to_make_room_are_each_listed_and_counted_once():
+    responder, names = server(recording(tool("GET /me"))), [str(n) for n in range(MAX_OPEN_RUNS + 100)]
+    for name in names:
+        send(responder, name, "GET /me")
+    early = {run.name for run in responder.log.since(0)}
+    responder.close()
+    totals = responder.log.totals()[""]
+
+    assert 100 <= len(early) < 150 and early == set(names[: len(early)]) and len(responder.notices) == 1
+    assert {(run.name, run.verdict) for run in responder.log.since(0)} == {(name, "same") for name in names}
+    assert (
+        totals.states["completed"]
+        == totals.requests
+        == totals.tool_calls
+        == totals.durations["+Inf"]
+        == len(names)
+    )
 
 
 def test_a_fault_meets_a_run_with_the_cursor_that_it_has_reached():
