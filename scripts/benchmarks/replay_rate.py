@@ -57,7 +57,9 @@ WORKLOADS: dict[str, Callable[[], tuple[str, bytes]]] = {
     SAME: lambda: ("", RECORDED),
     "named, the same": lambda: (new_run(), RECORDED),
     "named, fresh id and time": lambda: (new_run(), fresh()),
-    UNSHARED: lambda: (new_run(), fresh(is_unix_time=True)),
+    "named, fresh id, Unix time": lambda: (new_run(), fresh(is_unix_time=True)),
+    # The server cannot tell that this header means nothing, so it matches and judges every run.
+    UNSHARED: lambda: (f"{new_run()}X-Nonce: {random.getrandbits(96):x}\r\n", fresh(is_unix_time=True)),
 }
 
 
@@ -77,22 +79,26 @@ def is_whole(response: bytes) -> bool:
     return bool(blank and length) and len(body) >= int(length[0])
 
 
-def load(url: str, count: int, workload: str) -> None:
-    address, selector = urlsplit(url), selectors.DefaultSelector()
+def requests_for(url: str, count: int, workload: str) -> list[bytes]:
+    """Made before the clock starts, or the client would be the slower side."""
+    address = urlsplit(url)
     start = f"POST {address.path}/chat/completions HTTP/1.1\r\nHost: {address.netloc}\r\n"
+    return [
+        f"{start}{header}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+        + body
+        for header, body in (WORKLOADS[workload]() for _ in range(count))
+    ]
 
-    def ask(connection: socket.socket) -> None:
-        header, body = WORKLOADS[workload]()
-        head = f"{start}{header}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-        connection.sendall(head.encode() + body)
 
+def load(url: str, requests: list[bytes]) -> None:
+    address, selector, count = urlsplit(url), selectors.DefaultSelector(), len(requests)
     received: dict[socket.socket, bytes] = {}
     for _ in range(min(CONNECTIONS, count)):
         connection = socket.create_connection((address.hostname, address.port))
         selector.register(connection, selectors.EVENT_READ, connection)
         received[connection] = b""
-        ask(connection)
-    asked, answered = len(received), 0
+        connection.sendall(requests.pop())
+    answered = 0
     while answered < count:
         for key, _ in selector.select(60) or sys.exit(f"{url} fell silent"):
             data = key.data.recv(1 << 16) or sys.exit(f"{url} closed a connection")
@@ -101,9 +107,8 @@ def load(url: str, count: int, workload: str) -> None:
                 if response.count(b"data: ") != EVENTS:
                     sys.exit(f"{url} did not send {EVENTS} events: {response[:300]!r}")
                 received[key.data], answered = b"", answered + 1
-                if asked < count:
-                    ask(key.data)
-                    asked += 1
+                if requests:
+                    key.data.sendall(requests.pop())
     for connection in received:
         connection.close()
 
@@ -112,8 +117,9 @@ def measure(url: str, pid: int, count: int, workload: str = SAME) -> list[float]
     """The medians, after one round to warm up, of requests a second and of requests a CPU-second."""
     server, rounds = psutil.Process(pid), []
     for _ in range(ROUNDS + 1):
+        requests = requests_for(url, count, workload)
         began, used = time.perf_counter(), sum(server.cpu_times()[:2])
-        load(url, count, workload)
+        load(url, requests)
         rounds.append((count / (time.perf_counter() - began), count / (sum(server.cpu_times()[:2]) - used)))
     return [statistics.median(column) for column in zip(*rounds[1:], strict=True)]
 
@@ -172,7 +178,7 @@ def rows(peers: Path, folder: Path, everyone: bool) -> Iterator[tuple[str, str, 
             server(folder, BIN / "replay", "serve", "one.cassette", "--port", "{}") as ours,
             server(folder, peers / "node_modules/.bin/llmock", *aimock) as theirs,
         ):
-            load(theirs[0], 2000, SAME)
+            load(theirs[0], requests_for(theirs[0], 2000, SAME))
             for workload in WORKLOADS:
                 # The first round replaces all the open runs.
                 yield (
@@ -186,7 +192,7 @@ def rows(peers: Path, folder: Path, everyone: bool) -> Iterator[tuple[str, str, 
 
         mitmdump = (BIN / "mitmdump", "-q", "--set=confdir=mc", f"--mode=reverse:{stub.url}@127.0.0.1:{{}}")
         with server(folder, *mitmdump, "-w", "one.flow") as (url, _):
-            load(url, 1, SAME)
+            load(url, requests_for(url, 1, SAME))
         settings = ("server_replay_reuse=true", "server_replay_extra=404", "connection_strategy=lazy")
         with server(folder, *mitmdump, "-S", "one.flow", *(f"--set={each}" for each in settings)) as (
             url,
@@ -218,9 +224,9 @@ def main(arguments: list[str]) -> None:
         everyone, folders = "--all" in arguments, [each for each in arguments if each != "--all"]
         peers, measured = Path(folders[0] if folders else scratch).absolute(), []
         install(peers, everyone)
-        print(f"{'server':<14}{'requests':<26}{'a second':>10}{'a CPU-second':>14}")
+        print(f"{'server':<14}{'requests':<28}{'a second':>10}{'a CPU-second':>14}")
         for name, workload, rates in rows(peers, Path(scratch), everyone):
-            print(f"{name:<14}{workload:<26}{rates[0]:>10,.0f}{rates[1]:>14,.0f}", flush=True)
+            print(f"{name:<14}{workload:<28}{rates[0]:>10,.0f}{rates[1]:>14,.0f}", flush=True)
             measured.append((name, workload, rates))
     for name, workload, rates in measured:
         others = [theirs for peer, work, theirs in measured if work == workload and peer != "replay serve"]
