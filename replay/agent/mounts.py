@@ -79,7 +79,7 @@ def open_stage() -> None:
     _mount("tmpfs", "stage", STAGE, 0, "mode=755")
     for name in ("root", "proc", "dev", "mailbox", EMPTY):
         os.mkdir(f"{STAGE}/{name}")
-    _mount("tmpfs", "mailbox", f"{STAGE}/mailbox", 0, "mode=755,size=16m")
+    _mount("tmpfs", "mailbox", f"{STAGE}/mailbox", 0, "mode=755,size=64m")
     os.mknod(f"{STAGE}/mailbox/{NOTES}")
 
 

@@ -46,16 +46,16 @@ class _Member:
 
 
 class NodeClock:
-    def __init__(self) -> None:
+    def __init__(self, cache: CompileCache | None) -> None:
         self.was_joined = False
         """Whether the agent's main process has ever been on it."""
-        self._cache = CompileCache()
+        self._cache = cache
 
     @asynccontextmanager
     async def shared(
-        self, clock: Clock, listener: Listener, sandbox: Sandbox
+        self, clock: Clock, listener: Listener, sandbox: Sandbox, env: dict[str, str]
     ) -> AsyncIterator[dict[str, str]]:
-        """For one start of the agent. Yields defaults for its environment."""
+        """For one start of the agent. Yields its environment."""
         assert sandbox.world
         with ExitStack() as stack:
             ours, theirs = stack.enter_context(sandbox.shared_path("clock"))
@@ -71,8 +71,10 @@ class NodeClock:
             async with clock.jumping(file, listener, sandbox.is_undisturbed, rest) as jumps:
                 jumps.on_jump = members.wake
                 jumps.start(members.keep_time(clock, jumps))
-                yield {CLOCK_VARIABLE: theirs, **self._cache.environment(sandbox.world)}
-            self._cache.fill(sandbox.world)
+                env = env | {CLOCK_VARIABLE: theirs}
+                yield self._cache.environment(sandbox.world, env) if self._cache else env
+            if self._cache:
+                self._cache.fill(sandbox.world)
             self.was_joined |= members.has_had_main
 
 

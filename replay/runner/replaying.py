@@ -198,8 +198,8 @@ async def replay_in(
                 env = environment_in(sandbox, agent, authority)
                 if node_clock is None:
                     return await launch(env=env, cwd=agent.cwd, keeps_world=keeps_world)
-                async with node_clock.shared(clock, listener, sandbox) as more:
-                    return await launch(env=more | env, cwd=agent.cwd, keeps_world=keeps_world)
+                async with node_clock.shared(clock, listener, sandbox, env) as env:
+                    return await launch(env=env, cwd=agent.cwd, keeps_world=keeps_world)
 
             outcome = await through_restarts(
                 session, partial(client.during, listener, start) if client else start

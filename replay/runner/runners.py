@@ -12,6 +12,7 @@ from replay.playback.questions import AnswerChoice
 from replay.runner.backing.data import to_lay
 from replay.runner.beginning import Begun, begin
 from replay.runner.clock import Wait
+from replay.runner.compile_cache import CompileCache
 from replay.runner.fallback.answers import FallbackAnswers, ProviderTrouble
 from replay.runner.fallback.options import ModelFallback
 from replay.runner.fallback.waiting import OutWaited
@@ -153,10 +154,20 @@ class Runner:
     async def _has_node_on_clock(self, rehearsal: Rehearsal) -> bool:
         if not self._sandbox.contained:
             raise NotFast("Node is on the virtual clock only in a disposable world")
-        clock = NodeClock()
-        run = await self._run_fresh(self._agent, (), self._recording_only, _USUAL, clock)
-        if difference := _difference(self.baseline, rehearsal.run, run):
-            raise NotFast(f"a clean run went otherwise on the virtual clock ({difference})")
+
+        async def difference_on(clock: NodeClock) -> str:
+            run = await self._run_fresh(self._agent, (), self._recording_only, _USUAL, clock)
+            return _difference(self.baseline, rehearsal.run, run)
+
+        # The first run fills the cache, and the second reads it.
+        clock = NodeClock(CompileCache())
+        if cached := await difference_on(clock) or (clock.was_joined and await difference_on(clock)):
+            clock = NodeClock(None)
+            if difference := await difference_on(clock):
+                raise NotFast(f"a clean run went otherwise on the virtual clock ({difference})")
+            self.notes += (
+                f"Node compiles in each run, since a clean run went otherwise with a cache ({cached}).",
+            )
         self._node_clock = clock if clock.was_joined else None
         return clock.was_joined
 

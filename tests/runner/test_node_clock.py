@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import pytest
 
@@ -146,15 +147,23 @@ def test_time_does_not_jump_past_work(run, work):
     assert done.outcome.duration < 60
 
 
-def test_later_runs_find_what_the_clean_run_compiled(run):
+def test_later_runs_find_what_the_clean_run_compiled_and_hand_on_the_usual_options(run):
     done = run("""
-        const folder = require("node:module").getCompileCacheDir;
-        console.log(folder ? require("node:fs").readdirSync(folder()).length > 0 : "too old");
+        const { REPLAY_COMPILED, NODE_OPTIONS } = process.env;
+        console.log(require("node:fs").readdirSync(REPLAY_COMPILED).length, NODE_OPTIONS.split(" ")[0]);
     """)
 
-    if printed(done) == "too old":
-        pytest.skip("only Node 22.8 or later names its compile cache")
-    assert printed(done) == "true"
+    assert printed(done) == "1 --require"
+
+
+@pytest.mark.slow
+def test_an_agent_that_cannot_have_the_cache_still_has_the_clock(tmp_path):
+    agent = replace(interpreter(tmp_path, timeout=LIMIT), command=("node", "--use-bundled-ca", "agent.js"))
+
+    runner, (outcome,) = opened(agent, case(WAITS["timeout"]))
+
+    assert runner.notes[0].startswith("Node compiles in each run")
+    assert (outcome.exit_code, outcome.duration) == (0, pytest.approx(HOUR, abs=30))
 
 
 @pytest.mark.slow

@@ -2,6 +2,12 @@
 // Only connections opened on behalf of an HTTP client are tunnelled; other sockets are left alone.
 "use strict";
 
+const isMainThread = () => require("node:worker_threads").isMainThread;
+
+// Before anything else is loaded. replay/runner/compile_cache.py sets these.
+const { REPLAY_COMPILE_TO: compileTo, REPLAY_COMPILED: compiled } = process.env;
+if ((compileTo || compiled) && isMainThread()) require("./node-cache/index.cjs").use(compileTo || compiled, !compiled);
+
 const diagnostics = require("node:diagnostics_channel");
 const fs = require("node:fs");
 const http = require("node:http");
@@ -43,7 +49,7 @@ function takesTunnel(options) {
 // A socket that stays `connecting`, and so holds back writes, until the proxy has accepted CONNECT.
 function tunnel(options) {
   const host = hostOf(options);
-  const target = `${net.isIPv6(host) ? `[${host}]` : host}:${options.port}`;
+  const target = `${host.includes(":") ? `[${host}]` : host}:${options.port}`;
   const { allowHalfOpen, highWaterMark, signal, timeout } = options;
   const socket = new net.Socket({ allowHalfOpen, highWaterMark, signal, noDelay: true });
   const { emit } = socket;
@@ -155,23 +161,8 @@ function keepNotes() {
   };
 }
 
-// `fetch` parses HTTP in WebAssembly, and Node 20 spends a fifth of a short run on optimizing that.
-// The flag gets its usual value back, since Node's own compiled code is valid only under that.
-function spareTheOptimizer() {
-  const { compile } = globalThis.WebAssembly ?? {};
-  if (!compile || !process.versions.v8.startsWith("11.3.")) return;
-  const allow = (bytes) => require("node:v8").setFlagsFromString(`--wasm-tiering-budget=${bytes}`);
-  WebAssembly.compile = function (...args) {
-    allow(2_000_000_000);
-    return compile.apply(this, args).finally(() => allow(1_800_000));
-  };
-}
-
 if (proxy.port) install();
 if (proxy.port && notesFile) keepNotes();
 // An empty message tells a rehearsal that Node took part in it.
 if (learner) net.connect(learner).destroy();
-if (clock && require("node:worker_threads").isMainThread) {
-  require("./clock.cjs").join(clock);
-  spareTheOptimizer();
-}
+if (clock && isMainThread()) require("./clock.cjs").join(clock);
