@@ -167,11 +167,14 @@ class Responder:
         return self._once(self._weigh, request, run.recording if run else self._recordings[0])
 
     def _once[T](self, place: Callable[[Request, Recording], T], request: Request, recording: Recording) -> T:
-        """Many runs begin with the very same request."""
+        """Many runs begin with the same request."""
         ids: Ids = {}
-        if (key := self._keys.of(request, ids)) is None or ids or self._has_given_times:
+        if (key := self._keys.of(request, ids)) is None or self._has_given_times:
             return place(request, recording)
         if (place, key, recording) not in self._placings:
+            # Its ids may count, unless a run has shown that it gets the recorded answer whatever they are.
+            if ids and not any(key in each.courses.start.next for each in self._recordings):
+                return place(request, recording)
             self._placings[place, key, recording] = place(request, recording)
         return cast(T, self._placings[place, key, recording])
 

@@ -37,9 +37,9 @@ OTHER = recording(tool("GET /weather", result={"sky": "clear"}), tool("GET /job"
 
 @pytest.fixture
 def worked_out(monkeypatch):
-    """How often a session answered, and a run was judged."""
+    """How often a session answered, a run was judged, and a recording was tried."""
     counts = Counter()
-    for owner, name in ((ServedSession, "respond"), (served_run, "judge")):
+    for owner, name in ((ServedSession, "respond"), (served_run, "judge"), (Recording, "distance")):
 
         def counted(*arguments, name=name, real=getattr(owner, name)):  # noqa: B008
             counts[name] += 1
@@ -100,6 +100,8 @@ def some_run(rng):
         steps.insert(rng.randrange(len(steps) + 1), rng.choice(others))
     if rng.random() < 0.2:
         steps[-1] = others[-1]
+    if rng.random() < 0.15:
+        del steps[:3]
     return steps[: rng.choice([2, 9, 9, 9])]
 
 
@@ -191,6 +193,15 @@ def test_runs_with_ids_and_times_of_their_own_are_worked_out_and_judged_once(wor
         (f"run-{n}", "same", 2) for n in range(20)
     ]
     assert all(0 < run.duration < 60 for run in runs) and len({run.started for run in runs}) == 20
+
+
+def test_runs_with_ids_of_their_own_are_not_each_tried_on_every_recording(worked_out):
+    responder = server(OTHER, SHOP)
+    for number in range(20):
+        own = str(uuid.uuid4())
+        assert b"twins" in send(responder, str(number), "POST /search", {"a": own, "b": own})[1]
+
+    assert worked_out == {"respond": 1, "distance": 4}
 
 
 def test_runs_that_are_ended_to_make_room_are_each_listed_and_counted_once():
