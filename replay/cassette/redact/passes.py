@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from replay.cassette.redact import jwts
@@ -21,6 +20,7 @@ from replay.cassette.redact.vault import Vault
 type Pass = Callable[[bytes, Context], list[Span]]
 
 _SHORT = 2048
+_MOST_SHORT, _MOST_LONG = 1024, 4
 _NAMED_KINDS = (Kind.CREDENTIAL, Kind.VALUE, Kind.TOKEN)
 
 
@@ -46,8 +46,9 @@ class Passes:
         self._card_data: set[bytes] = set()
         self._conversations = Conversations[_Reading]()
         # The same URLs and headers come again and again; a long text comes once in each pass.
-        self._read_short = lru_cache(1024)(self._read)
-        self._read_long = lru_cache(4)(self._read)
+        # With `lru_cache` each run would hold a cycle, and so wait for the collector.
+        self._short: dict[tuple[bytes, Context], _Reading] = {}
+        self._long: dict[tuple[bytes, Context], _Reading] = {}
         for found in given:
             if found.is_sure:
                 self._learn(found)
@@ -139,7 +140,12 @@ class Passes:
         return found.secret in self._kinds
 
     def _reading(self, text: bytes, context: Context) -> _Reading:
-        return (self._read_short if len(text) <= _SHORT else self._read_long)(text, context)
+        latest, most = (self._short, _MOST_SHORT) if len(text) <= _SHORT else (self._long, _MOST_LONG)
+        known = latest.pop((text, context), None)
+        reading = latest[text, context] = known or self._read(text, context)
+        if len(latest) > most:
+            del latest[next(iter(latest))]
+        return reading
 
     def _read(self, text: bytes, context: Context) -> _Reading:
         start, (known, as_recorded) = self._conversations.repeated(text) or (0, _Reading())

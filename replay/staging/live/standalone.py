@@ -3,7 +3,6 @@
 # mypy: allow-untyped-calls
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -25,9 +24,7 @@ from replay.staging.live.operation import Operation
 from replay.staging.live.service import LiveService, ProxyPlan
 from replay.staging.outbound import Address
 from replay.store.files import explained
-
-# Young objects are collected far less often than is usual, and old ones only a little less.
-_COLLECTOR_THRESHOLDS = (20_000, 2, 2)
+from replay.traffic.collector import settle_collector
 
 
 def run_proxy(plan: ProxyPlan, tell: Callable[[str], None]) -> None:
@@ -71,9 +68,7 @@ async def _serve(operation: Operation, modes: list[str], route: Route, tell: Cal
             if modes[0].startswith("regular"):
                 tell(f"For HTTPS, the agent must trust {authority.bundle_file()}")
             operation.start(ports[modes[0]], tell)
-            # Open runs hold many objects, which the collector would walk again and again.
-            gc.freeze()
-            gc.set_threshold(*_COLLECTOR_THRESHOLDS)
+            settle_collector()
         except ReplayError:
             master.shutdown()
             raise

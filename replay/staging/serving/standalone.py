@@ -1,7 +1,6 @@
 """`replay serve`: proxy and base URL on one port."""
 
 import asyncio
-import gc
 import shlex
 import signal
 import socket
@@ -19,6 +18,7 @@ from replay.staging.control.access import url_of
 from replay.staging.control.transport import TOKEN_VARIABLE
 from replay.staging.serving.responder import ServePlan
 from replay.staging.serving.service import Service
+from replay.traffic.collector import settle_collector
 from replay.traffic.http import Request, Response
 from replay.traffic.wire.http1 import Transmission, transmission
 
@@ -65,8 +65,7 @@ def run_server(plan: ServePlan, port: int, tell: Callable[[str], None]) -> None:
             async with serving(listener, services, complain):
                 control = service.start(url_of(host, listener.getsockname()[1]))
                 tell("\n".join(_directions(service.url, control, authority.ca_file, plan)))
-                # The recordings stay for good, so the collector need not walk them again and again.
-                gc.freeze()
+                settle_collector()
                 await ending.wait()
 
     with listener:
