@@ -1,9 +1,10 @@
 """A recording, read once and indexed for any number of runs."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 from replay.cassette.redact.placeholders import PLACEHOLDER
 from replay.cassette.redact.recorded import Recorded
@@ -12,6 +13,7 @@ from replay.cassette.writer import digest
 from replay.playback.canonical import Canonical, canonical, meaning
 from replay.playback.masks import Masks, Volatile
 from replay.playback.origins import Origins, parties, response_values
+from replay.playback.refit import as_timed
 from replay.settings.schema import Settings
 from replay.trace.build import build_trace
 from replay.trace.inbound import brought_by_clients
@@ -19,6 +21,7 @@ from replay.trace.nature import TOKEN_GRANT, Nature
 from replay.trace.steps import Step, Trace
 from replay.traffic.cassette import Cassette, Outcome
 from replay.traffic.footprint import Usual
+from replay.traffic.http import Response
 from replay.traffic.jsonvalue import Json
 from replay.traffic.noise import Noise
 from replay.traffic.rope import shared_objects
@@ -38,7 +41,8 @@ class Baseline:
         self.request_limit = max(60, 4 * len(self.trace.compared_steps) + 30)
         """A run with more requests than this is a storm, and is ended."""
         self._last_run: Trace | None = None
-        self._remembered: dict[tuple[str, str, bool, bytes], Canonical] = {}
+        self._remembered = WeakValueDictionary[tuple[str, str, bool, bytes], Canonical]()
+        self._latest_forms = deque[Canonical](maxlen=_MOST_REMEMBERED + 2 * len(self.trace.steps))
         self.forms = {step.number: self.form_of(step) for step in self.trace.compared_steps}
         self.gives = {step.number: response_values(step.decoded, self.masks) for step in self.trace.steps}
         self.by_whole: dict[tuple[str, ...], list[Step]] = defaultdict(list)
@@ -114,17 +118,21 @@ class Baseline:
         return recorded_in(self.cassette, self.origins.issuers)
 
     @cached_property
+    def timed(self) -> dict[int, Response]:
+        """Each recorded response as a run holds it, by the `id` of the recorded one."""
+        return {id(each.response): as_timed(each.response) for each in self.cassette.exchanges}
+
+    @cached_property
     def digest(self) -> str:
         return digest(self.cassette)
 
     def form_of(self, step: Step) -> Canonical:
-        """Runs send much the same bytes again and again, so their forms are remembered."""
+        """Runs send much the same bytes again and again, so recent forms and those in use are remembered."""
         request, is_read = step.request, step.nature is Nature.READ
         key = (request.method, request.url, is_read, request.body_digest)
         if (form := self._remembered.get(key)) is None:
-            if len(self._remembered) >= _MOST_REMEMBERED + 2 * len(self.trace.steps):
-                self._remembered.clear()
             form = self._remembered[key] = canonical(step.decoded.codec, request, self.masks, is_read)
+            self._latest_forms.append(form)
         return form
 
     def meaning_of(self, step: Step) -> Json:
@@ -132,7 +140,7 @@ class Baseline:
 
     def forget_requests(self) -> None:
         """Empties the caches, for a server whose clients never stop sending something new."""
-        self._remembered.clear()
+        self._latest_forms.clear()
         self.masks.forget()
 
     def inputs(self, run: Cassette) -> tuple[Volatile, ...]:

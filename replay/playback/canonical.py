@@ -35,7 +35,7 @@ class Form:
         return Form(self.key[:shapes] + rest.key, self.values[:values] + rest.values)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Canonical:
     whole: Form
     question: Form | None = None

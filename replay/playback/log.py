@@ -1,16 +1,17 @@
 """The exchanges of one run, as they happen."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import accumulate
 from typing import cast
 
 from replay.cassette.spans import SpanWriter, join_spans
+from replay.playback.refit import as_timed
 from replay.playback.websocket import Dialogue
 from replay.traffic.codecs.base import Codec
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.codecs.registry import codec_for
 from replay.traffic.exchange import Exchange
-from replay.traffic.http import Chunk, Request, Response
+from replay.traffic.http import Request, Response
 from replay.traffic.rope import Rope
 
 _LONG_BODY = 64 * 1024
@@ -54,21 +55,16 @@ class ExchangeLog:
         if self._most is None:
             self._dialogues[number] = dialogue
 
-    def exchanges(self) -> tuple[Exchange, ...]:
-        return tuple(map(self._as_run, self._exchanges))
+    def exchanges(self, timed: Mapping[int, Response] | None = None) -> tuple[Exchange, ...]:
+        """`timed` is the baseline's."""
+        return tuple(self._as_run(number, timed or {}) for number in self._exchanges)
 
     def _sharing_its_body(self, request: Request) -> Request:
         """Each request repeats the conversation, which is so held only once."""
         self._long_bodies.append(join_spans(self._spans.spans(request.body), self._long_bodies))
         return replace(request, body=cast(bytes, self._long_bodies[-1]))
 
-    def _as_run(self, number: int) -> Exchange:
-        exchange = replace(self[number], response=_as_timed(self[number].response))
+    def _as_run(self, number: int, timed: Mapping[int, Response]) -> Exchange:
+        response = self[number].response
+        exchange = replace(self[number], response=timed.get(id(response)) or as_timed(response))
         return self._dialogues[number].added_to(exchange) if number in self._dialogues else exchange
-
-
-def _as_timed(response: Response) -> Response:
-    """With the times of this run, in which only injected delays take any."""
-    times = list(accumulate((chunk.delay for chunk in response.chunks), initial=response.delay))
-    chunks = tuple(Chunk(chunk.data, at) for chunk, at in zip(response.chunks, times[1:], strict=True))
-    return replace(response, chunks=chunks, at=response.delay, delay=0.0)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from email.utils import formatdate
+from itertools import accumulate
 from random import Random
 
 from replay.cassette.redact.placeholders import PLACEHOLDER
@@ -12,7 +13,7 @@ from replay.trace.waits import asked_wait
 from replay.traffic.codecs.answer import Answer
 from replay.traffic.codecs.decoded import Decoded
 from replay.traffic.codecs.location import Kind
-from replay.traffic.http import Headers, Response
+from replay.traffic.http import Chunk, Headers, Response
 from replay.traffic.jsonvalue import Json, leaves, map_leaves
 
 _ID_KEYS = ("id", "item_id", "responseId")
@@ -73,3 +74,10 @@ def with_current_dates(response: Response, now: float) -> Response:
     sent = int(now + response.delay)
     headers = response.headers.with_value("date", formatdate(sent, usegmt=True))
     return replace(response, headers=headers.with_value("retry-after", formatdate(sent + wait, usegmt=True)))
+
+
+def as_timed(response: Response) -> Response:
+    """With the times of this run, in which only injected delays take any."""
+    times = list(accumulate((chunk.delay for chunk in response.chunks), initial=response.delay))
+    chunks = tuple(Chunk(chunk.data, at) for chunk, at in zip(response.chunks, times[1:], strict=True))
+    return replace(response, chunks=chunks, at=response.delay, delay=0.0)

@@ -194,7 +194,7 @@ class Session:
     def cassette(self, outcome: Outcome | None) -> Cassette:
         """The run so far."""
         return Cassette(
-            *self.redactor.run(self.log.exchanges(), outcome),
+            *self.redactor.run(self.log.exchanges(self.baseline.timed), outcome),
             self.edits,
             self.baseline.digest,
             self.created,

@@ -59,7 +59,7 @@ def build_trace(cassette: Cassette, settings: Settings, baseline: Trace | None =
 
 
 def _decoded(exchange: Exchange, baseline: Trace | None) -> Decoded:
-    """Most answers in a run are the baseline's, which has read them already."""
+    """Most requests and answers in a run are the baseline's, which has read them already."""
     decoded, source = decode(exchange), exchange.served and exchange.served.source
     if decoded.is_model and baseline and source and source <= len(baseline.steps):
         known = baseline.step(source).decoded
@@ -67,6 +67,14 @@ def _decoded(exchange: Exchange, baseline: Trace | None) -> Decoded:
         is_alike = (before.status, before.headers, before.body) == (now.status, now.headers, now.body)
         if is_alike and known.codec is decoded.codec:
             vars(decoded)["answer"] = known.answer
+        old, new = known.request, exchange.request
+        is_asked_alike = (old.method, old.url, old.body) == (
+            "POST",
+            new.url,
+            new.body,
+        ) and new.method == "POST"
+        if is_asked_alike and known.codec is decoded.codec:
+            vars(decoded)["heading"] = known.heading
     return decoded
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import unquote_plus
 
 from replay.trace.nature import UNKNOWN_TOOL, Classed, Nature
@@ -66,7 +67,13 @@ def tie_calls(exchanges: Sequence[tuple[int, Decoded]]) -> list[Tie]:
 
 
 def _opening(decoded: Decoded) -> str:
-    return without_volatile(dump(next((item.value for item in decoded.heading.items), None)), "")
+    return _lasting(dump(next((item.value for item in decoded.heading.items), None)))
+
+
+@lru_cache(maxsize=4)
+def _lasting(opening: str) -> str:
+    """Every request of a conversation has the same one."""
+    return without_volatile(opening, "")
 
 
 def _answerable(waiting: list[Tie], asker: tuple[str, str]) -> list[Tie]:

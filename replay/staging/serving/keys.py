@@ -84,7 +84,7 @@ class RequestKeys:
 
     def has_ids_in_clear(self, sent: Request, redacted: Request) -> bool:
         """One that is redacted may be the very secret that the recording had."""
-        return sent is redacted or self._ids_in(sent) == self._ids_in(redacted)
+        return sent is redacted or not (own := self._ids_in(sent)) or own == self._ids_in(redacted)
 
     def _ids_in(self, request: Request) -> list[Key]:
         ids: Ids = {}

@@ -6,11 +6,13 @@ from zlib import crc32
 
 from replay.cassette.redact.redactor import Redactor
 from replay.judge.change import difference_text
+from replay.playback.canonical import Canonical
 from replay.playback.log import ExchangeLog
 from replay.playback.questions import Use
 from replay.playback.reply import Reply
 from replay.playback.session import Session
 from replay.staging.serving.recordings import Recording
+from replay.trace.nature import Nature
 from replay.trace.steps import Step
 from replay.traffic.edit import Edit
 from replay.traffic.exchange import Label, Served
@@ -36,6 +38,8 @@ class ServedSession(Session):
         self._recording, self._name, self._paced = recording, name, paced
         self._groups: dict[Hashable, range] = {}
         self._allowed: tuple[Hashable, ...] = ()
+        self._forms: list[Canonical] = []
+        """Held for the judge, since a busy server forgets the others before the run ends."""
         if not name:
             self.log = ExchangeLog(_KEPT_OF_A_CROWD)
 
@@ -78,6 +82,8 @@ class ServedSession(Session):
             self.forget_values(now)
         response, served = super().answer(asked, now)
         self.served = served
+        if self._name and asked.nature is not Nature.TELEMETRY:
+            self._forms.append(self.baseline.form_of(asked))
         if served.label is Label.MISS:
             failure = Failure(400, message=self._explain_miss(asked, served))
             return asked.decoded.codec.error(asked.request, failure), served

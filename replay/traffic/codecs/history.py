@@ -33,7 +33,13 @@ class _History:
 
     def shared_with(self, body: bytes) -> int:
         """How many of its messages the body repeats. The last never counts: its end is not known."""
-        return max(0, bisect_right(self.starts, common_length(self.body, 0, body, 0)) - 1)
+        own, starts = memoryview(self.body), self.starts
+        # Mostly it is none or all of them.
+        if len(starts) < 2 or not body.startswith(own[: starts[1]]):
+            return 0
+        if body.startswith(own[: starts[-1]]):
+            return len(starts) - 1
+        return bisect_right(starts, common_length(self.body, 0, body, 0)) - 1
 
 
 def remembering[C](key: str) -> Callable[[_Read[C]], _Read[C]]:

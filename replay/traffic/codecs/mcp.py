@@ -42,6 +42,8 @@ class Mcp(ToolCodec):
         headers = request.headers
         if request.address.netloc == STDIO_HOST:
             return True
+        if request.method == "POST" and b'"jsonrpc"' not in request.body:
+            return False
         is_marked = bool(headers.get("mcp-session-id") or headers.get("mcp-protocol-version"))
         if request.method == "GET":
             # The version header also goes with the requests that discover an OAuth server.
@@ -49,8 +51,6 @@ class Mcp(ToolCodec):
             return (is_marked or is_usual) and "text/event-stream" in headers.get("accept")
         if request.method != "POST":
             return is_marked and request.method == "DELETE"
-        if b'"jsonrpc"' not in request.body:
-            return False
         return any(is_marked or _is_mcp(message) for message in sent_messages(request))
 
     def error(self, request: Request, failure: Failure) -> Response:
