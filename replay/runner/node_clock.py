@@ -12,6 +12,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 
+from replay.agent.processes import is_at_work
 from replay.runner.clock import Clock, Jumps, Listener
 from replay.runner.compile_cache import CompileCache
 from replay.runner.resting import Rest
@@ -109,7 +110,8 @@ class _Members:
 
     async def _are_idle(self, jumps: Jumps) -> bool:
         self._listen()
-        if any(member.due == -math.inf for member in self._members):
+        # Most looks find Node at work, which one read tells.
+        if any(each.due == -math.inf or is_at_work(each.pid) for each in self._members):
             return False
         tree, links = self._rest.branches.tree(), {member.pid: member.link for member in self._members}
         if not tree or (before := self._rest.of(tree, links)) is None:
