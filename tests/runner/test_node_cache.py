@@ -109,7 +109,7 @@ def test_a_crash_that_the_clean_run_did_not_have_reads_as_usual(tmp_path, librar
     assert done == node(tmp_path, "main.mjs", library)
 
 
-def test_v8_takes_the_code_of_each_kind_of_module(tmp_path):
+def test_each_kind_of_module_is_kept_with_its_imports_and_v8_takes_its_code(tmp_path):
     words = ("--profile-deserialization", "main.mjs")
     filled(tmp_path, *words)
     (pack,) = (tmp_path / "cache").iterdir()
@@ -121,3 +121,5 @@ def test_v8_takes_the_code_of_each_kind_of_module(tmp_path):
     for name in ("fees.mjs", "modern/later.js", "common/fee.js", "undici/undici"):
         (size,) = (entry["to"] - entry["from"] for key, entry in index if key.endswith(name))
         assert f"Deserializing from {size} bytes" in told, name
+    importers = {key.rpartition("node_modules/")[2] for key, entry in index if entry["found"]}
+    assert importers == {"common/index.js", "modern/index.js"}

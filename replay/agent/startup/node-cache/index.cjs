@@ -9,6 +9,7 @@ const [OLDEST, NEWEST] = [20, 26];
 const ES_UTILS = "internal/modules/esm/utils";
 const FEWER_ROOTS = /^--use-openssl-ca  /;
 // V8 starts to optimize so early that a short run pays for it and gains nothing. Hot code is still optimized.
+// The collector's flags are left alone, since V8 can crash if they change once it has started.
 const PATIENCE = ["--wasm-tiering-budget=2000000000", "--invocation-count-for-turbofan=60000"];
 const PATIENCE_OF_20 = [PATIENCE[0], "--interrupt-budget=1350000"];
 

@@ -6,6 +6,7 @@ const { existsSync, readFileSync } = require("node:fs");
 const Module = require("node:module");
 const path = require("node:path");
 const { setImmediate } = require("node:timers");
+const { fileURLToPath } = require("node:url");
 
 const BUILT_IN_NAMES = "exports, require, module, process, internalBinding, primordials";
 const COMMON_NAMES = "exports, require, module, __filename, __dirname";
@@ -141,17 +142,14 @@ exports.install = function (node, pack) {
       return module;
     };
 
-    whenLoaded("internal/modules/esm/resolve", (resolver) => {
-      const { defaultResolve } = resolver;
-      const { fileURLToPath } = requireBuiltin("internal/url");
-      resolver.defaultResolve = function (request, context) {
-        const isUsual = !context?.conditions || context.conditions === utils.getDefaultConditions();
-        const from = isUsual ? context?.parentURL : undefined;
-        const known = recall(from, request);
-        if (known) return { __proto__: null, ...known };
-        const result = defaultResolve.apply(this, arguments);
-        if (pack.add && result.url.startsWith("file:")) remember(from, request, fileURLToPath(result.url), { ...result });
-        return result;
+    whenLoaded("internal/modules/esm/module_map", ({ ResolveCache: { prototype } }) => {
+      const { get, set } = prototype;
+      prototype.get = function (request, parent) {
+        return get.call(this, request, parent) ?? recall(parent, request);
+      };
+      prototype.set = function (request, parent, result) {
+        if (pack.add && result.url?.startsWith("file:")) remember(parent, request, fileURLToPath(result.url), result);
+        return set.call(this, request, parent, result);
       };
     });
 
