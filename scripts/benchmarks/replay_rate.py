@@ -2,8 +2,8 @@
 
 Run: python scripts/benchmarks/replay_rate.py [--all] [FOLDER]. The peers go into FOLDER, by default
 a temporary one, with npm and pip. Every server stays on loopback and forwards no miss. One client keeps
-16 connections busy, and counts the events of each response. Each named request opens a run and so ends the
-quietest, whose judging is part of the figure.
+16 connections busy, and counts the events of each response. Each named request opens a run. The server is
+full, so it ends as many as it opens, and their judging is part of the figure.
 """
 
 import json

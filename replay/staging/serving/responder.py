@@ -34,7 +34,7 @@ from replay.traffic.http import Request, Response
 from replay.traffic.text import one_line
 
 MAX_OPEN_RUNS = 2000
-# In a row they take a third of the time that each would between two requests.
+# In a row they take half the time that each would between two requests.
 _ENDED_AT_ONCE = 32
 _REQUESTS_TO_A_REDACTOR = _REQUESTS_TO_A_CACHE = 1000
 

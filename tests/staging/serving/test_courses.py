@@ -204,6 +204,17 @@ def test_runs_with_ids_of_their_own_are_not_each_tried_on_every_recording(worked
     assert worked_out == {"respond": 1, "distance": 4}
 
 
+def test_an_id_that_is_redacted_is_not_passed_over_and_a_key_beside_one_is_no_obstacle(worked_out):
+    for field, recorded, times in (("password", "REDACTED-2", 3), ("note", OWN, 1)):
+        responder = server(recording(tool("POST /login", {"api_key": "REDACTED-1", field: recorded})))
+        worked_out.clear()
+        for number in range(3):
+            body = {"api_key": "sk-0123456789abcdef0123456789abcdef", field: SPELLINGS["uuid"](number)}
+            assert send(responder, str(number), "POST /login", body)[0] == 200
+
+        assert worked_out["respond"] == times
+
+
 def test_runs_that_are_ended_to_make_room_are_each_listed_and_counted_once():
     responder, names = server(recording(tool("GET /me"))), [str(n) for n in range(MAX_OPEN_RUNS + 100)]
     for name in names:

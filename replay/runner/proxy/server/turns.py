@@ -1,7 +1,7 @@
 """A busy server reads from all its clients, then answers them all, and then writes to them all.
 
-Code that has just run is still in the processor's caches, so this takes a third less time than doing all
-three for one client after another.
+Code that has just run is still in the processor's caches, so this takes about a quarter less time than
+doing all three for one client after another.
 """
 
 import asyncio
