@@ -103,10 +103,20 @@ def _script(args: list[str]) -> str:
     return ""
 
 
+def read_proc(path: str) -> bytes:
+    """In half the time that `open` takes, which counts where every thread is looked at for every jump."""
+    fd, data = os.open(path, os.O_RDONLY), b""
+    try:
+        while more := os.read(fd, 8192):
+            data += more
+    finally:
+        os.close(fd)
+    return data
+
+
 def _proc_file(pid: int, name: str) -> str:
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.read().decode(errors="replace")
+        return read_proc(f"/proc/{pid}/{name}").decode(errors="replace")
     except OSError:
         return ""
 

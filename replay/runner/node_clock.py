@@ -6,17 +6,19 @@ every thread asleep, and neither they nor the server did anything in between.
 
 import asyncio
 import math
+import os
 import socket
 import struct
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 
-from replay.agent.processes import is_at_work
+from replay.agent.processes import Process, from_proc
 from replay.runner.clock import Clock, Jumps, Listener
 from replay.runner.compile_cache import CompileCache
-from replay.runner.resting import Rest
+from replay.runner.resting import Rest, Snapshot
 from replay.runner.sandbox import Sandbox
+from replay.runner.streams import readable
 
 CLOCK_VARIABLE = "REPLAY_CLOCK"
 _DUE = struct.Struct("dd")
@@ -24,6 +26,7 @@ _DUE = struct.Struct("dd")
 _CREDENTIALS = struct.Struct("3i")
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 1.0
 _PAUSE_PER_SECOND = 0.1
+_ANSWER_PATIENCE, _MOST_GLANCES = 0.01, 5
 
 
 class _Member:
@@ -32,6 +35,11 @@ class _Member:
         self.pid: int = _CREDENTIALS.unpack(line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         self.link, self.due = -1, -math.inf
         self._unread = b""
+
+    def is_running(self) -> bool:
+        """Most looks find its main thread at work, which one read tells."""
+        process = from_proc(self.pid)
+        return process is not None and process.busy
 
     def listen(self) -> bool:
         """False once the process has gone."""
@@ -104,23 +112,42 @@ class _Members:
             # Jumps come in runs, so looks grow rarer as the last one grows older.
             pause = (time.monotonic() - latest) * _PAUSE_PER_SECOND
             await asyncio.sleep(min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE))
-            if await self._are_idle(jumps):
+            tree, before = self._first_look()
+            # `fetch` has a timer that ticks twice a second, so a stall is hundreds of jumps in a row.
+            while before is not None and await self._are_still(jumps, tree, before):
                 jumps.jump(min(member.due for member in self._members) - clock.began)
                 latest = time.monotonic()
+                before = await self._asleep_again()
 
-    async def _are_idle(self, jumps: Jumps) -> bool:
-        self._listen()
-        # Most looks find Node at work, which one read tells.
-        if any(each.due == -math.inf or is_at_work(each.pid) for each in self._members):
-            return False
-        tree, links = self._rest.branches.tree(), {member.pid: member.link for member in self._members}
+    def _first_look(self) -> tuple[list[Process], Snapshot | None]:
+        if not self._listen() or any(member.is_running() for member in self._members):
+            return [], None
+        tree, links = self._rest.branches.tree(), self._links()
         if not tree or (before := self._rest.of(tree, links)) is None:
-            return False
+            return [], None
         main = self._rest.branches.pids("")
         if not main or not links.keys() >= set(main):
             self._rest.obstacle = "the agent's main process"
-            return False
-        events = jumps.events
+            return [], None
+        return tree, before
+
+    async def _asleep_again(self) -> Snapshot | None:
+        """A first look after a jump. For all but the threads that it woke, the last look will do."""
+        links = self._links()
+        if not (woken := [member for member in self._members if member.due == -math.inf]):
+            return None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_PATIENCE):
+                for member in woken:
+                    await readable(member.line.fileno())
+        for _ in range(_MOST_GLANCES):
+            if before := self._rest.expected(links):
+                return before if self._listen() and self._links() == links else None
+            os.sched_yield()  # It may need this core to fall asleep.
+        return None
+
+    async def _are_still(self, jumps: Jumps, tree: list[Process], before: Snapshot) -> bool:
+        events, links = jumps.events, self._links()
         self._listener.hurry()
         # A process may have started another just before it fell asleep.
         if {each.pid for each in self._rest.branches.tree()} != {each.pid for each in tree}:
@@ -130,6 +157,9 @@ class _Members:
         self._listen()
         return bool(self._members)
 
+    def _links(self) -> dict[int, int]:
+        return {member.pid: member.link for member in self._members}
+
     def _admit(self) -> None:
         with suppress(BlockingIOError, ConnectionError):
             line, _ = self._door.accept()
@@ -137,10 +167,12 @@ class _Members:
             self._members.append(member := _Member(line))
             self.has_had_main = self.has_had_main or member.pid in self._rest.branches.pids("")
 
-    def _listen(self) -> None:
+    def _listen(self) -> bool:
+        """Whether each has said when it is due."""
         for member in list(self._members):
             with suppress(ConnectionError):
                 if member.listen():
                     continue
             self._members.remove(member)
             member.line.close()
+        return all(member.due != -math.inf for member in self._members)

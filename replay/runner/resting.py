@@ -11,7 +11,7 @@ import signal
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from replay.agent.processes import Process, arguments, short_name
+from replay.agent.processes import Process, arguments, read_proc, short_name
 from replay.runner.proxy.branches import Branches
 
 type Snapshot = dict[int, bytes]
@@ -74,6 +74,14 @@ class Rest:
         """`links` has each Node process on the clock, and its descriptor of the line to Replay."""
         return self._look(tree, links, None)
 
+    def expected(self, woken: Collection[int]) -> Snapshot | None:
+        """What `of` will find, if no thread has run since its last look but the first of these processes."""
+        try:
+            turns = {pid: _turns(read_proc(f"/proc/{pid}/task/{pid}/status")) for pid in woken}
+        except OSError:
+            return None
+        return self._known | turns if all(turns.values()) else None
+
     def _look(
         self, tree: list[Process], links: Mapping[int, int], waiting: Collection[int] | None
     ) -> Snapshot | None:
@@ -98,10 +106,10 @@ class Rest:
         for at, thread in enumerate(map(int, os.listdir(f"/proc/{pid}/task"))):
             if waiting and self._inner_id(thread) in waiting:
                 continue
-            status = _read(f"/proc/{pid}/task/{thread}/status")
-            if b"\nState:\tS" not in status or (start := status.find(b"\nvoluntary_ctxt_switches")) < 0:
+            status = read_proc(f"/proc/{pid}/task/{thread}/status")
+            seen[thread] = _turns(status)
+            if not seen[thread]:
                 return False
-            seen[thread] = status[start:]
             if seen[thread] != self._known.get(thread):
                 has_run = True
                 # Node's second thread only times V8's own chores.
@@ -113,13 +121,13 @@ class Rest:
 
     def _inner_id(self, thread: int) -> int:
         if thread not in self._inner_ids:
-            found = _INNER_ID.search(_read(f"/proc/{thread}/status"))
+            found = _INNER_ID.search(read_proc(f"/proc/{thread}/status"))
             self._inner_ids[thread] = int(found[1]) if found else 0
         return self._inner_ids[thread]
 
 
 def _has_no_deadline(pid: int, thread: int, link: int | None) -> bool:
-    number, *words = _read(f"/proc/{pid}/task/{thread}/syscall").split()
+    number, *words = read_proc(f"/proc/{pid}/task/{thread}/syscall").split()
     given = [int(word, 16) for word in words]
     match _CALLS.get(int(number)) if number.isdigit() else None:
         case "futex":
@@ -128,7 +136,7 @@ def _has_no_deadline(pid: int, thread: int, link: int | None) -> bool:
             return True
         case "epoll" if link is not None:
             # The clock has the timers of Node's own loop, but not those of a loop such as `execSync` makes.
-            return re.search(rb"\ntfd: +%d " % link, _read(f"/proc/{pid}/fdinfo/{given[0]}")) is not None
+            return re.search(rb"\ntfd: +%d " % link, read_proc(f"/proc/{pid}/fdinfo/{given[0]}")) is not None
         case "poll":
             return given[2] & _FOR_EVER == _FOR_EVER
         case "ppoll":
@@ -148,11 +156,12 @@ def _may_be_rung(pid: int, status: bytes) -> bool:
     if not caught or int(caught[1], 16) >> (signal.SIGALRM - 1) & 1:
         return True
     with suppress(FileNotFoundError):  # Not every kernel lists them.
-        if _read(f"/proc/{pid}/timers"):
+        if read_proc(f"/proc/{pid}/timers"):
             return True
     return any("timerfd" in os.readlink(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd"))
 
 
-def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+def _turns(status: bytes) -> bytes:
+    """How often the thread has been run. Empty unless it is asleep."""
+    start = status.find(b"\nvoluntary_ctxt_switches")
+    return status[start:] if start >= 0 and b"\nState:\tS" in status else b""

@@ -127,6 +127,14 @@ NO_JUMP = {
     "requests in flight": "for (let n = 0; n < 20; n++) await get(n % 2)",
     "the thread pool": "await new Promise((end) => require('crypto').pbkdf2('a', 'b', 4e5, 8, 'sha1', end))",
     "a sub-process": "await new Promise((done) => exec('sleep 0.3', done))",
+    "what a timer starts in a run of jumps": """
+        const { pbkdf2 } = require('crypto');
+        for (let n = 0; n < 30; n++) {
+            await sleep(500);
+            if (n % 5 === 2) await new Promise((end) => pbkdf2('a', 'b', 4e4, 8, 'sha1', end));
+            if (n % 5 === 4) await new Promise((done) => exec('sleep 0.05', done));
+        }
+    """,
     "a loop of its own": "try { execSync('mkfifo a; exec cat 0<>a', { timeout: 300 }) } catch {}",
     "a worker's timer": """
         const worker = new (require("worker_threads").Worker)("setTimeout(() => {}, 300)", { eval: true });

@@ -12,7 +12,7 @@ const ROUNDING = 2;
 const realTime = process.hrtime.bigint;
 const page = new Float64Array(1);
 const timers = new Set();
-let file, line, base;
+let file, line, base, looker;
 // In milliseconds. Replay has been told that no timer is due before `promised`.
 let shift = 0;
 let promised = Infinity;
@@ -71,7 +71,8 @@ function woken() {
   offset();
   promised = -Infinity;
   // A new timer makes the event loop look at the others, whose time it had worked out before the jump.
-  setTimeout(look, 1).unref();
+  // With the shortest delay that `setTimeout` allows, each jump would take a millisecond.
+  (looker ??= Object.assign(setTimeout(look, 1).unref(), { _idleTimeout: 0 })).refresh();
 }
 
 function look() {

@@ -5,7 +5,15 @@ import sys
 from collections import Counter
 from contextlib import suppress
 
-from replay.agent.processes import Process, arguments, faults_of_children, from_proc, is_at_work, short_name
+from replay.agent.processes import (
+    Process,
+    arguments,
+    faults_of_children,
+    from_proc,
+    is_at_work,
+    read_proc,
+    short_name,
+)
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "busybox"}
 ENVIRONMENT_LAUNCHERS = {
@@ -172,8 +180,7 @@ def _children(pid: int) -> list[int] | None:
     found: list[int] = []
     try:
         for thread in os.listdir(f"/proc/{pid}/task"):
-            with open(f"/proc/{pid}/task/{thread}/children", "rb", buffering=0) as file:
-                found += map(int, file.read().split())
+            found += map(int, read_proc(f"/proc/{pid}/task/{thread}/children").split())
     except OSError:
         return None
     return found
