@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _MARSHAL_VERSION = 4
+MOST_PATTERNS = 20_000
+"""`re` keeps 512, and a syntax highlighter alone compiles more."""
 
 
 class _Watcher:
@@ -35,6 +37,8 @@ class _Watcher:
             self._raw = raw
             self.environments.append(dict(os.environ))
         self.imports.setdefault(name, len(self.environments) - 1)
+        if hasattr(module := sys.modules.get("re"), "_MAXCACHE"):
+            vars(module)["_MAXCACHE"] = MOST_PATTERNS
         frame: Any = sys._getframe(1)
         while frame and frame.f_code.co_filename.startswith("<frozen importlib"):
             frame = frame.f_back

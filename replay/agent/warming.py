@@ -10,6 +10,8 @@ import re
 import sys
 import warnings
 
+from .learning import MOST_PATTERNS
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -32,6 +34,7 @@ def load_libraries(profile: dict[str, Any]) -> list[random.Random]:
         seed(self, a, *args, **kwargs)
 
     generator.seed = noting_seed
+    vars(re)["_MAXCACHE"] = MOST_PATTERNS
     own, descriptors = set(profile["own"]), _descriptors()
     for name in own:
         sys.modules.pop(name, None)  # A standard module that we use, and that one of the agent's hides.

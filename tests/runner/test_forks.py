@@ -107,6 +107,19 @@ def test_runs_share_no_state_and_no_random_numbers(tmp_path):
     assert len({number for outcome in outcomes for number in outcome.stderr.split()[1:]}) == 6
 
 
+def test_a_fork_compiles_none_of_thousands_of_patterns_again(tmp_path):
+    agent = project(
+        tmp_path,
+        "import re\ndef lexer(): return [re.compile(f'word{n}') for n in range(3000)]",
+        "import library, re, sys\nknown = {id(each) for each in re._cache.values()}\n"
+        "print(sum(id(each) in known for each in library.lexer()), file=sys.stderr)",
+    )
+
+    runner, [outcome] = opened(agent, ())
+
+    assert (runner.is_fast, outcome.stderr) == (True, b"3000\n")
+
+
 def test_a_library_loads_with_the_settings_that_the_agent_gave_it(tmp_path):
     agent = project(
         tmp_path,
