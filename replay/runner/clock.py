@@ -22,6 +22,8 @@ from replay.traffic.limits import MAX_SECONDS
 # Turns of the event loop from an accepted connection to its first read, or from a request to its first write.
 _QUIET_TURNS = 5
 _MOST_TURNS = 1000
+# A jump this short that comes too early is no worse than a busy machine.
+_SHORT_JUMP = 0.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +180,8 @@ class Jumps:
 
     One report that the agent is idle proves nothing, since bytes may be on their way in either direction.
     So the server first reads and answers all that it can, and the agent looks again. Time jumps if the
-    agent then reports that no thread has woken, and nothing has happened here in between.
+    agent then reports that no thread has woken, and nothing has happened here in between. The ticks of
+    a spinner, of which one stall has thousands, need only the last of these.
     """
 
     def __init__(
@@ -227,7 +230,7 @@ class Jumps:
                     self._listener.hurry()
                     clock._events += self._listener.has_input()
                 may_jump = others is not None
-                if may_jump and is_still and before == (self.events, others):
+                if may_jump and (is_still or seconds <= _SHORT_JUMP) and before == (self.events, others):
                     clock.agents_deadline = min(deadline, MAX_SECONDS)
                     self.jump(deadline)
                     may_jump = await self.settle()

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import textwrap
 import threading
 from types import SimpleNamespace
 
@@ -189,9 +190,17 @@ NO_JUMP = {
 }
 
 
+SPINNER = """
+def spin():
+    while True: time.sleep(0.1)
+threading.Thread(target=spin, daemon=True).start()
+"""
+
+
+@pytest.mark.parametrize("beside", ["", SPINNER], ids=["alone", "beside a spinner"])
 @pytest.mark.parametrize("work", NO_JUMP)
-def test_time_does_not_jump_past_work(run, work):
-    done = run(NO_JUMP[work])
+def test_time_does_not_jump_past_work(run, work, beside):
+    done = run(beside + textwrap.dedent(NO_JUMP[work]))
 
     assert printed(done) == ""
     assert done.outcome.duration < 60
