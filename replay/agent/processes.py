@@ -54,9 +54,11 @@ def is_at_work(pid: int) -> bool:
         threads = os.listdir(f"/proc/{pid}/task")
     except OSError:
         return False
-    return any(
-        _proc_file(pid, f"task/{each}/stat").rpartition(") ")[2][:1] in ("R", "D", "t") for each in threads
-    )
+    return any(thread_is_at_work(pid, each) for each in threads)
+
+
+def thread_is_at_work(pid: int, thread: str) -> bool:
+    return _proc_file(pid, f"task/{thread}/stat").rpartition(") ")[2][:1] in ("R", "D", "t")
 
 
 def arguments(pid: int) -> list[str]:

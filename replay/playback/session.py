@@ -109,10 +109,9 @@ class Session:
         response = with_current_dates(response, self.created + now)
         self.log.append(replace(exchange, response=response, served=served))
         self._requests += asked.nature is not Nature.TELEMETRY
-        stop = Stopped.FLOOD if self._requests > self.request_limit else None
         signal = self.edits[served.edit].signal if served.edit is not None else ""
         response = restored(baseline, self.redactor, request, asked, response, served, self.created + now)
-        reply = Reply(response, number, Stopped.MISS if served.label is Label.MISS else stop, signal)
+        reply = Reply(response, number, Stopped.MISS if served.label is Label.MISS else self._flood, signal)
         if response.status == _SWITCHING_PROTOCOLS and served.source:
             script = replace(baseline.trace.step(served.source).decoded.exchange, response=response)
             dialogue = Dialogue(script, exchange, number, self._matcher, self.redactor)
@@ -130,9 +129,12 @@ class Session:
                     return Reply(self.continued(question, continuation), reply.number)
             reply = replace(reply, question=question)
         if self._may_stand_in and (response := self._from_stand_in(asked, now)):
-            stop = Stopped.FLOOD if self._requests > self.request_limit else None
-            return Reply(with_current_dates(response, self.created + now), reply.number, stop)
+            return Reply(with_current_dates(response, self.created + now), reply.number, self._flood)
         return reply
+
+    @property
+    def _flood(self) -> Stopped | None:
+        return Stopped.FLOOD if self._requests > self.request_limit else None
 
     @property
     def _may_stand_in(self) -> bool:
@@ -153,7 +155,8 @@ class Session:
         place = Place(self.baseline, self.log, asked, rewrite)
         is_aligned = self._choice.stand_in is Use.ALIGNED
         if place.due and before.edit is None and self._start_rewrites(match, place.due, now):
-            place, before = replace(place), replace(before, edit=self.in_force.latest)
+            place = Place(self.baseline, self.log, asked, rewrite)  # Now with the rewrites.
+            before = replace(before, edit=self.in_force.latest)
         chosen = played_on(place) if is_aligned else StandIn(place, self.edits, self._matcher.same).answer()
         if chosen is None:
             self.log[asked.number] = replace(missed, served=before)
@@ -169,7 +172,7 @@ class Session:
 
     def question(self, request: Request, reply: Reply) -> Question | None:
         """What a model would have to answer for the run to go on past this miss, if one could."""
-        if reply.stop is not Stopped.MISS or not self._may_go_on or self._requests > self.request_limit:
+        if reply.stop is not Stopped.MISS or not self._may_go_on or self._flood:
             return None
         asked = decode(self.log[reply.number])
         if not isinstance(codec := asked.codec, ModelCodec):

@@ -11,7 +11,7 @@ import threading
 import time
 
 from .. import namespace
-from ..processes import Process, descendants
+from ..processes import Process, descendants, read_proc, thread_is_at_work
 from .users import User, users_for
 
 TYPE_CHECKING = False
@@ -52,8 +52,8 @@ class Servers:
         self._line, self._cwd, self._env, self._is_contained = line, cwd, env, is_contained
         self._started: dict[str, tuple[str, User]] = {}
         self._statuses: dict[int, int] = {}
-        self._marked: dict[str, bytes] | None = None
-        self._rested: dict[str, bytes] | None = None
+        self._marked: dict[tuple[int, str], bytes] | None = None
+        self._rested: dict[tuple[int, str], bytes] | None = None
 
     def start(
         self, service: dict[str, Any], skipped: int, seconds: float
@@ -182,7 +182,7 @@ class Servers:
     def _living(self) -> list[Process]:
         return [process for process in descendants(os.getpid(), -1) if process.alive]
 
-    def _rest(self) -> dict[str, bytes] | None:
+    def _rest(self) -> dict[tuple[int, str], bytes] | None:
         """How long each thread has run so far, or None if one is at work. A server may wait for ours."""
         living, times = self._living(), {}
         if any(process.busy for process in living):
@@ -190,27 +190,23 @@ class Servers:
         for pid in (os.getpid(), *(process.pid for process in living)):
             with contextlib.suppress(OSError):
                 for thread in sorted({*os.listdir(f"/proc/{pid}/task")} - {str(os.getpid())}):
-                    if _is_at_work(folder := f"/proc/{pid}/task/{thread}"):
+                    if (ran := _time_run(pid, thread)) is None:
                         return None
-                    times[folder] = _read(f"{folder}/schedstat")
+                    times[pid, thread] = ran
         return times
 
 
-def _have_slept_since(times: dict[str, bytes] | None) -> bool:
+def _have_slept_since(times: dict[tuple[int, str], bytes] | None) -> bool:
     """Threads that have not run have started no others, so this needs no search for processes."""
     with contextlib.suppress(OSError):
         if times:
-            return all(not _is_at_work(at) and _read(f"{at}/schedstat") == ran for at, ran in times.items())
+            return all(_time_run(*thread) == ran for thread, ran in times.items())
     return False
 
 
-def _is_at_work(thread: str) -> bool:
-    return _read(f"{thread}/stat").rpartition(b") ")[2][:1] in (b"R", b"D")
-
-
-def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(1024)
+def _time_run(pid: int, thread: str) -> bytes | None:
+    """None while it is at work."""
+    return None if thread_is_at_work(pid, thread) else read_proc(f"/proc/{pid}/task/{thread}/schedstat")
 
 
 def _signal(processes: list[Process], signum: int) -> None:
