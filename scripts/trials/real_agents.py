@@ -6,6 +6,7 @@ after the installation runs under bubblewrap, with a read-only root and no netwo
   same       The recording replays as `same`, several times in a row.
   mutants    A campaign's verdicts agree with what each mutant really leaves in a throw-away copy.
   finds      A default campaign fails on a repeat or a wrong value that really damages a throw-away copy.
+             The table's rate is this campaign's.
   untouched  All these replays leave the project and the home folder as they were, byte for byte.
 
 It ends with one table, a row for each agent, and then the checks that failed.
@@ -42,9 +43,7 @@ def check_same(trial, options, measured):
 def check_mutants(trial, options, measured):
     faults = mutants.choose(trial.box.project / trial.cassette, trial.agent, options.mutants)
     agreement.check_clean_copy(trial)
-    began = time.monotonic()
     campaign = agreement.run_campaign(trial, faults, len(faults))
-    measured.seconds = time.monotonic() - began
     rows = []
     for row in agreement.rows(trial, campaign):
         rows.append(row)
@@ -58,8 +57,11 @@ def check_mutants(trial, options, measured):
     return holds, f"{figures}; {damaging} of {len(rows)} did damage"
 
 
-def check_finds(trial, options):
-    found, proven = agreement.found_damage(trial, options.mutants)
+def check_finds(trial, options, measured):
+    began = time.monotonic()
+    campaign = agreement.run_campaign(trial, (), options.mutants)
+    measured.rate = len(campaign.trials) / (time.monotonic() - began)
+    found, proven = agreement.found_damage(trial, campaign)
     figures = f"{len(found)} of {options.mutants} runs fail on a repeat or a value"
     if not proven:
         return False, f"{figures}, and none really does damage"
@@ -83,7 +85,7 @@ def results_of(trial, options, measured):
     checks = {
         "same": lambda: check_same(trial, options, measured),
         "mutants": lambda: check_mutants(trial, options, measured),
-        "finds": lambda: check_finds(trial, options),
+        "finds": lambda: check_finds(trial, options, measured),
         "untouched": lambda: check_untouched(trial, options, recorded),
     }
     yield from (timed(name, check) for name, check in checks.items() if name in options.check)

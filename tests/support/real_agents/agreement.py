@@ -69,9 +69,8 @@ def _row(trial, campaign, mutant, tried):
     return Row(fault, tried.verdict, tried.verdict in FAILING, state, truth.places, not truth.wrong, reached)
 
 
-def found_damage(trial, budget):
-    """The repeats and wrong values that fail in a default campaign, and the first that does real damage."""
-    campaign = run_campaign(trial, (), budget)
+def found_damage(trial, campaign):
+    """The repeats and wrong values that fail in a campaign, and the first that does real damage."""
     mutants = {mutant.number: mutant for mutant in campaign.mutants}
     listed = {cause for finding in campaign.findings if finding.fails for cause in finding.causes}
     claimed = [each for each in campaign.trials if each.verdict in _CLAIMS_DAMAGE and each.cause in listed]

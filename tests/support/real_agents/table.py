@@ -8,8 +8,8 @@ from tests.support.real_agents.agreement import AGREED, FALSE_ALARM, MISSED, UND
 from tests.support.real_agents.catalogue import Agent
 
 _HEADINGS = (
-    *("Agent", "Version", "Clean replays", "Mutants", "Mutants a second"),
-    *("Undecided", "Agreed", "Missed", "False alarms"),
+    *("Agent", "Version", "Clean replays", "Mutants a second"),
+    *("Mutants", "Undecided", "Agreed", "Missed", "False alarms"),
 )
 
 
@@ -19,15 +19,15 @@ class Figures:
     clean: list[str] = field(default_factory=list)
     """The verdict of each replay with no fault."""
     outcomes: Counter = field(default_factory=Counter)
-    seconds: float = 0.0
-    """How long `replay test` took for those mutants, with its start and its clean runs."""
+    rate: float = 0.0
+    """Mutants a second in a default `replay test`, with its clean and confirming runs."""
 
     def cells(self):
         version = re.split("==|@", self.agent.packages[0])[-1]
         clean = f"{self.clean.count('same')} of {len(self.clean)}" if self.clean else ""
-        cells = [self.agent.name, version, clean]
+        cells = [self.agent.name, version, clean, f"{self.rate:.2f}" if self.rate else ""]
         if total := self.outcomes.total():
-            cells += [total, f"{total / self.seconds:.2f}", f"{self.outcomes[UNDECIDED] / total:.0%}"]
+            cells += [total, f"{self.outcomes[UNDECIDED] / total:.0%}"]
             cells += [self.outcomes[outcome] for outcome in (AGREED, MISSED, FALSE_ALARM)]
         return cells + [""] * (len(_HEADINGS) - len(cells))
 
