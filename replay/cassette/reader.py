@@ -71,6 +71,12 @@ def read_cassette(source: BinaryIO) -> Cassette:
     return cassette
 
 
+def is_derived(source: BinaryIO) -> bool:
+    """Whether the header names a recording that this one came from, as a mutant's or a run's does."""
+    read_signature(source)
+    return bool(next(read_frames(source, Allowance()), {}).get("parent"))
+
+
 def _measured_records(source: BinaryIO) -> deque[Record]:
     """Every record, once it is known that the bodies which their spans stand for will fit."""
     too_many = BadCassette(f"has more records than the limit of {MAX_RECORDS:,}.")

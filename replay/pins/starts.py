@@ -12,7 +12,7 @@ from replay.judge.state.databases import is_database
 from replay.pins.databases import JOURNALS, compacted
 from replay.runner.backing.data import is_data
 from replay.runner.beginning import kept_entries, mentions, roots_for
-from replay.store.cassettes import save
+from replay.store.cassettes import replace_cassette
 from replay.store.pins import PinFiles
 from replay.store.starts import hide_from_git, remove_start, save_start
 from replay.traffic.cassette import Cassette, Outcome
@@ -31,7 +31,7 @@ _MOST_NAMED = 100
 def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str]) -> list[str]:
     """Writes the pin's cassette and, if it needs one, its start file. Returns what the user must know."""
     if cassette.start is None:
-        save(cassette, files.cassette)
+        replace_cassette(cassette, files.cassette)
         remove_start(files.start)
         return []
     roots = roots_for(cassette.start, command, None, os.environ)
@@ -62,7 +62,7 @@ def save_with_start(cassette: Cassette, files: PinFiles, command: Sequence[str])
     else:
         remove_start(files.start)
     start = replace(start, originals=tuple(originals.values()), kept_in="", id=start_id)
-    save(replace(cassette, start=start), files.cassette)
+    replace_cassette(replace(cassette, start=start), files.cassette)
     empty = original_of(Entry("", Type.FILE)).digest
     lost = [
         path

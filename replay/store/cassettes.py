@@ -1,10 +1,12 @@
 """Cassettes on disk."""
 
+import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from replay.cassette.frames import BadCassette
-from replay.cassette.reader import read_cassette
+from replay.cassette.reader import is_derived, read_cassette
 from replay.cassette.writer import encode
 from replay.errors import ReplayError
 from replay.store.files import AnyPath, explained, refuse_overwrite, write_atomically
@@ -34,6 +36,29 @@ def _read(path: AnyPath) -> Cassette:
 
 
 def save(cassette: Cassette, path: AnyPath) -> None:
-    """Write a cassette, replacing no file but a cassette, and that only once the new one is whole."""
+    """Write a cassette. It replaces only a cassette, and a mutant or a run never replaces a recording."""
+    if cassette.parent:
+        refuse_losing_recording(path)
+    replace_cassette(cassette, path)
+
+
+def replace_cassette(cassette: Cassette, path: AnyPath) -> None:
+    """Replaces any cassette, and that only once the new one is whole."""
     refuse_overwrite(path, CASSETTE)
     write_atomically(path, encode(cassette))
+
+
+def refuse_losing_recording(output: AnyPath, *inputs: AnyPath) -> None:
+    """For the output of a mutant or a run, which can be made again, as a recording cannot."""
+    refuse_overwrite(output, CASSETTE, *inputs)
+    target = os.path.realpath(output)
+    if not os.path.isfile(target) or not os.path.getsize(target):
+        return
+    # A cassette that is damaged, or newer than this Replay, may be a recording too.
+    with explained("read", output), open(target, "rb") as file, suppress(BadCassette):
+        if is_derived(file):
+            return
+    raise ReplayError(
+        f"{output} is not a mutant or a saved run, and a recording would be lost with it. "
+        "Name another file, or remove this one."
+    )

@@ -13,11 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from replay.cassette.writer import encode
 from replay.store.cassettes import load
+from replay.traffic.cassette import Cassette
 
 SCALE = str(Path(__file__).with_name("scale.py"))
 ROOM_KIB = (0, 4, 64)
-OLDER = b"an older file"
+OLDER = b"".join(encode(Cassette((), parent="older")))
+"""A mutant, which every command may replace."""
 
 
 def replay(*arguments, cwd):

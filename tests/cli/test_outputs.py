@@ -21,7 +21,7 @@ POLICY = str(Path(__file__).parents[2] / "examples/policy/shop.yaml")
 MARKS = ("--", sys.executable, "-c", "open('ran', 'w')")
 # Each kind of output: the file's name, and a command that writes it with no agent.
 WRITERS = {
-    "cassette": ("out.cassette", "mutate a.cassette --fault model.503 -o {}"),
+    "cassette": ("out.cassette", "redact a.cassette -o {}"),
     "har": ("out.har", "export a.cassette -o {}"),
     "lines": ("out.jsonl", "export a.cassette -o {}"),
     "transcripts": ("runs.jsonl", "score a.cassette run.cassette --fail-on none -o {}"),
@@ -89,6 +89,7 @@ def test_a_refusal_comes_before_the_agent_runs(content):
         *(("run a.cassette --no-contain -o", name, *MARKS) for name in ("mine", "link", "missing/../mine")),
         *((f"test a.cassette --no-contain {option} mine", *MARKS) for option in options),
         ("record -o mine", *MARKS),
+        ("mutate a.cassette --fault model.503 -o mine",),
         ("import a.jsonl -o mine",),
         ("redact a.cassette -o mine",),
         ("merge .replay/results.db --db mine",),
@@ -96,6 +97,38 @@ def test_a_refusal_comes_before_the_agent_runs(content):
         done = invoke(*words)
         assert done.exit_code == 2 and " is not a" in done.stderr, (words, done.output)
         assert Path("mine").read_bytes() == content and not os.path.exists("ran")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [bytes, lambda data: data[:-5], lambda data: data[:11] + b"\0\x63" + data[13:]],
+    ids=["whole", "cut", "newer"],
+)
+def test_a_mutant_or_a_run_never_replaces_a_recording(change):
+    Path("other").write_bytes(recorded := change(Path("a.cassette").read_bytes()))
+    Path("link").symlink_to("other")
+    invoke("export run.cassette -o run.jsonl")
+
+    for words in (
+        *(("run a.cassette --no-contain -o", name, *MARKS) for name in ("other", "link", "missing/../other")),
+        ("mutate a.cassette --fault model.503 -o other",),
+        ("import run.jsonl -o other",),
+        ("redact run.cassette -o other",),
+    ):
+        done = invoke(*words)
+        assert done.exit_code == 2 and "a recording would be lost" in done.stderr, (words, done.output)
+    with pytest.raises(replay.ReplayError, match="a recording would be lost"):
+        replay.save(replay.load("run.cassette"), "other")
+
+    assert Path("other").read_bytes() == recorded and not os.path.exists("ran")
+
+
+def test_a_mutant_replaces_an_empty_file_a_run_and_a_mutant():
+    Path("empty").touch()
+
+    for name, fault in (("empty", "model.503"), ("run.cassette", "model.503"), ("run.cassette", "model.429")):
+        assert invoke(f"mutate a.cassette --fault {fault} -o {name}").exit_code == 0
+        assert replay.load(name).edits[0].specs[0].startswith(fault)
 
 
 def test_the_api_keeps_other_files_too():

@@ -18,14 +18,12 @@ def command(
     """Write a cassette with faults in it."""
     from replay import api
     from replay.cli.output import open_cassette
-    from replay.store.cassettes import save
-    from replay.store.files import refuse_overwrite
-    from replay.store.kinds import CASSETTE
+    from replay.store.cassettes import refuse_losing_recording, save
     from replay.traffic.text import printable
 
     if not faults and not rules:
         raise click.UsageError("Give at least one --fault, or --rules. `replay faults` lists the faults.")
-    refuse_overwrite(output, CASSETTE, file, *rules, *filter(None, [config]))
+    refuse_losing_recording(output, file, *rules, *filter(None, [config]))
     mutant = api.mutate(open_cassette(file), faults, seed=seed, config=config, rules=rules)
     save(mutant, output)
     for edit in mutant.edits:

@@ -17,7 +17,7 @@ def command(files: tuple[str, ...], output: str | None, personal: bool, check: b
     from replay.cassette.redact.places import changed_places
     from replay.cassette.redact.redactor import Redactor, new_salt
     from replay.cassette.writer import encode
-    from replay.store.cassettes import load
+    from replay.store.cassettes import load, refuse_losing_recording
     from replay.store.files import refuse_overwrite, write_atomically
     from replay.store.kinds import CASSETTE
     from replay.traffic.text import counted, printable
@@ -31,6 +31,8 @@ def command(files: tuple[str, ...], output: str | None, personal: bool, check: b
     found = False
     for file in files:
         cassette = load(file)
+        if output and cassette.parent:
+            refuse_losing_recording(output)
         clean = Redactor(os.environ, cassette.salt or (new_salt() if personal else "")).cassette(cassette)
         places = list(changed_places(cassette, clean))
         found = found or bool(places)

@@ -39,15 +39,13 @@ def command(
     from replay.report.repeat import run_command
     from replay.report.result import result_lines
     from replay.runner.flags import shaping_flags
-    from replay.store.cassettes import save
-    from replay.store.files import refuse_overwrite
-    from replay.store.kinds import CASSETTE
+    from replay.store.cassettes import refuse_losing_recording, save
 
     failing, subject = parse_verdicts(fail_on), staging.subject_of(agent, given)
     flags = shaping_flags(paths(given["policies"]), scoring_of(given), subject.fallback)
     cassette = open_cassette(file)
     if output:
-        refuse_overwrite(output, CASSETTE, file, *files_of(given))
+        refuse_losing_recording(output, file, *files_of(given))
     result = tried(cassette, subject.with_answers_of(file), faults, given)
     if output:
         save(result.cassette, output)
