@@ -45,7 +45,7 @@ def test_where_nothing_can_be_contained_the_demo_damages_no_file(monkeypatch):
 
 
 def test_the_demo_leaves_only_what_it_was_asked_to_keep(folder):
-    assert {path.name for path in folder.parent.rglob("*")} == {"replay.yaml", "my files", *tour.KEPT}
+    assert {path.name for path in folder.parent.rglob("*")} == {"replay.yaml", "refund-demo", *tour.KEPT}
 
 
 def replay_kept(folder, fault):

@@ -11,6 +11,9 @@ from tests.support.agents import LIGHT, Agent
 from tests.support.commands import replay
 from tests.support.upstream import Upstream
 
+DEMO = "replay demo --keep refund-demo"
+"""As the tutorial has it."""
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -47,14 +50,14 @@ def record_once(folder, agent=LIGHT, *flags, tls=True):
 
 
 def demo_once(shared):
-    """What `replay demo --keep` leaves and prints. The folder is shared: copy it before changing anything."""
-    home, printed = shared / "demo", shared / "demo.txt"
+    """What `DEMO` leaves and prints. The folder is shared: copy it before changing anything."""
+    home, printed = shared / "my files", shared / "demo.txt"
     with FileLock(shared / "demo.lock"):
         if not printed.exists():
             home.mkdir(exist_ok=True)
             # Settings that are meant for the user's own agent must not change the story.
             (home / "replay.yaml").write_text("not: [valid")
-            done = replay("demo", "--keep", "my files", cwd=home)
+            done = replay(*DEMO.split()[1:], cwd=home)
             assert done.status == 0, done.output
             printed.write_text(done.stdout)
-    return home / "my files", printed.read_text()
+    return home / DEMO.split()[-1], printed.read_text()

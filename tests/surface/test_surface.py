@@ -22,7 +22,7 @@ from tests.support.agents import ROOT
 
 PAGE = "\n".join((ROOT / "docs" / page).read_text() for page in ("python.md", "contributing/extending.md"))
 MANUAL = "\n".join(page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
-AN_AGENTS_OWN = {"--api-key", "--token"}
+AN_AGENTS_OWN = {"--api-key", "--token", "--use-openssl-ca"}
 REACHED = (Change, Check, Difference, Effect, Exchange, Headers, Outcome, State, StateChange, Turn)
 NAMES = {
     **{each.__name__: each for each in REACHED},
