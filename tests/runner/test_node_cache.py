@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from base64 import b64encode
 from pathlib import Path
@@ -123,3 +124,14 @@ def test_each_kind_of_module_is_kept_with_its_imports_and_v8_takes_its_code(tmp_
         assert f"Deserializing from {size} bytes" in told, name
     importers = {key.rpartition("node_modules/")[2] for key, entry in index if entry["found"]}
     assert importers == {"common/index.js", "modern/index.js"}
+
+
+def test_a_service_that_is_killed_has_filled_the_cache(tmp_path):
+    service = """
+        const http = require("node:http");
+        const server = http.createServer(() => process.kill(process.pid, "SIGKILL"));
+        server.listen(0, "127.0.0.1", () => http.get(`http://127.0.0.1:${server.address().port}`));
+    """
+
+    assert filled(tmp_path, "-e", service)[0] == -signal.SIGKILL
+    assert len(list((tmp_path / "cache").iterdir())) == 1

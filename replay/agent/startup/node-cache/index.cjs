@@ -40,7 +40,8 @@ function closedOverBy(given, depth) {
 function internals() {
   const { internalBinding, requireBuiltin, ...more } = closedOverBy(process.binding, 1);
   const { importModuleDynamicallyCallback: onImport } = closedOverBy(requireBuiltin(ES_UTILS).initializeESM, 0);
-  const isKnown = onImport && internalBinding("symbols").source_text_module_default_hdo && internalBinding("zlib").crc32;
+  const { source_text_module_default_hdo: markOfModules } = internalBinding("symbols");
+  const isKnown = onImport && markOfModules && internalBinding("zlib").crc32;
   return isKnown && { internalBinding, requireBuiltin, onImport, ...more };
 }
 

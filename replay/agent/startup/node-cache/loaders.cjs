@@ -95,8 +95,8 @@ exports.install = function (node, pack) {
     const { _resolveFilename: resolve } = Module;
     const wrapper = Module.wrap("");
     Module.prototype._compile = function (source, name, format) {
-      const isPlain = typeof source === "string" && (format ?? "commonjs") === "commonjs" && Module.wrap("") === wrapper;
-      const made = isPlain && compileBody(keyOf(name, source), name, source, COMMON_NAMES);
+      const isPlain = typeof source === "string" && (format ?? "commonjs") === "commonjs";
+      const made = isPlain && Module.wrap("") === wrapper && compileBody(keyOf(name, source), name, source, COMMON_NAMES);
       if (!made) return compile.apply(this, arguments);
       const { sourceURL, sourceMapURL } = made.script;
       if (sourceMapURL) maybeCacheSourceMap(name, source, this, false, sourceURL, sourceMapURL);
@@ -158,7 +158,8 @@ exports.install = function (node, pack) {
       const { defaultLoad } = reader;
       if (!defaultLoad) return;
       reader.defaultLoad = async function (url, context) {
-        if (context?.format !== "module" || context.source || !url.startsWith("file:")) return defaultLoad(url, context);
+        const wouldRead = context?.format === "module" && !context.source && url.startsWith("file:");
+        if (!wouldRead) return defaultLoad(url, context);
         await new Promise((resume) => setImmediate(resume));
         try {
           context = { ...context, source: readFileSync(new URL(url)) };
