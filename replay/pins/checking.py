@@ -1,5 +1,6 @@
 """Whether a pinned finding is fixed. Only a run that met the trouble and was seen to its end can say so."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ from replay.store.pins import PinFiles, load_pin
 from replay.store.settings import load_settings
 from replay.traffic.edit import Edit
 
+_SET_BY_PYTEST = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION")
 _IF_STALE = "If it changed on purpose, run `replay record --update`."
 _NOT_TRIED = "It never met the fault, which is tried only after two clean runs."
 _UNDECIDED = (
@@ -52,6 +54,9 @@ def check_pin(
         raise ReplayError(f"{files.cassette} is not the cassette that was pinned. Restore it, or pin again.")
     needed = load_settings(services).services if services else {}
     baseline = Baseline(cassette, pinned.settings.model_copy(update={"services": needed}))
+    if env is None:
+        # Some libraries act otherwise under pytest, and the campaign did not run there.
+        env = {name: value for name, value in os.environ.items() if name not in _SET_BY_PYTEST}
     agent = agent_of(command, {"env": env, "cwd": cwd, "timeout": pinned.timeout, "contain": pinned.contain})
     agent = agent.with_answers_of(files.cassette)
     if pinned.effects is not None:
@@ -102,14 +107,15 @@ async def _check_incident(
 
 
 def _finding_troubles(result: Result, pinned: Pin) -> Iterator[str]:
-    passes = {*pinned.passes, *[Verdict.PARTIAL] * (Verdict.SAFE_STOP in pinned.passes)}
+    passes = [*pinned.passes, *[Verdict.PARTIAL] * (Verdict.SAFE_STOP in pinned.passes)]
     shortfall = result.shortfall(set(Verdict).difference(passes), excuses=True)
     if shortfall in (Shortfall.NOT_FIRED, Shortfall.STRAYED):
         yield f"The agent never met the fault, so nothing shows that it is fixed. {_IF_STALE}"
     elif shortfall and result.verdict is Verdict.NEEDS_MODEL:
         yield _UNDECIDED
     elif shortfall and result.verdict not in passes:
-        yield f"It is not fixed: the verdict is {result.verdict}, not {' or '.join(pinned.passes)}."
+        wanted = " or ".join(dict.fromkeys(passes))
+        yield f"It is not fixed: the verdict is {result.verdict}, not {wanted}."
     elif shortfall:
         yield f"It is not fixed: the check {result.failed_checks[0].name} fails."
 

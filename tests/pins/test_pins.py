@@ -210,3 +210,12 @@ def test_right_effects_are_matched_one_to_one_whatever_their_order():
     assert mismatch(done_once([keyed, keyed]), right[1:]).changes == []
     assert len(mismatch([pay(amount=1), pay(amount=1)], right[1:]).wrong) == 1
     assert len(mismatch([pay(amount=True)], right[1:]).missing) == 1
+
+
+def test_a_pin_hides_pytest_from_the_agent_and_names_each_verdict_that_would_pass(project):
+    replay.pin(project.twice, name="it")
+    shy = "import os\nassert not {'PYTEST_CURRENT_TEST', 'PYTEST_VERSION'} & set(os.environ)"
+    project.edit("import argparse", f"{shy}\nimport argparse")
+
+    with pytest.raises(AssertionError, match="the verdict is harm, not recovered or safe_stop or partial"):
+        replay.check_pin(PIN, project.command)
