@@ -7,11 +7,12 @@ from replay.judge.alignment import Alignment, Pair
 from replay.judge.change import Change, Kind, difference_text
 from replay.playback.canonical import options_meaning
 from replay.playback.differences import differences
+from replay.playback.reads import DONE
 from replay.trace.nature import Nature
 from replay.traffic.codecs.base import ModelCodec
 from replay.traffic.conversation import Turn
 from replay.traffic.exchange import Difference, Label
-from replay.traffic.jsonvalue import Json
+from replay.traffic.jsonvalue import Json, dump
 
 _MOST_NOTED = 3
 
@@ -51,7 +52,8 @@ def missed_requests(alignment: Alignment) -> Iterator[Change]:
             detail = "asks the model something new" if step.decoded.is_model else "is not in the recording"
             found, nearest = step.served.differences, step.served.source or None
             if step.nature is Nature.READ and pair.recorded and found:
-                detail = f"has no recorded reply from a moment with {found[0].path} as this run left it"
+                when = "after" if found[0].after == dump(DONE) else "before"
+                detail = f"was sent {when} {found[0].path} was done, and no reply was recorded for that case"
             yield Change(Kind.REQUEST_UNRECORDED, step.title, detail, found, step.number, nearest)
 
 

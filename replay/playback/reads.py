@@ -18,6 +18,7 @@ from replay.traffic.codecs.http import form_fields
 from replay.traffic.exchange import Difference, Label, Served
 from replay.traffic.jsonvalue import dump, leaves, parse
 
+DONE, NOT_DONE = "done", "not done"
 _CODE = re.compile(r"(?=.*\d)[A-Za-z][\w-]{2,80}")
 _SHORTEST_ID = 3
 _MOST_HELD_BACK = 3
@@ -119,7 +120,7 @@ class Reads:
 
 
 def _miss(match: Match, write: Step, is_done: bool) -> Match:
-    recorded, now = ("not done", "done") if is_done else ("done", "not done")
+    recorded, now = (NOT_DONE, DONE) if is_done else (DONE, NOT_DONE)
     return replace(match, label=Label.MISS, differences=(Difference(write.title, dump(recorded), dump(now)),))
 
 

@@ -78,10 +78,14 @@ def test_a_reply_from_the_wrong_side_of_a_write_that_bears_on_it_is_never_served
 
 
 def test_the_undecided_run_names_the_write():
-    result = Play(recording(NONE_YET, PAY), LOST).send_all(NONE_YET, PAY, NONE_YET).end()
+    after = Play(recording(NONE_YET, PAY), LOST).send_all(NONE_YET, PAY, NONE_YET).end()
+    before = Play(recording(PAY, LISTED), "http.status@1,code=503").send_all(PAY, LISTED).end()
 
-    assert result.verdict == "needs_model"
-    assert "GET /refunds has no recorded reply from a moment with POST /refunds" in result.summary
+    for when, result in {"after": after, "before": before}.items():
+        assert result.verdict == "needs_model"
+        assert result.summary == (
+            f"GET /refunds was sent {when} POST /refunds was done, and no reply was recorded for that case"
+        )
 
 
 def test_replies_from_both_sides_tell_whatever_the_calls_are_named():
