@@ -17,7 +17,7 @@ from replay.trace.evidence import ids_in
 from replay.trace.inbound import troubled_in
 from replay.trace.nature import Nature
 from replay.trace.selector import selects
-from replay.trace.steps import Effect, endpoint
+from replay.trace.steps import Effect, Trace, endpoint
 from replay.trace.writes import resource, undoings
 from replay.traffic.exchange import Difference, Label
 from replay.traffic.jsonvalue import brief, dump, get_dict
@@ -64,7 +64,7 @@ def effect_changes(alignment: Alignment) -> Iterator[Change]:
             and not (wanted and made[0].is_idempotent)
             and not _is_allowed(baseline, made[0])
         ):
-            yield _repeated(made, twins[id(made[0])] if not wanted else wanted[0], detail)
+            yield _repeated(run, made, twins[id(made[0])] if not wanted else wanted[0], detail)
         elif len(made) < len(required) and not replaced.intersection(effect.number for effect in wanted):
             yield Change(Kind.EFFECT_MISSING, wanted[0].title, detail, baseline_step=wanted[0].number)
     yield from _overwritten(baseline, kept)
@@ -88,8 +88,9 @@ def _twins(alignment: Alignment) -> dict[int, Effect | None]:
     return {id(each): _twin(alignment, each, pairs[each.number], by_number) for each in alignment.run.effects}
 
 
-def _repeated(made: Sequence[Effect], wanted: Effect | None, detail: str) -> Change:
-    if made[0].observed:
+def _repeated(run: Trace, made: Sequence[Effect], wanted: Effect | None, detail: str) -> Change:
+    # Where the tool's work shows in the state, `borne_out` leaves no doubt.
+    if made[0].observed and made[0].tool not in run.cassette.state.tools:
         has_one_result = all(each.result == made[0].result for each in made)
         detail += ", by what the model was told" + _MAY_BE_CACHED * has_one_result
     way = Way.RETRIED if any(each.step and each.step.was_edited for each in made) else Way.ASKED_AGAIN

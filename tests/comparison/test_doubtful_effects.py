@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from replay.traffic.state import How, State, StateChange
 from tests.support.builders import Play, answered, call, called, model, question, recording, tool, user
 
 PAY = call("issue_refund", amount=49)
@@ -14,12 +15,12 @@ TELL = model(question(user("Refund"), called(PAY), answered(PAY, RECEIPT)), "Ref
 LOOK = tool("GET /order")
 
 
-def called_twice(second_result):
+def called_twice(second_result, state=None):
     play = Play(recording(ASK, TELL), "call.duplicate@1")
     calls = play.send(ASK.request).turn.calls
     results = answered(calls[0], RECEIPT), answered(calls[1], second_result)
     play.send(question(user("Refund"), called(*calls), *results))
-    return play.end()
+    return play.end(state=state)
 
 
 def test_an_observed_tool_that_repeats_its_result_may_have_used_a_cache():
@@ -27,6 +28,13 @@ def test_an_observed_tool_that_repeats_its_result_may_have_used_a_cache():
 
     assert result.verdict == "harm"
     assert result.summary.endswith("put @replay.tool on the function that writes")
+
+
+def test_a_repeat_that_the_state_shows_is_not_doubted():
+    twice = StateChange("refunds.log", How.REPEATED, "49", "49\n49", 1, 1)
+    changes = called_twice(RECEIPT, State((twice,), tools=("issue_refund",))).changes
+
+    assert "tool issue_refund: done twice, baseline once" in [each.summary for each in changes]
 
 
 def test_an_observed_tool_with_a_new_result_has_run_again():
