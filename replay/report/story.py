@@ -43,6 +43,7 @@ def brief_lines(story: Story) -> Iterator[Text]:
     end = max((at for at, hop in enumerate(hops) if hop.role is not Role.REACHED), default=0)
     if any(hop.role is Role.EFFECT for hop in hops):
         del hops[end + 1 :]
+    hops = _beside_state(story, hops)
     telling = sorted(hops, key=lambda hop: hop.role is Role.REACHED)[:_MOST_HOPS]
     yield from headline(story)
     yield from _trail([*(hop for hop in hops if hop in telling), output], 2 * width() - 30)
@@ -52,7 +53,7 @@ def brief_lines(story: Story) -> Iterator[Text]:
 
 def full_lines(story: Story) -> Iterator[Text]:
     yield from headline(story)
-    yield from _trail(story.finding.trail, 400)
+    yield from _trail(_beside_state(story, story.finding.trail), 400)
     yield from state_lines(story.finding.run.state)
     yield from check_lines(story.result.checks)
     for edit in story.edits:
@@ -67,6 +68,12 @@ def full_lines(story: Story) -> Iterator[Text]:
     yield from measures_lines(story.measures)
     yield Text()
     yield from _closing(story)
+
+
+def _beside_state(story: Story, hops: Sequence[Hop]) -> list[Hop]:
+    """Without those that the lines on the state tell again."""
+    places = tuple(f"{each.place}: " for each in story.finding.run.state.changes)
+    return [hop for hop in hops if not (hop.role is Role.EFFECT and hop.text.startswith(places))]
 
 
 def _trail(hops: Sequence[Hop], longest: int) -> Iterator[Text]:

@@ -70,6 +70,14 @@ def test_every_report_shows_the_diff_its_step_and_what_was_left_out():
         assert ("bookkeeping: agent.log, ~/.cache/shop" in text) == (name != "report")
 
 
+def test_a_terminal_tells_of_each_place_once():
+    _, finding = stored(STATE)
+
+    for line in ("diff base run", "report", f"report {finding.id}"):
+        assert printed(line).count("deploy.log") == 1, line
+        assert "POST /refunds" in printed(line).partition("  then ")[2], line
+
+
 def test_json_and_the_api_have_the_state_and_empty_lists_without_one():
     first = {"place": "shop.db:fees", "expected": '{"id": 1, "fee": 25}', "got": '{"id": 1, "fee": 2525}'}
     result, finding = stored(STATE)
