@@ -1,6 +1,7 @@
 import re
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -123,3 +124,13 @@ def test_secrets_in_the_agents_command_are_not_stored():
 
     assert not any(secret in " ".join(kept) for secret in secrets)
     assert (kept[0], kept[2], kept[-2:]) == ("agent", "--password", ("--max-tokens", "100"))
+
+
+def test_git_ignores_the_default_database_and_nothing_else(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    for name in (".replay/results.db", ".replay/results.db", ".replay/kept.db", "mine/results.db"):
+        with write_results(tmp_path / name):
+            pass
+
+    seen = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=tmp_path)
+    assert seen.split() == [b".replay/kept.db", b"mine/results.db"]

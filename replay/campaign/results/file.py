@@ -4,14 +4,14 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlite_utils import Database
 
 from replay.campaign.results.schema import APPLICATION_ID, TABLES, UPGRADES, VERSION
 from replay.errors import ReplayError
-from replay.store.files import AnyPath, explained
+from replay.store.files import DEFAULT_DATABASE, AnyPath, explained
 
 LOCK_PATIENCE = 5.0
 _KEPT = "The results so far are kept; go on with --resume."
@@ -59,6 +59,7 @@ def writable_database(path: AnyPath) -> Iterator[Database]:
         raise ReplayError(f"{path} {_FOREIGN}")
     with explained("write", path):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
+    _hide_from_git(Path(path))
     with _connected(path) as db:
         with explained_database(path):
             with transaction(db):
@@ -72,6 +73,13 @@ def writable_database(path: AnyPath) -> Iterator[Database]:
                     db.conn.execute(f"PRAGMA user_version = {version + 1}")
             _log_ahead(db)
         yield db
+
+
+def _hide_from_git(path: Path) -> None:
+    """Only in Replay's own folder. Once committed, old results would be reported as a clone's own."""
+    if path.match(DEFAULT_DATABASE):
+        with suppress(OSError), path.with_name(".gitignore").open("x") as file:
+            file.write(f"/.gitignore\n/{path.name}*\n")
 
 
 @contextmanager
