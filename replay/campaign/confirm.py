@@ -39,8 +39,8 @@ def settle(
         first, reruns, trouble = group.mutants[0], [], ""
         smallest = yield from shrunk(RunRequest(at, first.faults, first.seed), group.trial.cause)
         for mutant, request in _attempts(group, smallest):
-            limited = _with_short_limit(request, setup, proven, mutator) if _is_hang(group) else request
-            (reply,) = yield [limited]
+            is_hang = group.trial.verdict is Verdict.HANG
+            (reply,) = yield [_with_short_limit(request, setup, proven, mutator) if is_hang else request]
             if reply.trial is None or reply.evidence is None:
                 trouble = "; ".join(reply.notes)
                 continue
@@ -54,13 +54,14 @@ def settle(
 
     confirmed = count(1)
     # The long sleepers go first, and the others run while they sleep.
-    order = sorted(enumerate(groups), key=lambda each: (not _is_hang(each[1]), -each[1].mutants[0].wait))
+    order = sorted(enumerate(groups), key=lambda each: _sleepiness(each[1]), reverse=True)
     reruns = SideBySide({at: reruns_of(at, group) for at, group in order}).finish(pool)
     return [_settled(group, reruns[at], setup) for at, group in enumerate(groups)]
 
 
-def _is_hang(group: Group) -> bool:
-    return group.trial.verdict is Verdict.HANG
+def _sleepiness(group: Group) -> tuple[bool, float]:
+    """A hang sits out its limit, and a storm its back-off, whether or not the fault itself delays."""
+    return group.trial.verdict in (Verdict.HANG, Verdict.STORM), group.mutants[0].wait
 
 
 def _confirms(again: Trial, seen: Trial) -> bool:
