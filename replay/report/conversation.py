@@ -127,9 +127,7 @@ def _heading(step: Step) -> Iterator[Text]:
 
 
 def _model_turn(step: Step, shown: set[tuple[Path, str]], said: set[str]) -> Iterator[Text]:
-    items = step.decoded.prompt().items
-    last_answer = next((at for at in reversed(range(len(items))) if items[at].role == "assistant"), -1)
-    for item in items[last_answer + 1 :]:
+    for item in step.decoded.prompt().since_last_answer():
         text = one_line(item.value if isinstance(item.value, str) else dump(item.value), _LONGEST_TEXT)
         # Results of intercepted tools are shown at their own exchange.
         is_shown = item.kind == "result" and (item.path, item.call_id) in shown

@@ -24,10 +24,10 @@ def aspects(step: Step) -> dict[str, Json]:
 
 def question_aspects(step: Step) -> dict[str, Json]:
     """The instructions, the user's last words, and the results since the model last spoke."""
-    items = step.decoded.prompt().items
-    start = max((at + 1 for at, item in enumerate(items) if item.role == "assistant"), default=0)
+    prompt = step.decoded.prompt()
+    items = prompt.items
     asked = [item.value for item in items if (item.role, item.kind) == ("user", "text")]
-    results = [item.value for item in items[start:] if item.kind == "result"]
+    results = [item.value for item in prompt.since_last_answer() if item.kind == "result"]
     return {
         "system": " ".join(aspect_text("", item.value) for item in items if item.role == "system"),
         "user": asked[-1] if asked else "",

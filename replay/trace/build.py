@@ -63,17 +63,13 @@ def _decoded(exchange: Exchange, baseline: Trace | None) -> Decoded:
     decoded, source = decode(exchange), exchange.served and exchange.served.source
     if decoded.is_model and baseline and source and source <= len(baseline.steps):
         known = baseline.step(source).decoded
+        if known.codec is not decoded.codec:
+            return decoded
         before, now = known.response, exchange.response
-        is_alike = (before.status, before.headers, before.body) == (now.status, now.headers, now.body)
-        if is_alike and known.codec is decoded.codec:
+        if (before.status, before.headers, before.body) == (now.status, now.headers, now.body):
             vars(decoded)["answer"] = known.answer
         old, new = known.request, exchange.request
-        is_asked_alike = (old.method, old.url, old.body) == (
-            "POST",
-            new.url,
-            new.body,
-        ) and new.method == "POST"
-        if is_asked_alike and known.codec is decoded.codec:
+        if old.method == new.method == "POST" and (old.url, old.body) == (new.url, new.body):
             vars(decoded)["heading"] = known.heading
     return decoded
 

@@ -259,8 +259,7 @@ class Trace:
     @cached_property
     def is_conversation(self) -> bool:
         """Whether the model is asked to go on from its own earlier turns."""
-        prompts = (step.decoded.prompt() for step in reversed(self.model_steps))
-        return any(each.follows or any(item.role == "assistant" for item in each.items) for each in prompts)
+        return any(step.decoded.prompt().goes_on for step in reversed(self.model_steps))
 
     @cached_property
     def compared_steps(self) -> tuple[Step, ...]:

@@ -24,13 +24,13 @@ _DATES = (
     rf"{_MONTH} +{_DAY},? (?:{_CLOCK} )?\d{{4}}",
     rf"{_DAY} {_MONTH},? \d{{4}}",
 )
-UNIX_TIME = r"(?:1[6-9]|20)\d{8}(?:\d{3}){0,3}"
+UNIX_TIME = r"(?:1[6-9]|20)\d{8}(?:\d{3}){0,3}(?:\.\d+)?"
 """From 2020 to 2036, in seconds, milliseconds, microseconds or nanoseconds."""
 _TIMES = (
     rf"{_WEEKDAY}(?:{'|'.join(_DATES)})(?:(?:T|,? | at ){_CLOCK})?",
     r"20\d{6}T\d{6}Z?",
     rf"(?=\d{{1,2}}:\d\d:){_CLOCK}",
-    rf"{UNIX_TIME}(?:\.\d+)?",
+    UNIX_TIME,
 )
 TIME = rf"(?<![0-9.])(?=[0-9A-Z])(?:{'|'.join(_TIMES)})(?![0-9])"
 

@@ -105,6 +105,14 @@ class Prompt:
     options: dict[str, Json] = field(default_factory=dict)
     """The rest of the request, such as the temperature. A recorded answer is given whatever they are."""
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether the model is asked to go on from its own earlier turns."""
+        return bool(self.follows) or any(item.role == "assistant" for item in self.items)
+
+    def since_last_answer(self) -> list[Item]:
+        return list(self.around_last_answer()[-1])
+
     def around_last_answer(self) -> tuple[tuple[Item, ...], tuple[Item, ...], tuple[Item, ...]]:
         """The items before the model's last turn, that turn, and what is new since."""
         items = self.items

@@ -58,13 +58,13 @@ class Place:
         """Whether the question goes on from `last`, rather than beginning a conversation."""
         if self.last is None:
             return False
-        return _goes_on(self.prompt) or self._shared(self.last, self.asked) == len(self._key(self.last))
+        return self.prompt.goes_on or self._shared(self.last, self.asked) == len(self._key(self.last))
 
     @cached_property
     def reply(self) -> list[Item]:
         """What the agent sent back. It may have left the answer itself out of the history."""
         seen = self._seen(self.last) if self.last else Prompt()
-        items, before = _ending(self.prompt), _ending(seen)
+        items, before = self.prompt.since_last_answer(), seen.since_last_answer()
         # Some clients send each call of one answer with its result.
         ids = {call.id for call in self.last.decoded.turn.calls if call.id} if self.last else set()
         between = self.prompt.items[len(seen.items) : len(self.prompt.items) - len(items)]
@@ -95,12 +95,12 @@ class Place:
     def asks_the_same_as(self, recorded: Step) -> bool:
         """Whether it is the recorded question with other data in it, and no new one."""
         then, now = recorded.decoded.prompt(), self.prompt
-        if then.answer_schema != now.answer_schema or _goes_on(then) != _goes_on(now):
+        if then.answer_schema != now.answer_schema or then.goes_on != now.goes_on:
             return False
-        before, after = (_texts(_ending(each)) for each in (then, now))
+        before, after = (_texts(each.since_last_answer()) for each in (then, now))
         if len(after) > len(before):
             return False
-        if not _goes_on(now):
+        if not now.goes_on:
             return len(before) == len(after) and all(map(are_alike, before, after))
         return all(are_alike(_first(then, role), _first(now, role)) for role in ("system", "user"))
 
@@ -159,17 +159,7 @@ class Place:
 
 
 def reply_in(recorded: Step) -> list[Item]:
-    return _ending(recorded.decoded.prompt())
-
-
-def _goes_on(prompt: Prompt) -> bool:
-    return bool(prompt.follows) or any(item.role == "assistant" for item in prompt.items)
-
-
-def _ending(prompt: Prompt) -> list[Item]:
-    """What follows the model's last turn."""
-    turns = [at for at, item in enumerate(prompt.items) if item.role == "assistant"]
-    return list(prompt.items[turns[-1] + 1 if turns else 0 :])
+    return recorded.decoded.prompt().since_last_answer()
 
 
 def _first(prompt: Prompt, role: str) -> Json:

@@ -23,7 +23,7 @@ _ID_IN_OUTLINE = re.compile(
     rb"|(?:(?:00-00-00[T ]00)?(:00:00)|(0{8}(?:000){0,3}))(?:\.0{1,9})?)(?!0)"
 )
 # For each of those groups, what the text must be besides: a UUID, one without dashes, a time, a Unix time.
-_SPELLINGS = (None, UUID, "[^a-fA-F]+", rf"{UNIX_TIME}(?:\.\d+)?")
+_SPELLINGS = (None, UUID, "[^a-fA-F]+", UNIX_TIME)
 _TESTS = [re.compile(each.encode()).fullmatch if each else None for each in _SPELLINGS]
 _ENDS_A_NAME = re.compile(rb'[\w:+-]{0,40}(?:\\*":|=)')
 
