@@ -8,6 +8,8 @@ import os
 import sys
 import time
 
+from .holding import Opening
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -26,6 +28,8 @@ class _Watcher:
         self.imports: dict[str, int] = {}
         """Each module, with the environment that it met: a library may read settings as it loads."""
         self.imported_by_main: set[str] = set()
+        self.holds: list[str] = []
+        """The imports at which the process could have been held."""
         self._raw = self._raw_environment()
 
     @staticmethod
@@ -58,6 +62,7 @@ def watch(address: str) -> None:
         "cwd": os.getcwd(),
     }
     atexit.register(_tell, address, watcher, start, sys.argv[0])
+    Opening(watcher.holds.append, lambda: None)
 
 
 def _original_arguments() -> list[str]:
@@ -87,6 +92,7 @@ def _tell(address: str, watcher: _Watcher, start: dict[str, Any], script: str) -
         "libraries": [(name, watcher.imports[name]) for name in libraries],
         "own": [name for name in own if not name.startswith("_replay_agent")],
         "sources": [place for name in own if (place := _place(loaded[name])).endswith(".py")],
+        "hold": next(reversed(watcher.holds), ""),
         "models": _built_models(set(libraries)),
         "memos": _memos(set(libraries)),
         "patterns": _compiled_patterns(),

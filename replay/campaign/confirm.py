@@ -8,7 +8,6 @@ from itertools import count, islice
 from replay.campaign.findings.groups import Group
 from replay.campaign.findings.values import Finding, Mutant, Setup, Trial
 from replay.campaign.messages import Evidence, RunRequest
-from replay.campaign.running import WorkerPool
 from replay.campaign.shrink import shrunk
 from replay.campaign.steps import SideBySide, Steps
 from replay.errors import ReplayError
@@ -19,6 +18,8 @@ from replay.runner.replaying import injected_waits, time_limit
 
 _MOST_MUTANTS_TRIED = 3
 _CLEAN_RUNS_IN_A_HANG, _HANG_MARGIN = 2, 2.0
+# A hang sits out its limit, and a storm its back-off, whether or not the fault itself delays.
+_SLEEP = (Verdict.HANG, Verdict.STORM)
 
 
 @dataclass(frozen=True)
@@ -29,39 +30,57 @@ class _Rerun:
     evidence: Evidence
 
 
-def settle(
-    pool: WorkerPool, groups: Sequence[Group], setup: Setup, proven: Proof, progress: Callable[[int], None]
-) -> list[tuple[Finding, tuple[int, ...]]]:
-    """Each group's finding, and the mutants whose verdict was not confirmed."""
-    mutator = Mutator(proven.baseline.trace)
+class Confirmations:
+    def __init__(self, runs: SideBySide, setup: Setup, proven: Proof) -> None:
+        self._runs, self._setup, self._proven = runs, setup, proven
+        self._mutator = Mutator(proven.baseline.trace)
 
-    def reruns_of(at: int, group: Group) -> Steps[list[_Rerun]]:
+    def expect(self, mutant: Mutant, trial: Trial) -> None:
+        """For the first mutant of a cause. If it stays the simplest, it has slept while the others ran."""
+        if trial.verdict in _SLEEP:
+            self._runs.begin(self._reruns(Group(trial, (mutant,)), lambda: None))
+
+    def settle(
+        self, groups: Sequence[Group], progress: Callable[[int], None]
+    ) -> list[tuple[Finding, tuple[int, ...]]]:
+        """Each group's finding, and the mutants whose verdict was not confirmed."""
+        confirmed = count(1)
+        # The long sleepers go first, and the others run while they sleep.
+        order = sorted(groups, key=_sleepiness, reverse=True)
+        works = [self._reruns(group, lambda: progress(next(confirmed))) for group in order]
+        settled = {}
+        for group, (reruns, trouble) in zip(order, self._runs.finish(works), strict=True):
+            if not reruns:
+                raise ReplayError(f"could not confirm {group.trial.cause}: {trouble}. Go on with --resume.")
+            settled[group.trial.cause] = _settled(group, reruns, self._setup)
+        return [settled[group.trial.cause] for group in groups]
+
+    def _reruns(self, group: Group, on_confirmed: Callable[[], None]) -> Steps[tuple[list[_Rerun], str]]:
+        """With the reason why the last run that could not be made was not."""
         first, reruns, trouble = group.mutants[0], [], ""
-        smallest = yield from shrunk(RunRequest(at, first.faults, first.seed), group.trial.cause)
+        smallest = yield from shrunk(RunRequest(0, first.faults, first.seed), group.trial.cause)
         for mutant, request in _attempts(group, smallest):
             is_hang = group.trial.verdict is Verdict.HANG
-            (reply,) = yield [_with_short_limit(request, setup, proven, mutator) if is_hang else request]
+            (reply,) = yield [self._with_short_limit(request) if is_hang else request]
             if reply.trial is None or reply.evidence is None:
                 trouble = "; ".join(reply.notes)
                 continue
             reruns.append(_Rerun(mutant, reply.request, reply.trial, reply.evidence))
             if _confirms(reply.trial, group.trial):
-                progress(next(confirmed))
+                on_confirmed()
                 break
-        if not reruns:
-            raise ReplayError(f"could not confirm {group.trial.cause}: {trouble}. Go on with --resume.")
-        return reruns
+        return reruns, trouble
 
-    confirmed = count(1)
-    # The long sleepers go first, and the others run while they sleep.
-    order = sorted(enumerate(groups), key=lambda each: _sleepiness(each[1]), reverse=True)
-    reruns = SideBySide({at: reruns_of(at, group) for at, group in order}).finish(pool)
-    return [_settled(group, reruns[at], setup) for at, group in enumerate(groups)]
+    def _with_short_limit(self, request: RunRequest) -> RunRequest:
+        """The campaign's own run has sat out the whole limit, so this one need only get stuck again."""
+        edits = self._mutator.edits(request.faults, request.seed)
+        full, injected = time_limit(self._proven.baseline, edits), injected_waits(edits)
+        short = math.ceil(_CLEAN_RUNS_IN_A_HANG * self._proven.seconds + _HANG_MARGIN + injected)
+        return replace(request, timeout=float(short)) if short < (self._setup.timeout or full) else request
 
 
 def _sleepiness(group: Group) -> tuple[bool, float]:
-    """A hang sits out its limit, and a storm its back-off, whether or not the fault itself delays."""
-    return group.trial.verdict in (Verdict.HANG, Verdict.STORM), group.mutants[0].wait
+    return group.trial.verdict in _SLEEP, group.mutants[0].wait
 
 
 def _confirms(again: Trial, seen: Trial) -> bool:
@@ -73,19 +92,11 @@ def _attempts(group: Group, smallest: RunRequest) -> Iterator[tuple[Mutant, RunR
     by_fault: dict[str, Mutant] = {}
     for mutant in group.mutants:
         by_fault.setdefault(mutant.fault, mutant)
-    requests = {replace(smallest, confirms=True): group.mutants[0]}
+    first = replace(smallest, confirms=group.trial.cause)
+    requests = {first: group.mutants[0]}
     for mutant in islice(dict.fromkeys([*by_fault.values(), *group.mutants]), _MOST_MUTANTS_TRIED):
-        requests.setdefault(RunRequest(smallest.number, mutant.faults, mutant.seed, confirms=True), mutant)
+        requests.setdefault(replace(first, faults=mutant.faults, seed=mutant.seed), mutant)
     return ((mutant, request) for request, mutant in requests.items())
-
-
-def _with_short_limit(request: RunRequest, setup: Setup, proven: Proof, mutator: Mutator) -> RunRequest:
-    """The campaign's own run has sat out the whole limit, so this one need only get stuck again."""
-    baseline = proven.baseline
-    edits = mutator.edits(request.faults, request.seed)
-    full, injected = time_limit(baseline, edits), injected_waits(edits)
-    short = math.ceil(_CLEAN_RUNS_IN_A_HANG * proven.seconds + _HANG_MARGIN + injected)
-    return replace(request, timeout=float(short)) if short < (setup.timeout or full) else request
 
 
 def _settled(group: Group, reruns: Sequence[_Rerun], setup: Setup) -> tuple[Finding, tuple[int, ...]]:

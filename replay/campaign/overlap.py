@@ -23,7 +23,7 @@ _CONTAINER_MEMORY = (
 class Overlap:
     def __init__(self, driver: Driver, job: Job) -> None:
         self._driver, self._job = driver, job
-        self._quiet, self._is_full = 0, False
+        self._runs, self._quiet, self._is_full = 0, 0, False
         self._looked = time.monotonic()
         self._waits: tuple[Wait, ...] = ()
 
@@ -34,10 +34,13 @@ class Overlap:
         return _TELL_EVERY if runs or self._waits else None
 
     def has_room(self, runs: int) -> bool:
-        """Call it after each spell in which nothing happened to these runs, and with 0 after any other."""
+        """Call it whenever a run has begun or ended, and when the patience is up."""
+        has_ended, has_begun, self._runs = runs < self._runs, runs > self._runs, runs
         # The newest run is the likeliest to be at work, which spares a look at the others.
-        is_quiet = self._job.overlap and runs and len([*takewhile(bool, self._driver.waits())]) == runs
-        self._quiet = self._quiet + 1 if is_quiet else 0
+        may_be_quiet = self._job.overlap and runs and not has_begun
+        is_quiet = may_be_quiet and len([*takewhile(bool, self._driver.waits())]) == runs
+        # Those that were asleep beside the run that has ended need not show it anew.
+        self._quiet = (_QUIET_LOOKS if has_ended else self._quiet + 1) if is_quiet else 0
         looks = _QUIET_LOOKS_FOR_A_SERVER if self._driver.needs_fork_server else _QUIET_LOOKS
         self._is_full = self._quiet >= looks and not self._allows_more_than(runs)
         return self._quiet >= looks and not self._is_full

@@ -10,20 +10,21 @@ from itertools import chain, islice, takewhile
 
 from replay.campaign import fuzz
 from replay.campaign.accepted import Accepted
-from replay.campaign.confirm import settle
+from replay.campaign.confirm import Confirmations
 from replay.campaign.findings.groups import folded, grouped, is_listed, ranked
 from replay.campaign.findings.shifts import Shift
 from replay.campaign.findings.values import Campaign, Finding, Mutant, Status
 from replay.campaign.findings.writes import Write
-from replay.campaign.messages import RunRequest
+from replay.campaign.messages import RunReply, RunRequest
 from replay.campaign.options import MAX_MUTANTS, CampaignOptions
 from replay.campaign.origins import writes_of
 from replay.campaign.plan import planned
 from replay.campaign.progress import Progress, Stage, Teller, Watch, unwatched
 from replay.campaign.results.database import Results, write_results
-from replay.campaign.running import Proven, WorkerPool, open_pool, proven_baselines
+from replay.campaign.running import Proven, open_pool, proven_baselines
 from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
+from replay.campaign.steps import SideBySide
 from replay.cassette.redact.redactor import Redactor
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
@@ -193,8 +194,17 @@ class _Underway:
         self, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
     ) -> tuple[Finding, ...]:
         with open_pool(proven, options.scoring, options.fail_on, self._teller.on_wait) as pool:
+            runs = SideBySide(pool)
+            confirmations = Confirmations(runs, self._campaign.setup, proven)
             total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
-            self._try(pool, self._campaign.mutants, total)
+
+            def run(mutants: Sequence[Mutant]) -> None:
+                self._tell(Stage.MUTANTS, len(self._trials), total)
+                for reply in runs.run(self._requests(mutants, proven.may_fork)):
+                    self._keep(reply, confirmations)
+                    self._tell(Stage.MUTANTS, len(self._trials), total)
+
+            run(self._campaign.mutants)
             if options.fuzz:
                 mutator = Mutator(proven.baseline.trace)
                 first = fuzz.opening(plan, options.budget)
@@ -202,37 +212,37 @@ class _Underway:
                 for generation in takewhile(lambda _: self._has_time(), generations):
                     self._mutants.update((mutant.number, mutant) for mutant in generation)
                     self._results.add_mutants(self._campaign.id, generation)
-                    self._try(pool, generation, total)
-            return self._findings(pool, proven)
+                    run(generation)
+            return self._findings(confirmations)
 
-    def _try(self, pool: WorkerPool, mutants: Sequence[Mutant], total: int) -> None:
-        self._tell(Stage.MUTANTS, len(self._trials), total)
+    def _requests(self, mutants: Sequence[Mutant], are_forks: bool) -> Iterator[RunRequest]:
         known = self._trials.keys() | self._troubles.keys()
-        if not (pool.proven.may_fork or math.isfinite(self._seconds)):
+        if not (are_forks or math.isfinite(self._seconds)):
             # The others can then run while these sleep.
             mutants = sorted(mutants, key=lambda each: -each.wait * (each.wait >= _LONG_WAIT))
         waiting = (each for each in mutants if each.number not in known)
         # However short the time, a campaign makes one run.
         timely = chain(islice(waiting, 0 if known else 1), takewhile(lambda _: self._has_time(), waiting))
-        requests = (RunRequest(each.number, each.faults, each.seed) for each in timely)
-        for reply in pool.run(requests):
-            if (trial := reply.trial) is None:
-                self._troubles[reply.request.number] = "; ".join(reply.notes).rstrip(".")
-                continue
-            self._results.add_trials(self._campaign.id, [trial])
-            # Thousands of trials have a few dozen of these between them.
-            summary, cause, shape = map(sys.intern, (trial.summary, trial.cause, trial.shape))
-            self._trials[trial.mutant] = replace(trial, summary=summary, cause=cause, shape=shape)
-            self._notes.update(dict.fromkeys(reply.notes))
-            if is_listed(trial, self._campaign.setup.fail_on):
-                self._causes.add(cause)
-            self._tell(Stage.MUTANTS, len(self._trials), total)
+        return (RunRequest(each.number, each.faults, each.seed) for each in timely)
 
-    def _findings(self, pool: WorkerPool, proven: Proven) -> tuple[Finding, ...]:
+    def _keep(self, reply: RunReply, confirmations: Confirmations) -> None:
+        if (trial := reply.trial) is None:
+            self._troubles[reply.request.number] = "; ".join(reply.notes).rstrip(".")
+            return
+        self._results.add_trials(self._campaign.id, [trial])
+        # Thousands of trials have a few dozen of these between them.
+        summary, cause, shape = map(sys.intern, (trial.summary, trial.cause, trial.shape))
+        self._trials[trial.mutant] = replace(trial, summary=summary, cause=cause, shape=shape)
+        self._notes.update(dict.fromkeys(reply.notes))
+        if cause not in self._causes and is_listed(trial, self._campaign.setup.fail_on):
+            self._causes.add(cause)
+            confirmations.expect(self._mutants[trial.mutant], trial)
+
+    def _findings(self, confirmations: Confirmations) -> tuple[Finding, ...]:
         setup = self._campaign.setup
         groups = grouped(self._mutants, self._trials.values(), setup.fail_on)
         self._tell(Stage.CONFIRMING, 0, len(groups))
-        settled = settle(pool, groups, setup, proven, lambda n: self._tell(Stage.CONFIRMING, n, len(groups)))
+        settled = confirmations.settle(groups, lambda n: self._tell(Stage.CONFIRMING, n, len(groups)))
         for number in (number for _, flaky in settled for number in flaky):
             trial = self._trials[number]
             self._trials[number] = replace(trial, verdict=Verdict.FLAKY, suspected=trial.verdict)

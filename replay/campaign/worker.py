@@ -45,7 +45,7 @@ async def serve(line: Connection) -> None:
             if mail in done:
                 runs.add(asyncio.create_task(_reply(driver, mutator, line.recv())))
                 mail, has_asked = asyncio.create_task(readable(line.fileno())), False
-            has_room = overlap.has_room(0 if done or has_asked else len(runs))
+            has_room = overlap.has_room(len(runs))
             if (waits := overlap.long_waits()) != told:
                 line.send(told := waits)
     except ProviderTrouble as trouble:
@@ -67,7 +67,9 @@ async def _reply(driver: Driver, mutator: Mutator, request: RunRequest) -> RunRe
     if request.afresh_from:
         result = await driver.attempt(edits, AnswerChoice(request.seed, request.afresh_from))
     elif request.confirms:
-        result = await driver.plain_result(edits, request.seed, request.timeout)
+        result = await driver.confirmation(
+            edits, request.seed, request.timeout, lambda again: trial_of(0, again).cause == request.confirms
+        )
     else:
         result = await driver.result(edits, request.seed)
     if result.strayed:

@@ -1,7 +1,7 @@
 """Runs an agent against one baseline and judges each run. Every entry point that starts an agent uses it."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +13,7 @@ from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.runner.clock import Wait
 from replay.runner.fallback.answers import FallbackAnswers
-from replay.runner.import_profile import Rehearsal
+from replay.runner.import_profile import ImportProfile, Rehearsal
 from replay.runner.proving import steadily
 from replay.runner.replaying import Agent
 from replay.runner.runners import Runner, open_runner
@@ -52,7 +52,9 @@ class Driver:
         self._first: Runner | None = None
         self._idle: list[Runner] = []
         self._busy: dict[Runner, Sequence[Edit]] = {}
-        self._opening = asyncio.Lock()
+        self._opening, self._holding = asyncio.Lock(), asyncio.Lock()
+        self._rehearsal = job.rehearsal
+        self._held: Runner | None = None
         self._sampler = Sampler(self.attempt, job.agent.fallback.samples, job.fail_on)
 
     @property
@@ -71,7 +73,7 @@ class Driver:
             yield wait and replace(wait, faults=tuple(dict.fromkeys(s for e in edits for s in e.specs)))
 
     async def aclose(self) -> None:
-        self._first, self._idle = None, []
+        self._first, self._held, self._idle = None, None, []
         await self._stack.aclose()
 
     async def result(self, edits: Sequence[Edit], seed: int) -> Result:
@@ -81,6 +83,21 @@ class Driver:
     async def plain_result(self, edits: Sequence[Edit], seed: int, timeout: float | None) -> Result:
         """The same, with the run that is shown made in a fresh process and in real time."""
         return await self._sampler.result(edits, seed, partial(self.attempt, is_plain=True, timeout=timeout))
+
+    async def confirmation(
+        self, edits: Sequence[Edit], seed: int, timeout: float | None, agrees: Callable[[Result], bool]
+    ) -> Result:
+        """Like `plain_result`, but a run that goes on from a held process will do if it `agrees`."""
+
+        async def attempt(edits: Sequence[Edit], choice: AnswerChoice) -> Result:
+            baseline = self._baseline
+            if run := await self._run_held(edits, choice, timeout):
+                result = await judged(baseline, run, self._job.scoring)
+                if not result.strayed and agrees(result):
+                    return result
+            return await self.attempt(edits, choice, is_plain=True, timeout=timeout)
+
+        return await self._sampler.result(edits, seed, attempt)
 
     async def attempt(
         self,
@@ -111,7 +128,8 @@ class Driver:
         async with self._opening:
             if self._first is None:
                 runner = await self._open()
-                await runner.speed_up(self._job.rehearsal)
+                self._rehearsal = self._rehearsal or await runner.rehearse()
+                await runner.speed_up(self._rehearsal)
                 self._take_notes(runner)
                 self._first = runner
                 self._idle.append(runner)
@@ -133,23 +151,43 @@ class Driver:
         try:
             return await self._run_on(runner, edits, choice)
         finally:
+            self._take_notes(runner)
             self._idle.append(runner)
 
     async def _run_plain(
         self, edits: Sequence[Edit], choice: AnswerChoice, timeout: float | None
     ) -> Cassette:
-        agent = replace(self._job.agent, timeout=timeout or self._job.agent.timeout)
-        async with open_runner(agent, self._baseline, self._answers) as runner:
-            return await self._run_on(runner, edits, choice)
-
-    async def _run_on(self, runner: Runner, edits: Sequence[Edit], choice: AnswerChoice) -> Cassette:
-        self._busy[runner] = edits
-        try:
-            run = await runner.run(edits, choice)
-        finally:
-            del self._busy[runner]
+        async with open_runner(self._job.agent, self._baseline, self._answers) as runner:
+            run = await self._run_on(runner, edits, choice, timeout)
         self._take_notes(runner)
         return run
+
+    async def _run_held(
+        self, edits: Sequence[Edit], choice: AnswerChoice, timeout: float | None
+    ) -> Cassette | None:
+        """None if the agent cannot be held, or the held process is in use."""
+        rehearsal = self._rehearsal
+        profile = (
+            rehearsal.profile.held() if rehearsal and isinstance(rehearsal.profile, ImportProfile) else None
+        )
+        # A second start must make up its own ids, which a fork would inherit.
+        if not (rehearsal and profile) or self._holding.locked() or any(edit.restarts for edit in edits):
+            return None
+        async with self._holding:
+            if self._held is None:
+                self._held = await self._open()
+                await self._held.speed_up(replace(rehearsal, profile=profile))
+            self._held.baseline = self._baseline
+            return await self._run_on(self._held, edits, choice, timeout) if self._held.is_fast else None
+
+    async def _run_on(
+        self, runner: Runner, edits: Sequence[Edit], choice: AnswerChoice, timeout: float | None = None
+    ) -> Cassette:
+        self._busy[runner] = edits
+        try:
+            return await runner.run(edits, choice, timeout=timeout)
+        finally:
+            del self._busy[runner]
 
     def _take_notes(self, runner: Runner) -> None:
         self.notes = tuple(dict.fromkeys((*self.notes, *runner.notes, *self._answers.notes)))

@@ -33,6 +33,8 @@ class ImportProfile:
     """What a launcher did to the environment."""
     facts: Mapping[str, Any]
     """From replay/agent/learning.py, for replay/agent/warming.py."""
+    is_plain: bool = False
+    """Whether the server is an ordinary run that is held, as in replay/agent/holding.py."""
 
     @classmethod
     def read(cls, told: Sequence[bytes], agent: Agent, given: Mapping[str, str]) -> Self:
@@ -52,6 +54,13 @@ class ImportProfile:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in {**base, **self.changes}.items() if value is not None}
+
+    def held(self) -> Self | None:
+        """None if the run did something before its first import."""
+        module = self.facts["hold"]
+        return (
+            replace(self, changes={**self.changes, "REPLAY_HOLD": module}, is_plain=True) if module else None
+        )
 
     def without(self, package: str) -> Self:
         kept = [entry for entry in self.facts["libraries"] if entry[0].partition(".")[0] != package]

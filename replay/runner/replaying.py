@@ -128,7 +128,7 @@ async def replay_in(
     node_clock: NodeClock | None = None,
     row_steps: bool = False,
 ) -> Cassette:
-    """One run, as a cassette of its own. It takes real time, except in a fork server or with `node_clock`."""
+    """One run, as a cassette of its own. It takes real time, unless the sandbox or Node is on the clock."""
     fallback = answers.fallback
     redactor = Redactor(agent.env, baseline.cassette.salt, agent.command)
     choice = replace(choice, stand_in=fallback.use_of_stand_in)
@@ -191,7 +191,7 @@ async def replay_in(
             launch = partial(sandbox.run, agent.command, stdin=stdin, timeout=limit, clock=clock)
 
             async def start(keeps_world: bool) -> Outcome:
-                if sandbox.is_fork_server:
+                if sandbox.takes_clock:
                     rest = Rest(sandbox.branches, sandbox.contained)
                     async with clock.shared(listener, sandbox.is_undisturbed, rest) as fds:
                         return await launch(env={}, clock_fds=fds, keeps_world=keeps_world)

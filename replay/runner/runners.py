@@ -35,8 +35,6 @@ _KEEPS_RUNNING = "The agent keeps running, so its files and databases are neithe
 class Runner:
     """Use `open_runner`. Runs go one at a time, and never share state."""
 
-    _sandbox: Sandbox
-
     def __init__(self, agent: Agent, baseline: Baseline, answers: FallbackAnswers | None) -> None:
         self.baseline = baseline
         """May be replaced between runs, as by one that has an outcome."""
@@ -51,6 +49,7 @@ class Runner:
         self._sandboxes, self._servers = AsyncExitStack(), AsyncExitStack()
         self._profile: ImportProfile | None = None
         self._server: Sandbox | None = None
+        self._sandbox: Sandbox | None = None
         self._node_clock: NodeClock | None = None
         self._deaths = 0
         self._answers = answers or FallbackAnswers(agent.fallback, agent.env, baseline.settings)
@@ -63,24 +62,27 @@ class Runner:
 
     def wait(self) -> Wait | None:
         """None unless a run is under way, and is asleep in real time."""
-        if self._agent.running:
-            return None
-        return (self._server and self._server.wait()) or self._sandbox.wait()
+        return (self._server and self._server.wait()) or (self._sandbox and self._sandbox.wait())
 
     def speed_up_like(self, other: "Runner") -> None:
         """In place of `speed_up`, where another runner of the same agent has been through that."""
         self._profile, self._node_clock, self.notes = other._profile, other._node_clock, other.notes
 
     async def run(
-        self, edits: Sequence[Edit], choice: AnswerChoice = _USUAL, is_plain: bool = False
+        self,
+        edits: Sequence[Edit],
+        choice: AnswerChoice = _USUAL,
+        is_plain: bool = False,
+        timeout: float | None = None,
     ) -> Cassette:
         """A run in which the agent gave up on a slow real model starts again, with that answer at hand."""
         effects = self.baseline.trace.effects
-        is_loose = self._agent.running or not self._sandbox.contained
+        is_loose = self._agent.running or not self._agent.contain
+        agent = replace(self._agent, timeout=timeout) if timeout else self._agent
         really_writes = is_loose and any(effect.observed for effect in effects)
         for _ in range(1 if really_writes else _MOST_FRESH_STARTS):
             with suppress(OutWaited):
-                return await self._run(edits, choice, is_plain)
+                return await self._run(agent, edits, choice, is_plain)
         raise ProviderTrouble(
             "the live model answers more slowly than the agent is willing to wait, which says nothing about "
             "the fault. Its answers so far are kept, so running again gets further."
@@ -90,18 +92,18 @@ class Runner:
         """In a fresh process and in real time, whether or not the runner is fast."""
         return await self.run(edits, is_plain=True)
 
-    async def _run(self, edits: Sequence[Edit], choice: AnswerChoice, is_plain: bool) -> Cassette:
+    async def _run(
+        self, agent: Agent, edits: Sequence[Edit], choice: AnswerChoice, is_plain: bool
+    ) -> Cassette:
         if running := self._agent.running:
-            return await running.run(self._agent, self.baseline, edits, self._answers, choice)
+            return await running.run(agent, self.baseline, edits, self._answers, choice)
         profile, node_clock = (None, None) if is_plain else (self._profile, self._node_clock)
         try:
-            if profile and (run := await self._run_fast(profile, edits, self._answers, choice)):
+            if profile and (run := await self._run_fast(profile, agent, edits, self._answers, choice)):
                 return run
         except NotFast as reason:
             await self._fall_back(reason)
-        if self._sandbox.is_broken:
-            self._sandbox = await self._open_sandbox(self._sandboxes)
-        return await self._run_fresh(self._agent, edits, self._answers, choice, node_clock)
+        return await self._run_fresh(agent, edits, self._answers, choice, node_clock)
 
     async def _run_fresh(
         self,
@@ -111,21 +113,23 @@ class Runner:
         choice: AnswerChoice,
         node_clock: NodeClock | None = None,
     ) -> Cassette:
+        sandbox = await self._fresh_sandbox()
         run = await replay_in(
-            self._sandbox, self._authority, agent, self.baseline, edits, answers, choice, node_clock
+            sandbox, self._authority, agent, self.baseline, edits, answers, choice, node_clock
         )
         if self._begun.unlike and not run.edits and compare(self.baseline, run).verdict not in CLEAN:
             self.notes = tuple(dict.fromkeys((*self.notes, self._begun.doubt)))
         return run
 
     async def rehearse(self) -> Rehearsal:
-        async with listening(self._sandbox) as (address, told):
+        sandbox = await self._fresh_sandbox()
+        async with listening(sandbox) as (address, told):
             watched = replace(self._agent, env={**self._agent.env, LEARN_VARIABLE: address})
             run = await self._run_fresh(watched, (), self._recording_only, _USUAL)
         if run.outcome and run.outcome.stopped:
             return Rehearsal(run, NotFast("a clean run did not reach its end"))
         try:
-            given = environment_in(self._sandbox, watched, self._authority)
+            given = environment_in(sandbox, watched, self._authority)
             return Rehearsal(run, ImportProfile.read(told, self._agent, given))
         except NotFast as reason:
             return Rehearsal(run, reason, has_node=b"" in told)
@@ -141,7 +145,7 @@ class Runner:
                 if rehearsal.has_node and await self._has_node_on_clock(rehearsal):
                     return
                 raise rehearsal.profile
-            fast = await self._run_fast(rehearsal.profile, (), self._recording_only, _USUAL)
+            fast = await self._run_fast(rehearsal.profile, self._agent, (), self._recording_only, _USUAL)
             if fast is None:
                 raise NotFast("its fork server died")
             if difference := _difference(self.baseline, rehearsal.run, fast):
@@ -152,7 +156,7 @@ class Runner:
             await self._fall_back(reason)
 
     async def _has_node_on_clock(self, rehearsal: Rehearsal) -> bool:
-        if not self._sandbox.contained:
+        if not self._agent.contain:
             raise NotFast("Node is on the virtual clock only in a disposable world")
 
         async def difference_on(clock: NodeClock) -> str:
@@ -172,11 +176,16 @@ class Runner:
         return clock.was_joined
 
     async def _run_fast(
-        self, profile: ImportProfile, edits: Sequence[Edit], answers: FallbackAnswers, choice: AnswerChoice
+        self,
+        profile: ImportProfile,
+        agent: Agent,
+        edits: Sequence[Edit],
+        answers: FallbackAnswers,
+        choice: AnswerChoice,
     ) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
         server = self._server = self._server or await self._start_server(profile)
-        run = await replay_in(server, self._authority, self._agent, self.baseline, edits, answers, choice)
+        run = await replay_in(server, self._authority, agent, self.baseline, edits, answers, choice)
         if not server.is_broken:
             return run
         await self._close_server()
@@ -193,7 +202,7 @@ class Runner:
             try:
                 async with asyncio.timeout(time_limit(self.baseline, ())):
                     refusal = await server.become_fork_server(
-                        profile.command, env, profile.cwd, profile.facts
+                        profile.command, env, profile.cwd, None if profile.is_plain else profile.facts
                     )
             except (EOFError, TimeoutError):
                 raise NotFast("its libraries could not be loaded ahead of it") from None
@@ -207,6 +216,11 @@ class Runner:
             left_out.append(package)
             profile = profile.without(package)
             self.notes += (f"Each run loads {package} anew, since importing it {deed}.",)
+
+    async def _fresh_sandbox(self) -> Sandbox:
+        if self._sandbox is None or self._sandbox.is_broken:
+            self._sandbox = await self._open_sandbox(self._sandboxes)
+        return self._sandbox
 
     async def _open_sandbox(self, stack: AsyncExitStack) -> Sandbox:
         agent = self._agent
@@ -246,6 +260,4 @@ async def open_runner(
     """Its runs are fresh processes in real time, until `speed_up`."""
     runner = Runner(agent, baseline, answers)
     async with runner._sandboxes, runner._servers:
-        if not agent.running:
-            runner._sandbox = await runner._open_sandbox(runner._sandboxes)
         yield runner

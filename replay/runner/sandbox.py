@@ -127,7 +127,7 @@ class Sandbox:
         stack.callback(self._close)
         self.is_broken = False
         """Whether the supervisor has died."""
-        self.is_fork_server = False
+        self.is_fork_server = self.takes_clock = False
         self.services: in_worlds.WorldServices | None = None
         self._agent = 0
         self._timing: tuple[Clock, float | None] | None = None
@@ -206,17 +206,20 @@ class Sandbox:
             ours.unlink(missing_ok=True)
 
     async def become_fork_server(
-        self, command: Sequence[str], env: Mapping[str, str], cwd: str, profile: Mapping[str, Any]
+        self, command: Sequence[str], env: Mapping[str, str], cwd: str, profile: Mapping[str, Any] | None
     ) -> tuple[str, str] | None:
         """Turn the supervisor into this Python command, held at its start. From then on, runs are its forks.
 
+        Without a profile it loads nothing ahead, and its forks keep real time.
         If a package cannot be loaded ahead, returns it and what it did. EOFError if the server died.
         """
         self.is_broken = self.is_fork_server = True
         self._send("become", list(command), dict(env), cwd)
-        # In a thread, since the server reads this only once it has started.
-        ports = [each.port for each in self.services.services.values()] if self.services else []
-        await asyncio.to_thread(self._send, "warm", {**profile, "service_ports": ports}, self.contained)
+        if profile is not None:
+            self.takes_clock = True
+            ports = [each.port for each in self.services.services.values()] if self.services else []
+            # In a thread, since the server reads this only once it has started.
+            await asyncio.to_thread(self._send, "warm", {**profile, "service_ports": ports}, self.contained)
         message, _ = await self._receive()
         self.is_broken = message[0] != "ready"
         return (message[1], message[2]) if self.is_broken else None
@@ -237,7 +240,7 @@ class Sandbox:
         """Run the command until it and everything that it started have gone.
 
         `stdin=None` passes our own stdin on. `echo` shows the output as well as keeping it.
-        A fork server has its command, environment and folder already, and takes `clock_fds`.
+        A fork server has its command, environment and folder already. If it `takes_clock`, pass `clock_fds`.
         With `keeps_world`, the command finds all that the last one left.
         """
         launch = ([], {}, None) if self.is_fork_server else self._launch(command, env, cwd)

@@ -155,7 +155,7 @@ def test_shrinking_drops_the_faults_the_schedule_and_the_seed_that_do_not_matter
 
     with open_pool(proven_baseline("touchy", baseline, agent, execution)) as pool:
         (report,) = pool.run([RunRequest(0, padded, 9)])
-        smallest = SideBySide({0: shrunk(report.request, report.trial.cause)}).finish(pool)[0]
+        (smallest,) = SideBySide(pool).finish([shrunk(report.request, report.trial.cause)])
 
     assert report.trial.verdict is Verdict.HARM
     assert smallest == RunRequest(0, ("http.status@2,code=500,committed=true",), 0)

@@ -105,7 +105,9 @@ if __name__ == "sitecustomize":
     try:
         _import_shadowed()
     finally:
-        if "REPLAY_FORK_SERVER" in os.environ:
+        if "REPLAY_HOLD" in os.environ:
+            _ours("holding").hold(os.environ.pop("REPLAY_HOLD"), os.environ.pop("REPLAY_FORK_SERVER"))
+        elif "REPLAY_FORK_SERVER" in os.environ:
             _ours("forkserver").serve(os.environ.pop("REPLAY_FORK_SERVER"), int(_PORT), _CA_FILE)
         elif "REPLAY_LEARN" in os.environ and sys.version_info >= (3, 9):
             _ours("learning").watch(os.environ["REPLAY_LEARN"])

@@ -1,0 +1,110 @@
+"""Holds a plain process at the last import before it does anything, so that each run can go on from there.
+
+Nothing is loaded ahead or put on the virtual clock. Up to that point no fault can have reached the agent.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+# Python's audit events, by their beginnings, that can change something outside the process.
+_DEEDS = (
+    *("os.", "shutil.", "subprocess.", "_thread.", "signal.", "builtins.input"),
+    *("socket.connect", "socket.send", "sqlite3.connect", "fcntl.flock", "fcntl.lockf"),
+)
+_HARMLESS = {"os.listdir", "os.scandir", "os.walk", "os.putenv", "os.unsetenv"}
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+_STREAMS = (1, 2)
+
+
+class Opening:
+    """The part of a run in which a fork of the process would be as good as the process itself. Linux only."""
+
+    def __init__(self, on_import: Callable[[str], object], on_end: Callable[[], object]) -> None:
+        self.is_over = sys.platform != "linux"
+        self._on_import, self._on_end = on_import, on_end
+        if not self.is_over:
+            self._at_start = _belongings()
+
+            # Python looks for an attribute on the hook at each event, which is slow on a method.
+            def hook(event: str, arguments: tuple[Any, ...]) -> None:
+                if not self.is_over:
+                    self._hear(event, arguments)
+
+            sys.addaudithook(hook)
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "import":
+            if _belongings() == self._at_start:
+                self._on_import(arguments[0])
+        elif _is_deed(event, arguments):
+            self.is_over = True
+            self._on_end()
+
+
+def _is_deed(event: str, arguments: tuple[Any, ...]) -> bool:
+    if event == "open":
+        acts = arguments[2] & _WRITING and not isinstance(arguments[0], int)
+    else:
+        acts = event.startswith(_DEEDS) and event not in _HARMLESS
+    return bool(acts) and not (arguments and isinstance(arguments[0], str) and "__pycache__" in arguments[0])
+
+
+def _belongings() -> object:
+    """What a fork would share or lose: descriptors, threads and an alarm."""
+    try:
+        return os.listdir("/proc/self/fd"), os.listdir("/proc/self/task"), _signal.getitimer(0)
+    except OSError:
+        return object()
+
+
+def hold(module: str, descriptors: str) -> None:
+    """Start-up goes on until `module` is imported. If the agent does something first, the process ends."""
+    fds = [int(fd) for fd in descriptors.split()]
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    empty, writer = os.pipe()
+    os.close(writer)
+    for stream, fd in enumerate([empty, *(os.memfd_create("output") for _ in _STREAMS)]):
+        os.dup2(fd, stream)
+        os.close(fd)
+
+    def on_import(name: str) -> None:
+        if name == module:
+            opening.is_over, held = True, os.getpid()
+            try:
+                _serve(fds)
+            finally:
+                if os.getpid() == held:
+                    os._exit(0)  # Even after an error, or the agent would go on here.
+
+    opening = Opening(on_import, lambda: os._exit(0))
+
+
+def _serve(fds: list[int]) -> None:
+    """Returns only in a fork."""
+    import gc
+    import socket
+
+    from . import channel, supervisor
+
+    printed = [os.pread(stream, os.fstat(stream).st_size, 0) for stream in _STREAMS]
+    random: Any = sys.modules.get("random")
+    state = hasattr(random, "getstate") and random.getstate()
+    control, *taps = [socket.socket(fileno=fd) for fd in fds]
+    # Frozen objects are never visited, so their memory stays shared with the forks.
+    gc.freeze()
+    channel.send(control, ("ready",))
+    supervisor.fork_runs(control, taps)
+    if state:
+        random.setstate(state)  # A fork draws a new seed, though the agent may have chosen its own.
+    for stream, output in zip(_STREAMS, printed):
+        with open(stream, "wb", closefd=False) as file:
+            file.write(output)
