@@ -41,17 +41,22 @@ def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return replace
 
 
+def trust(context: Any, ca_file: str) -> None:
+    if not getattr(context, "_trusts_replay", False):
+        context._trusts_replay = True
+        with contextlib.suppress(OSError):
+            # The built-in method, which neither a library nor the fork server has replaced.
+            sys.modules["_ssl"]._SSLContext.load_verify_locations(context, ca_file)
+
+
 def trust_authority(ssl: Any, proxy: Proxy) -> None:
     """Add our CA to each client context as it is first used, whatever roots it was built from."""
-    load = ssl.SSLContext.load_verify_locations
 
     def trusting(original: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
         position = 1 if original.__name__ == "wrap_socket" else 2
         server_side = kwargs.get("server_side") or any(args[position : position + 1])
-        if not server_side and not getattr(context, "_trusts_replay", False):
-            context._trusts_replay = True
-            with contextlib.suppress(OSError):
-                load(context, proxy.ca_file)
+        if not server_side:
+            trust(context, proxy.ca_file)
         return original(context, *args, **kwargs)
 
     _around(ssl.SSLContext, "wrap_socket")(trusting)

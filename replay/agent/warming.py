@@ -10,12 +10,15 @@ import re
 import sys
 import warnings
 
+from .clients import trust
 from .learning import MOST_PATTERNS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
+
+_SPARE_CONTEXTS = 16
 
 
 class Unforkable(Exception):
@@ -159,3 +162,21 @@ def cheapen_tls(ca_file: str) -> None:
             load(self, cafile, capath, cadata)
 
     ssl.SSLContext.load_verify_locations = load_verify_locations
+    _make_contexts_ahead(ssl, ca_file)
+
+
+def _make_contexts_ahead(ssl: Any, ca_file: str) -> None:
+    """An httpx client makes one for each proxy variable."""
+    kind, new = ssl.SSLContext, ssl.SSLContext.__new__
+    if kind.__module__ != "ssl":
+        return  # A library has put its own in its place.
+    spare = [new(kind, ssl.PROTOCOL_TLS_CLIENT) for _ in range(_SPARE_CONTEXTS)]
+    for context in spare:
+        context.set_ecdh_curve("prime256v1")
+        trust(context, ca_file)
+
+    def take(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        is_usual = cls is kind and args == (ssl.PROTOCOL_TLS_CLIENT,) and not kwargs
+        return spare.pop() if is_usual and spare else new(cls, *args, **kwargs)
+
+    kind.__new__ = staticmethod(take)

@@ -103,6 +103,7 @@ class Authority:
         leaf = self.folder / "leaves" / f"{hashlib.sha256(host.encode()).hexdigest()[:32]}.pem"
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
+        context.num_tickets = 0  # Resuming saves nothing on loopback.
         renew_at = _renewal_time(leaf)
         if renew_at is None or not self._adopt(context, leaf):
             renew_at = self._issue(host, leaf)
@@ -115,14 +116,16 @@ class Authority:
 
     def _adopt(self, context: ssl.SSLContext, leaf: Path) -> bool:
         try:
-            # mitmproxy's leaves share the authority's key, so one file holds the only secret.
-            context.load_cert_chain(leaf, self.folder / _KEY)
+            context.load_cert_chain(leaf)
         except OSError:
             return False
         return True
 
     def _issue(self, host: str, leaf: Path) -> int:
         from cryptography import x509
+        from cryptography.hazmat.primitives import hashes
+        from cryptography.hazmat.primitives.asymmetric import ec
+        from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
         from mitmproxy import certs
 
         try:
@@ -138,8 +141,16 @@ class Authority:
         renew_at = int(made.notafter.timestamp()) - _RENEW_BEFORE_EXPIRY
         # PEM readers skip this line, and it saves parsing the certificate to learn its dates.
         dates = f"Valid from {int(made.notbefore.timestamp())}, renew at {renew_at}\n"
+        # mitmproxy's own leaf has the authority's RSA key, with which a handshake costs us thrice as much.
+        key, like = ec.generate_private_key(ec.SECP256R1()), made.to_cryptography()
+        draft = x509.CertificateBuilder(like.issuer, like.subject, key.public_key(), like.serial_number)
+        draft = draft.not_valid_before(made.notbefore).not_valid_after(made.notafter)
+        for extension in like.extensions:
+            draft = draft.add_extension(extension.value, extension.critical)
+        signed = draft.sign(store.default_privatekey, hashes.SHA256())
+        private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
         _prune(leaf.parent)
-        write_atomically(leaf, [dates.encode(), made.to_pem()])
+        write_atomically(leaf, [dates.encode(), signed.public_bytes(Encoding.PEM), private], mode=0o600)
         return renew_at
 
 
