@@ -7,6 +7,7 @@ short slices. Whether the threads that we do not see are at rest is for Replay t
 from __future__ import annotations
 
 import _thread
+import contextlib
 import math
 import mmap
 import os
@@ -34,17 +35,21 @@ OFFSET_BYTES = 8
 
 _SLICE = 0.001
 _FIRST_SLICE = 0.008
+# Jumps come in runs. For this long after one, threads take their turns without sitting out a slice.
+_HURRY = 0.005
 _SLOW_SLICES = 0.005, 0.1
 _monotonic, _sleep = time.monotonic, time.sleep
 
 
 class _Wait:
-    __slots__ = ("deadline", "mail", "thread", "tried_in")
+    __slots__ = ("deadline", "mail", "thread", "tried_in", "turn")
 
     def __init__(self, deadline: float, mail: Sized | None) -> None:
         self.deadline, self.mail = deadline, mail
         self.thread = _thread.get_native_id()
         self.tried_in = -1
+        self.turn = _thread.allocate_lock()
+        """Released when a round begins in a hurry."""
 
 
 class Clock:
@@ -62,6 +67,8 @@ class Clock:
         self._may_jump = True
         self._stirred = 0.0
         self._jumped = False
+        self._hurry_until = 0.0
+        self._waits_at_jump = 0
         self._reporting = _thread.allocate_lock()
 
     def connect(self, link: int, page: int) -> None:
@@ -101,12 +108,17 @@ class Clock:
             # Most waits are for an answer that is on its way, unless the last one was not.
             span, self._jumped = _SLICE if self._jumped else _FIRST_SLICE, False
             while True:
-                began_in, left = self._round, wait.deadline - self.now()
-                result = attempt(max(0.0, min(left, span)))
+                wait.turn.acquire(False)
+                began_in, left, hurries = self._round, wait.deadline - self.now(), self._hurries()
+                result = attempt(0.0 if hurries else max(0.0, min(left, span)))
                 if result or left <= 0:
                     return result
                 wait.tried_in = began_in
-                self._report_if_idle()
+                # A thread that the jump woke is likely to be back at once, which spares a report.
+                if not hurries or len(self._waits) >= self._waits_at_jump:
+                    self._report_if_idle()
+                if hurries and began_in == self._round:
+                    wait.turn.acquire(True, _SLICE)
                 span = self._slice()
         finally:
             self._stir()
@@ -117,8 +129,18 @@ class Clock:
 
     def _stir(self) -> None:
         self._woke = True
-        self._round += 1
         self._stirred = _monotonic()
+        self._begin_round()
+
+    def _hurries(self) -> bool:
+        return _monotonic() < self._hurry_until
+
+    def _begin_round(self) -> None:
+        self._round += 1
+        if self._hurries() and len(self._waits) >= self._waits_at_jump:
+            for wait in list(self._waits.values()):
+                with contextlib.suppress(RuntimeError):  # Another thread was first.
+                    wait.turn.release()
 
     def _slice(self) -> float:
         """All threads must try within one calm spell, so slices grow long only as the calm lasts."""
@@ -162,11 +184,14 @@ class Clock:
             self._woke = True
             raise
         finally:
+            if skipped := self.offset[0] - before:
+                self._jumped = True
+                self._hurry_until, self._waits_at_jump = _monotonic() + _HURRY, len(waits)
             # Every thread must look again, since Replay may have written before it answered.
-            self._round += 1
+            self._begin_round()
         self._may_jump = may_jump
-        skipped = self.offset[0] - before
-        self._jumped = self._jumped or skipped > 0
+        if not may_jump:
+            self._hurry_until = 0.0
         if skipped and (alarm := signal.getitimer(signal.ITIMER_REAL)[0]):
             self._woke = True
             signal.setitimer(signal.ITIMER_REAL, max(alarm - skipped, 1e-6), interval)

@@ -8,6 +8,7 @@ import os
 import sys
 import time
 
+from . import parses
 from .holding import Opening
 
 TYPE_CHECKING = False
@@ -96,6 +97,7 @@ def _tell(address: str, watcher: _Watcher, start: dict[str, Any], script: str) -
         "models": _built_models(set(libraries)),
         "memos": _memos(set(libraries)),
         "patterns": _compiled_patterns(),
+        "parses": parses.seen,
         "encodings": list(getattr(sys.modules.get("tiktoken.registry"), "ENCODINGS", ())),
         "asks_platform": bool(getattr(sys.modules.get("platform"), "_platform_cache", None)),
     }

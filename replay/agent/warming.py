@@ -12,6 +12,7 @@ import warnings
 
 from .clients import trust
 from .learning import MOST_PATTERNS
+from .parses import parse_ahead
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ def warm(profile: dict[str, Any]) -> None:
         for pattern, flags in profile["patterns"]:
             re.compile(pattern, flags)
         _load_encodings(profile["encodings"])
+        parse_ahead(profile["parses"])
     if profile["asks_platform"]:
         with contextlib.suppress(Exception):
             sys.modules["platform"].platform()  # SDKs name it in a header, and it starts `uname` to find out.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
-from replay.campaign.findings.groups import Group
+from replay.campaign.findings.groups import Group, simplicity
 from replay.campaign.findings.values import Finding, Mutant, Setup, Trial
 from replay.campaign.messages import Evidence, RunRequest
 from replay.campaign.shrink import shrunk
@@ -34,10 +34,15 @@ class Confirmations:
     def __init__(self, runs: SideBySide, setup: Setup, proven: Proof) -> None:
         self._runs, self._setup, self._proven = runs, setup, proven
         self._mutator = Mutator(proven.baseline.trace)
+        self._begun: dict[str, list[Mutant]] = {}
 
     def expect(self, mutant: Mutant, trial: Trial) -> None:
-        """For the first mutant of a cause. If it stays the simplest, it has slept while the others ran."""
-        if trial.verdict in _SLEEP:
+        """For each listed trial. If it stays the simplest of its cause, it has slept while others ran."""
+        if trial.verdict not in _SLEEP:
+            return
+        begun = self._begun.setdefault(trial.cause, [])
+        if len(begun) < _MOST_MUTANTS_TRIED and mutant is min([*begun, mutant], key=simplicity):
+            begun.append(mutant)
             self._runs.begin(self._reruns(Group(trial, (mutant,)), lambda: None))
 
     def settle(

@@ -234,7 +234,7 @@ class _Underway:
         summary, cause, shape = map(sys.intern, (trial.summary, trial.cause, trial.shape))
         self._trials[trial.mutant] = replace(trial, summary=summary, cause=cause, shape=shape)
         self._notes.update(dict.fromkeys(reply.notes))
-        if cause not in self._causes and is_listed(trial, self._campaign.setup.fail_on):
+        if is_listed(trial, self._campaign.setup.fail_on):
             self._causes.add(cause)
             confirmations.expect(self._mutants[trial.mutant], trial)
 

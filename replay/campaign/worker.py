@@ -23,11 +23,13 @@ from replay.runner.clock import Wait
 from replay.runner.driver import Driver, Job
 from replay.runner.fallback.answers import ProviderTrouble
 from replay.runner.streams import readable
+from replay.traffic.collector import settle_collector
 
 
 async def serve(line: Connection) -> None:
     job: Job = line.recv()
     driver, mutator = Driver(job), Mutator(job.baseline.trace)
+    settle_collector()
     runs: set[asyncio.Task[RunReply]] = set()
     mail = asyncio.create_task(readable(line.fileno()))
     overlap, has_asked, has_room = Overlap(driver, job), False, False

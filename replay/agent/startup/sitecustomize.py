@@ -44,6 +44,8 @@ def _patch(name: str, module: ModuleType) -> None:
         getattr(_ours("clients"), _PATCHES[name])(module, _ours("tunnel").Proxy(int(_PORT), _CA_FILE))
     if "REPLAY_CONTEXT" in os.environ and name in _ours("context").PATCHES:
         _ours("context").PATCHES[name](module)
+    if "REPLAY_LEARN" in os.environ and name in _ours("parses").PARSERS:
+        _ours("parses").watch(module)
 
 
 class _PatchingLoader:
@@ -96,6 +98,8 @@ if __name__ == "sitecustomize":
     if _PORT.isdigit() and sys.version_info >= (3, 9):
         if "REPLAY_CONTEXT" in os.environ:
             _PATCHES = {**dict.fromkeys(_ours("context").PATCHES, ""), **_PATCHES}
+        if "REPLAY_LEARN" in os.environ:
+            _PATCHES = {**dict.fromkeys(_ours("parses").PARSERS, ""), **_PATCHES}
         sys.meta_path.insert(0, _PatchingFinder())
         for _name in [name for name in _PATCHES if name in sys.modules]:
             _patch(_name, sys.modules[_name])
