@@ -13,7 +13,7 @@ in kind.
 
 ("become", command, env, cwd) makes the supervisor a fork server. It is then sent ("warm", profile,
 contained), and answers ("ready",) or ("unforkable", package, deed). Its runs also get the clock's two
-descriptors.
+descriptors. One that is to be held is sent nothing, answers ("ready",) once it is, and has no clock.
 
 The maker of worlds has a socket of its own. It is sent ("plan", plan), and answers ("uncontained", why) or
 ("ready", supervisor's pid, has_own_processes, attributes, overlays) with the stage. After that it answers

@@ -29,13 +29,16 @@ class _Watcher:
         self.imports: dict[str, int] = {}
         """Each module, with the environment that it met: a library may read settings as it loads."""
         self.imported_by_main: set[str] = set()
-        self.holds: list[str] = []
-        """The imports at which the process could have been held."""
+        self.hold = "", 0
+        """The last import at which the process could have been held, and how many came before it."""
         self._raw = self._raw_environment()
 
     @staticmethod
     def _raw_environment() -> Any:
         return dict(getattr(os.environ, "_data", os.environ))
+
+    def note_hold(self, module: str) -> None:
+        self.hold = module, len(self.imports)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if (raw := self._raw_environment()) != self._raw:
@@ -63,7 +66,7 @@ def watch(address: str) -> None:
         "cwd": os.getcwd(),
     }
     atexit.register(_tell, address, watcher, start, sys.argv[0])
-    Opening(watcher.holds.append, lambda: None)
+    Opening(watcher.note_hold, lambda: None)
 
 
 def _original_arguments() -> list[str]:
@@ -93,7 +96,8 @@ def _tell(address: str, watcher: _Watcher, start: dict[str, Any], script: str) -
         "libraries": [(name, watcher.imports[name]) for name in libraries],
         "own": [name for name in own if not name.startswith("_replay_agent")],
         "sources": [place for name in own if (place := _place(loaded[name])).endswith(".py")],
-        "hold": next(reversed(watcher.holds), ""),
+        # Holding costs a clean run, which pays only if it spares each later one most of its imports.
+        "hold": watcher.hold[0] if 2 * watcher.hold[1] >= len(watcher.imports) else "",
         "models": _built_models(set(libraries)),
         "memos": _memos(set(libraries)),
         "patterns": _compiled_patterns(),

@@ -56,7 +56,7 @@ class ImportProfile:
         return {name: value for name, value in {**base, **self.changes}.items() if value is not None}
 
     def held(self) -> Self | None:
-        """None if the run did something before its first import."""
+        """None if the run did something before most of its imports."""
         module = self.facts["hold"]
         return (
             replace(self, changes={**self.changes, "REPLAY_HOLD": module}, is_plain=True) if module else None
