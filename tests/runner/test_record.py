@@ -4,6 +4,7 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -16,6 +17,7 @@ from replay.traffic.cassette import Cassette, Stopped
 from replay.traffic.limits import MAX_BODY_BYTES, MIB
 from tests.proxy.recording.origin import Origin
 from tests.support.commands import REPLAY
+from tests.support.processes import eventually, marked
 
 OLD = b"".join(encode(Cassette((), created=1.0)))
 WAITS = """
@@ -149,12 +151,19 @@ def test_an_output_that_cannot_be_a_cassette_is_refused_before_the_agent_runs(tm
     assert os.listdir(tmp_path) == ["agent.sh"]
 
 
-def test_after_kill_9_the_proxy_ends_and_the_file_opens_as_cut(waiting, output):
+@pytest.mark.parametrize("lags", [False, True])
+def test_after_kill_9_the_proxy_ends_and_the_file_opens_as_cut(waiting, output, lags):
     process = waiting(output)
     proxy = proxy_of(process)
     assert {each.laddr.ip for each in proxy.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
 
+    (agent,) = [each for each in psutil.Process(process.pid).children(recursive=True) if WAITS in each.cmdline()]
+    if lags:  # It then finds both Replay and the agent gone, as it may on a busy machine.
+        proxy.suspend()
     process.kill()
+    eventually(lambda: agent not in marked(WAITS))
+    with suppress(psutil.NoSuchProcess):
+        proxy.resume()
     # The proxy shares this pipe, so it closes only when the proxy has ended too.
     assert process.communicate(timeout=60)[1] == ""
 

@@ -6,11 +6,12 @@ import asyncio
 import contextlib
 import logging
 import os
+import select
 import sys
 import threading
 from typing import IO
 
-from mitmproxy import ctx
+from mitmproxy import ctx, http
 
 from replay.cassette.redact.redactor import Redactor, new_salt
 from replay.errors import ReplayError
@@ -48,10 +49,27 @@ class _Parent:
         if not self.ended.done():
             self.ended.set_result(ended)
 
+    def has_gone(self) -> bool:
+        """It shows here before `ended` does, which has to come by way of a thread."""
+        pipe = select.poll()
+        pipe.register(self._inbox, select.POLLHUP)
+        return bool(pipe.poll(0))
+
     def _listen(self) -> None:
         message = receive(self._inbox)
         ended = message if isinstance(message, AgentEnded) else None
         self._loop.call_soon_threadsafe(self.end, ended)
+
+
+class _Abandoned:
+    """Goes before the recorder. An agent that ends because Replay was killed has not given up on a response."""
+
+    def __init__(self, parent: _Parent, recorder: Recorder) -> None:
+        self._parent, self._recorder = parent, recorder
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        if self._parent.has_gone():
+            self._recorder.forget(flow.id)
 
 
 async def _serve(plan: Plan, parent: _Parent) -> Report:
@@ -66,8 +84,9 @@ async def _serve(plan: Plan, parent: _Parent) -> Report:
     )
     durable = Durable(recorder, lambda: sink)
     leading = [Leading(plan.entrance)] if plan.entrance else []
-    addons = *leading, Troubles(note), recorder, Unnumbering(), durable, Reports(recorder), parent
-    with engine(plan.authority, plan.route, *addons) as master:
+    before = *leading, Troubles(note), _Abandoned(parent, recorder)
+    after = Unnumbering(), durable, Reports(recorder), parent
+    with engine(plan.authority, plan.route, *before, recorder, *after) as master:
         master.options.update(**PROXY_OPTIONS)
         if plan.entrance:
             # With the client's own Host header, a redirect leads back through the recorder.

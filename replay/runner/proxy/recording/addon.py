@@ -66,7 +66,8 @@ class Recorder:
         return ticket
 
     def forget(self, ticket: str) -> None:
-        del self._flows[ticket]
+        """A flow's id will do too."""
+        self._flows.pop(ticket, None)
 
     def settle(self, ticket: str, response: http.Response | None, ending: Ending) -> None:
         """Ends a held exchange with this response."""
