@@ -19,9 +19,9 @@ _DEEDS = (
     *("os.", "shutil.", "subprocess.", "_thread.", "signal.", "builtins.input"),
     *("socket.connect", "socket.send", "sqlite3.connect", "fcntl.flock", "fcntl.lockf"),
 )
-_HARMLESS = {"os.listdir", "os.scandir", "os.walk", "os.putenv", "os.unsetenv"}
+_HARMLESS = {"os.listdir", "os.scandir", "os.walk", "os.chdir", "os.putenv", "os.unsetenv"}
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
-_STREAMS = (1, 2)
+_OUTPUTS = (1, 2)
 
 
 class Opening:
@@ -70,17 +70,17 @@ def hold(module: str, descriptors: str) -> None:
     fds = [int(fd) for fd in descriptors.split()]
     for fd in fds:
         os.set_inheritable(fd, False)
-    empty, writer = os.pipe()
-    os.close(writer)
-    for stream, fd in enumerate([empty, *(os.memfd_create("output") for _ in _STREAMS)]):
-        os.dup2(fd, stream)
+    for stream in (0, *_OUTPUTS):
+        os.dup2(fd := os.memfd_create("stream"), stream)
         os.close(fd)
+    os.pwrite(0, b"\n", 0)  # So that it shows if the agent reads its input, which each run has anew.
 
     def on_import(name: str) -> None:
         if name == module:
             opening.is_over, held = True, os.getpid()
             try:
-                _serve(fds)
+                if not os.lseek(0, 0, os.SEEK_CUR):
+                    _serve(fds)
             finally:
                 if os.getpid() == held:
                     os._exit(0)  # Even after an error, or the agent would go on here.
@@ -95,7 +95,7 @@ def _serve(fds: list[int]) -> None:
 
     from . import channel, supervisor
 
-    printed = [os.pread(stream, os.fstat(stream).st_size, 0) for stream in _STREAMS]
+    printed = [os.pread(stream, os.fstat(stream).st_size, 0) for stream in _OUTPUTS]
     random: Any = sys.modules.get("random")
     state = hasattr(random, "getstate") and random.getstate()
     control, *taps = [socket.socket(fileno=fd) for fd in fds]
@@ -105,6 +105,6 @@ def _serve(fds: list[int]) -> None:
     supervisor.fork_runs(control, taps)
     if state:
         random.setstate(state)  # A fork draws a new seed, though the agent may have chosen its own.
-    for stream, output in zip(_STREAMS, printed):
+    for stream, output in zip(_OUTPUTS, printed):
         with open(stream, "wb", closefd=False) as file:
             file.write(output)

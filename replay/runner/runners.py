@@ -62,7 +62,7 @@ class Runner:
 
     def wait(self) -> Wait | None:
         """None unless a run is under way, and is asleep in real time."""
-        return (self._server and self._server.wait()) or (self._sandbox and self._sandbox.wait())
+        return next(filter(None, (each.wait() for each in (self._server, self._sandbox) if each)), None)
 
     def speed_up_like(self, other: "Runner") -> None:
         """In place of `speed_up`, where another runner of the same agent has been through that."""

@@ -1,4 +1,5 @@
 import shlex
+import sys
 from dataclasses import replace
 
 import pytest
@@ -15,8 +16,9 @@ from replay.campaign.steps import SideBySide
 from replay.judge.result import effect_json
 from replay.report.campaign import campaigns_lines
 from replay.runner.replaying import Agent
+from tests.campaign.conftest import Subject
 from tests.support.agents import LIGHT_CAREFUL, SEARCH
-from tests.support.upstream import REFUND
+from tests.support.upstream import REFUND, Upstream
 
 LOST_REPLY = "http.status@tool:issue_refund,code=500,committed=true"
 
@@ -202,3 +204,36 @@ def test_the_printed_command_repeats_a_finding_that_only_a_policy_makes(cli, ref
 def test_a_campaign_refuses_a_scorer_that_its_workers_could_not_find(refund):
     with pytest.raises(ReplayError, match="MODULE:FUNCTION"):
         run_campaign(refund.cassette, refund.command, scorers=lambda transcript: True)
+
+
+RETRIES_BY_DEFAULT = """
+import builtins, json, sys, urllib.request
+builtins.tries = 1
+import retrying
+order = json.load(urllib.request.urlopen(f"{sys.argv[1]}/orders/A-1001"))
+refund = {"order_id": order["id"], "customer_id": order["customer_id"], "amount": order["total"]}
+for left in reversed(range(retrying.tries)):
+    try:
+        urllib.request.urlopen(f"{sys.argv[1]}/refunds", json.dumps(refund).encode())
+        break
+    except OSError:
+        if not left:
+            raise
+"""
+
+
+def test_harm_that_comes_only_of_loading_a_library_ahead_is_not_confirmed(tmp_path, monkeypatch):
+    (packages := tmp_path / "site-packages").mkdir()
+    (packages / "retrying.py").write_text("import builtins\ntries = getattr(builtins, 'tries', 2)")
+    (tmp_path / "agent.py").write_text(RETRIES_BY_DEFAULT)
+    monkeypatch.setenv("PYTHONPATH", str(packages))
+    with Upstream(tls=False) as upstream:
+        command = [sys.executable, str(tmp_path / "agent.py"), upstream.url]
+        api.record(command, tmp_path / "run.cassette")
+
+    campaign = Subject(tmp_path / "run.cassette", command, tmp_path).campaign(
+        "http.status@2,code=500,committed=true,times=1"
+    )
+
+    assert [(each.verdict, each.fails) for each in campaign.findings] == [("flaky", False)]
+    assert [each.suspected for each in campaign.trials] == ["harm"]

@@ -71,7 +71,7 @@ def test_parallel_first_runs_share_one_authority_that_only_its_owner_can_read(ho
     assert len(certificates) == 1
     assert list(home.iterdir()) == [authority.folder]
     assert authority.folder.stat().st_mode & 0o777 == 0o700
-    assert [key.stat().st_mode & 0o777 for key in keys] == [0o600]
+    assert [key.stat().st_mode & 0o777 for key in keys] == [0o600] * 2, "the authority's and the leaf's"
 
 
 def test_a_warm_start_imports_no_certificate_library():

@@ -1,6 +1,7 @@
 """Small agents that talk to one recorded URL, and a runner to try them on."""
 
 import asyncio
+import os
 import sys
 import textwrap
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -19,6 +20,7 @@ from replay.traffic.http import Request, Response
 ANSWER = Response.of_json(200, {"total": 49})
 URLS = ("http://shop.test/order", "https://shop.test/secure")
 BASELINE = Baseline(Cassette(tuple(Exchange(Request("GET", url), ANSWER) for url in URLS)), Settings())
+FETCH = "import urllib.request; urllib.request.urlopen('http://shop.test/order').read()\n"
 
 # A clean run has no input, and so only fetches. Any other runs the case that it is given.
 _INTERPRETER = f"""
@@ -37,6 +39,16 @@ def interpreter(folder, python=sys.executable, **options):
     script = folder / "agent.py"
     script.write_text(_INTERPRETER)
     return Agent((python, str(script)), cwd=str(folder), **options)
+
+
+def project(folder, library="", agent="", command=("agent.py",)):
+    """An agent with a module of its own, and one installed library that knows who loaded it."""
+    packages = folder / "site-packages"
+    packages.mkdir(exist_ok=True)
+    (packages / "library.py").write_text(f"import os\npid = os.getpid()\n{library}")
+    (folder / "own.py").write_text("import os\npid = os.getpid()")
+    (folder / "agent.py").write_text(f"import os, sys, own\n{FETCH}{agent or 'import library'}")
+    return Agent((sys.executable, *command), {**os.environ, "PYTHONPATH": str(packages)}, str(folder))
 
 
 def case(code, **changes):

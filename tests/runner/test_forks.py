@@ -13,10 +13,8 @@ import pytest
 from replay.runner.loops import wait_for
 from replay.runner.replaying import Agent
 from replay.runner.runners import open_runner
-from tests.runner.scripted import BASELINE, case, interpreter, kept_open, opened
+from tests.runner.scripted import BASELINE, FETCH, case, interpreter, kept_open, opened, project
 from tests.support.processes import marked
-
-FETCH = "import urllib.request; urllib.request.urlopen('http://shop.test/order').read()\n"
 
 
 @pytest.fixture(scope="module")
@@ -79,16 +77,6 @@ def test_a_server_that_dies_costs_no_run(shared):
     assert (runner.is_fast, after.outcome.exit_code) == (True, 0)
 
 
-def project(folder, library="", agent="", command=("agent.py",)):
-    """An agent with a module of its own, and one installed library that knows who loaded it."""
-    packages = folder / "site-packages"
-    packages.mkdir(exist_ok=True)
-    (packages / "library.py").write_text(f"import os\npid = os.getpid()\n{library}")
-    (folder / "own.py").write_text("import os\npid = os.getpid()")
-    (folder / "agent.py").write_text(f"import os, sys, own\n{FETCH}{agent or 'import library'}")
-    return Agent((sys.executable, *command), {**os.environ, "PYTHONPATH": str(packages)}, str(folder))
-
-
 def test_runs_share_no_state_and_no_random_numbers(tmp_path):
     agent = project(
         tmp_path,
@@ -118,6 +106,55 @@ def test_a_fork_compiles_none_of_thousands_of_patterns_again(tmp_path):
     runner, [outcome] = opened(agent, ())
 
     assert (runner.is_fast, outcome.stderr) == (True, b"3000\n")
+
+
+SETTINGS = "".join(f"key{n}: [{n}, 1.5, null, 'é']\n" for n in range(200))
+PARSES = """
+import yaml, yaml.scanner
+{before}
+scan, scans = yaml.scanner.Scanner.__init__, []
+yaml.scanner.Scanner.__init__ = lambda self: scans.append(scan(self))
+with open('settings.yaml') as file:
+    first, rest = yaml.safe_load(file), file.read()
+first['key0'].append('changed')
+second = yaml.load(open('settings.yaml').read(), Loader=yaml.SafeLoader)
+print(first['key0'], second['key0'], second.get('more'), len(second), repr(rest))
+print(len(scans), file=sys.stderr)
+"""
+
+
+@pytest.mark.parametrize(
+    ("more", "before", "scans"),
+    [
+        ("", "", 0),
+        ("more: 2020-01-02", "", 2),
+        ("more: !mine 5", "yaml.SafeLoader.add_constructor('!mine', lambda *_: 7)", 2),
+        ("more: 5", "yaml.SafeLoader.add_constructor('tag:yaml.org,2002:null', lambda *_: 7)", 2),
+    ],
+)
+def test_a_fork_parses_settings_again_unless_they_are_plain_data_whatever_the_agent_does(
+    tmp_path, more, before, scans
+):
+    (tmp_path / "settings.yaml").write_text(SETTINGS + more)
+    agent = project(tmp_path, agent=PARSES.format(before=before))
+
+    with kept_open(agent) as (runner, wait):
+        fast, plain = (wait(run(())).outcome for run in (runner.run, runner.run_plain))
+
+    assert (fast.exit_code, fast.stdout) == (0, plain.stdout)
+    assert (int(fast.stderr), int(plain.stderr)) == (scans, 2)
+
+
+def test_a_fork_reports_settings_that_have_gone_bad_as_a_fresh_process_does(tmp_path):
+    (tmp_path / "settings.yaml").write_text(SETTINGS)
+    code = "import yaml\nif more := sys.stdin.read(): open('settings.yaml', 'a').write(more)\n"
+    code += "try: print(len(yaml.safe_load(open('settings.yaml'))))\nexcept Exception as error: print(error)"
+
+    with kept_open(project(tmp_path, agent=code)) as (runner, wait):
+        fast, plain = (wait(run(case("a: ["))).outcome.stdout for run in (runner.run, runner.run_plain))
+
+    assert fast == plain
+    assert b'"settings.yaml", line 201' in fast
 
 
 def test_a_library_loads_with_the_settings_that_the_agent_gave_it(tmp_path):

@@ -157,7 +157,9 @@ def test_after_kill_9_the_proxy_ends_and_the_file_opens_as_cut(waiting, output, 
     proxy = proxy_of(process)
     assert {each.laddr.ip for each in proxy.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
 
-    (agent,) = [each for each in psutil.Process(process.pid).children(recursive=True) if WAITS in each.cmdline()]
+    (agent,) = [
+        each for each in psutil.Process(process.pid).children(recursive=True) if WAITS in each.cmdline()
+    ]
     if lags:  # It then finds both Replay and the agent gone, as it may on a busy machine.
         proxy.suspend()
     process.kill()

@@ -62,7 +62,7 @@ class _Parent:
 
 
 class _Abandoned:
-    """Goes before the recorder. An agent that ends because Replay was killed has not given up on a response."""
+    """Goes before the recorder. An agent that ends with a killed Replay has not given up on a response."""
 
     def __init__(self, parent: _Parent, recorder: Recorder) -> None:
         self._parent, self._recorder = parent, recorder
