@@ -49,7 +49,8 @@ def test_each_run_goes_on_from_what_the_agent_itself_did_before_it_was_held(tmp_
     opening = (
         "import builtins, random, time\nbuiltins.mode, seen = 'strict', []\nrandom.seed(7)\nprint('hello')"
     )
-    ending = "seen.append(1)\nprint(library.mode, seen, random.random(), type(time.sleep), os.getenv('REPLAY_HOLD'))"
+    ending = "seen.append(1)\nprint(library.mode, seen, random.random(), type(time.sleep))\n"
+    ending += "print(os.getenv('REPLAY_HOLD'))"
 
     fresh, *held = confirmed(agent_with(tmp_path, opening, ending, contain=contain), (), ())
 
