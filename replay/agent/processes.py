@@ -66,6 +66,30 @@ def arguments(pid: int) -> list[str]:
     return _proc_file(pid, "cmdline").split("\0")[:-1]
 
 
+def children_of(pid: int) -> list[int] | None:
+    """None if the process or one of its threads has just gone, or the kernel keeps no such list."""
+    found: list[int] = []
+    try:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            found += map(int, read_proc(f"/proc/{pid}/task/{thread}/children").split())
+    except OSError:
+        return None
+    return found
+
+
+def pids_below(root: int, most: float = float("inf")) -> list[int] | None:
+    """A quick look that reads no other process, and may miss one that is changing parents.
+
+    None if there are more than `most`, or as for `children_of`.
+    """
+    found = [root]
+    for pid in found:
+        if (children := children_of(pid)) is None or len(found) + len(children) - 1 > most:
+            return None
+        found += children
+    return found[1:]
+
+
 def descendants(root: int, group: int) -> list[Process]:
     """Everything below `root`, and the members of `group`, which may have lost their parent."""
     children: dict[int, list[Process]] = {}

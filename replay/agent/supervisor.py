@@ -11,7 +11,7 @@ import time
 
 from . import channel, namespace
 from .attempts import Attempts
-from .processes import Process, arguments, descendants, short_name
+from .processes import Process, arguments, descendants, pids_below, short_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -214,7 +214,9 @@ class _Supervisor:
                 return False
             if time.monotonic() >= next_census:
                 next_census = time.monotonic() + _CENSUS_INTERVAL
-                if len(tree := self._tree()) > MAX_PROCESSES:
+                # The whole table may hold the processes of dozens of other runs.
+                is_small = self._adopts and pids_below(self._pid, MAX_PROCESSES // 10) is not None
+                if not is_small and len(tree := self._tree()) > MAX_PROCESSES:
                     self._runaways = _names(tree)
                     return False
 

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
 
 from replay.runner.clock import Wait
@@ -10,6 +10,7 @@ from replay.runner.driver import Driver, Job
 from replay.traffic.limits import MIB
 
 _ALWAYS_AT_ONCE, _MOST_AT_ONCE, _MOST_FORK_SERVERS = 8, 32, 4
+_MOST_LOOKED_AT = 8
 _SPARE_MEMORY = 2048 * MIB
 _LOOK_EVERY, _TELL_EVERY, _WORTH_TELLING = 0.04, 2.0, 3.0
 # Starting a fork server costs as much as a fresh process, so a short wait is not worth it.
@@ -36,9 +37,9 @@ class Overlap:
     def has_room(self, runs: int) -> bool:
         """Call it whenever a run has begun or ended, and when the patience is up."""
         has_ended, has_begun, self._runs = runs < self._runs, runs > self._runs, runs
-        # The newest run is the likeliest to be at work, which spares a look at the others.
-        may_be_quiet = self._job.overlap and runs and not has_begun
-        is_quiet = may_be_quiet and len([*takewhile(bool, self._driver.waits())]) == runs
+        may_be_quiet = self._job.overlap and runs and not has_begun and self._driver.agents_under_way == runs
+        # The newest runs are the likeliest to be at work. The others were asleep when those began.
+        is_quiet = may_be_quiet and all(islice(self._driver.waits(), _MOST_LOOKED_AT))
         # Those that were asleep beside the run that has ended need not show it anew.
         self._quiet = (_QUIET_LOOKS if has_ended else self._quiet + 1) if is_quiet else 0
         looks = _QUIET_LOOKS_FOR_A_SERVER if self._driver.needs_fork_server else _QUIET_LOOKS

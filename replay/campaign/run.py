@@ -147,6 +147,15 @@ def _fuzz_budget(options: CampaignOptions) -> int:
     return options.budget or (MAX_MUTANTS if options.time else fuzz.DEFAULT_BUDGET)
 
 
+def _sleepers_early(mutants: Sequence[Mutant]) -> list[Mutant]:
+    """So that others run while they sleep. An agent backs off a while from a fault that lasts."""
+    long = sorted((each for each in mutants if each.wait >= _LONG_WAIT), key=lambda each: -each.wait)
+    lasting = [each for each in mutants if each.wait < _LONG_WAIT and each.lasts]
+    quick = [each for each in mutants if each.wait < _LONG_WAIT and not each.lasts]
+    half = len(quick) // 2
+    return [*long, *quick[:half], *lasting, *quick[half:]]
+
+
 class _Underway:
     def __init__(
         self, campaign: Campaign, results: Results, watch: Watch, accepted: Accepted, seconds: float
@@ -218,8 +227,7 @@ class _Underway:
     def _requests(self, mutants: Sequence[Mutant], are_forks: bool) -> Iterator[RunRequest]:
         known = self._trials.keys() | self._troubles.keys()
         if not (are_forks or math.isfinite(self._seconds)):
-            # The others can then run while these sleep.
-            mutants = sorted(mutants, key=lambda each: -each.wait * (each.wait >= _LONG_WAIT))
+            mutants = _sleepers_early(mutants)
         waiting = (each for each in mutants if each.number not in known)
         # However short the time, a campaign makes one run.
         timely = chain(islice(waiting, 0 if known else 1), takewhile(lambda _: self._has_time(), waiting))

@@ -58,6 +58,10 @@ class Driver:
         self._sampler = Sampler(self.attempt, job.agent.fallback.samples, job.fail_on)
 
     @property
+    def agents_under_way(self) -> int:
+        return len(self._busy)
+
+    @property
     def forks_at_work(self) -> int:
         return sum(runner.is_fast for runner in self._busy)
 

@@ -27,9 +27,8 @@ class Group:
 
 def simplicity(mutant: Mutant) -> tuple[int, float, bool, bool, int, int]:
     """Fewest edits, then the quickest to confirm in real time, then the fairest and the likeliest."""
-    lasts = any("times=always" in spec for spec in mutant.faults)
     likelihood = LIKELIEST_FIRST.index(mutant.likelihood)
-    return len(mutant.faults), round(mutant.wait), lasts, mutant.excused, likelihood, mutant.number
+    return len(mutant.faults), round(mutant.wait), mutant.lasts, mutant.excused, likelihood, mutant.number
 
 
 def as_first_seen(trial: Trial) -> Trial:

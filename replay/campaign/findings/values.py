@@ -33,6 +33,11 @@ class Mutant:
     excused: bool = False
     """It is damage that no client could notice."""
 
+    @property
+    def lasts(self) -> bool:
+        """Whether a retry meets the fault again, however often."""
+        return any("times=always" in spec for spec in self.faults)
+
 
 class Category(StrEnum):
     """What a run counts as in a campaign's summary."""

@@ -8,10 +8,11 @@ from contextlib import suppress
 from replay.agent.processes import (
     Process,
     arguments,
+    children_of,
     faults_of_children,
     from_proc,
     is_at_work,
-    read_proc,
+    pids_below,
     short_name,
 )
 
@@ -53,7 +54,8 @@ class Branches:
 
     def is_busy(self) -> bool:
         """Whether any thread below the supervisor is at work, or waits for a core or a disk. Linux only."""
-        return any(is_at_work(process.pid) for process in self._system.tree())
+        pids = pids_below(self._root)
+        return any(map(is_at_work, (each.pid for each in self._system.tree()) if pids is None else pids))
 
     def work_of_children(self) -> int:
         """A count that changes whenever a process of the agent's has run another to its end. Linux only."""
@@ -128,11 +130,11 @@ class _Proc:
 
     def tree(self) -> list[Process]:
         # Most agents are one process, which the kernel can tell us without a walk through all of /proc.
-        first = _children(self._root)
-        if first is not None and len(first) == 1 and _children(first[0]) == []:
+        first = children_of(self._root)
+        if first is not None and len(first) == 1 and children_of(first[0]) == []:
             only = from_proc(first[0])
             # If a child's parent has just ended, the child has moved to the root.
-            if only and _children(self._root) == first:
+            if only and children_of(self._root) == first:
                 return [only]
         return self._walk()
 
@@ -173,17 +175,6 @@ class _Proc:
         except OSError:
             return set()
         return {f"socket:[{row[9]}]" for row in rows if row[1].endswith(suffix)}
-
-
-def _children(pid: int) -> list[int] | None:
-    """None if the process or one of its threads has just gone, or the kernel keeps no such list."""
-    found: list[int] = []
-    try:
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            found += map(int, read_proc(f"/proc/{pid}/task/{thread}/children").split())
-    except OSError:
-        return None
-    return found
 
 
 def _open_files(pid: int) -> set[str]:
