@@ -8,12 +8,12 @@ from itertools import count, islice
 from replay.campaign.findings.groups import Group, simplicity
 from replay.campaign.findings.values import Finding, Mutant, Setup, Trial
 from replay.campaign.messages import Evidence, RunRequest
+from replay.campaign.running import Proven
 from replay.campaign.shrink import shrunk
 from replay.campaign.steps import SideBySide, Steps
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import Verdict
-from replay.runner.proving import Proof
 from replay.runner.replaying import injected_waits, time_limit
 
 _MOST_MUTANTS_TRIED = 3
@@ -31,14 +31,14 @@ class _Rerun:
 
 
 class Confirmations:
-    def __init__(self, runs: SideBySide, setup: Setup, proven: Proof) -> None:
+    def __init__(self, runs: SideBySide, setup: Setup, proven: Proven) -> None:
         self._runs, self._setup, self._proven = runs, setup, proven
         self._mutator = Mutator(proven.baseline.trace)
         self._begun: dict[str, list[Mutant]] = {}
 
     def expect(self, mutant: Mutant, trial: Trial) -> None:
         """For each listed trial. If it stays the simplest of its cause, it has slept while others ran."""
-        if trial.verdict not in _SLEEP:
+        if trial.verdict not in _SLEEP or not self._proven.execution.overlaps:
             return
         begun = self._begun.setdefault(trial.cause, [])
         if len(begun) < _MOST_MUTANTS_TRIED and mutant is min([*begun, mutant], key=simplicity):

@@ -33,6 +33,11 @@ class Execution:
             raise ReplayError(f"the number of workers must be from 1 to {MAX_WORKERS}, not {self.workers}.")
 
     @property
+    def overlaps(self) -> bool:
+        """Whether a run may start while others are asleep."""
+        return self.workers != 1
+
+    @property
     def processes(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return self.workers or min(cores or 1, _MOST_DEFAULT_WORKERS)

@@ -128,7 +128,7 @@ def open_pool(
         fail_on,
         not execution.plain,
         proven.rehearsal,
-        execution.workers != 1,
+        execution.overlaps,
     )
     if execution.scheduler is not None:
         with cluster_pool(job, execution.scheduler) as cluster:

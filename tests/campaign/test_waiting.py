@@ -46,3 +46,16 @@ def test_a_fork_that_waits_in_real_time_holds_up_no_other_and_is_reported(tmp_pa
         ("http.latency", "sleep keeps its own time")
     }
     assert all(400 < wait.left < 600 for wait in told)
+
+
+@pytest.mark.slow
+def test_a_hang_that_is_confirmed_early_gives_the_same_finding_as_one_that_is_not(touchy):
+    faults = ("http.status@1,code=500,times=always", "http.status@1,code=500,times=1", "json.extra@2")
+
+    late, early = (touchy.campaign(*faults, execution=Execution(workers)) for workers in (1, 2))
+
+    def gist(campaign):
+        return [(each.id, each.verdict, each.faults, each.mutant, each.mutants) for each in campaign.findings]
+
+    assert gist(early) == gist(late)
+    assert [(each.verdict, each.mutants) for each in early.findings] == [("hang", 2)]
