@@ -8,6 +8,7 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import os
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ _DEEDS = (
 _HARMLESS = {"os.listdir", "os.scandir", "os.walk", "os.chdir", "os.putenv", "os.unsetenv"}
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _OUTPUTS = (1, 2)
+_CLOCKS = ("time", "monotonic", "perf_counter")
+_TELLING_TIME = (*_CLOCKS, *(f"{name}_ns" for name in _CLOCKS), "gmtime", "localtime", "ctime", "strftime")
 
 
 class Opening:
@@ -39,6 +42,32 @@ class Opening:
                     self._hear(event, arguments)
 
             sys.addaudithook(hook)
+
+    def end_when_timed(self, is_library: Callable[[str], bool]) -> None:
+        """A start time or a deadline of the agent's own would grow old in a held process."""
+        try:
+            import _datetime  # type: ignore[import-not-found]
+
+            from .patching import like_builtin, set_on_builtin_type
+        except ImportError:
+            self.is_over = True
+            return
+
+        def noting(original: Any) -> Callable[..., Any]:
+            def read(*args: Any, **kwargs: Any) -> Any:
+                frame: Any = None if self.is_over else sys._getframe()
+                while frame and frame.f_code.co_name != "<module>":
+                    frame = frame.f_back
+                if frame and not is_library(frame.f_code.co_filename):
+                    self.is_over = True
+                return original(*args, **kwargs)
+
+            return read
+
+        for name in _TELLING_TIME:
+            setattr(time, name, like_builtin(getattr(time, name), noting(lambda tell, *args: tell(*args))))
+        for name in ("now", "utcnow"):
+            set_on_builtin_type(_datetime.datetime, name, classmethod(noting(vars(_datetime.datetime)[name])))
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "import":

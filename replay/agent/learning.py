@@ -66,7 +66,7 @@ def watch(address: str) -> None:
         "cwd": os.getcwd(),
     }
     atexit.register(_tell, address, watcher, start, sys.argv[0])
-    Opening(watcher.note_hold, lambda: None)
+    Opening(watcher.note_hold, lambda: None).end_when_timed(_is_library_file)
 
 
 def _original_arguments() -> list[str]:
@@ -138,8 +138,11 @@ def _is_installed(place: str) -> bool:
 
 
 def _is_library(module: object) -> bool:
-    place = _place(module)
-    return not place or _is_installed(place) or place.startswith(os.path.dirname(os.__file__) + os.sep)
+    return not (place := _place(module)) or _is_library_file(place)
+
+
+def _is_library_file(place: str) -> bool:
+    return _is_installed(place) or place.startswith(("<frozen ", os.path.dirname(os.__file__) + os.sep))
 
 
 def _built_models(libraries: set[str]) -> list[tuple[str, str]]:

@@ -97,7 +97,7 @@ def _attempts(group: Group, smallest: RunRequest) -> Iterator[tuple[Mutant, RunR
     by_fault: dict[str, Mutant] = {}
     for mutant in group.mutants:
         by_fault.setdefault(mutant.fault, mutant)
-    first = replace(smallest, confirms=group.trial.cause)
+    first = replace(smallest, confirms=group.trial)
     requests = {first: group.mutants[0]}
     for mutant in islice(dict.fromkeys([*by_fault.values(), *group.mutants]), _MOST_MUTANTS_TRIED):
         requests.setdefault(replace(first, faults=mutant.faults, seed=mutant.seed), mutant)

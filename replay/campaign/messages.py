@@ -14,8 +14,8 @@ class RunRequest:
     number: int
     faults: tuple[str, ...]
     seed: int
-    confirms: str = ""
-    """The cause that it is to show again. It uses a plain process, and sends the evidence back."""
+    confirms: Trial | None = None
+    """What it is to show again. It uses a plain process, and sends the evidence back."""
     timeout: float | None = None
     afresh_from: int | None = None
     """The exchange from which the model answers even what the recording holds."""

@@ -9,15 +9,17 @@ import asyncio
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 
 from replay.campaign.findings.trails import trail_of
 from replay.campaign.findings.trials import trial_of
+from replay.campaign.findings.values import Trial
 from replay.campaign.messages import Evidence, RunReply, RunRequest
 from replay.campaign.overlap import Overlap
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
-from replay.judge.result import effect_json
+from replay.judge.result import Result, effect_json
 from replay.playback.questions import AnswerChoice
 from replay.runner.clock import Wait
 from replay.runner.driver import Driver, Job
@@ -68,10 +70,8 @@ async def _reply(driver: Driver, mutator: Mutator, request: RunRequest) -> RunRe
         return RunReply(request, None, (str(refusal),))
     if request.afresh_from:
         result = await driver.attempt(edits, AnswerChoice(request.seed, request.afresh_from))
-    elif request.confirms:
-        result = await driver.confirmation(
-            edits, request.seed, request.timeout, lambda again: trial_of(0, again).cause == request.confirms
-        )
+    elif seen := request.confirms:
+        result = await driver.confirmation(edits, request.seed, request.timeout, partial(_went_like, seen))
     else:
         result = await driver.result(edits, request.seed)
     if result.strayed:
@@ -83,6 +83,11 @@ async def _reply(driver: Driver, mutator: Mutator, request: RunRequest) -> RunRe
     return RunReply(
         request, trial, driver.notes, evidence, bool(result.fired), result.alignment.run.is_continued
     )
+
+
+def _went_like(seen: Trial, result: Result) -> bool:
+    again = trial_of(seen.mutant, result)
+    return (again.cause, again.shape) == (seen.cause, seen.shape)
 
 
 if __name__ == "__main__":

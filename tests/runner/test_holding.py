@@ -86,6 +86,24 @@ def test_it_is_held_before_what_a_fork_would_share_or_lose(tmp_path, opening, en
     assert [(each.stdout.strip(), was_held(each)) for each in held] == [(printed, True)] * 2
 
 
+@pytest.mark.parametrize(
+    "taking",
+    [
+        "import time; time.monotonic()",
+        "from time import time; time()",
+        "import datetime; datetime.datetime.now(tz=datetime.timezone.utc)",
+        "import datetime; datetime.date.today()",
+        "import email.utils; email.utils.formatdate()",
+    ],
+)
+def test_a_time_that_the_agent_takes_does_not_grow_old(tmp_path, taking):
+    agent = agent_with(tmp_path, f"{taking}; taken_in = os.getpid()", "print(taken_in == os.getpid())")
+
+    _, again = confirmed(agent, ())
+
+    assert (again.stdout, was_held(again)) == (b"True\n", True)
+
+
 def test_a_write_that_python_does_not_announce_leaves_it_to_fresh_processes(tmp_path):
     opening = "import ctypes; ctypes.CDLL(None).mkdir(b'made', 0o700)"
 
