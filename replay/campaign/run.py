@@ -209,7 +209,7 @@ class _Underway:
 
             def run(mutants: Sequence[Mutant]) -> None:
                 self._tell(Stage.MUTANTS, len(self._trials), total)
-                for reply in runs.run(self._requests(mutants, proven.may_fork)):
+                for reply in runs.run(self._requests(mutants, proven)):
                     self._keep(reply, confirmations)
                     self._tell(Stage.MUTANTS, len(self._trials), total)
 
@@ -224,9 +224,9 @@ class _Underway:
                     run(generation)
             return self._findings(confirmations)
 
-    def _requests(self, mutants: Sequence[Mutant], are_forks: bool) -> Iterator[RunRequest]:
+    def _requests(self, mutants: Sequence[Mutant], proven: Proven) -> Iterator[RunRequest]:
         known = self._trials.keys() | self._troubles.keys()
-        if not (are_forks or math.isfinite(self._seconds)):
+        if proven.execution.overlaps and not (proven.may_fork or math.isfinite(self._seconds)):
             mutants = _sleepers_early(mutants)
         waiting = (each for each in mutants if each.number not in known)
         # However short the time, a campaign makes one run.
