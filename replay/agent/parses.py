@@ -55,17 +55,23 @@ def _wrap(package: Any, around: Callable[[Call, Callable[[], Any]], Any]) -> Non
 
     @functools.wraps(original)
     def parse(*args: Any, **kwargs: Any) -> Any:
-        source, *options = (*args, *kwargs.values()) or (None,)
-        loader = getattr(options[0], "__name__", "") if len(options) == 1 else ""
-        is_usual = not options or getattr(package, loader, None) is options[0] is not None
-        if not (args and is_usual and (text := _text_of(source))):
+        loader = _loader_among(package, [*args[1:], *kwargs.values()])
+        if not args or loader is None or not (text := _text_of(args[0])):
             return original(*args, **kwargs)
         value = around((name, text, loader), lambda: original(*args, **kwargs))
-        if text is not source:
-            source.read()
+        if text is not args[0]:
+            args[0].read()
         return value
 
     setattr(package, PARSERS[name], parse)
+
+
+def _loader_among(package: Any, options: list[Any]) -> str | None:
+    """Empty with no options. None unless the only one is a loader of the package's own."""
+    if not options:
+        return ""
+    name = getattr(options[0], "__name__", "")
+    return name if name and len(options) == 1 and getattr(package, name, None) is options[0] else None
 
 
 def _text_of(source: Any) -> Any:

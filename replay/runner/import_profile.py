@@ -17,6 +17,7 @@ from replay.runner.sandbox import Sandbox
 from replay.traffic.cassette import Cassette
 
 LEARN_VARIABLE = "REPLAY_LEARN"
+_HOLD_VARIABLE = "REPLAY_HOLD"
 _PYTHON = re.compile(r"python[\d.]*[dt]?", re.IGNORECASE)
 
 
@@ -33,8 +34,11 @@ class ImportProfile:
     """What a launcher did to the environment."""
     facts: Mapping[str, Any]
     """From replay/agent/learning.py, for replay/agent/warming.py."""
-    is_plain: bool = False
-    """Whether the server is an ordinary run that is held, as in replay/agent/holding.py."""
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the server is an ordinary run that is held, as in replay/agent/holding.py."""
+        return _HOLD_VARIABLE in self.changes
 
     @classmethod
     def read(cls, told: Sequence[bytes], agent: Agent, given: Mapping[str, str]) -> Self:
@@ -58,9 +62,7 @@ class ImportProfile:
     def held(self) -> Self | None:
         """None if the run did something before most of its imports."""
         module = self.facts["hold"]
-        return (
-            replace(self, changes={**self.changes, "REPLAY_HOLD": module}, is_plain=True) if module else None
-        )
+        return replace(self, changes={**self.changes, _HOLD_VARIABLE: module}) if module else None
 
     def without(self, package: str) -> Self:
         kept = [entry for entry in self.facts["libraries"] if entry[0].partition(".")[0] != package]

@@ -202,7 +202,7 @@ class Runner:
             try:
                 async with asyncio.timeout(time_limit(self.baseline, ())):
                     refusal = await server.become_fork_server(
-                        profile.command, env, profile.cwd, None if profile.is_plain else profile.facts
+                        profile.command, env, profile.cwd, None if profile.is_held else profile.facts
                     )
             except (EOFError, TimeoutError):
                 raise NotFast("its libraries could not be loaded ahead of it") from None

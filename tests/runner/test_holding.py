@@ -24,11 +24,11 @@ def agent_with(folder, opening, ending="", **options):
     return replace(agent, **options)
 
 
-def confirmed(agent, *mutants, agrees=True, baseline=BASELINE):
+def confirmed(agent, *mutants, agrees=True):
     """The outcome of a fresh clean run, and then that of each mutant's confirmation."""
 
     async def run():
-        proof = await prove(agent, baseline, rehearse=True)
+        proof = await prove(agent, BASELINE, rehearse=True)
         driver = Driver(Job(agent, proof.baseline, fast=True, rehearsal=proof.rehearsal))
         try:
             results = [await driver.confirmation(edits, 0, None, lambda _: agrees) for edits in mutants]
