@@ -1,45 +1,35 @@
-"""Worker processes on this machine.
-
-They are fresh interpreters, not multiprocessing's, which would import the caller's script again.
-"""
+"""Worker processes on this machine."""
 
 import socket
-import subprocess
-import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from multiprocessing.connection import Connection, wait
+from typing import IO
 
 from replay.campaign.messages import RunReply, RunRequest
 from replay.campaign.progress import OnWait, unwatched
+from replay.campaign.starter import Starter
 from replay.errors import ReplayError
 from replay.runner.clock import Wait
 from replay.runner.driver import Job
 from replay.store.files import explained
 from replay.traffic.text import one_line
 
-_PATIENCE = 30.0
 _MOST_DEATHS_IN_A_ROW = 20
 _LAST_WORDS_BYTES = 4096
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, starter: Starter) -> None:
+        self._starter = starter
         ours, theirs = socket.socketpair()
-        with theirs, explained("start", "a worker"):
+        with ours, theirs:
             self._stderr = tempfile.TemporaryFile()  # noqa: SIM115  Closed by `end`.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "replay.campaign.worker", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=self._stderr,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the campaign, which then ends its workers in order.
-            )
-        self.line = Connection(ours.detach())
+            self._pid = starter.start_worker(theirs.fileno(), self._stderr.fileno())
+            self.line = Connection(ours.detach())
         self.requests: list[RunRequest] = []
         self.waits: tuple[Wait, ...] = ()
         self.has_started = self.wants_request = False
@@ -51,14 +41,24 @@ class _Worker:
     def end(self) -> str:
         """Returns its last words."""
         self.line.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_PATIENCE)
-        self._process.kill()
-        code = self._process.wait()
+        ending = "killed"
+        with suppress(EOFError):
+            ending = f"exit status {self._starter.end_worker(self._pid)}"
         with self._stderr as file:
-            file.seek(max(0, file.seek(0, 2) - _LAST_WORDS_BYTES))
-            lines = file.read().decode("utf-8", "replace").strip().splitlines()
-        return one_line(lines[-1], 200) if lines else f"exit status {code}"
+            return _last_words(file) or ending
+
+
+def _last_words(stderr: IO[bytes]) -> str:
+    stderr.seek(max(0, stderr.seek(0, 2) - _LAST_WORDS_BYTES))
+    lines = stderr.read().decode("utf-8", "replace").strip().splitlines()
+    return one_line(lines[-1], 200) if lines else ""
+
+
+def _cannot_go_on(words: str) -> ReplayError:
+    return ReplayError(
+        f"Replay's workers cannot go on ({words}). If memory is short, lower --workers. "
+        "The results so far are kept; go on with --resume."
+    )
 
 
 class LocalPool:
@@ -66,6 +66,7 @@ class LocalPool:
 
     def __init__(self, job: Job, size: int, on_wait: OnWait = unwatched) -> None:
         self._job, self._size, self._on_wait = job, size, on_wait
+        self._starter: Starter | None = None
         self._workers: list[_Worker] = []
         self._deaths = 0
         self._waits: tuple[Wait, ...] = ()
@@ -76,6 +77,9 @@ class LocalPool:
             worker.line.close()
         for worker in workers:
             worker.end()
+        if self._starter:
+            self._starter.close()
+            self._starter = None
 
     def run(self, requests: Iterable[RunRequest]) -> Iterator[RunReply]:
         source = iter(requests)
@@ -110,9 +114,17 @@ class LocalPool:
     def _start_workers(self, wanted: int) -> None:
         first = len(self._workers)
         while len(self._workers) < min(self._size, wanted):
-            self._workers.append(_Worker())
+            self._workers.append(self._new_worker())
         for worker in self._workers[first:]:
             worker.send(self._job)
+
+    def _new_worker(self) -> _Worker:
+        with explained("start", "a worker"):
+            self._starter = self._starter or Starter.take()
+            try:
+                return _Worker(self._starter)
+            except EOFError:
+                raise _cannot_go_on(_last_words(self._starter.stderr) or "killed") from None
 
     def _hand_out(self, waiting: deque[RunRequest]) -> None:
         for worker in sorted(self._workers, key=lambda worker: len(worker.requests)):
@@ -141,8 +153,5 @@ class LocalPool:
         self._deaths += 1
         words = worker.end()
         if not worker.has_started or self._deaths > _MOST_DEATHS_IN_A_ROW:
-            raise ReplayError(
-                f"Replay's workers cannot go on ({words}). If memory is short, lower --workers. "
-                "The results so far are kept; go on with --resume."
-            )
+            raise _cannot_go_on(words)
         return f"a worker of Replay's died ({words})"

@@ -1,4 +1,4 @@
-"""A worker process: `python -m replay.campaign.worker FD`.
+"""What a worker process does.
 
 It receives a Job, and then one RunRequest each time that it sends None. It sends a RunReply for each request,
 a tuple of the runs that wait in real time, or a ReplayError that ends the campaign. It leaves, with all that
@@ -6,9 +6,6 @@ it started, when the other end closes.
 """
 
 import asyncio
-import os
-import sys
-from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 
@@ -88,9 +85,3 @@ async def _reply(driver: Driver, mutator: Mutator, request: RunRequest) -> RunRe
 def _went_like(seen: Trial, result: Result) -> bool:
     again = trial_of(seen.mutant, result)
     return (again.cause, again.shape) == (seen.cause, seen.shape)
-
-
-if __name__ == "__main__":
-    os.set_inheritable(int(sys.argv[1]), False)
-    with suppress(EOFError, ConnectionError):
-        asyncio.run(serve(Connection(int(sys.argv[1]))))

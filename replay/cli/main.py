@@ -17,6 +17,7 @@ from replay.errors import ReplayError, did_you_mean
 BAD_INPUT = 2
 INTERRUPTED = 130
 _FAULT = re.compile(r"[\w*]+\.[\w*]+([@,].*)?", re.DOTALL)
+_WITH_WORKERS = ("test", "sweep", "compare")
 _FILE_SUFFIXES = (".cassette", ".py", ".js", ".sh")
 
 
@@ -49,6 +50,15 @@ class _Commands(click.Group):
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = import_module(f"{commands.__name__}.{module}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in _WITH_WORKERS and os.name == "posix" and not ctx.resilient_parsing:
+            from replay.campaign.starter import starting_ahead
+
+            ctx.with_resource(starting_ahead())
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         found = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}

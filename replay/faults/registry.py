@@ -31,10 +31,15 @@ def register[F: type[Fault]](name: str) -> Callable[[F], F]:
     return add
 
 
-@cache
-def catalogue() -> Mapping[str, type[Fault]]:
+def load_library() -> None:
+    """Replay's own faults, without those of plugins."""
     for module in pkgutil.walk_packages(library.__path__, f"{library.__name__}."):
         import_module(module.name)
+
+
+@cache
+def catalogue() -> Mapping[str, type[Fault]]:
+    load_library()
     load_plugins("replay.faults")
     return dict(sorted(_faults.items()))
 

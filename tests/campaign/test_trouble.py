@@ -42,7 +42,9 @@ except ReplayError as error:
 
 
 def workers():
-    return [each for each in psutil.Process().children() if "replay.campaign.worker" in each.cmdline()]
+    """And last, the process that forks them."""
+    found = [each for each in psutil.Process().children() if "replay.campaign.forking" in each.cmdline()]
+    return [*(worker for each in found for worker in each.children()), *found]
 
 
 def stored(db):
@@ -72,6 +74,26 @@ def test_the_mutant_of_a_killed_worker_is_run_again(touchy):
     campaign = touchy.campaign(*GIVES_UP, watch=after_three(lambda: workers()[0].kill()))
 
     assert (campaign.status, campaign.verdicts) == (Status.FINISHED, {Verdict.SAFE_STOP: 8})
+
+
+def test_workers_outlive_the_process_that_forked_them(touchy):
+    campaign = touchy.campaign(*GIVES_UP, watch=after_three(lambda: workers()[-1].kill()))
+
+    assert (campaign.status, campaign.verdicts) == (Status.FINISHED, {Verdict.SAFE_STOP: 8})
+
+
+def test_a_worker_that_cannot_be_replaced_ends_the_campaign_and_keeps_the_results(touchy):
+    with pytest.raises(ReplayError, match=r"workers cannot go on \(killed\).*--resume"):
+        touchy.campaign(*GIVES_UP, watch=after_three(lambda: [each.kill() for each in workers()]))
+
+    assert len(stored(touchy.db).trials) >= 3
+
+
+def test_a_command_that_is_refused_leaves_no_process(cli, tmp_path):
+    done = cli("test", "missing.cassette", "--", "true", cwd=tmp_path)
+
+    running = psutil.process_iter(["cwd"])
+    assert (done.status, [each for each in running if each.info["cwd"] == str(tmp_path)]) == (2, [])
 
 
 def test_a_locked_database_keeps_the_results_and_a_resume_runs_only_the_rest(touchy):
