@@ -12,7 +12,7 @@ _MAX_NAME = 40
 
 
 class Process:
-    __slots__ = ("group", "parent", "pid", "program", "started", "state")
+    __slots__ = ("faults_of_children", "group", "parent", "pid", "program", "started", "state", "threads")
 
     def __init__(self, pid: int, parent: int, group: int, state: str, program: str, started: int) -> None:
         self.pid = pid
@@ -21,6 +21,9 @@ class Process:
         self.state = state
         self.program = program
         self.started = started
+        self.threads = 0
+        self.faults_of_children = 0
+        """The page faults of those that it has waited for, of which every program has some. Linux only."""
 
     @property
     def alive(self) -> bool:
@@ -39,13 +42,9 @@ def from_proc(pid: int) -> Process | None:
     fields = tail.split()
     # Its parent hears of its end only once the last thread has gone.
     state = "R" if fields[0] == "Z" and int(fields[17]) > 1 else fields[0]
-    return Process(pid, int(fields[1]), int(fields[2]), state, head.partition("(")[2], int(fields[19]))
-
-
-def faults_of_children(pid: int) -> int:
-    """Linux only. The page faults of the children that it has waited for, of which every program has some."""
-    fields = _proc_file(pid, "stat").rpartition(") ")[2].split()
-    return int(fields[8]) if fields else 0
+    process = Process(pid, int(fields[1]), int(fields[2]), state, head.partition("(")[2], int(fields[19]))
+    process.threads, process.faults_of_children = int(fields[17]), int(fields[8])
+    return process
 
 
 def is_at_work(pid: int) -> bool:
@@ -66,11 +65,11 @@ def arguments(pid: int) -> list[str]:
     return _proc_file(pid, "cmdline").split("\0")[:-1]
 
 
-def children_of(pid: int) -> list[int] | None:
+def children_of(pid: int, of_first_thread: bool = False) -> list[int] | None:
     """None if the process or one of its threads has just gone, or the kernel keeps no such list."""
     found: list[int] = []
     try:
-        for thread in os.listdir(f"/proc/{pid}/task"):
+        for thread in [str(pid)] if of_first_thread else os.listdir(f"/proc/{pid}/task"):
             found += map(int, read_proc(f"/proc/{pid}/task/{thread}/children").split())
     except OSError:
         return None

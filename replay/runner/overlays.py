@@ -3,11 +3,11 @@
 import os
 import stat
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from replay import agent
 from replay.agent.mounts import EMPTY, is_within
@@ -17,6 +17,7 @@ from replay.traffic.state import Beginning, Entry, Type
 
 _TEMPORARY = ("/tmp", "/var/tmp")
 _FOLDER_VARIABLES = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
+_TICK_NS = 20_000_000
 
 
 def plan_for(
@@ -48,6 +49,23 @@ def _still_needed(old: str, project: str, command: Sequence[str], env: Mapping[s
     return [name for name in names if Path(old, name).is_dir() and not Path(project, name).exists()]
 
 
+class _Stamp(NamedTuple):
+    changed: int
+    size: int
+    inode: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls._make((status.st_ctime_ns, status.st_size, status.st_ino))
+
+
+class _Walk(NamedTuple):
+    skip: Callable[[str], bool]
+    stamps: dict[str, _Stamp | None]
+    """By their places on the stage."""
+    marks: list[tuple[str, Mark]]
+
+
 class Overlays(World):
     """Our end of `replay.agent.worlds`. The upper folder of each overlay is the difference."""
 
@@ -57,11 +75,13 @@ class Overlays(World):
     def _ready(self, message: tuple[Any, ...], fds: list[int]) -> None:
         _, self.supervisor, self.has_own_processes, attributes, overlays = message
         self._stage = stage = fds[0]
-        self.mailbox = f"/proc/self/fd/{stage}/mailbox"
+        self._stage_path = f"/proc/self/fd/{stage}"
+        self.mailbox = f"{self._stage_path}/mailbox"
         self._opaque = f"{attributes}.overlay.opaque"
-        self._uppers: dict[str, str] = {point: f"/proc/self/fd/{stage}/{n}/upper" for point, n in overlays}
+        self._uppers: dict[str, str] = {point: f"{self._stage_path}/{n}/upper" for point, n in overlays}
         self._on_stage = [(point, f"{number}/upper") for point, number in overlays]
         self._size_when_empty = os.stat(EMPTY, dir_fd=stage).st_size
+        self._last_walk: _Walk | None = None
 
     def close(self) -> None:
         super().close()
@@ -69,22 +89,27 @@ class Overlays(World):
             os.close(self._stage)
 
     def marks(self, skip: Callable[[str], bool]) -> Iterator[tuple[str, Mark]]:
-        waiting = [(point, self._uppers[point]) for point in reversed(self._in_use())]
+        """Most requests follow no write, and a look at what the last walk found is quicker than another."""
+        last = self._last_walk
+        if last and last.skip == skip and all(self._stamp(at) == was for at, was in last.stamps.items()):
+            yield from last.marks
+            return
+        self._last_walk, settled = None, time.time_ns() - _TICK_NS
+        walk = _Walk(skip, self._stamps_of_uppers(), [])
+        waiting = self._in_use(walk.stamps)[::-1]
         while waiting:
             folder, upper = waiting.pop()
-            for name, status in statuses_in(upper):
-                path, source = os.path.join(folder, name), f"{upper}/{name}"
-                if stat.S_ISCHR(status.st_mode):
-                    yield path, Mark(Type.ABSENT)
-                elif stat.S_ISDIR(status.st_mode):
-                    yield (
-                        path,
-                        Mark(Type.FOLDER, mode=stat.S_IMODE(status.st_mode), hides=self._hides(source)),
-                    )
-                    if not skip(path):
-                        waiting.append((path, source))
-                elif mark := mark_of_file(status):
+            for name, status in statuses_in(f"{self._stage_path}/{upper}"):
+                path, place = os.path.join(folder, name), f"{upper}/{name}"
+                walk.stamps[place] = _Stamp.of(status)
+                if mark := self._mark(place, status):
+                    walk.marks.append((path, mark))
                     yield path, mark
+                if stat.S_ISDIR(status.st_mode) and not skip(path):
+                    waiting.append((path, place))
+        # A second change within one tick of the clock would leave a folder's times as they are.
+        if all(stamp and stamp.changed < settled for stamp in walk.stamps.values()):
+            self._last_walk = walk
 
     def source(self, path: str) -> str:
         point = path
@@ -93,20 +118,32 @@ class Overlays(World):
         return self._uppers[point] + path[len(point.rstrip("/")) :]
 
     def is_full(self) -> bool:
-        rooms = (os.statvfs(self._uppers[point]) for point in self._in_use())
+        rooms = (os.statvfs(self._uppers[point]) for point, _ in self._in_use(self._stamps_of_uppers()))
         return any(each.f_bavail * each.f_frsize < MIB // 4 or each.f_favail < 16 for each in rooms)
 
-    def _in_use(self) -> list[str]:
-        """Most overlays stay empty. In memory a folder's size tells, which is quicker than a listing."""
-        found = []
-        for point, upper in self._on_stage:
-            with suppress(OSError):  # The maker has died, and the stage with it.
-                if os.stat(upper, dir_fd=self._stage).st_size != self._size_when_empty:
-                    found.append(point)
-        return found
+    def _stamps_of_uppers(self) -> dict[str, _Stamp | None]:
+        return {upper: self._stamp(upper) for _, upper in self._on_stage}
 
-    def _hides(self, folder: str) -> bool:
+    def _in_use(self, stamps: Mapping[str, _Stamp | None]) -> list[tuple[str, str]]:
+        """Most overlays stay empty. In memory a folder's size tells, which is quicker than a listing."""
+        empty = self._size_when_empty
+        return [each for each in self._on_stage if (stamp := stamps[each[1]]) and stamp.size != empty]
+
+    def _mark(self, place: str, status: os.stat_result) -> Mark | None:
+        if stat.S_ISCHR(status.st_mode):
+            return Mark(Type.ABSENT)
+        if stat.S_ISDIR(status.st_mode):
+            return Mark(Type.FOLDER, mode=stat.S_IMODE(status.st_mode), hides=self._hides(place))
+        return mark_of_file(status)
+
+    def _stamp(self, place: str) -> _Stamp | None:
         try:
-            return os.getxattr(folder, self._opaque) == b"y"
+            return _Stamp.of(os.stat(place, dir_fd=self._stage, follow_symlinks=False))
+        except OSError:  # It has gone, or the maker has died and the stage with it.
+            return None
+
+    def _hides(self, place: str) -> bool:
+        try:
+            return os.getxattr(f"{self._stage_path}/{place}", self._opaque) == b"y"
         except OSError:
             return False

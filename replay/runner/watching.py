@@ -81,7 +81,7 @@ class Watch:
 
     def _changed_paths(self) -> list[str]:
         versions, most = self._versions, MAX_CHANGED_PATHS + len(self._versions.laid)
-        previous, marks = versions.marks, dict(islice(self._world.marks(self._is_skipped), most + 1))
+        previous, marks = versions.marks, dict(islice(self._world.marks(self._folders.is_skipped), most + 1))
         versions.marks = marks
         if len(marks) > most:
             self._leave_out(
@@ -98,9 +98,6 @@ class Watch:
         earlier = versions.laid if self._is_first else previous
         self._is_first = False
         return [*changed, *(path for path in earlier if path not in marks)]
-
-    def _is_skipped(self, folder: str) -> bool:
-        return folder.endswith(".git/objects") or self._folders.is_unread(f"{folder}/")
 
     def _subjects(self, paths: Iterable[str]) -> Iterable[str]:
         """A repository stands for its insides, and a database for the files beside it."""

@@ -45,6 +45,10 @@ class Folders:
         """Whether the settings say so."""
         return bool(self._files.judged) and is_listed(self._files.judged, Place(self.name(path)))
 
+    def is_skipped(self, folder: str) -> bool:
+        """Whether nothing in it is read."""
+        return folder.endswith(".git/objects") or self.is_unread(f"{folder}/")
+
     def _is_unread(self, path: str) -> bool:
         name = self.name(path) + "/" * path.endswith("/")
         if is_listed(self._files.ignored, Place(name)):

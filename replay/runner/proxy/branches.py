@@ -9,7 +9,6 @@ from replay.agent.processes import (
     Process,
     arguments,
     children_of,
-    faults_of_children,
     from_proc,
     is_at_work,
     pids_below,
@@ -59,7 +58,7 @@ class Branches:
 
     def work_of_children(self) -> int:
         """A count that changes whenever a process of the agent's has run another to its end. Linux only."""
-        return sum(map(faults_of_children, (process.pid for process in self.tree())))
+        return sum(process.faults_of_children for process in self.tree())
 
     def of(self, client_port: int) -> str:
         """The branch that holds the connection from this port; "" too if it has already been closed."""
@@ -130,12 +129,12 @@ class _Proc:
 
     def tree(self) -> list[Process]:
         # Most agents are one process, which the kernel can tell us without a walk through all of /proc.
-        first = children_of(self._root)
-        if first is not None and len(first) == 1 and children_of(first[0]) == []:
-            only = from_proc(first[0])
-            # If a child's parent has just ended, the child has moved to the root.
-            if only and children_of(self._root) == first:
-                return [only]
+        first = children_of(self._root, of_first_thread=True)
+        only = from_proc(first[0]) if first and len(first) == 1 else None
+        is_childless = only and children_of(only.pid, of_first_thread=only.threads == 1) == []
+        # If a child's parent has just ended, the child has moved to the root.
+        if only and is_childless and children_of(self._root, of_first_thread=True) == first:
+            return [only]
         return self._walk()
 
     def _walk(self) -> list[Process]:

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import lru_cache, wraps
 
 from replay.traffic.conversation import Item, Prompt
 from replay.traffic.http import Headers, Request
@@ -16,7 +16,7 @@ type _Read[C] = Callable[[C, Request], Prompt]
 
 # A shorter body is read whole in less time, and a longer one is too much to keep.
 _KEPT_SIZES = range(4096, 32 * MIB)
-_CONVERSATIONS_KEPT = 8
+_CONVERSATIONS_KEPT, _SHORT_BODIES_KEPT = 8, 32
 _SIGN = re.compile(r"[ \t\r\n]*([][{}:,])[ \t\r\n]*")
 _SCANNER = json.JSONDecoder()
 
@@ -50,12 +50,13 @@ def remembering[C](key: str) -> Callable[[_Read[C]], _Read[C]]:
 
     def decorate(read: _Read[C]) -> _Read[C]:
         recent: tuple[_History, ...] = ()
+        read_short: _Read[C] = lru_cache(_SHORT_BODIES_KEPT)(read)
 
         @wraps(read)
         def prompt(codec: C, request: Request) -> Prompt:
             nonlocal recent
             if len(body := request.body) not in _KEPT_SIZES:
-                return read(codec, request)
+                return (read_short if len(body) < _KEPT_SIZES.start else read)(codec, request)
             asked = codec, request.url, request.headers
             for each in recent:
                 if each.prompt and each.body == body and each.request == asked:

@@ -5,6 +5,7 @@ import h11
 from replay.runner.proxy.server.heads import head_of, ordinary_head
 
 LINES = [b"POST /a?b=c HTTP/1.1", b"GET http://h/ HTTP/1.1", b"GET / HTTP/1.0", b"get /a b HTTP/1.1"]
+LINES += [b"CONNECT h:443 HTTP/1.1"]
 FIELDS = [
     *(b"Host: h", b"host:h ", b"Accept-Encoding: gzip", b"Connection: Close", b"X-Empty:", b"X-A:  b  c "),
     *(b"Content-Length: 3", b"content-length: 03", b"Content-Length: +3", b"Content-Length: 3, 3"),

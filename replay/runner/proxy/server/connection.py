@@ -171,7 +171,7 @@ class Connection(asyncio.BufferedProtocol):
             elif len(unread) >= (stop := end + 4 + ordinary[1]):
                 body = bytes(unread[end + 4 : stop])
                 del unread[:stop]
-                self._answer(ordinary[0], body)
+                self._take(ordinary[0], body)
             else:
                 return
 
@@ -192,13 +192,18 @@ class Connection(asyncio.BufferedProtocol):
         if isinstance(event, h11.EndOfMessage) and self._head:
             body, rest = bytes(self._body), parser.trailing_data[0]
             self._parser, self._body = None, bytearray()
-            if self._head.method == "CONNECT":
-                self._open_tunnel(self._head, rest)
-            else:
-                self._unread += rest
-                self._answer(self._head, body)
+            self._unread += rest
+            self._take(self._head, body)
 
-    def _open_tunnel(self, head: Head, rest: bytes) -> None:
+    def _take(self, head: Head, body: bytes) -> None:
+        if head.method == "CONNECT":
+            self._open_tunnel(head)
+        else:
+            self._answer(head, body)
+
+    def _open_tunnel(self, head: Head) -> None:
+        rest = bytes(self._unread)
+        self._unread.clear()
         self._tunnel, self._is_tunnel_new = head.target, True
         if self._tls or not _HOST.fullmatch(_host_of(self._tunnel)):
             self._refuse(400, "CONNECT needs a host and a port.")

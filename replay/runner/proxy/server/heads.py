@@ -58,7 +58,7 @@ def _read(data: bytes) -> tuple[Head, int, int] | None:
     """Also which of the headers names the run, if one does."""
     first, *lines = data.split(b"\r\n")
     start, fields = _START.fullmatch(first), dict(filter(None, map(_field, lines)))
-    if not start or start[1] == b"CONNECT" or len(fields) < len(lines):
+    if not start or len(fields) < len(lines):
         return None
     length = fields.get("content-length", ("", "0"))[1]
     if "host" not in fields or not _UNUSUAL.isdisjoint(fields) or not length.isdigit() or len(length) > 6:
