@@ -14,6 +14,7 @@ import os
 import signal
 import socket
 import struct
+import sys
 import threading
 import time
 import weakref
@@ -32,6 +33,7 @@ THREAD = struct.Struct("Q")
 ANSWER = struct.Struct("Q?")
 """From Replay: the report's number, and whether time may jump at all for now."""
 OFFSET_BYTES = 8
+TIME_IS_READ = "replay.time"
 
 _SLICE = 0.001
 _FIRST_SLICE = 0.008
@@ -52,9 +54,17 @@ class _Wait:
         """Released when a round begins in a hurry."""
 
 
+class _NoOffset:
+    """A fork server's. It announces each use, so that the server can fork just before the time is read."""
+
+    def __getitem__(self, _: int) -> float:
+        sys.audit(TIME_IS_READ, TIME_IS_READ)
+        return 0.0
+
+
 class Clock:
     def __init__(self) -> None:
-        self.offset = memoryview(bytes(OFFSET_BYTES)).cast("d")
+        self.offset: memoryview[float] | _NoOffset = _NoOffset()
         self.outside: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         """Sockets to something other than Replay, which keeps real time."""
         self.is_closing = False
@@ -78,7 +88,7 @@ class Clock:
         os.register_at_fork(after_in_child=self._disconnect)
 
     def now(self) -> float:
-        return _monotonic() + self.offset[0]
+        return self.offset[0] + _monotonic()
 
     def sleep(self, seconds: float) -> None:
         def doze(span: float | None) -> None:
@@ -95,9 +105,10 @@ class Clock:
 
         `mail` is for a wait with no timeout that cannot end while it is empty. That needs no slices.
         """
+        now = self.now()  # First, since a fork server may fork there.
         if self._link < 0 or (timeout is not None and timeout <= 0):
             return attempt(timeout)
-        wait = _Wait(math.inf if timeout is None else self.now() + timeout, mail)
+        wait = _Wait(math.inf if timeout is None else now + timeout, mail)
         thread = _thread.get_ident()
         interrupted = self._waits.get(thread)  # A signal handler may wait inside a wait.
         try:

@@ -1,7 +1,8 @@
 """A supervisor inside the agent's own interpreter, which forks each run with the libraries loaded.
 
-It takes over during start-up, before the interpreter has looked at its script. Each fork returns, and
-start-up goes on. So the interpreter itself runs the agent, prints its traceback and sets its exit status.
+It takes over during start-up, before the interpreter has looked at its script or where `advancing` stops it.
+In each fork start-up goes on. So the interpreter itself runs the agent, prints its traceback and sets its
+exit status.
 """
 
 from __future__ import annotations
@@ -11,19 +12,20 @@ import os
 import socket
 import sys
 
-from . import channel, supervisor, waits, warming
+from . import advancing, channel, sharing, supervisor, waits, warming
 from .clock import Clock
 from .leaving import Exit
 
 
 def serve(descriptors: str, proxy_port: int, ca_file: str) -> None:
-    """Returns only in a fork. `descriptors` are the control socket's, then those of the namespace's taps."""
+    """`descriptors` are the control socket's, then those of the namespace's taps."""
     server = os.getpid()
     try:
         _serve([int(fd) for fd in descriptors.split()], proxy_port, ca_file)
-    finally:
+    except BaseException:
         if os.getpid() == server:
-            os._exit(0)  # Even after an error, or start-up would go on and run the agent here.
+            os._exit(0)  # Or start-up would go on, and run the whole agent here.
+        raise
 
 
 def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
@@ -43,22 +45,28 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
         generators = warming.load_libraries(profile)
     except warming.Unforkable as refusal:
         channel.send(control, ("unforkable", *refusal.args))
-        return
+        raise
     if contained:
         warming.cheapen_tls(ca_file)
     warming.warm(profile)
+    warming.shake_hands(ca_file, profile["leaf"])
     warming.compile_ahead(profile["sources"])
     sys.stdout.flush()
     sys.stderr.flush()
     leaving.keep_loaded_modules()
-    # Frozen objects are never visited, so their memory stays shared with the forks.
-    gc.freeze()
+    sharing.share_heap()
     gc.enable()
-    channel.send(control, ("ready",))
 
-    link, page = supervisor.fork_runs(control, taps)
-    clock.connect(link, page)
-    for generator in generators:
-        generator.seed()
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
+    def serve_runs() -> None:
+        channel.send(control, ("ready",))
+        link, page = supervisor.fork_runs(control, taps)
+        clock.connect(link, page)
+        for generator in generators:
+            generator.seed()
+        if numpy_random := sys.modules.get("numpy.random"):
+            numpy_random.seed()
+
+    if profile["advances"]:
+        advancing.advance(serve_runs)
+    else:
+        serve_runs()

@@ -9,7 +9,7 @@ import sys
 import time
 
 from . import parses
-from .holding import Opening
+from .holding import note_holds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def watch(address: str) -> None:
         "cwd": os.getcwd(),
     }
     atexit.register(_tell, address, watcher, start, sys.argv[0])
-    Opening(watcher.note_hold, lambda: None).end_when_timed(_is_library_file)
+    note_holds(watcher.note_hold, _is_library_file)
 
 
 def _original_arguments() -> list[str]:

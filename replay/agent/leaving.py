@@ -94,3 +94,4 @@ def _release(names: set[str]) -> None:
         for name, value in list(scope.items()):
             if not (name.startswith("__") or callable(value) or type(value) is types.ModuleType):
                 scope[name] = None
+    gc.collect()

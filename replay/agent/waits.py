@@ -58,8 +58,8 @@ def _times(clock: Clock) -> dict[Any, Any]:
 
     functions: dict[Any, Callable[..., Any]] = {time.sleep: sleep, time.strftime: strftime}
     for name in ("time", "monotonic", "perf_counter"):
-        functions[getattr(time, name)] = lambda original: original() + clock.offset[0]
-        functions[getattr(time, f"{name}_ns")] = lambda original: original() + int(clock.offset[0] * 1e9)
+        functions[getattr(time, name)] = lambda original: clock.offset[0] + original()
+        functions[getattr(time, f"{name}_ns")] = lambda original: int(clock.offset[0] * 1e9) + original()
     for name in ("gmtime", "localtime", "ctime"):
         functions[getattr(time, name)] = lambda original, at=None: original(time.time() if at is None else at)
     return {original: like_builtin(original, function) for original, function in functions.items()}

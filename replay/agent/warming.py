@@ -104,11 +104,22 @@ def warm(profile: dict[str, Any]) -> None:
     if profile["asks_platform"]:
         with contextlib.suppress(Exception):
             sys.modules["platform"].platform()  # SDKs name it in a header, and it starts `uname` to find out.
-    if ssl := sys.modules.get("ssl"):
-        # OpenSSL loads its algorithms on the first handshake.
-        with contextlib.suppress(ssl.SSLError):
-            context = ssl.create_default_context()
-            context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").do_handshake()
+
+
+def shake_hands(ca_file: str, leaf: str) -> None:
+    """With itself, since OpenSSL loads each algorithm as a handshake first needs it."""
+    if not (ssl := sys.modules.get("ssl")):
+        return
+    # A library may have put another class in the place of this one.
+    with contextlib.suppress(Exception):
+        client, server = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        client.check_hostname = False
+        client.load_verify_locations(ca_file)
+        server.load_cert_chain(leaf)
+        there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
+        for end in [client.wrap_bio(back, there), server.wrap_bio(there, back, server_side=True)] * 2:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                end.do_handshake()
 
 
 def _load_encodings(names: list[str]) -> None:

@@ -1,6 +1,5 @@
 """From groups to findings: each is shrunk, and then shown again in a plain process."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
@@ -14,10 +13,9 @@ from replay.campaign.steps import SideBySide, Steps
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
 from replay.judge.verdict import Verdict
-from replay.runner.replaying import injected_waits, time_limit
+from replay.runner.replaying import short_limit, time_limit
 
 _MOST_MUTANTS_TRIED = 3
-_CLEAN_RUNS_IN_A_HANG, _HANG_MARGIN = 2, 2.0
 # A hang sits out its limit, and a storm its back-off, whether or not the fault itself delays.
 _SLEEP = (Verdict.HANG, Verdict.STORM)
 
@@ -34,21 +32,40 @@ class Confirmations:
     def __init__(self, runs: SideBySide, setup: Setup, proven: Proven) -> None:
         self._runs, self._setup, self._proven = runs, setup, proven
         self._mutator = Mutator(proven.baseline.trace)
-        self._begun: dict[str, list[Mutant]] = {}
+        self._expected: dict[str, list[Mutant]] = {}
+        self._in_turn: dict[str, Group] = {}
+        self._has_turn_begun = False
 
-    def expect(self, mutant: Mutant, trial: Trial) -> None:
-        """For each listed trial. If it stays the simplest of its cause, it has slept while others ran."""
-        if trial.verdict not in _SLEEP or not self._proven.execution.overlaps:
+    def expect(self, mutant: Mutant, trial: Trial, seconds: float) -> None:
+        """For each listed trial. If it stays the simplest of its cause, it is confirmed while others run."""
+        proven, expected = self._proven, self._expected.setdefault(trial.cause, [])
+        is_simplest = mutant is min([*expected, mutant], key=simplicity)
+        if not (proven.execution.overlaps and is_simplest and len(expected) < _MOST_MUTANTS_TRIED):
             return
-        begun = self._begun.setdefault(trial.cause, [])
-        if len(begun) < _MOST_MUTANTS_TRIED and mutant is min([*begun, mutant], key=simplicity):
-            begun.append(mutant)
-            self._runs.begin(self._reruns(Group(trial, (mutant,)), lambda: None))
+        expected.append(mutant)
+        group = Group(trial, (mutant,))
+        if trial.verdict is Verdict.HANG:
+            seconds = short_limit(proven.seconds, self._mutator.edits(mutant.faults, mutant.seed))
+        if proven.rehearsal and proven.rehearsal.held and seconds <= short_limit(proven.seconds, ()):
+            self._in_turn[trial.cause] = group
+            if not self._has_turn_begun:
+                self._runs.begin(self._one_at_a_time())
+        elif trial.verdict in _SLEEP:
+            self._runs.begin(self._reruns(group, lambda: None))
+
+    def _one_at_a_time(self) -> Steps[None]:
+        """So that one held process does for all that are quick."""
+        self._has_turn_begun = True
+        while self._in_turn:
+            cause = max(self._in_turn.values(), key=_sleepiness).trial.cause
+            yield from self._reruns(self._in_turn.pop(cause), lambda: None)
+        self._has_turn_begun = False
 
     def settle(
         self, groups: Sequence[Group], progress: Callable[[int], None]
     ) -> list[tuple[Finding, tuple[int, ...]]]:
         """Each group's finding, and the mutants whose verdict was not confirmed."""
+        self._in_turn.clear()
         confirmed = count(1)
         # The long sleepers go first, and the others run while they sleep.
         order = sorted(groups, key=_sleepiness, reverse=True)
@@ -77,11 +94,9 @@ class Confirmations:
         return reruns, trouble
 
     def _with_short_limit(self, request: RunRequest) -> RunRequest:
-        """The campaign's own run has sat out the whole limit, so this one need only get stuck again."""
         edits = self._mutator.edits(request.faults, request.seed)
-        full, injected = time_limit(self._proven.baseline, edits), injected_waits(edits)
-        short = math.ceil(_CLEAN_RUNS_IN_A_HANG * self._proven.seconds + _HANG_MARGIN + injected)
-        return replace(request, timeout=float(short)) if short < (self._setup.timeout or full) else request
+        full, short = time_limit(self._proven.baseline, edits), short_limit(self._proven.seconds, edits)
+        return replace(request, timeout=short) if short < (self._setup.timeout or full) else request
 
 
 def _sleepiness(group: Group) -> tuple[bool, float]:

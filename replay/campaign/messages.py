@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from replay.campaign.findings.values import Hop, Trial
+from replay.errors import ReplayError
+from replay.runner.clock import Wait
 from replay.traffic.cassette import Cassette
 from replay.traffic.jsonvalue import Json
 
@@ -37,5 +39,11 @@ class RunReply:
     evidence: Evidence | None = None
     fired: bool = False
     was_continued: bool = False
+    seconds: float = 0.0
+    """How long it took on its own clock, and so would take in real time."""
     stray: Cassette | None = None
     """In place of a trial: the last of several runs that all left the recording before the fault fired."""
+
+
+type News = RunReply | tuple[Wait, ...] | ReplayError | None
+"""From a worker: a reply, its runs that wait in real time, what ends the campaign, or that it wants more."""

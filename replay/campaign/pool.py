@@ -9,7 +9,7 @@ from itertools import islice
 from multiprocessing.connection import Connection, wait
 from typing import IO
 
-from replay.campaign.messages import RunReply, RunRequest
+from replay.campaign.messages import News, RunReply, RunRequest
 from replay.campaign.progress import OnWait, unwatched
 from replay.campaign.starter import Starter
 from replay.errors import ReplayError
@@ -32,7 +32,18 @@ class _Worker:
             self.line = Connection(ours.detach())
         self.requests: list[RunRequest] = []
         self.waits: tuple[Wait, ...] = ()
-        self.has_started = self.wants_request = False
+        self.has_started = self.wants_request = self._has_confirmed = False
+
+    @property
+    def cost_of_confirming(self) -> tuple[bool, bool]:
+        """It holds one process for that, which it has to start first, and which makes one run at a time."""
+        return any(request.confirms for request in self.requests), not self._has_confirmed
+
+    def take(self, request: RunRequest) -> None:
+        self.wants_request = False
+        self._has_confirmed |= bool(request.confirms)
+        self.requests.append(request)
+        self.send(request)
 
     def send(self, message: Job | RunRequest) -> None:
         with suppress(OSError):  # The next receive reports it.
@@ -87,13 +98,13 @@ class LocalPool:
         retried: set[RunRequest] = set()
         while True:
             waiting.extend(islice(source, max(0, self._size - len(waiting))))
-            self._start_workers(len(waiting) + sum(len(worker.requests) for worker in self._workers))
+            self.start_workers(len(waiting) + sum(len(worker.requests) for worker in self._workers))
             self._hand_out(waiting)
             waiting.extend(islice(source, 0 if waiting else 1))
             if not waiting and not any(worker.requests for worker in self._workers):
                 return
             ready = wait([worker.line for worker in self._workers])
-            replies = []
+            replies: list[RunReply] = []
             for worker in [worker for worker in self._workers if worker.line in ready]:
                 try:
                     replies += self._receive(worker)
@@ -105,13 +116,13 @@ class LocalPool:
                     waiting.extend(request for request in worker.requests if request not in retried)
                     retried.update(worker.requests)
             # The workers go on while the caller stores the results.
-            self._hand_out(waiting)
+            self._hand_out(waiting, may_pass=True)
             if (waits := tuple(wait for each in self._workers for wait in each.waits)) != self._waits:
                 self._waits = waits
                 self._on_wait(waits)
             yield from replies
 
-    def _start_workers(self, wanted: int) -> None:
+    def start_workers(self, wanted: int) -> None:
         first = len(self._workers)
         while len(self._workers) < min(self._size, wanted):
             self._workers.append(self._new_worker())
@@ -126,27 +137,32 @@ class LocalPool:
             except EOFError:
                 raise _cannot_go_on(_last_words(self._starter.stderr) or "killed") from None
 
-    def _hand_out(self, waiting: deque[RunRequest]) -> None:
-        for worker in sorted(self._workers, key=lambda worker: len(worker.requests)):
-            if worker.wants_request and waiting:
-                worker.wants_request = False
-                worker.requests.append(waiting.popleft())
-                worker.send(worker.requests[-1])
+    def _hand_out(self, waiting: deque[RunRequest], may_pass: bool = False) -> None:
+        """A confirmation goes where it costs least, unless that leaves a worker with nothing to do."""
+        for worker in sorted(self._workers, key=lambda each: (len(each.requests), each.cost_of_confirming)):
+            if not (worker.wants_request and waiting):
+                continue
+            is_best = worker.cost_of_confirming == min(each.cost_of_confirming for each in self._workers)
+            suited = [request for request in waiting if bool(request.confirms) == is_best]
+            if suited or is_best or not may_pass:
+                request = (suited or waiting)[0]
+                waiting.remove(request)
+                worker.take(request)
 
-    def _receive(self, worker: _Worker) -> list[RunReply]:
-        message: RunReply | ReplayError | tuple[Wait, ...] | None = worker.line.recv()
+    def _receive(self, worker: _Worker) -> Iterator[RunReply]:
+        messages: list[News] = worker.line.recv()
         worker.has_started = True
-        if isinstance(message, ReplayError):
-            raise message
-        if message is None:
-            worker.wants_request = True
-            return []
-        if isinstance(message, tuple):
-            worker.waits = message
-            return []
-        self._deaths = 0
-        worker.requests.remove(message.request)
-        return [message]
+        for message in messages:
+            if isinstance(message, ReplayError):
+                raise message
+            if message is None:
+                worker.wants_request = True
+            elif isinstance(message, tuple):
+                worker.waits = message
+            else:
+                self._deaths = 0
+                worker.requests.remove(message.request)
+                yield message
 
     def _remove_dead(self, worker: _Worker) -> str:
         self._workers.remove(worker)

@@ -3,8 +3,8 @@
 import math
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, islice, takewhile
 
@@ -21,7 +21,7 @@ from replay.campaign.origins import writes_of
 from replay.campaign.plan import planned
 from replay.campaign.progress import Progress, Stage, Teller, Watch, unwatched
 from replay.campaign.results.database import Results, write_results
-from replay.campaign.running import Proven, open_pool, proven_baselines
+from replay.campaign.running import Proven, WorkerPool, open_pool, proven_baselines
 from replay.campaign.selection import selected
 from replay.campaign.setups import resumed, setup_of
 from replay.campaign.steps import SideBySide
@@ -60,21 +60,26 @@ def run_campaign(
     runs = {name: _runs(name, each, agent, options) for name, each in baselines.items()}
     with write_results(options.db) as results, opened_account(agent.fallback) as fallback:
         proofs = proven_baselines(baselines, replace(agent, fallback=fallback), options.execution, runs)
-        known = {each.setup.cassette: each.setup.writes for each in like}
-        writes = known or {name: _writes(proven) for name, proven in proofs.items()}
-        plans = {name: list(_plan(proofs[name].baseline, agent, options, writes[name])) for name in baselines}
-        fresh = [_unstarted(proofs[name], agent, options, plans[name], writes[name]) for name in baselines]
-        campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
-        done: list[Campaign] = []
-        try:
-            for name, campaign in zip(baselines, campaigns, strict=True):
-                seconds = (ends - time.monotonic()) / (len(campaigns) - len(done))
-                underway = _Underway(campaign, results, watch, accepted, seconds)
-                done.append(underway.finish(proofs[name], plans[name], options))
-        except ProviderTrouble as trouble:
-            raise ProviderTrouble(
-                f"{trouble} So are the results, in {options.db}; go on with --resume."
-            ) from trouble
+        teller = Teller(watch)
+        with closing(_pools(proofs.values(), options, teller)) as pools:
+            first = list(islice(pools, 1))  # Its worker gets ready while the plans are made.
+            known = {each.setup.cassette: each.setup.writes for each in like}
+            writes = known or {name: _writes(proven) for name, proven in proofs.items()}
+            plans = {
+                name: list(_plan(proofs[name].baseline, agent, options, writes[name])) for name in proofs
+            }
+            fresh = [_unstarted(proofs[name], agent, options, plans[name], writes[name]) for name in proofs]
+            campaigns = (resumed(results, fresh) if options.resume else None) or results.add(fresh)
+            done: list[Campaign] = []
+            try:
+                for campaign, pool in zip(campaigns, chain(first, pools), strict=True):
+                    seconds = (ends - time.monotonic()) / (len(campaigns) - len(done))
+                    underway = _Underway(campaign, results, teller, accepted, seconds)
+                    done.append(underway.finish(pool, plans[pool.proven.cassette], options))
+            except ProviderTrouble as trouble:
+                raise ProviderTrouble(
+                    f"{trouble} So are the results, in {options.db}; go on with --resume."
+                ) from trouble
     return tuple(done)
 
 
@@ -90,6 +95,13 @@ def compare_agents(
     proven_baselines(baselines, replace(after, fallback=ModelFallback()), options.execution, {})
     earlier = run_campaign(baselines, before, options, watch)
     return tuple(map(Shift, earlier, run_campaign(baselines, after, options, watch, earlier)))
+
+
+def _pools(proofs: Iterable[Proven], options: CampaignOptions, teller: Teller) -> Generator[WorkerPool]:
+    """Each is closed as the next is asked for."""
+    for proven in proofs:
+        with open_pool(proven, options.scoring, options.fail_on, teller.on_wait) as pool:
+            yield pool
 
 
 def _runs(name: str, baseline: Baseline, agent: Agent, options: CampaignOptions) -> int:
@@ -158,11 +170,11 @@ def _sleepers_early(mutants: Sequence[Mutant]) -> list[Mutant]:
 
 class _Underway:
     def __init__(
-        self, campaign: Campaign, results: Results, watch: Watch, accepted: Accepted, seconds: float
+        self, campaign: Campaign, results: Results, teller: Teller, accepted: Accepted, seconds: float
     ) -> None:
         self._began, self._seconds = time.monotonic(), seconds
         self._accepted = accepted
-        self._campaign, self._results, self._teller = campaign, results, Teller(watch)
+        self._campaign, self._results, self._teller = campaign, results, teller
         self._mutants = {mutant.number: mutant for mutant in campaign.mutants}
         self._trials = {trial.mutant: trial for trial in campaign.trials}
         self._causes = {trial.cause for trial in campaign.trials if is_listed(trial, campaign.setup.fail_on)}
@@ -171,10 +183,11 @@ class _Underway:
         if campaign.trials:
             self._notes[f"Resumed with {counted(len(campaign.trials), 'result')} from before."] = None
 
-    def finish(self, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions) -> Campaign:
+    def finish(self, pool: WorkerPool, plan: Sequence[Mutant], options: CampaignOptions) -> Campaign:
+        proven = pool.proven
         began = time.monotonic() - proven.seconds - self._campaign.duration
         try:
-            findings = self._search(proven, plan, options)
+            findings = self._search(pool, plan, options)
         except KeyboardInterrupt:
             # So that the time of a resumed campaign is that of all its mutants.
             with suppress(ReplayError):
@@ -200,29 +213,28 @@ class _Underway:
         return campaign
 
     def _search(
-        self, proven: Proven, plan: Sequence[Mutant], options: CampaignOptions
+        self, pool: WorkerPool, plan: Sequence[Mutant], options: CampaignOptions
     ) -> tuple[Finding, ...]:
-        with open_pool(proven, options.scoring, options.fail_on, self._teller.on_wait) as pool:
-            runs = SideBySide(pool)
-            confirmations = Confirmations(runs, self._campaign.setup, proven)
-            total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
+        runs, proven = SideBySide(pool), pool.proven
+        confirmations = Confirmations(runs, self._campaign.setup, proven)
+        total = _fuzz_budget(options) if options.fuzz else len(self._mutants)
 
-            def run(mutants: Sequence[Mutant]) -> None:
+        def run(mutants: Sequence[Mutant]) -> None:
+            self._tell(Stage.MUTANTS, len(self._trials), total)
+            for reply in runs.run(self._requests(mutants, proven)):
+                self._keep(reply, confirmations)
                 self._tell(Stage.MUTANTS, len(self._trials), total)
-                for reply in runs.run(self._requests(mutants, proven)):
-                    self._keep(reply, confirmations)
-                    self._tell(Stage.MUTANTS, len(self._trials), total)
 
-            run(self._campaign.mutants)
-            if options.fuzz:
-                mutator = Mutator(proven.baseline.trace)
-                first = fuzz.opening(plan, options.budget)
-                generations = fuzz.generations(mutator, plan, first, self._trials, total, options.seed)
-                for generation in takewhile(lambda _: self._has_time(), generations):
-                    self._mutants.update((mutant.number, mutant) for mutant in generation)
-                    self._results.add_mutants(self._campaign.id, generation)
-                    run(generation)
-            return self._findings(confirmations)
+        run(self._campaign.mutants)
+        if options.fuzz:
+            mutator = Mutator(proven.baseline.trace)
+            first = fuzz.opening(plan, options.budget)
+            generations = fuzz.generations(mutator, plan, first, self._trials, total, options.seed)
+            for generation in takewhile(lambda _: self._has_time(), generations):
+                self._mutants.update((mutant.number, mutant) for mutant in generation)
+                self._results.add_mutants(self._campaign.id, generation)
+                run(generation)
+        return self._findings(confirmations)
 
     def _requests(self, mutants: Sequence[Mutant], proven: Proven) -> Iterator[RunRequest]:
         known = self._trials.keys() | self._troubles.keys()
@@ -244,7 +256,7 @@ class _Underway:
         self._notes.update(dict.fromkeys(reply.notes))
         if is_listed(trial, self._campaign.setup.fail_on):
             self._causes.add(cause)
-            confirmations.expect(self._mutants[trial.mutant], trial)
+            confirmations.expect(self._mutants[trial.mutant], trial, reply.seconds)
 
     def _findings(self, confirmations: Confirmations) -> tuple[Finding, ...]:
         setup = self._campaign.setup

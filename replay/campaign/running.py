@@ -135,4 +135,5 @@ def open_pool(
             yield WorkerPool(cluster, proven)
     else:
         with closing(LocalPool(job, execution.processes, on_wait)) as local:
+            local.start_workers(1)
             yield WorkerPool(local, proven)

@@ -1,8 +1,7 @@
 """What a worker process does.
 
-It receives a Job, and then one RunRequest each time that it sends None. It sends a RunReply for each request,
-a tuple of the runs that wait in real time, or a ReplayError that ends the campaign. It leaves, with all that
-it started, when the other end closes.
+It receives a Job, sends lists of News, and gets one RunRequest each time that it asks. It leaves, with all
+that it started, when the other end closes.
 """
 
 import asyncio
@@ -12,7 +11,7 @@ from multiprocessing.connection import Connection
 from replay.campaign.findings.trails import trail_of
 from replay.campaign.findings.trials import trial_of
 from replay.campaign.findings.values import Trial
-from replay.campaign.messages import Evidence, RunReply, RunRequest
+from replay.campaign.messages import Evidence, News, RunReply, RunRequest
 from replay.campaign.overlap import Overlap
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
@@ -30,33 +29,37 @@ async def serve(line: Connection) -> None:
     driver, mutator = Driver(job), Mutator(job.baseline.trace)
     settle_collector()
     runs: set[asyncio.Task[RunReply]] = set()
+    # If this fails, so will the first run, which reports it.
+    preparing = asyncio.create_task(driver.is_fast())
     mail = asyncio.create_task(readable(line.fileno()))
     overlap, has_asked, has_room = Overlap(driver, job), False, False
     told: tuple[Wait, ...] = ()
+    news: list[News] = []
     try:
         while True:
             if not has_asked and (not runs or has_room):
-                line.send(None)
+                news.append(None)
                 has_asked = True
+            if news:
+                line.send(news)
             patience = overlap.patience(len(runs), has_asked)
             done, _ = await asyncio.wait([mail, *runs], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-            for run in [run for run in runs if run in done]:
-                runs.remove(run)
-                line.send(run.result())
+            news = [run.result() for run in runs if run in done]
+            runs -= done
             if mail in done:
                 runs.add(asyncio.create_task(_reply(driver, mutator, line.recv())))
                 mail, has_asked = asyncio.create_task(readable(line.fileno())), False
             has_room = overlap.has_room(len(runs))
             if (waits := overlap.long_waits()) != told:
-                line.send(told := waits)
+                news.append(told := waits)
     except ProviderTrouble as trouble:
-        line.send(trouble)
+        line.send([trouble])
     except ReplayError as error:
-        line.send(ReplayError(str(error)))
+        line.send([ReplayError(str(error))])
     finally:
-        for task in (mail, *runs):
+        for task in (preparing, mail, *runs):
             task.cancel()
-        await asyncio.gather(mail, *runs, return_exceptions=True)
+        await asyncio.gather(preparing, mail, *runs, return_exceptions=True)
         await driver.aclose()
 
 
@@ -77,9 +80,9 @@ async def _reply(driver: Driver, mutator: Mutator, request: RunRequest) -> RunRe
     if request.confirms:
         evidence = Evidence(trail_of(result), tuple(map(effect_json, result.effects)), result.cassette)
     trial = trial_of(request.number, result)
-    return RunReply(
-        request, trial, driver.notes, evidence, bool(result.fired), result.alignment.run.is_continued
-    )
+    was_continued = result.alignment.run.is_continued
+    seconds = result.outcome.duration if result.outcome else 0.0
+    return RunReply(request, trial, driver.notes, evidence, bool(result.fired), was_continued, seconds)
 
 
 def _went_like(seen: Trial, result: Result) -> bool:

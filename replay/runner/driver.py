@@ -13,9 +13,9 @@ from replay.playback.baseline import Baseline
 from replay.playback.questions import AnswerChoice
 from replay.runner.clock import Wait
 from replay.runner.fallback.answers import FallbackAnswers
-from replay.runner.import_profile import ImportProfile, Rehearsal
+from replay.runner.import_profile import Rehearsal
 from replay.runner.proving import steadily
-from replay.runner.replaying import Agent
+from replay.runner.replaying import Agent, short_limit
 from replay.runner.runners import Runner, open_runner
 from replay.runner.sampling import Sampler
 from replay.runner.scoring import Scoring, score
@@ -91,7 +91,10 @@ class Driver:
     async def confirmation(
         self, edits: Sequence[Edit], seed: int, timeout: float | None, agrees: Callable[[Result], bool]
     ) -> Result:
-        """Like `plain_result`, but a run that goes on from a held process will do if it `agrees`."""
+        """Like `plain_result`, but a run that goes on from a held process will do if it `agrees`.
+
+        A `timeout` is the `short_limit` of a fresh process.
+        """
 
         async def attempt(edits: Sequence[Edit], choice: AnswerChoice) -> Result:
             baseline = self._baseline
@@ -171,9 +174,7 @@ class Driver:
     ) -> Cassette | None:
         """None if the agent cannot be held, or the held process is in use."""
         rehearsal = self._rehearsal
-        profile = (
-            rehearsal.profile.held() if rehearsal and isinstance(rehearsal.profile, ImportProfile) else None
-        )
+        profile = rehearsal and rehearsal.held
         # A second start must make up its own ids, which a fork would inherit.
         if not (rehearsal and profile) or self._holding.locked() or any(edit.restarts for edit in edits):
             return None
@@ -182,6 +183,7 @@ class Driver:
                 self._held = await self._open()
                 await self._held.speed_up(replace(rehearsal, profile=profile))
             self._held.baseline = self._baseline
+            timeout = timeout and min(timeout, short_limit(self._held.clean_seconds, edits))
             return await self._run_on(self._held, edits, choice, timeout) if self._held.is_fast else None
 
     async def _run_on(

@@ -34,6 +34,8 @@ class ImportProfile:
     """What a launcher did to the environment."""
     facts: Mapping[str, Any]
     """From replay/agent/learning.py, for replay/agent/warming.py."""
+    advances: bool = False
+    """Whether the server also runs the agent's own start-up, as in replay/agent/advancing.py."""
 
     @property
     def is_held(self) -> bool:
@@ -54,15 +56,14 @@ class ImportProfile:
         facts = _agent_among(found, agent)
         seen = facts["environments"][0]
         changes = {name: seen.get(name) for name in {*seen, *given} if seen.get(name) != given.get(name)}
-        return cls((facts["executable"], *facts["arguments"]), facts["cwd"], changes, facts)
+        return cls((facts["executable"], *facts["arguments"]), facts["cwd"], changes, facts, agent.contain)
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in {**base, **self.changes}.items() if value is not None}
 
-    def held(self) -> Self | None:
-        """None if the run did something before most of its imports."""
-        module = self.facts["hold"]
-        return replace(self, changes={**self.changes, _HOLD_VARIABLE: module}) if module else None
+    def orders(self, leaf: str) -> Mapping[str, Any] | None:
+        """What the server is told, unless it is held."""
+        return None if self.is_held else {**self.facts, "advances": self.advances, "leaf": leaf}
 
     def without(self, package: str) -> Self:
         kept = [entry for entry in self.facts["libraries"] if entry[0].partition(".")[0] != package]
@@ -77,6 +78,13 @@ class Rehearsal:
     profile: ImportProfile | NotFast
     has_node: bool = False
     """Whether a Node process took part."""
+
+    @property
+    def held(self) -> ImportProfile | None:
+        """That of a held process. None if the run did something before most of its imports."""
+        if isinstance(self.profile, NotFast) or not (module := self.profile.facts["hold"]):
+            return None
+        return replace(self.profile, changes={**self.profile.changes, _HOLD_VARIABLE: module}, advances=False)
 
 
 @asynccontextmanager

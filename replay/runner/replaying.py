@@ -46,6 +46,7 @@ _SIGNALS = ("KILL", "TERM", "INT", "STOP")
 _START_UP_ALLOWANCE = 30.0
 # Payment SDKs wait 80 s, and others up to two minutes, before they retry.
 _STALL_ALLOWANCE = 120.0
+_CLEAN_RUNS_IN_A_HANG, _HANG_MARGIN = 2, 2.0
 # A suspended agent wakes to find its response there, rather than racing it.
 _RESUMPTION_LAG = 0.05
 
@@ -97,10 +98,15 @@ def time_limit(baseline: Baseline, edits: Sequence[Edit]) -> float:
     recorded = working_seconds(baseline.cassette)
     stalls = [min(edit.schedule.times or 3, 3) for edit in edits if edit.response.ending is Ending.STALL]
     patience = _STALL_ALLOWANCE * max(stalls, default=0)
-    return _START_UP_ALLOWANCE + 3 * recorded + injected_waits(edits) + patience
+    return _START_UP_ALLOWANCE + 3 * recorded + _injected_waits(edits) + patience
 
 
-def injected_waits(edits: Sequence[Edit]) -> float:
+def short_limit(clean_seconds: float, edits: Sequence[Edit]) -> float:
+    """For a hang that has sat out its whole limit once, and need only get stuck again."""
+    return round(_CLEAN_RUNS_IN_A_HANG * clean_seconds + _HANG_MARGIN + _injected_waits(edits), 1)
+
+
+def _injected_waits(edits: Sequence[Edit]) -> float:
     injected = 0.0
     for edit in edits:
         response = edit.response

@@ -41,6 +41,8 @@ class Runner:
         self.notes: tuple[str, ...] = ()
         """Why runs are not fast, and what they leave out."""
         self.notes += (_KEEPS_RUNNING,) * bool(agent.running)
+        self.clean_seconds = 0.0
+        """What a clean run took in a fork."""
         self._authority = Authority.load()  # A world may not show a file that is made after it.
         self._agent, self._begun = agent, Begun()
         if agent.contain:
@@ -145,15 +147,28 @@ class Runner:
                 if rehearsal.has_node and await self._has_node_on_clock(rehearsal):
                     return
                 raise rehearsal.profile
-            fast = await self._run_fast(rehearsal.profile, self._agent, (), self._recording_only, _USUAL)
-            if fast is None:
-                raise NotFast("its fork server died")
-            if difference := _difference(self.baseline, rehearsal.run, fast):
-                raise NotFast(f"a clean run went otherwise in a fork ({difference})")
+            await self._prove_forks(rehearsal.profile, rehearsal.run)
         except NotStarted:
             await self._fall_back(NotFast("the service did not start on the virtual clock"))
         except NotFast as reason:
             await self._fall_back(reason)
+
+    async def _prove_forks(self, profile: ImportProfile, plain: Cassette) -> None:
+        try:
+            fast = await self._run_fast(profile, self._agent, (), self._recording_only, _USUAL)
+            if fast is None:
+                raise NotFast("its fork server died")
+            if difference := _difference(self.baseline, plain, fast):
+                raise NotFast(f"a clean run went otherwise in a fork ({difference})")
+            self.clean_seconds = fast.outcome.duration if fast.outcome else 0.0
+        except (NotFast, NotStarted):
+            if not profile.advances:
+                raise
+            await self._prove_forks(await self._stop_advancing(self._profile or profile), plain)
+
+    async def _stop_advancing(self, profile: ImportProfile) -> ImportProfile:
+        await self._close_server()
+        return replace(profile, advances=False)
 
     async def _has_node_on_clock(self, rehearsal: Rehearsal) -> bool:
         if not self._agent.contain:
@@ -184,6 +199,9 @@ class Runner:
         choice: AnswerChoice,
     ) -> Cassette | None:
         """None if the server died, which says nothing about the agent."""
+        # A second start must begin at the top, and read what the first has written.
+        if profile.advances and any(edit.restarts for edit in edits):
+            profile = await self._stop_advancing(profile)
         server = self._server = self._server or await self._start_server(profile)
         run = await replay_in(server, self._authority, agent, self.baseline, edits, answers, choice)
         if not server.is_broken:
@@ -202,7 +220,7 @@ class Runner:
             try:
                 async with asyncio.timeout(time_limit(self.baseline, ())):
                     refusal = await server.become_fork_server(
-                        profile.command, env, profile.cwd, None if profile.is_held else profile.facts
+                        profile.command, env, profile.cwd, profile.orders(self._authority.any_leaf())
                     )
             except (EOFError, TimeoutError):
                 raise NotFast("its libraries could not be loaded ahead of it") from None

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from replay.campaign.messages import RunRequest
-from replay.campaign.options import Execution
+from replay.campaign.options import CampaignOptions, Execution
+from replay.campaign.run import run_campaign
 from replay.campaign.running import open_pool, proven_baseline
 from replay.runner.replaying import Agent
 from tests.runner.scripted import BASELINE, URLS
@@ -59,3 +60,25 @@ def test_a_hang_that_is_confirmed_early_gives_the_same_finding_as_one_that_is_no
 
     assert gist(early) == gist(late)
     assert [(each.verdict, each.mutants) for each in early.findings] == [("hang", 2)]
+
+
+_FRAIL = f"""
+import json, urllib.request
+print(json.load(urllib.request.urlopen({URLS[0]!r}))["total"] + 1)
+"""
+
+
+def test_quick_findings_are_confirmed_among_the_mutants_as_they_would_be_after_them(tmp_path):
+    (tmp_path / "agent.py").write_text(_FRAIL)
+    agent = Agent((sys.executable, "agent.py"), cwd=str(tmp_path))
+    assert proven_baseline("shop", BASELINE, agent, Execution(2)).rehearsal.held
+
+    def gist(workers):
+        options = CampaignOptions(("json.*@1",), db=tmp_path / f"{workers}.db", execution=Execution(workers))
+        (campaign,) = run_campaign({"shop": BASELINE}, agent, options)
+        return [(each.id, each.verdict, each.faults, each.mutant, each.mutants) for each in campaign.findings]
+
+    late, early = gist(1), gist(2)
+
+    assert early == late
+    assert late and all(verdict != "flaky" for _, verdict, *_ in late)

@@ -94,6 +94,10 @@ class Authority:
             write_atomically(path, [bundle])
         return path
 
+    def any_leaf(self) -> str:
+        """The file of a host's certificate and key, or nothing if none has been made."""
+        return str(next((self.folder / "leaves").glob("*.pem"), ""))
+
     def server_context(self, host: str) -> ssl.SSLContext:
         """Answers TLS as `host`, a name or an IP address."""
         host = _canonical(host)
