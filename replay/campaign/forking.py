@@ -43,6 +43,13 @@ def _exit_status(pid: int) -> int:
     return os.waitstatus_to_exitcode(ended[1])
 
 
+def _take_longer_turns() -> None:
+    """A worker and its agent wake each other with every write, and would interrupt each other as often."""
+    with suppress(OSError):
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def main() -> None:
     with collector_paused():
         # Each worker would load these in the course of a usual plan.
@@ -60,6 +67,7 @@ def main() -> None:
             line, stderr = _fork_workers(control)
         os.dup2(stderr, 2)
         os.close(stderr)
+        _take_longer_turns()
         asyncio.run(serve(Connection(line)))
 
 

@@ -1,5 +1,6 @@
 """The `replay` command."""
 
+import gc
 import os
 import re
 from collections.abc import Sequence
@@ -96,4 +97,9 @@ def cli() -> None:
 def main() -> None:
     prepare_streams()
     hide_agent_command()
-    cli(prog_name="replay")
+    # Most objects of a short command are classes and functions, which the collector would walk in vain.
+    gc.set_threshold(20_000)
+    try:
+        cli(prog_name="replay")
+    finally:
+        gc.freeze()
