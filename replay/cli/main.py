@@ -99,7 +99,4 @@ def main() -> None:
     hide_agent_command()
     # Most objects of a short command are classes and functions, which the collector would walk in vain.
     gc.set_threshold(20_000)
-    try:
-        cli(prog_name="replay")
-    finally:
-        gc.freeze()
+    cli(prog_name="replay")
