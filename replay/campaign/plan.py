@@ -229,7 +229,8 @@ def _variants(spec: Spec, site: Site, seed: int, choices: int) -> Iterator[Edit]
 
 
 def _is_failure(edit: Edit) -> bool:
-    return not edit.response.accepted or edit.response.ending is not Ending.COMPLETE
+    """No agent outlives being killed at every try, so that would find nothing."""
+    return not edit.restarts and (not edit.response.accepted or edit.response.ending is not Ending.COMPLETE)
 
 
 def _mutant(number: int, candidate: _Candidate, seed: int) -> Mutant:

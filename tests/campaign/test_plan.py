@@ -42,6 +42,12 @@ def test_the_default_plan_has_lasting_failures_and_no_presets(everything):
     }
 
 
+def test_an_agent_is_not_killed_at_every_one_of_its_starts(mutator):
+    restarts = list(narrowed(mutator, "workflow.restart"))
+
+    assert restarts and not any(mutant.lasts for mutant in restarts)
+
+
 def test_a_budget_takes_the_start_of_the_plan_and_meets_every_fault_and_site(mutator, everything):
     first = list(islice(planned(mutator, (), 0), 100))
 
