@@ -12,6 +12,7 @@ import os
 import random
 import sys
 
+from . import seccomp
 from .clock import TIME_IS_READ
 from .opening import Opening, has_read_input, keep_streams
 
@@ -21,27 +22,34 @@ if TYPE_CHECKING:
     from typing import Any
 
 _POINTS = ("import", "exec", "compile", "open", TIME_IS_READ)
-_LAST_SUBJECTS = (TIME_IS_READ, "/proc/", "/dev/", "/sys/")
-# The modules through which Python asks the system, and those of their functions that every run is told alike.
-_SYSTEM = {"posix", "time", "select", "_signal", "_socket", "_uuid", "resource", "fcntl"}
-_ALIKE = {
-    *("stat", "lstat", "access", "listdir", "scandir", "readlink", "getcwd", "fspath"),
-    *("putenv", "unsetenv", "isatty", "get_terminal_size", "uname", "cpu_count", "getuid", "geteuid"),
-}
+_LIVE_FOLDERS = ("/proc/", "/dev/", "/sys/")
+# The kernel hears neither of a look at the time nor of `os.register_at_fork`, so Python's calls are watched.
+_WATCHED_MODULES = ("posix", "time")
+_ALIKE = ("fspath", "_path_", "getcwd", "putenv", "unsetenv", "isatty", "get_terminal_size", "uname")
+_LOOKS_AT_FILES = ("stat", "lstat", "listdir")
+_IMPORT_SYSTEM = ("<frozen importlib", "<frozen zipimport")
+_STANDARD_LIBRARY = ("<frozen ", os.path.join(os.path.dirname(os.__file__), ""))
+# Each world has its own inodes and times of change, and these keep no more than what kind of file it is.
+_ASKS_THE_KIND = (
+    *("exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_dir"),
+    *("realpath", "_joinrealpath", "resolve"),
+)
 
 
-def advance(serve: Callable[[], None]) -> None:
+def advance(serve: Callable[[], None], generators: list[random.Random]) -> None:
     """Returns at once. `serve`, which returns only in a fork, is called from as far in as is safe."""
     was_unwritten, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    scouted, passed, numbers = memoryview(mmap.mmap(-1, 8)).cast("Q"), itertools.count(1), _numpy_state()
+    scouted, passed = memoryview(mmap.mmap(-1, 8)).cast("Q"), itertools.count(1)
     is_scout = not (scout := os.fork())
+    undrawn = _random_states(generators)
 
     def on_point(subject: object) -> None:
         if is_scout:
-            if has_read_input() or _numpy_state() != numbers or sys.getprofile() is not _watch_calls:
+            is_watched = sys.getprofile() is _watch_calls
+            if has_read_input() or _random_states(generators) != undrawn or not is_watched:
                 _leave()
             scouted[0] = next(passed)
-            if isinstance(subject, (str, bytes)) and os.fsdecode(subject).startswith(_LAST_SUBJECTS):
+            if subject is TIME_IS_READ or _is_live(subject):
                 _leave()
         elif next(passed) >= scouted[0]:
             sys.dont_write_bytecode = was_unwritten
@@ -49,28 +57,43 @@ def advance(serve: Callable[[], None]) -> None:
 
     keep_streams()
     opening = Opening(_POINTS, on_point, _leave)
-    if is_scout:
-        sys.setprofile(_watch_calls)
-    else:
+    if not is_scout:
         os.waitpid(scout, 0)
-
-
-def _watch_calls(_: object, event: str, function: Any) -> None:
-    if event != "c_call":
         return
-    if function.__module__ in _SYSTEM:
-        if function.__name__ not in _ALIKE and not function.__name__.startswith("_path_"):
-            _leave()
-    elif isinstance(function.__self__, random.Random):
+    try:
+        seccomp.allow_only_reading()
+    except OSError:
+        _leave()
+    sys.setprofile(_watch_calls)
+
+
+def _watch_calls(frame: Any, event: str, function: Any) -> None:
+    if event != "c_call" or frame.f_code.co_filename.startswith(_IMPORT_SYSTEM):
+        return
+    if function.__module__ not in _WATCHED_MODULES or function.__name__.startswith(_ALIKE):
+        return
+    if not (function.__name__ in _LOOKS_AT_FILES and _asks_only_the_kind(frame)):
         _leave()
 
 
-def _numpy_state() -> object:
-    """Its functions are not built-in ones, so no call of them shows."""
+def _asks_only_the_kind(frame: Any) -> bool:
+    while frame.f_back and frame.f_code.co_name in _LOOKS_AT_FILES:  # Those of pathlib.
+        frame = frame.f_back
+    code = frame.f_code
+    is_known = code.co_name in _ASKS_THE_KIND and code.co_filename.startswith(_STANDARD_LIBRARY)
+    return is_known and not any(map(_is_live, frame.f_locals.values()))
+
+
+def _is_live(path: object) -> bool:
+    return isinstance(path, (str, bytes, os.PathLike)) and os.fsdecode(path).startswith(_LIVE_FOLDERS)
+
+
+def _random_states(generators: list[random.Random]) -> list[object]:
+    states: list[object] = [random.getstate(), *map(random.Random.getstate, generators)]
     if numpy_random := sys.modules.get("numpy.random"):
         _, key, *rest = numpy_random.get_state()
-        return bytes(key), rest
-    return None
+        states += [bytes(key), rest]
+    return states
 
 
 def _leave() -> None:

@@ -67,6 +67,6 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
             numpy_random.seed()
 
     if profile["advances"]:
-        advancing.advance(serve_runs)
+        advancing.advance(serve_runs, generators)
     else:
         serve_runs()

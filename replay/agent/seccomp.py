@@ -1,4 +1,4 @@
-"""Linux: holds chosen system calls of a process tree until a listener has answered them."""
+"""Linux: holds chosen system calls of a process tree until a listener answers, or ends a process at one."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import contextlib
 import ctypes
 import errno
 import os
+import signal
 import struct
 import sys
 from collections.abc import Iterable, Mapping
 
 from . import namespace, syscalls
-from .syscalls import ALLOW, FAIL, HOLD, IF_ANY_BIT, IF_EQUAL, LOAD, NUMBERS, RETURN
+from .syscalls import ALLOW, FAIL, HOLD, IF_ANY_BIT, IF_EQUAL, LOAD, NUMBERS, READING, RETURN, TRAP
 
 _MACHINES = {"x86_64": (syscalls.X86_64, NUMBERS), "aarch64": (syscalls.ARM64, syscalls.ARM64_NUMBERS)}
 _NUMBER_AT, _CONVENTION_AT, _ARGUMENTS_AT = 0, 4, 16
@@ -22,6 +23,7 @@ _CONTINUE = _AT_THIS_NUMBER = _WAKE_ON_THIS_CORE = 1
 _NOTICE = struct.Struct("QIIiIQ6Q")
 _OLDEST_KERNEL = (5, 5)
 _PATH_MAX = 4096
+_MAP_SHARED = 1
 AT_FDCWD = -100
 
 
@@ -108,14 +110,32 @@ def hold(always: Iterable[str], with_flags: Mapping[str, tuple[int, int]]) -> Li
     steps = [(LOAD, 0, 0, _CONVENTION_AT), (IF_EQUAL, 1, 0, convention), (RETURN, 0, 0, ALLOW)]
     steps.append((LOAD, 0, 0, _NUMBER_AT))
     rules = {name: [(RETURN, 0, 0, HOLD)] for name in always}
-    for name, (index, bits) in with_flags.items():
-        test = [(LOAD, 0, 0, _ARGUMENTS_AT + 8 * index), (IF_ANY_BIT, 0, 1, bits)]
-        rules[name] = [*test, (RETURN, 0, 0, HOLD), (RETURN, 0, 0, ALLOW)]
+    rules.update({name: _by_flags(index, bits, HOLD) for name, (index, bits) in with_flags.items()})
     rules["io_uring_setup"] = [(RETURN, 0, 0, FAIL | errno.ENOSYS)]
     for name, rule in rules.items():
         if name in numbers:
             steps += [(IF_EQUAL, 0, len(rule), numbers[name]), *rule]
-    return Listener(_install([*steps, (RETURN, 0, 0, ALLOW)], numbers["seccomp"]))
+    flags = _NEW_LISTENER | _NO_SLOWDOWN | _IGNORE_SIGNALS
+    return Listener(_install([*steps, (RETURN, 0, 0, ALLOW)], numbers["seccomp"], flags))
+
+
+def allow_only_reading() -> None:
+    """This process exits before it makes any call but those of `READING`. OSError if that cannot be."""
+    convention, numbers = _machine()
+    refused = {"openat": (2, os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC), "mmap": (3, _MAP_SHARED)}
+    steps = [(LOAD, 0, 0, _CONVENTION_AT), (IF_EQUAL, 1, 0, convention), (RETURN, 0, 0, TRAP)]
+    steps.append((LOAD, 0, 0, _NUMBER_AT))
+    for name, number in READING[convention].items():
+        rule = _by_flags(*refused[name], TRAP) if name in refused else [(RETURN, 0, 0, ALLOW)]
+        steps += [(IF_EQUAL, 0, len(rule), number), *rule]
+    # To be killed by the filter would leave a core dump.
+    namespace.call("signal", int(signal.SIGSYS), ctypes.CDLL(None)._exit)
+    _install([*steps, (RETURN, 0, 0, TRAP)], numbers["seccomp"], _NO_SLOWDOWN)
+
+
+def _by_flags(index: int, bits: int, action: int) -> list[tuple[int, int, int, int]]:
+    test = [(LOAD, 0, 0, _ARGUMENTS_AT + 8 * index), (IF_ANY_BIT, 0, 1, bits)]
+    return [*test, (RETURN, 0, 0, action), (RETURN, 0, 0, ALLOW)]
 
 
 def _machine() -> tuple[int, dict[str, int]]:
@@ -124,10 +144,10 @@ def _machine() -> tuple[int, dict[str, int]]:
     return _MACHINES[os.uname().machine]
 
 
-def _install(steps: list[tuple[int, int, int, int]], seccomp: int) -> int:
+def _install(steps: list[tuple[int, int, int, int]], seccomp: int, flags: int) -> int:
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    flags, has_given_up_privileges = _NEW_LISTENER | _NO_SLOWDOWN | _IGNORE_SIGNALS, False
+    has_given_up_privileges = False
     while True:
         try:
             return namespace.call("syscall", seccomp, _SET_FILTER, flags, program)

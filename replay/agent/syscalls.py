@@ -1,7 +1,7 @@
 """The Linux system calls that Replay has to know, and the words of a seccomp filter."""
 
 LOAD, IF_EQUAL, IF_ABOVE, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
-ALLOW, TRACE, HOLD, FAIL = 0x7FFF0000, 0x7FF00000, 0x7FC00000, 0x00050000
+ALLOW, TRACE, HOLD, FAIL, TRAP = 0x7FFF0000, 0x7FF00000, 0x7FC00000, 0x00050000, 0x00030000
 X86_64, ARM64 = 0xC000003E, 0xC00000B7
 """How the kernel names each calling convention."""
 
@@ -31,3 +31,16 @@ ARM64_NUMBERS = _numbers("""
 mknodat=33 mkdirat=34 unlinkat=35 symlinkat=36 linkat=37 renameat=38 truncate=45 fchmod=52 fchmodat=53
 openat=56 bind=200 connect=203 renameat2=276 seccomp=277 io_uring_setup=425 openat2=437 fchmodat2=452
 """)
+READING = {
+    X86_64: _numbers("""
+    read=0 write=1 close=3 stat=4 fstat=5 lstat=6 lseek=8 mmap=9 mprotect=10 munmap=11 brk=12 ioctl=16
+    pread64=17 mremap=25 madvise=28 getitimer=36 uname=63 fcntl=72 getcwd=79 readlink=89 futex=202
+    getdents64=217 exit_group=231 openat=257 newfstatat=262 readlinkat=267 statx=332
+    """),
+    ARM64: _numbers("""
+    getcwd=17 fcntl=25 ioctl=29 openat=56 close=57 getdents64=61 lseek=62 read=63 write=64 pread64=67
+    readlinkat=78 newfstatat=79 fstat=80 exit_group=94 futex=98 getitimer=102 uname=160 brk=214 munmap=215
+    mremap=216 mmap=222 mprotect=226 madvise=233 statx=291
+    """),
+}
+"""All that a process needs to compute, to read files and to print."""

@@ -10,10 +10,12 @@ from tests.runner.scripted import ANSWER, FETCH, kept_open, opened, project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it takes a disposable world")
 
-# The C library tells the process id without the server noticing.
 LIBRARY = """
-import ctypes, datetime, mmap, random, secrets, signal, socket, threading, time, uuid
-process = ctypes.CDLL(None).getpid
+import ctypes, datetime, mmap, pathlib, random, secrets, signal, threading, time, uuid
+from functools import partial
+libc, forks, dice = ctypes.CDLL(None), [], random.Random()
+os.register_at_fork(after_in_child=lambda: forks.append(1))
+def process(): return len(forks)
 """
 WHERE = "print(began_in != library.process(), got_to != library.process(), file=sys.stderr)"
 
@@ -44,7 +46,7 @@ def test_each_run_goes_on_from_the_same_start_and_ends_as_a_fresh_process_does(t
         "import atexit\natexit.register(print, 'last')\n"
         "class Note:\n def __del__(self): print('gone')\n"
         "seen, note = [], Note()\nnote.itself = note\n"
-        "with open('settings') as file: print(file.read(), os.path.exists('settings'))"
+        "with open('settings') as file: print(file.read(), pathlib.Path('settings').resolve().exists())"
     )
     agent = agent_with(tmp_path, opening, "seen.append(1); print(seen, sys.dont_write_bytecode)")
 
@@ -73,7 +75,20 @@ def test_each_run_goes_on_from_the_same_start_and_ends_as_a_fresh_process_does(t
         "list(sys.stdin)",
         "threading.Event().wait(0.01)",
         "signal.signal(signal.SIGTERM, print)",
-        "socket.setdefaulttimeout(5)",
+        "time.clock_gettime(0)",
+        "dice.random()",
+        "partial(random.random)()",
+        "partial(os.getpid)()",
+        "libc.getpid()",
+        "libc.mkdir(b'made', 0o700)",
+        "libc.close(libc.open(b'first.py', os.O_WRONLY))",
+        "os.register_at_fork(after_in_child=print)",
+        "os.stat('first.py')",
+        "pathlib.Path('first.py').stat()",
+        "os.path.getctime('first.py')",
+        "os.path.isfile('/dev/stdin')",
+        "pathlib.Path('/dev/stdin').is_file()",
+        "os.listdir('/proc')",
         "open('log', 'w').close()",
         "kept = open('first.py')",
         "kept = mmap.mmap(-1, 1)",
@@ -107,10 +122,10 @@ def test_an_agent_that_is_started_again_finds_what_it_wrote(tmp_path):
     assert twice.stdout == b"False\nTrue\n"
 
 
-def test_after_a_write_that_python_does_not_announce_runs_are_forks_from_the_top(tmp_path):
-    opening = "ctypes.CDLL(None).mkdir(b'made', 0o700)"
+def test_if_a_clean_run_goes_otherwise_runs_are_forks_from_the_top(tmp_path):
+    ending = "print(began_in == process())"
 
-    runner, [outcome] = opened(agent_with(tmp_path, opening, "print(os.path.isdir('made'))"), ())
+    runner, [outcome] = opened(agent_with(tmp_path, "", ending), ())
 
     assert (runner.is_fast, runner.notes) == (True, ())
     assert (outcome.stdout, in_server(outcome)) == (b"True\n", [False, False])
