@@ -33,6 +33,7 @@ THREAD = struct.Struct("Q")
 ANSWER = struct.Struct("Q?")
 """From Replay: the report's number, and whether time may jump at all for now."""
 OFFSET_BYTES = 8
+"""Of the file that Replay shares. The next byte says whether any answer of the run is delayed."""
 TIME_IS_READ = "replay.time"
 
 _SLICE = 0.001
@@ -76,13 +77,14 @@ class Clock:
         self._woke = True
         self._may_jump = True
         self._stirred = 0.0
-        self._jumped = False
+        self._jumped = self._expects_delays = False
         self._hurry_until = 0.0
         self._waits_at_jump = 0
         self._reporting = _thread.allocate_lock()
 
     def connect(self, link: int, page: int) -> None:
         self.offset = memoryview(mmap.mmap(page, OFFSET_BYTES, access=mmap.ACCESS_READ)).cast("d")
+        self._expects_delays = any(os.pread(page, 1, OFFSET_BYTES))
         os.close(page)
         self._link = link
         os.register_at_fork(after_in_child=self._disconnect)
@@ -116,8 +118,8 @@ class Clock:
             self._stir()
             if mail is not None:
                 return attempt(None)
-            # Most waits are for an answer that is on its way, unless the last one was not.
-            span, self._jumped = _SLICE if self._jumped else _FIRST_SLICE, False
+            # Most waits are for an answer that is on its way, unless some are delayed.
+            span, self._jumped = _SLICE if self._jumped or self._expects_delays else _FIRST_SLICE, False
             while True:
                 wait.turn.acquire(False)
                 began_in, left, hurries = self._round, wait.deadline - self.now(), self._hurries()

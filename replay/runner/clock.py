@@ -147,12 +147,13 @@ class Clock:
 
     @asynccontextmanager
     async def shared(
-        self, listener: Listener, allows: Callable[[], bool], rest: Rest
+        self, listener: Listener, allows: Callable[[], bool], rest: Rest, delays: bool = False
     ) -> AsyncIterator[list[int]]:
-        """With a forked agent. Yields the descriptors for its half."""
+        """With a forked agent, which is told whether any answer is delayed. Yields its descriptors."""
         ours, theirs = socket.socketpair()
         with ours, theirs, tempfile.TemporaryFile() as file:
             async with self.jumping(file, listener, allows, rest) as jumps:
+                os.pwrite(file.fileno(), bytes([delays]), OFFSET_BYTES)
                 jumps.start(jumps.answer(ours))
                 yield [theirs.fileno(), file.fileno()]
 

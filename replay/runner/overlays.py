@@ -6,8 +6,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from replay import agent
 from replay.agent.mounts import EMPTY, is_within
@@ -18,6 +19,9 @@ from replay.traffic.state import Beginning, Entry, Type
 _TEMPORARY = ("/tmp", "/var/tmp")
 _FOLDER_VARIABLES = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
 _TICK_NS = 20_000_000
+
+type _Stamp = tuple[int, int, int]
+_stamp_of: Callable[[os.stat_result], _Stamp] = attrgetter("st_ctime_ns", "st_size", "st_ino")
 
 
 def plan_for(
@@ -47,16 +51,6 @@ def _still_needed(old: str, project: str, command: Sequence[str], env: Mapping[s
     inside = [Path(path).relative_to(old).parts for path in used if old and is_within(path, old)]
     names = dict.fromkeys(parts[0] for parts in inside if len(parts) > 1)
     return [name for name in names if Path(old, name).is_dir() and not Path(project, name).exists()]
-
-
-class _Stamp(NamedTuple):
-    changed: int
-    size: int
-    inode: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> Self:
-        return cls._make((status.st_ctime_ns, status.st_size, status.st_ino))
 
 
 class _Walk(NamedTuple):
@@ -101,14 +95,14 @@ class Overlays(World):
             folder, upper = waiting.pop()
             for name, status in statuses_in(f"{self._stage_path}/{upper}"):
                 path, place = os.path.join(folder, name), f"{upper}/{name}"
-                walk.stamps[place] = _Stamp.of(status)
+                walk.stamps[place] = _stamp_of(status)
                 if mark := self._mark(place, status):
                     walk.marks.append((path, mark))
                     yield path, mark
                 if stat.S_ISDIR(status.st_mode) and not skip(path):
                     waiting.append((path, place))
         # A second change within one tick of the clock would leave a folder's times as they are.
-        if all(stamp and stamp.changed < settled for stamp in walk.stamps.values()):
+        if all(stamp and stamp[0] < settled for stamp in walk.stamps.values()):
             self._last_walk = walk
 
     def source(self, path: str) -> str:
@@ -127,7 +121,7 @@ class Overlays(World):
     def _in_use(self, stamps: Mapping[str, _Stamp | None]) -> list[tuple[str, str]]:
         """Most overlays stay empty. In memory a folder's size tells, which is quicker than a listing."""
         empty = self._size_when_empty
-        return [each for each in self._on_stage if (stamp := stamps[each[1]]) and stamp.size != empty]
+        return [each for each in self._on_stage if (stamp := stamps[each[1]]) and stamp[1] != empty]
 
     def _mark(self, place: str, status: os.stat_result) -> Mark | None:
         if stat.S_ISCHR(status.st_mode):
@@ -138,7 +132,7 @@ class Overlays(World):
 
     def _stamp(self, place: str) -> _Stamp | None:
         try:
-            return _Stamp.of(os.stat(place, dir_fd=self._stage, follow_symlinks=False))
+            return _stamp_of(os.stat(place, dir_fd=self._stage, follow_symlinks=False))
         except OSError:  # It has gone, or the maker has died and the stage with it.
             return None
 

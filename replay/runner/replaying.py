@@ -106,6 +106,11 @@ def short_limit(clean_seconds: float, edits: Sequence[Edit]) -> float:
     return round(_CLEAN_RUNS_IN_A_HANG * clean_seconds + _HANG_MARGIN + _injected_waits(edits), 1)
 
 
+def _delays(edits: Sequence[Edit]) -> bool:
+    responses = (edit.response for edit in edits)
+    return any(r.ending is Ending.STALL or r.delay or any(c.delay for c in r.chunks) for r in responses)
+
+
 def _injected_waits(edits: Sequence[Edit]) -> float:
     injected = 0.0
     for edit in edits:
@@ -149,10 +154,11 @@ async def replay_in(
         rows.look_at_every_step()
 
     def respond(request: Request, peer: Peer) -> Answer | Awaitable[Answer]:
+        tree = sandbox.branches.tree() if watch else None
         if peer.branch is None:
-            peer.branch = sandbox.branches.of(peer.port)
+            peer.branch = sandbox.branches.of(peer.port, tree)
         if watch:
-            watch.note(session.log.count)
+            watch.note(session.log.count, tree)
         typist.note()
         if rows:
             rows.note(session.log.count)
@@ -199,7 +205,7 @@ async def replay_in(
             async def start(keeps_world: bool) -> Outcome:
                 if sandbox.takes_clock:
                     rest = Rest(sandbox.branches, sandbox.contained)
-                    async with clock.shared(listener, sandbox.is_undisturbed, rest) as fds:
+                    async with clock.shared(listener, sandbox.is_undisturbed, rest, _delays(edits)) as fds:
                         return await launch(env={}, clock_fds=fds, keeps_world=keeps_world)
                 env = environment_in(sandbox, agent, authority)
                 if node_clock is None:

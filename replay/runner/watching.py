@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
+from replay.agent.processes import Process
 from replay.judge.state.contents import Content, deltas, whole_delta
 from replay.judge.state.databases import COMPANIONS, Unreadable, is_database, with_log
 from replay.judge.state.folders import VARIABLES, Folders
@@ -34,7 +35,7 @@ class Watch:
         self._world, self._folders = world, _folders(sandbox.project, named, files)
         self._versions = Versions(world, sandbox.beginning)
         self._services, self._data = sandbox.services, sandbox.beginning.data
-        self._work_of_children, self._work = sandbox.branches.work_of_children, 0
+        self._tree, self._work = sandbox.branches.tree, 0
         self._before: dict[str, Content] = {}
         self._seen: dict[str, int] = {}
         self._tables: dict[str, set[str]] = {}
@@ -43,9 +44,10 @@ class Watch:
         self._is_first = True
         self._kept = 0
 
-    def note(self, requests: int) -> None:
+    def note(self, requests: int, tree: list[Process] | None = None) -> None:
         """What cannot be read now, since it is half written, is tried again the next time."""
-        if (work := self._work_of_children()) > self._work:
+        # It grows whenever a process of the agent's has run another to its end.
+        if (work := sum(process.faults_of_children for process in tree or self._tree())) > self._work:
             self.footprint.programs.add(requests)
         self._work = work
         if not self.footprint.left_out:

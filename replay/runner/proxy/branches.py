@@ -56,13 +56,9 @@ class Branches:
         pids = pids_below(self._root)
         return any(map(is_at_work, (each.pid for each in self._system.tree()) if pids is None else pids))
 
-    def work_of_children(self) -> int:
-        """A count that changes whenever a process of the agent's has run another to its end. Linux only."""
-        return sum(process.faults_of_children for process in self.tree())
-
-    def of(self, client_port: int) -> str:
+    def of(self, client_port: int, tree: list[Process] | None = None) -> str:
         """The branch that holds the connection from this port; "" too if it has already been closed."""
-        tree = self.tree()
+        tree = tree or self.tree()
         main = self._main(tree)
         others = [process for process in tree if process not in main]
         owner = self._system.owner(client_port, tree) if others else None
