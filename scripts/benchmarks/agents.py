@@ -1,6 +1,6 @@
 """A whole `replay test`, against one fresh process for each mutant, none of them waiting.
 
-    python scripts/benchmarks/agents.py openai|vercel|codex|aider|smolagents [--mutants N] [--sample N]
+    python scripts/benchmarks/agents.py openai|vercel|codex|aider|smolagents [--mutants N] [--sample N] [--rounds N]
 
 The campaign includes its clean runs, shrinking and confirmation. The baseline has none of these: it is a
 sample of the campaign's mutants, run as --plain runs them on as many workers, and scaled up. The sample
@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 
 import psutil
 
@@ -74,7 +75,7 @@ def fresh_processes(campaign, cassette, command, options):
         return [each / len(sample) * len(campaign.mutants) for each in since(began)]
 
 
-def measure(cassette, command, options):
+def one_round(cassette, command, options):
     taken, campaign = timed_campaign(cassette, command, options)
     verdicts = Counter(str(trial.verdict) for trial in campaign.trials)
     print(
@@ -82,8 +83,22 @@ def measure(cassette, command, options):
     )
     print("  " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
     fresh = fresh_processes(campaign, cassette, command, options)
+    show(taken, fresh)
+    return *taken, *fresh
+
+
+def show(taken, fresh):
     for name, ours, theirs in zip(("wall", "CPU"), taken, fresh, strict=True):
         print(f"  {name:4}  campaign {ours:6.1f} s   fresh processes {theirs:6.1f} s   {theirs / ours:5.2f}x")
+
+
+def measure(cassette, command, options):
+    rounds = [one_round(cassette, command, options) for _ in range(options.rounds)]
+    means = [fmean(column) for column in zip(*rounds, strict=True)]
+    taken, fresh = means[:2], means[2:]
+    if options.rounds > 1:
+        print(f"the mean of {options.rounds} rounds")
+        show(taken, fresh)
     target = TARGETS.get(options.agent, 0)
     is_met = fresh[0] / taken[0] >= target
     print(f"  target {target}x: {'met' if is_met else 'missed'}" if target else "  no target")
@@ -93,4 +108,5 @@ def measure(cassette, command, options):
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("--sample", type=int, default=24, help="how many fresh processes; 24")
+    parser.add_argument("--rounds", type=int, default=1, help="how often to measure both; 1")
     sys.exit(work_on(parser.parse_args(), measure))
