@@ -29,8 +29,8 @@ async def serve(line: Connection) -> None:
     driver, mutator = Driver(job), Mutator(job.baseline.trace)
     settle_collector()
     runs: set[asyncio.Task[RunReply]] = set()
-    # If this fails, so will the first run, which reports it.
-    preparing = asyncio.create_task(driver.is_fast())
+    # Its clean run may overlap a confirmation. If it fails, so will the first mutant, which reports that.
+    preparing = [asyncio.create_task(driver.is_fast())] if job.overlap else []
     mail = asyncio.create_task(readable(line.fileno()))
     overlap, has_asked, has_room = Overlap(driver, job), False, False
     told: tuple[Wait, ...] = ()
@@ -57,9 +57,9 @@ async def serve(line: Connection) -> None:
     except ReplayError as error:
         line.send([ReplayError(str(error))])
     finally:
-        for task in (preparing, mail, *runs):
+        for task in (*preparing, mail, *runs):
             task.cancel()
-        await asyncio.gather(preparing, mail, *runs, return_exceptions=True)
+        await asyncio.gather(*preparing, mail, *runs, return_exceptions=True)
         await driver.aclose()
 
 

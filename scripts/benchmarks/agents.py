@@ -1,6 +1,6 @@
 """A whole `replay test`, against one fresh process for each mutant, none of them waiting.
 
-    python scripts/benchmarks/agents.py openai|vercel|codex|aider|smolagents [--mutants N] [--sample N] [--rounds N]
+    python scripts/benchmarks/agents.py openai|vercel|codex|aider|smolagents [--mutants N] [--rounds N]
 
 The campaign includes its clean runs, shrinking and confirmation. The baseline has none of these: it is a
 sample of the campaign's mutants, run as --plain runs them on as many workers, and scaled up. The sample
