@@ -62,7 +62,8 @@ def cpu_seconds(lasting):
 async def fast_runner(stack, agent, baseline):
     proof = await prove(agent, baseline, rehearse=True)
     runner = await stack.enter_async_context(open_runner(agent, proof.baseline))
-    await runner.speed_up(proof.rehearsal)
+    # Only a contained server runs the agent's start-up, which would flatter the world.
+    await runner.speed_up(replace(proof.rehearsal, profile=replace(proof.rehearsal.profile, advances=False)))
     if proof.failure or not runner.is_fast:
         sys.exit(f"No clean forked run: {proof.failure and proof.failure.summary} {' '.join(runner.notes)}")
     return runner
