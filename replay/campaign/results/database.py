@@ -140,7 +140,11 @@ class Results:
         self._put("findings", campaign.id, ({**schema.row_of(each), "rank": n} for n, each in ranked))
 
     def _put(self, table: str, campaign: int, rows: Iterable[Row]) -> None:
-        self._db.table(table).insert_all(({"campaign": campaign, **row} for row in rows), replace=True)
+        # `insert_all` would look up the table's schema for each trial, which takes longer than the write.
+        for row in rows:
+            columns, marks = ", ".join(row), ", ?" * len(row)
+            statement = f"INSERT OR REPLACE INTO {table} (campaign, {columns}) VALUES (?{marks})"
+            self._db.execute(statement, [campaign, *row.values()])
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
