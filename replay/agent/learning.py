@@ -31,18 +31,18 @@ class _Watcher:
         self.imported_by_main: set[str] = set()
         self.hold = "", 0
         """The last import at which the process could have been held, and how many came before it."""
-        self._raw = self._raw_environment()
+        self._raw = dict(self._raw_environment())
 
     @staticmethod
     def _raw_environment() -> Any:
-        return dict(getattr(os.environ, "_data", os.environ))
+        return getattr(os.environ, "_data", os.environ)
 
     def note_hold(self, module: str) -> None:
         self.hold = module, len(self.imports)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if (raw := self._raw_environment()) != self._raw:
-            self._raw = raw
+            self._raw = dict(raw)
             self.environments.append(dict(os.environ))
         self.imports.setdefault(name, len(self.environments) - 1)
         if hasattr(module := sys.modules.get("re"), "_MAXCACHE"):
