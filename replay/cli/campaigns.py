@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -31,6 +31,16 @@ class CassettesThenAgent(Grouped):
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "-- CMD..."]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from replay.traffic.collector import collector_paused, settle_collector
+
+        # Exit then skips these modules. It must not skip the user's, which may hold files to flush.
+        with collector_paused():
+            import replay.api.campaigns  # noqa: F401
+
+            settle_collector()
+        return super().invoke(ctx)
 
 
 cassettes = click.argument("files", nargs=-1, required=True, metavar="FILE...")

@@ -20,7 +20,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def settle_collector() -> None:
-    """For a server that has started. It would walk its recordings and open runs again and again."""
+    """For a process that has loaded what it keeps for good, which it would walk again and again."""
     gc.freeze()
     # Young objects are collected far less often than is usual, and old ones only a little less.
     gc.set_threshold(20_000, 2, 2)

@@ -206,6 +206,26 @@ def test_a_campaign_refuses_a_scorer_that_its_workers_could_not_find(refund):
         run_campaign(refund.cassette, refund.command, scorers=lambda transcript: True)
 
 
+LOGGING_SCORER = """
+log = open("log", "a")
+log.write("loaded\\n")
+def score(transcript):
+    log.write("scored\\n")
+    return True
+"""
+
+
+def test_a_file_that_a_scorer_leaves_open_is_written_in_the_command_and_its_worker(cli, refund, tmp_path):
+    (tmp_path / "mine.py").write_text(LOGGING_SCORER)
+
+    flags = "--fault", LOST_REPLY, "--scorer", "mine:score", "--workers", 1
+    cli("test", refund.cassette, *flags, "--", *refund.command, cwd=tmp_path)
+
+    lines = (tmp_path / "log").read_text().split()
+    assert lines.count("loaded") == 2
+    assert "scored" in lines
+
+
 RETRIES_BY_DEFAULT = """
 import builtins, json, sys, urllib.request
 builtins.tries = 1
