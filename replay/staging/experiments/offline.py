@@ -3,6 +3,7 @@
 import time
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 
 from replay.errors import ReplayError
 from replay.faults.mutation.mutator import Mutator
@@ -16,6 +17,7 @@ from replay.settings.schema import Settings
 from replay.staging.experiments import timeline
 from replay.staging.experiments.judging import Report, checks, never_started, report, tripped, unsteady
 from replay.staging.experiments.metrics import Window
+from replay.staging.experiments.pauses import WaitMeter
 from replay.staging.experiments.plan import Plan
 from replay.staging.experiments.webhook import Webhook
 from replay.store.rules import load_faults
@@ -74,8 +76,9 @@ class OfflineExperiment:
         count = experiment.runs if is_fast else min(experiment.runs, _PLAIN_RUNS)
         spacing = experiment.fault[0].duration / count
         # Runs under a fault are measured against a clean one on the same clock.
-        clean = proof.failure or await tried(())
-        usual = (timeline.summary("baseline", 0.0, clean, clean.cassette),)
+        meter = WaitMeter()
+        clean, clean_waits = (proof.failure, {}) if proof.failure else await meter.measure(partial(tried, ()))
+        usual = (timeline.summary("baseline", 0.0, clean, clean_waits, clean_waits),)
         alerts = () if experiment.alerts else None
         baseline = Window(usual, spacing, usual, alerts, experiment.fallback_model)
         if clean.verdict not in CLEAN:
@@ -93,8 +96,9 @@ class OfflineExperiment:
             if spent > _REAL_SECONDS_A_STAGE * max(1, count / 10):
                 skipped += 1
                 continue
-            result = await tried(self._mutator.edits(load_faults(slot.specs), number))
-            run = timeline.summary(f"run-{number}", slot.start, result, clean.cassette)
+            edits = self._mutator.edits(load_faults(slot.specs), number)
+            result, waited = await meter.measure(partial(tried, edits))
+            run = timeline.summary(f"run-{number}", slot.start, result, waited, clean_waits)
             window = replace(window, runs=(*window.runs, run), seconds=window.seconds + spacing)
             if fired := [f for f in timeline.firings(result.cassette, slot.start) if f.name not in standing]:
                 window = replace(window, alerts=(*(window.alerts or ()), *fired))

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from replay.faults.mutation.spec import Spec
 from replay.judge.result import Result
 from replay.judge.verdict import Verdict
 from replay.staging.experiments.metrics import Firing
+from replay.staging.experiments.pauses import Pauses
 from replay.staging.experiments.plan import Stage
 from replay.staging.runs import RunState, RunSummary, RunTags, summarise, tags_of
 from replay.trace.steps import Trace
@@ -16,8 +17,6 @@ from replay.traffic.cassette import Cassette
 from replay.traffic.jsonvalue import get, get_dict
 
 ALERT_PATH = "/replay/api/alerts"
-# Shorter pauses cannot be told from those of a busy machine.
-_SHORTEST_WAIT = 0.1
 _NOT_DONE = (Verdict.SILENT, Verdict.SAFE_STOP, Verdict.PARTIAL, Verdict.UNCLEAR)
 _VERSION = re.compile(rb'"model(?:Version)?": ?"([\w.:/@-]{1,100})"')
 
@@ -42,7 +41,8 @@ def slots(stages: Sequence[Stage], primary_model: str, runs: int) -> Iterator[Sl
             yield Slot(index, now, (stage.spec(primary_model, 0, starts[index + 1] - now), *specs))
 
 
-def summary(name: str, start: float, result: Result, clean: Cassette) -> RunSummary:
+def summary(name: str, start: float, result: Result, waits: Pauses, usual: Pauses) -> RunSummary:
+    """`usual` has the waits of a clean run."""
     trace = result.alignment.run
     tags = RunTags(name)
     for step in trace.steps:
@@ -55,11 +55,11 @@ def summary(name: str, start: float, result: Result, clean: Cassette) -> RunSumm
         state = RunState.ORPHANED
     elif state is RunState.COMPLETED and result.verdict in _NOT_DONE:
         state = RunState.FAILED
-    duration = _duration(result.alignment.baseline.cassette, clean, result.cassette, state)
+    duration = _duration(result.alignment.baseline.cassette, result.cassette, state, waits, usual)
     return replace(run, state=state, started=start, ended=start + duration)
 
 
-def _duration(recording: Cassette, clean: Cassette, run: Cassette, state: RunState) -> float:
+def _duration(recording: Cassette, run: Cassette, state: RunState, waits: Pauses, usual: Pauses) -> float:
     """The recorded time for as far as the run got, plus the waits that faults added.
 
     The run's own length would leave out the model's latency, and vary with the machine's load.
@@ -72,14 +72,12 @@ def _duration(recording: Cassette, clean: Cassette, run: Cassette, state: RunSta
         base = max((recording.exchange(source).started for source in sources), default=0.0)
     for index, exchange in enumerate(run.exchanges):
         if exchange.served and exchange.served.edit is not None:
-            return base + max(0.0, _waits(run, index) - _waits(clean, index))
+            return base + max(0.0, _since(index, waits) - _since(index, usual))
     return base
 
 
-def _waits(run: Cassette, first: int) -> float:
-    moments = [exchange.started for exchange in run.exchanges[first:]]
-    moments += [run.outcome.duration] if run.outcome else []
-    return sum(after - before for before, after in pairwise(moments) if after - before >= _SHORTEST_WAIT)
+def _since(first: int, waits: Pauses) -> float:
+    return sum(seconds for at, seconds in waits.items() if at >= first)
 
 
 def firings(run: Cassette, start: float) -> Iterator[Firing]:

@@ -1,11 +1,13 @@
 import json
 import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from replay.demo.server import Reply, Server
+from replay.playback.session import Session
 from replay.runner import replaying
 from replay.settings.schema import Settings
 from replay.staging.experiments.conduct import conduct_offline
@@ -103,6 +105,39 @@ def test_the_waits_of_a_later_stage_count_in_a_runs_duration(experiment, recorde
 
     (check,) = report["checks"]
     assert (check["passed"], round((check["value"] - check["baseline"]) / 20_000)) == (False, 3)
+
+
+def added_seconds(recorded, tmp_path, fault, command):
+    """The longest of two runs under the fault, less the baseline, in seconds."""
+    text = {"id": "a", "hypothesis": "b", "fault": fault, "runs": 2, "verify": "p95_duration_ms <= baseline"}
+    (tmp_path / "e.yaml").write_text(json.dumps({"experiment": text}))
+    agent = replaying.Agent(tuple(map(str, command)), cwd=str(tmp_path))
+    plans = [load_plan(tmp_path / "e.yaml")]
+    (done,) = conduct_offline(plans, load(recorded().cassette), Settings(), agent, tmp_path)
+    (check,) = done.report.checks
+    return (check.value - check.baseline) / 1000
+
+
+def test_a_machine_that_holds_a_run_up_adds_nothing_to_its_duration(recorded, tmp_path, monkeypatch):
+    respond, held_up = Session.respond, []
+
+    def held_up_once(session, request, *rest):
+        if b"gpt-4.1-nano" in request.body and not held_up:
+            held_up.append(time.sleep(0.4))
+        return respond(session, request, *rest)
+
+    monkeypatch.setattr(Session, "respond", held_up_once)
+    fault = {"type": "model.503", "target": "primary_model"}
+
+    assert added_seconds(recorded, tmp_path, fault, recorded().command_of(RESILIENT)) == 0
+    assert held_up
+
+
+def test_a_short_wait_in_real_time_counts_in_a_runs_duration(recorded, tmp_path):
+    unforkable = [shutil.which("sh"), "-c", '"$@"; true', "sh", *recorded().command_of(RESILIENT)]
+
+    # The agent sleeps for 0.5 s before it tries again.
+    assert added_seconds(recorded, tmp_path, {"type": "tool.rate_limited", "times": 1}, unforkable) >= 0.5
 
 
 @pytest.mark.slow
