@@ -89,9 +89,11 @@ def _release(names: set[str]) -> None:
         return  # A daemon thread may still be using what is left.
     functions = (each for each in gc.get_objects() if type(each) is types.FunctionType)
     held = {id(each.__globals__): each.__globals__ for each in functions}
-    for scope in [scope for scope in held.values() if scope.get("__name__") in names]:
+    scopes = [scope for scope in held.values() if scope.get("__name__") in names]
+    for scope in scopes:
         # Plain objects only, so that their finalizers still find the functions and modules that they use.
         for name, value in list(scope.items()):
             if not (name.startswith("__") or callable(value) or type(value) is types.ModuleType):
                 scope[name] = None
-    gc.collect()
+    if scopes:
+        gc.collect()

@@ -31,6 +31,10 @@ _TO_ENTER_A_WORLD = (18, 21)
 _DAC_OVERRIDE = 1
 
 _libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
+# Made here once, since every fork needs them.
+_Header, _Sets = ctypes.c_uint32 * 2, ctypes.c_uint32 * 6
+for _name in ("setns", "unshare", "capget", "capset"):
+    hasattr(_libc, _name)
 
 
 def call(name: str, *arguments: object) -> int:
@@ -139,14 +143,14 @@ def _bits(capabilities: tuple[int, ...]) -> int:
 
 
 def _held_capabilities() -> int:
-    sets = (ctypes.c_uint32 * 6)()
-    call("capget", (ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), sets)
+    sets = _Sets()
+    call("capget", _Header(_CAPABILITIES_V3, 0), sets)
     return int(sets[1] | sets[4] << 32)
 
 
 def _set_capabilities(held: int, inheritable: int) -> None:
     halves = [(bits >> shift) & 0xFFFFFFFF for shift in (0, 32) for bits in (held, held, inheritable)]
-    call("capset", (ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)(*halves))
+    call("capset", _Header(_CAPABILITIES_V3, 0), _Sets(*halves))
 
 
 def route_everything_to_loopback() -> None:

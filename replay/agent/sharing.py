@@ -17,6 +17,7 @@ def share_heap() -> None:
     if is_usual and sys.version_info[:2] in _KNOWN_VERSIONS:
         _make_immortal()
     gc.freeze()
+    gc.collect()  # Only empties Python's lists of spare objects, which each fork would do as it ends.
 
 
 def _make_immortal() -> None:
