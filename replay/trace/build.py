@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
-from replay.settings.schema import Effects, Settings
+from replay.settings.schema import Effects, Operation, Settings
 from replay.trace.english import NOT_DONE
 from replay.trace.evidence import by_call, by_request, by_settings, plumbing
 from replay.trace.fetches import idle_fetches
@@ -23,6 +23,7 @@ from replay.traffic.conversation import Item, ToolDeclaration
 from replay.traffic.exchange import Exchange
 from replay.traffic.http import Request
 from replay.traffic.jsonvalue import Json, dump_start, get, get_dict, get_text, parse
+from replay.traffic.remembering import remembered_if_short
 
 _MODEL = Classed(Nature.MODEL, "")
 _ASKS_FOR_INPUT = Classed(Nature.READ, "the tool only asked for input")
@@ -110,16 +111,8 @@ def _step(
     if call := codec.call(request):
         classed = by_call(call, declared.get(call.name), codec.read_only(request))
         tool, operation, kind = call.name, "", (call.name,)
-    elif found := plumbing(codec, request):
-        classed, tool, operation, kind = found, "", "", endpoint(request)
     else:
-        named = operations(request, payload := codec.payload(request))
-        classed, tool, operation = (
-            by_request(request, payload, named, effects.operations),
-            "",
-            "+".join(named),
-        )
-        kind = (*endpoint(request), operation)
+        tool, (classed, operation, kind) = "", _by_its_request(request, codec, effects.operations)
     apparent = classed
     if baseline and (known := baseline.kinds.get(kind)):
         twin = known.get(apparent) or next(iter(known.values()))
@@ -130,6 +123,18 @@ def _step(
             # Damage can take from a request all that spoke for its class.
             classed = replace(evident, is_idempotent=False)
     return Step(number, decoded, classed, tool, operation=operation, kind=kind, apparent=apparent)
+
+
+@remembered_if_short
+def _by_its_request(
+    request: Request, codec: ToolCodec, described: tuple[Operation, ...]
+) -> tuple[Classed, str, tuple[str, ...]]:
+    """The class, the operation and the kind of a step that names no tool."""
+    if found := plumbing(codec, request):
+        return found, "", endpoint(request)
+    named = operations(request, payload := codec.payload(request))
+    operation = "+".join(named)
+    return by_request(request, payload, named, described), operation, (*endpoint(request), operation)
 
 
 def _settled(step: Step, effects: Effects) -> Step:

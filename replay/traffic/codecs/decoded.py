@@ -1,7 +1,7 @@
 """An exchange together with what its codec reads in it. Each part is read when first asked for."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from replay.traffic.codecs.answer import Answer
@@ -9,9 +9,12 @@ from replay.traffic.codecs.base import Codec, ModelCodec, ToolCodec
 from replay.traffic.codecs.registry import codec_for
 from replay.traffic.conversation import Prompt, ToolDeclaration, Turn
 from replay.traffic.exchange import Exchange
-from replay.traffic.http import Ending, Request, Response
+from replay.traffic.http import Chunk, Ending, Request, Response
 from replay.traffic.jsonvalue import Json
 from replay.traffic.wire.body import Body
+from replay.traffic.wire.framing import Framing
+
+_LONGEST_REMEMBERED = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,12 @@ class Decoded:
             return Answer(self.codec, self.body)
         return None
 
-    @property
+    @cached_property
     def turn(self) -> Turn:
+        codec, response = self.codec, self.response
+        is_unread = isinstance(codec, ModelCodec) and response.accepted and "answer" not in vars(self)
+        if is_unread and len(body := response.body) <= _LONGEST_REMEMBERED:
+            return _turn_of(codec, codec.framing(self.request, response), body)
         return self.answer.turn if self.answer else Turn()
 
     @cached_property
@@ -87,6 +94,12 @@ class Decoded:
     def succeeded(self) -> bool:
         """Whether the client got a whole answer that is no error."""
         return not self.refused and self.response.ending is Ending.COMPLETE and self.turn.complete
+
+
+@lru_cache(16)
+def _turn_of(codec: ModelCodec, framing: Framing, body: bytes) -> Turn:
+    """An edited answer is read as it is served, and again as its run is judged."""
+    return Answer(codec, Body.read(Response(200, chunks=(Chunk(body),)), framing)).turn
 
 
 def decode(exchange: Exchange) -> Decoded:

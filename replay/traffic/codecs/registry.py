@@ -20,6 +20,7 @@ from replay.traffic.codecs.openai_completions import OpenAICompletions
 from replay.traffic.codecs.openai_responses import OpenAIResponses
 from replay.traffic.codecs.provider_store import ProviderStore
 from replay.traffic.http import Request
+from replay.traffic.remembering import remembered_if_short
 
 
 @cache
@@ -33,5 +34,6 @@ def codecs() -> tuple[Codec, ...]:
     return (*third_party, InProcess(), Mcp(), *openai, *others, *bedrock, ProviderStore(), PlainHttp())
 
 
+@remembered_if_short
 def codec_for(request: Request) -> Codec:
     return next(codec for codec in codecs() if codec.claims(request))
