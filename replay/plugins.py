@@ -1,14 +1,21 @@
 """What other packages add through entry points."""
 
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from replay.errors import ReplayError
 
 
+@cache
+def installed_points() -> EntryPoints:
+    """Those of every group, since each look reads the metadata of all packages. It loads none."""
+    return entry_points()
+
+
 def load_plugins(group: str) -> list[Any]:
     loaded = []
-    for point in sorted(entry_points(group=group), key=lambda point: point.name):
+    for point in sorted(installed_points().select(group=group), key=lambda point: point.name):
         try:
             loaded.append(point.load())
         except Exception as error:

@@ -5,7 +5,6 @@ by ("ended", exit status). It runs none of the user's code, so a worker inherits
 """
 
 import asyncio
-import gc
 import os
 import signal
 import socket
@@ -15,6 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from replay.agent import channel
+from replay.agent.sharing import share_heap
 from replay.traffic.collector import collector_paused
 
 _PATIENCE, _POLL = 30.0, 0.005
@@ -58,10 +58,11 @@ def main() -> None:
 
         from replay.campaign.worker import serve
         from replay.faults.registry import load_library
+        from replay.plugins import installed_points
 
         load_library()
-        # Frozen objects are never visited, so their memory stays shared with the forks.
-        gc.freeze()
+        installed_points()
+        share_heap()
     with suppress(EOFError, ConnectionError):
         with socket.socket(fileno=int(sys.argv[1])) as control:
             line, stderr = _fork_workers(control)
