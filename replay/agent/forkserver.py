@@ -58,6 +58,7 @@ def _serve(descriptors: list[int], proxy_port: int, ca_file: str) -> None:
     gc.enable()
 
     def serve_runs() -> None:
+        sharing.gather_pages()
         channel.send(control, ("ready",))
         link, page = supervisor.fork_runs(control, taps)
         clock.connect(link, page)
