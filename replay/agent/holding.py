@@ -66,16 +66,14 @@ def hold(module: str, descriptors: str) -> None:
 
 def _serve(fds: list[int]) -> None:
     """Returns only in a fork."""
-    import gc
     import socket
 
-    from . import channel, supervisor
+    from . import channel, sharing, supervisor
 
     random: Any = sys.modules.get("random")
     state = hasattr(random, "getstate") and random.getstate()
     control, *taps = [socket.socket(fileno=fd) for fd in fds]
-    # Frozen objects are never visited, so their memory stays shared with the forks.
-    gc.freeze()
+    sharing.share_heap()
     channel.send(control, ("ready",))
     supervisor.fork_runs(control, taps)
     if state:

@@ -1,4 +1,4 @@
-"""Keeps a fork server's memory shared with its forks, since each page that a fork writes to is copied."""
+"""Keeps a process's memory shared with its forks, since each page that a fork writes to is copied."""
 
 from __future__ import annotations
 

@@ -120,6 +120,25 @@ def test_an_agent_that_has_read_its_input_by_then_is_not_held(tmp_path):
     assert (again.stdout, was_held(again)) == (b"'other'\n", False)
 
 
+NOTE = "class Note:\n def __del__(self): print('gone')"
+
+
+@pytest.mark.parametrize(
+    ("opening", "ending", "held"),
+    [
+        (f"{NOTE}\nnote = Note()", "", False),
+        (NOTE, "note = Note()", True),
+        ("", "kept = open(1, 'w', closefd=False); kept.write('gone\\n')", True),
+    ],
+    ids=["made before the hold", "made after it", "an unflushed file"],
+)
+def test_what_an_object_does_as_the_agent_exits_is_not_lost(tmp_path, opening, ending, held):
+    fresh, again = confirmed(agent_with(tmp_path, opening, ending), ())
+
+    assert (again.stdout, was_held(again)) == (fresh.stdout, held)
+    assert b"gone" in again.stdout
+
+
 def test_a_fresh_process_decides_where_the_held_one_disagrees(tmp_path):
     _, again = confirmed(agent_with(tmp_path, ""), (), agrees=False)
 

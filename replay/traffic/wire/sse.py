@@ -1,7 +1,6 @@
 """Server-sent events."""
 
 import re
-from functools import lru_cache
 
 from replay.traffic import jsonvalue
 from replay.traffic.wire.framing import Frame, Framing
@@ -10,7 +9,6 @@ LINE_END = re.compile(rb"\r\n|\n|\r")
 # Atomic, so that one CRLF is never read as two line ends.
 _EVENT_END = re.compile(rb"(?>\r\n|\n|\r){2}")
 _BOM = b"\xef\xbb\xbf"
-_LONGEST_REMEMBERED = 1024
 
 
 class ServerSentEvents(Framing):
@@ -19,8 +17,7 @@ class ServerSentEvents(Framing):
     def split(self, body: bytes) -> list[Frame]:
         frames, start = [], 0
         for end in _EVENT_END.finditer(body):
-            raw = body[start : end.end()]
-            frames.append(_remembered(raw) if len(raw) <= _LONGEST_REMEMBERED else _read_event(raw))
+            frames.append(_read_event(body[start : end.end()]))
             start = end.end()
         if start < len(body):
             # Clients drop an event that is unfinished when the stream ends.
@@ -53,8 +50,5 @@ def _read_event(raw: bytes) -> Frame:
     data = b"\n".join(lines).decode("utf-8", "replace") if lines else None
     return Frame(raw, data, jsonvalue.parse(data or ""), name.decode("utf-8", "replace"))
 
-
-# An edit leaves most events of a stream as they were.
-_remembered = lru_cache(1024)(_read_event)
 
 SSE = ServerSentEvents()
