@@ -67,9 +67,18 @@ class Opening:
 
 def keep_streams() -> None:
     for stream in (0, *_OUTPUTS):
-        os.dup2(fd := os.memfd_create("stream"), stream)
+        os.dup2(fd := _file_in_memory(), stream)
         os.close(fd)
     os.pwrite(0, b"\n", 0)  # So that it shows if the agent reads its input, which each run has anew.
+
+
+def _file_in_memory() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("stream")
+    # A Python that was built for an old C library lacks it, as conda's does.
+    from .namespace import call
+
+    return call("memfd_create", b"stream", 0)
 
 
 def has_read_input() -> bool:

@@ -135,3 +135,13 @@ def test_without_a_world_the_server_runs_none_of_the_agent(tmp_path):
     runner, [outcome] = opened(agent_with(tmp_path, "", contain=False), ())
 
     assert (runner.is_fast, in_server(outcome)) == (True, [False, False])
+
+
+def test_it_runs_ahead_on_a_python_that_was_built_for_an_old_system(tmp_path):
+    agent = agent_with(tmp_path, "")
+    (tmp_path / "site-packages/library.py").write_text(
+        f"import os\nvars(os).pop('memfd_create', 0)\n{LIBRARY}"
+    )
+
+    with kept_open(agent) as (runner, wait):
+        assert in_server(wait(runner.run(())).outcome) == [True, True]
