@@ -26,6 +26,8 @@ from urllib.parse import urlsplit
 import psutil
 
 EVENTS, CONNECTIONS, ROUNDS = 50, 16, 3
+# A machine's speed changes from one second to the next, so the two servers are measured by turns.
+TURNS = 12
 TIMEFORK_REQUESTS = 80
 PIECES = [f"piece {number:02} of the tape"[:20] for number in range(EVENTS - 3)]
 BIN = Path(sys.executable).parent
@@ -181,12 +183,10 @@ def rows(peers: Path, folder: Path, everyone: bool) -> Iterator[tuple[str, str, 
             load(theirs[0], requests_for(theirs[0], 2000, SAME))
             for workload in WORKLOADS:
                 # The first round replaces all the open runs.
-                yield (
-                    "replay serve",
-                    workload,
-                    measure(*ours, 2000 if workload == UNSHARED else 5000, workload),
-                )
-                yield "aimock", workload, measure(*theirs, 600, workload)
+                counts = ((ours, 2000 if workload == UNSHARED else 5000), (theirs, 600))
+                turns = [[measure(*each, count, workload) for each, count in counts] for _ in range(TURNS)]
+                for name, rates in zip(("replay serve", "aimock"), zip(*turns, strict=True), strict=True):
+                    yield name, workload, [statistics.fmean(column) for column in zip(*rates, strict=True)]
         if not everyone:
             return
 
