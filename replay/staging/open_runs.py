@@ -12,7 +12,7 @@ class OpenRuns[R]:
         self,
         most: int,
         on_end: Callable[[R], object],
-        is_busy: Callable[[R], bool] = lambda _: False,
+        is_busy: Callable[[R], bool] | None = None,
         at_once: int = 1,
     ):
         """Past `most`, a new run ends the `at_once` quietest that are not busy."""
@@ -33,7 +33,8 @@ class OpenRuns[R]:
         if key in runs:
             runs.move_to_end(key)
         elif len(runs) >= self._most:
-            idle = (each for each, other in runs.items() if not self._is_busy(other))
+            is_busy = self._is_busy
+            idle = (each for each, other in runs.items() if not is_busy(other)) if is_busy else iter(runs)
             for quietest in list(islice(idle, self._at_once)):
                 self._on_end(runs.pop(quietest))
         runs[key] = run

@@ -63,9 +63,10 @@ class RunLog:
 
     def _put(self, run: RunSummary) -> None:
         key = run.name, run.started
-        self._runs[key] = run
-        self._runs.move_to_end(key)
-        if len(self._runs) > MAX_RUNS:
+        if self._runs.setdefault(key, run) is not run:
+            self._runs[key] = run
+            self._runs.move_to_end(key)
+        elif len(self._runs) > MAX_RUNS:
             self._runs.popitem(last=False)
 
     def finish(self, run: RunSummary) -> None:

@@ -71,6 +71,7 @@ class Responder:
         self._secrets = secret_variables()
         self._runs = OpenRuns[ServedRun](MAX_OPEN_RUNS, self._close, at_once=_ENDED_AT_ONCE)
         """By name. Unnamed clients have one for each recording."""
+        self._too_many = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
         self._crowd: ServedRun | None = None
         baselines = [each.baseline for each in recordings]
         self._keys = RequestKeys(baselines, self._secrets.values())
@@ -192,9 +193,8 @@ class Responder:
         return Redactor(self._secrets, recording.baseline.cassette.salt)
 
     def _open(self, tags: RunTags, recording: Recording) -> ServedRun:
-        if self._runs.is_full:
-            notice = f"More than {MAX_OPEN_RUNS:,} runs were open, so the quietest were ended early."
-            self.notices.extend([notice] * (notice not in self.notices))
+        if self._too_many not in self.notices and self._runs.is_full:
+            self.notices.append(self._too_many)
         return ServedRun(tags, recording, self._new_session, self._keys, self.active_faults)
 
     def _new_session(self, run: ServedRun) -> ServedSession:

@@ -156,11 +156,22 @@ class Connection(asyncio.BufferedProtocol):
             opening.plain = opening.plain or data
         if data and self._frames:
             self._send_frames(self._frames, self._frames.receive(data))
-        elif data:
+        elif data and not self._take_if_whole(data):
             self._unread += data
             if self._sending and len(self._unread) > MAX_BODY_BYTES:
                 raise BodyTooLarge(MAX_BODY_BYTES)
             self._read_requests()
+
+    def _take_if_whole(self, data: bytes) -> bool:
+        """Most reads are just one request, which then need not pass through the buffer."""
+        if self._unread or self._parser or self._sending or not self._is_listening:
+            return False
+        head, blank, body = data.partition(b"\r\n\r\n")
+        ordinary = blank and len(head) + len(blank) <= LARGEST_ORDINARY_HEAD and ordinary_head(head)
+        if not ordinary or ordinary[1] != len(body):
+            return False
+        self._take(ordinary[0], body)
+        return True
 
     def _read_requests(self) -> None:
         while self._unread and self._is_listening and not self._sending and not self._frames:

@@ -49,7 +49,7 @@ def ordinary_head(data: bytes) -> tuple[Head, int] | None:
     if run:
         fields = list(head.headers.fields)
         fields[place] = fields[place][0], run[1].decode()
-        head = Head._make((Headers(tuple(fields)), *head[1:]))
+        head = tuple.__new__(Head, (Headers(tuple(fields)), *head[1:]))
     return head, length
 
 
