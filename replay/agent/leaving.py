@@ -18,6 +18,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_finalize_once = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_CallFinalizer", ctypes.pythonapi))
+
 
 class Exit:
     """Make it before any library is loaded: it must be the last thing to run at exit."""
@@ -85,11 +87,16 @@ def _release(names: set[str]) -> None:
     for name in names:
         sys.modules.pop(name, None)
     gc.collect()
+    left = gc.get_objects()
     if len(sys._current_frames()) > 1:
-        return  # A daemon thread may still be using what is left.
-    functions = (each for each in gc.get_objects() if type(each) is types.FunctionType)
+        # A daemon thread may still be using what is left.
+        _finalize(_own_and_unused(left, names))
+        return
+    _finalize(left)
+    functions = (each for each in left if type(each) is types.FunctionType)
     held = {id(each.__globals__): each.__globals__ for each in functions}
     scopes = [scope for scope in held.values() if scope.get("__name__") in names]
+    del left
     for scope in scopes:
         # Plain objects only, so that their finalizers still find the functions and modules that they use.
         for name, value in list(scope.items()):
@@ -97,3 +104,25 @@ def _release(names: set[str]) -> None:
                 scope[name] = None
     if scopes:
         gc.collect()
+
+
+def _finalize(objects: list[Any]) -> None:
+    """A library that is not taken apart keeps alive what the run gave it, such as a handler of its logs."""
+    # Plain files stay open, since a finalizer may write to them.
+    kinds = {
+        kind for kind in set(map(type, objects)) if hasattr(kind, "__del__") and kind.__module__ != "_io"
+    }
+    for each in [each for each in objects if type(each) in kinds]:
+        _finalize_once(each)
+
+
+def _own_and_unused(objects: list[Any], names: set[str]) -> list[Any]:
+    """Those with a finalizer from one of these modules, that no thread has in a variable."""
+    used: set[int] = set()
+    frames: list[Any] = list(sys._current_frames().values())
+    for frame in frames:
+        used.update(map(id, frame.f_locals.values()))
+        frames += filter(None, [frame.f_back])
+    finalizers = {kind: getattr(kind, "__del__", None) for kind in set(map(type, objects))}
+    kinds = {kind for kind, finalizer in finalizers.items() if getattr(finalizer, "__module__", "") in names}
+    return [each for each in objects if type(each) in kinds and id(each) not in used]

@@ -37,6 +37,23 @@ ENDINGS = {
     """,
     "an unflushed file": "sys.held = open(1, 'w', closefd=False); sys.held.write('kept')",
     "a finalizer": "class Note:\n def __del__(self): print('gone')\nnote = Note()",
+    "a finalizer of what a library holds": """
+        import logging
+        class Note(logging.Handler):
+            def __del__(self, write=os.write): write(1, word)
+        word = b'gone'; logging.getLogger('asyncio').addHandler(Note())
+    """,
+    "the same beside a daemon thread": """
+        class Note:
+            def __del__(self): print('gone')
+        queue.note = Note(); threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+    """,
+    "a generator that a library holds": """
+        def steps():
+            try: yield
+            finally: print('gone')
+        queue.steps = steps(); next(queue.steps)
+    """,
     "its surroundings": """
         print(sys.argv, sys.path, os.getcwd(), __name__, sys.flags, sys.stdin.seekable(), sorted(os.environ))
         print([signal.getsignal(n) for n in (2, 13, 15, 17)], threading.active_count())
